@@ -1,0 +1,109 @@
+"""Where stored chunks begin along an axis, without ever listing them."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import TypeAlias
+
+Box: TypeAlias = tuple[range, ...]
+"""A block of an array: one range of step 1 per axis."""
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(map(len, box))
+
+
+def box_of(shape: tuple[int, ...]) -> Box:
+    return tuple(map(range, shape))
+
+
+def slices_within(box: Box, outer: Box) -> tuple[slice, ...]:
+    """The index that takes `box` from an array that holds `outer`."""
+    return tuple(slice(r.start - o.start, r.stop - o.start) for r, o in zip(box, outer, strict=True))
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The `positions` taken from one file's axis, which is stored in chunks of length `chunk`."""
+
+    positions: range
+    chunk: int
+
+    @property
+    def _phase(self) -> int:
+        """How far into its chunk the first position lies, in the direction of travel."""
+        within = self.positions.start % self.chunk
+        return within if self.positions.step > 0 else self.chunk - 1 - within
+
+    @property
+    def count(self) -> int:
+        return self.chunk_at(len(self.positions) - 1) + 1 if self.positions else 0
+
+    def chunk_at(self, position: int) -> int:
+        return min(position, (self._phase + position * abs(self.positions.step)) // self.chunk)
+
+    def border(self, chunk: int) -> int:
+        first = max(chunk, ceil_div(chunk * self.chunk - self._phase, abs(self.positions.step)))
+        return min(first, len(self.positions))
+
+
+@dataclass(frozen=True)
+class AxisChunks:
+    """The stored chunks that a selection touches along one axis: a stretch for each file."""
+
+    stretches: tuple[Stretch, ...]
+
+    @classmethod
+    def regular(cls, length: int, chunk: int) -> AxisChunks:
+        return cls((Stretch(range(length), max(1, chunk)),))
+
+    @cached_property
+    def seams(self) -> list[int]:
+        """Where each file begins, then the axis's length."""
+        return list(accumulate((len(stretch.positions) for stretch in self.stretches), initial=0))
+
+    @cached_property
+    def _first_chunks(self) -> list[int]:
+        return list(accumulate((stretch.count for stretch in self.stretches), initial=0))
+
+    @property
+    def count(self) -> int:
+        return self._first_chunks[-1]
+
+    @cached_property
+    def stored(self) -> int:
+        """The longest chunk as it is stored, selected or not."""
+        return max((stretch.chunk for stretch in self.stretches), default=1)
+
+    @cached_property
+    def width(self) -> int:
+        """The most selected positions that one chunk holds."""
+        widths = (min(len(s.positions), ceil_div(s.chunk, abs(s.positions.step))) for s in self.stretches)
+        return max(1, max(widths, default=1))
+
+    def chunk_at(self, position: int) -> int:
+        file = bisect_right(self.seams, position) - 1
+        return self._first_chunks[file] + self.stretches[file].chunk_at(position - self.seams[file])
+
+    def border(self, chunk: int) -> int:
+        """The position at which a chunk begins; the axis's length for any past the last."""
+        if chunk >= self.count:
+            return self.seams[-1]
+        file = bisect_right(self._first_chunks, chunk) - 1
+        return self.seams[file] + self.stretches[file].border(chunk - self._first_chunks[file])
+
+    def cut(self, span: range, chunks: int) -> Iterator[range]:
+        """Cut `span` at chunk borders into pieces that touch at most `chunks` chunks."""
+        start = span.start
+        while start < span.stop:
+            stop = min(span.stop, self.border(self.chunk_at(start) + chunks))
+            yield range(start, stop)
+            start = stop

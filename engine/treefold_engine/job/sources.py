@@ -1,0 +1,84 @@
+"""The ways to name an array."""
+
+from typing import Annotated, Any, ClassVar, TypeAlias
+
+from pydantic import Discriminator, Field, Tag
+
+from treefold_engine.job.base import Dim, Part
+
+Location: TypeAlias = Annotated[str, Field(min_length=1, max_length=4096)]
+
+
+class StoredSource(Part):
+    """A file or store under a root, or several joined along `concat`."""
+
+    elsewhere: ClassVar = {"path": "'uri'", "url": "'uri'", "var": "'variable'", "concat_dim": "'concat'"}
+
+    uri: Location | Annotated[list[Location], Field(min_length=1)]
+    variable: str | None = None
+    concat: Dim | None = None
+    decode: bool = True
+    strict: bool = False
+
+
+class Coordinate(Part):
+    """Labels given inline or as an upload. With CF `units` and `calendar` in `attrs`, numbers are dates."""
+
+    dims: list[str] | None = None
+    data: Any = None
+    upload: str | None = None
+    dtype: str | None = None
+    attrs: dict[str, str] = Field(default_factory=dict)
+
+
+class Labelled(Part):
+    dims: list[str] | None = None
+    coords: dict[str, list[Any] | Coordinate] = Field(default_factory=dict)
+    attrs: dict[str, str] = Field(default_factory=dict)
+
+
+class InlineSource(Labelled):
+    """Nested lists."""
+
+    data: Any
+    dtype: str | None = None
+
+
+class UploadSource(Labelled):
+    """An uploaded `.npy` file."""
+
+    upload: str
+
+
+class ResultSource(Part):
+    """An output of an earlier job. `name` may be left out when it has only one."""
+
+    job: str
+    name: str | None = None
+
+
+def source_form(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "<path>"
+    keys = value if isinstance(value, dict) else getattr(type(value), "model_fields", ())
+    return next((f"<{key}>" for key in ("uri", "data", "upload", "job") if key in keys), None)
+
+
+SourceSpec: TypeAlias = StoredSource | InlineSource | UploadSource | ResultSource
+
+SourceField: TypeAlias = Annotated[
+    Annotated[Location, Tag("<path>")]
+    | Annotated[StoredSource, Tag("<uri>")]
+    | Annotated[InlineSource, Tag("<data>")]
+    | Annotated[UploadSource, Tag("<upload>")]
+    | Annotated[ResultSource, Tag("<job>")],
+    Discriminator(
+        source_form,
+        custom_error_type="source",
+        custom_error_message="A source is a path, or an object with 'uri', 'data', 'upload' or 'job'",
+    ),
+]
+
+
+def source_spec(field: SourceField) -> SourceSpec:
+    return StoredSource(uri=field) if isinstance(field, str) else field

@@ -1,0 +1,1 @@
+"""What runs in a task: source readers, the kernel compiler, devices and the result writer."""
