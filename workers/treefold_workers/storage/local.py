@@ -1,0 +1,275 @@
+"""Paths on this machine."""
+
+from __future__ import annotations
+
+import builtins
+import errno
+import mmap
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from treefold_engine.dtypes import U8, Array
+from treefold_engine.errors import TreefoldError, unreadable
+from treefold_workers.storage.files import Bytes, File, Stamp, changed
+from treefold_workers.storage.location import Entry, Location, flat, forbidden, unwritable
+
+# Without O_NONBLOCK, opening a FIFO waits for a writer.
+_READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+_NOT_THERE = (FileNotFoundError, NotADirectoryError)
+_HAS_PROC = os.path.isdir("/proc/self/fd")
+_POPULATE = getattr(mmap, "MAP_POPULATE", 0)
+_LEAST_MAPPED = 128 * 1024
+"""Below this, copying is quicker than mapping."""
+
+
+def is_under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+@dataclass(frozen=True)
+class Fence:
+    """The real paths that a location may lead to."""
+
+    roots: tuple[str, ...]
+    private: tuple[str, ...] = ()
+
+    def admits(self, real_path: str) -> bool:
+        for folder in self.private:
+            if is_under(real_path, folder):
+                return False
+        return any(is_under(real_path, root) for root in self.roots)
+
+
+class LocalFile(File):
+    def __init__(self, name: str, descriptor: int, stamp: Stamp) -> None:
+        self.name = name
+        self.stamp = stamp
+        self._descriptor = descriptor
+
+    def read_into(self, start: int, out: Array) -> None:
+        self.check_range(start, len(out))
+        done = 0
+        while done < len(out):
+            try:
+                count = os.preadv(self._descriptor, [out[done:].data], start + done)
+            except OSError as error:
+                raise _cannot_read(self.name, error) from error
+            if count == 0:
+                raise changed(self.name)
+            done += count
+
+    def read(self, start: int, length: int) -> bytes:
+        return self._copy(start, length).tobytes()
+
+    def view(self, start: int, length: int, dense: bool = True) -> Array:
+        """Large ranges are mapped, and unmapped when the last array over them is dropped."""
+        self.check_range(start, length)
+        if length >= _LEAST_MAPPED:
+            skip = start % mmap.ALLOCATIONGRANULARITY
+            flags = mmap.MAP_SHARED | (_POPULATE if dense else 0)
+            with suppress(OSError, ValueError):  # Not every file system can map.
+                pages = mmap.mmap(self._descriptor, skip + length, flags, mmap.PROT_READ, offset=start - skip)
+                return np.frombuffer(pages, U8, length, skip)
+        return self._copy(start, length)
+
+    def _copy(self, start: int, length: int) -> Array:
+        self.check_range(start, length)
+        out = np.empty(length, U8)
+        self.read_into(start, out)
+        return out
+
+    def check_unchanged(self) -> None:
+        try:
+            now = _stamp_of(os.fstat(self._descriptor))
+        except OSError as error:
+            raise _cannot_read(self.name, error) from error
+        if now != self.stamp:
+            raise changed(self.name)
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+
+@dataclass(frozen=True, slots=True)
+class LocalPath(Location):
+    path: str
+    fence: Fence | None = None
+    """Checked at every use, since links can appear at any time. None for trusted paths."""
+
+    remote = False
+
+    def __str__(self) -> str:
+        return self.path
+
+    def child(self, name: str) -> LocalPath:
+        return LocalPath(f"{self.path.rstrip('/')}/{name}", self.fence)
+
+    @property
+    def parent(self) -> LocalPath:
+        return LocalPath(os.path.dirname(self.path), self.fence)
+
+    def _real(self) -> str:
+        if self.fence is None:
+            return self.path
+        real = os.path.realpath(self.path)
+        self._admit(real)
+        return real
+
+    def _admit(self, real: str) -> None:
+        if self.fence is not None and not self.fence.admits(real):
+            raise forbidden(f"{self.path} leads outside the roots. Keep links' targets under a root.")
+
+    def _status(self) -> os.stat_result | None:
+        try:
+            return os.stat(self._real())
+        except _NOT_THERE:
+            return None
+        except OSError as error:
+            raise _cannot_read(self.path, error) from error
+
+    def stamp(self) -> Stamp | None:
+        status = self._status()
+        return None if status is None or stat.S_ISDIR(status.st_mode) else _stamp_of(status)
+
+    def is_dir(self) -> bool:
+        status = self._status()
+        return status is not None and stat.S_ISDIR(status.st_mode)
+
+    def list(self) -> builtins.list[Entry]:
+        """Links that lead outside the roots, or nowhere, are listed as empty files."""
+        try:
+            with os.scandir(self._real()) as entries:
+                return sorted(map(self._entry, entries))
+        except _NOT_THERE:
+            return []
+        except OSError as error:
+            raise _cannot_read(self.path, error) from error
+
+    def _entry(self, entry: os.DirEntry[str]) -> Entry:
+        with suppress(OSError, TreefoldError):
+            if entry.is_symlink():
+                self.child(entry.name)._real()
+            return (
+                Entry(entry.name, True, 0)
+                if entry.is_dir()
+                else Entry(entry.name, False, entry.stat().st_size)
+            )
+        return Entry(entry.name, False, 0)
+
+    def open(self, stamp: Stamp | None = None) -> LocalFile:
+        file = self.fetch()
+        if file is None:
+            raise self.missing() if stamp is None else changed(self)
+        if stamp is not None and file.stamp != stamp:
+            file.close()
+            raise changed(self)
+        return file
+
+    def fetch(self, most: int | None = None) -> LocalFile | None:
+        try:
+            descriptor = self._open_descriptor()
+            if descriptor is None:
+                return None
+            try:
+                if self.fence is not None and _HAS_PROC:
+                    # Asking what was opened is quicker than resolving the path, and cannot be raced.
+                    self._admit(os.readlink(f"/proc/self/fd/{descriptor}"))
+                status = os.fstat(descriptor)
+                if not stat.S_ISREG(status.st_mode):
+                    raise unreadable(f"{self.path} is a folder, pipe or device where a file should be.")
+                self.check_size(status.st_size, most)
+            except BaseException:
+                os.close(descriptor)
+                raise
+        except OSError as error:
+            raise _cannot_read(self.path, error) from error
+        return LocalFile(self.path, descriptor, _stamp_of(status))
+
+    def _open_descriptor(self) -> int | None:
+        if _HAS_PROC:
+            try:
+                return os.open(self.path, _READING | os.O_NOFOLLOW)
+            except OSError:
+                pass  # The roots are checked first, so that no error tells what exists outside them.
+        try:
+            return os.open(self._real(), _READING)
+        except _NOT_THERE:
+            if os.path.islink(self.path):
+                raise unreadable(f"{self.path} is a link to a file that does not exist.") from None
+            return None
+
+    def write_stream(self, pieces: Iterable[Bytes], durable: bool = False) -> int:
+        folder = self.parent._real()
+        draft = os.path.join(folder, f".{secrets.token_hex(8)}.partial")
+        try:
+            with self._writing():
+                _make_folder(folder, durable)
+                with builtins.open(draft, "xb") as file:
+                    size = sum(file.write(flat(piece)) for piece in pieces)
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                os.replace(draft, os.path.join(folder, self.name))
+                if durable:
+                    sync_folder(folder)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(draft)
+            raise
+        return size
+
+    def delete_tree(self) -> None:
+        path = os.path.join(self.parent._real(), self.name)
+        with self._writing():
+            while os.path.lexists(path):
+                with suppress(FileNotFoundError):  # Another process is deleting it too.
+                    if stat.S_ISDIR(os.lstat(path).st_mode):
+                        shutil.rmtree(path)
+                    else:
+                        os.unlink(path)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise unwritable(self, "the disk is full. Free some space, then try again.") from error
+            raise unwritable(self, f"{error.strerror or error}.") from error
+
+
+def sync_folder(folder: str) -> None:
+    """Make the folder's list of names durable."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _make_folder(folder: str, durable: bool) -> None:
+    if os.path.isdir(folder):
+        return
+    above = os.path.dirname(folder)
+    _make_folder(above, durable)
+    with suppress(FileExistsError):
+        os.mkdir(folder)
+    if durable:
+        sync_folder(above)
+
+
+def _stamp_of(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_size, status.st_mtime_ns)
+
+
+def _cannot_read(path: str, error: OSError) -> TreefoldError:
+    return unreadable(f"Cannot read {path[:300]}: {error.strerror or error}.")
