@@ -1,0 +1,146 @@
+"""The client: one method for each thing that a service does."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import weakref
+from collections.abc import Iterator
+from types import TracebackType
+from typing import Any, Self
+from urllib.parse import parse_qs, quote
+
+from treefold._job import LONG_POLL, Job
+from treefold._progress import QUIET_START, wants_progress
+from treefold._result import Result
+from treefold._transport import Transport
+from treefold_engine.errors import TreefoldError, invalid
+
+TIDYING_PATIENCE = 2.0
+
+
+class Client:
+    """A Treefold service at `url`. Safe to share between threads.
+
+    `url` and `token` default to TREEFOLD_URL and TREEFOLD_TOKEN; the console's link carries both. A request
+    may be silent for `timeout` seconds, and one that fails in passing is retried for `retry_for` seconds.
+    `progress` forces the progress bar on or off.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 300,
+        retry_for: float = 60,
+        progress: bool | None = None,
+    ) -> None:
+        address = str(url or os.environ.get("TREEFOLD_URL", "")).strip()
+        if not address:
+            raise invalid("No service is named. Pass a URL, set TREEFOLD_URL, or use treefold.local().")
+        linked = parse_qs(address.partition("#")[2]).get("token", [""])[0]
+        self.token = (token or linked or os.environ.get("TREEFOLD_TOKEN", "")).strip() or None
+        self.progress = progress
+        self._transport = Transport(address, self.token, timeout, retry_for)
+        self._long_poll = min(LONG_POLL, timeout / 2)
+        self._results: weakref.WeakValueDictionary[int, Result] = weakref.WeakValueDictionary()
+        self.url = self._transport.connections.url
+
+    def reduce(self, source: Any, op: Any, **fields: Any) -> Result:
+        """Run a job and return its outputs. The arguments are the job's fields. Ctrl-C cancels it."""
+        with self._request(source, op, fields) as body:
+            job = self._submit(body, QUIET_START if wants_progress(self.progress) else self._long_poll)
+            job._follow(None)
+        return job._result(eager=fields.get("output") is None)
+
+    def submit(self, source: Any, op: Any, **fields: Any) -> Job:
+        """Start a job and return at once. Arrays that it uploads stay until they expire."""
+        with self._request(source, op, fields, keep_uploads=True) as body:
+            return self._submit(body, 0)
+
+    def plan(self, source: Any, op: Any, **fields: Any) -> dict[str, Any]:
+        """What the job would read, need and produce, without running it."""
+        with self._request(source, op, fields) as body:
+            plan: dict[str, Any] = self._transport.json("POST", "/v1/plans", body=body)
+        return plan
+
+    def job(self, id: str) -> Job:
+        """An earlier job."""
+        return Job(self, self._transport.json("GET", f"/v1/jobs/{quote(str(id), safe='') or '-'}"))
+
+    def jobs(self) -> Iterator[Job]:
+        """Your jobs, newest first."""
+        cursor = None
+        while True:
+            page = self._transport.json("GET", "/v1/jobs", query={"cursor": cursor})
+            yield from (Job(self, record) for record in page["jobs"])
+            if not (cursor := page["next_cursor"]):
+                return
+
+    def upload(self, array: Any) -> dict[str, Any]:
+        """Upload an array, a DataArray or a local `.npy` file once. Returns a source for any number of jobs."""
+        from treefold._sending.arrays import Uploads
+
+        return Uploads(self._transport).lasting_source(array)
+
+    def info(self, uri: str | os.PathLike[str]) -> dict[str, Any]:
+        """A file's variables, with their shapes, dtypes, dimensions and chunks."""
+        query = {"uri": self._locate(os.fspath(uri))}
+        description: dict[str, Any] = self._transport.json("GET", "/v1/sources", query=query)
+        return description
+
+    def close(self) -> None:
+        self._transport.connections.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<treefold.Client {self.url}>"
+
+    def _locate(self, uri: str) -> str:
+        """A location as the service should read it."""
+        return uri
+
+    @contextlib.contextmanager
+    def _request(
+        self, source: Any, op: Any, fields: dict[str, Any], keep_uploads: bool = False
+    ) -> Iterator[bytes]:
+        """The job as JSON, with its arrays uploaded for as long as the block lasts."""
+        from treefold._sending.arrays import Uploads
+        from treefold._sending.request import encode_job
+
+        uploads = Uploads(self._transport)
+        try:
+            yield encode_job({"source": source, "op": op, **fields}, uploads, self._locate)
+            if keep_uploads:
+                uploads.ids.clear()
+        except TreefoldError as error:
+            if error.code == "unreachable":  # The job may still run, and would need them.
+                uploads.ids.clear()
+            raise
+        finally:
+            with contextlib.suppress(TreefoldError):  # Uploads that are left expire.
+                for upload in uploads.ids:
+                    self._transport.json("DELETE", f"/v1/uploads/{upload}", retry_for=TIDYING_PATIENCE)
+
+    def _submit(self, body: bytes, wait: float) -> Job:
+        headers = {"Idempotency-Key": os.urandom(16).hex()}
+
+        def post(wait: float, retry_for: float | None = None) -> Job:
+            request = {"query": {"wait": wait or None}, "body": body, "headers": headers}
+            return Job(self, self._transport.json("POST", "/v1/jobs", retry_for=retry_for, **request))
+
+        try:
+            return post(wait)
+        except KeyboardInterrupt:
+            # The job's id has not arrived yet. The same key finds the job again.
+            with contextlib.suppress(TreefoldError):
+                post(0, retry_for=0)._abandon()
+            raise

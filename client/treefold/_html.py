@@ -1,0 +1,45 @@
+"""How jobs and results look in a notebook. Every text that comes from a job is escaped."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
+
+from treefold_engine.errors import human_bytes
+
+
+def progress_html(status: str, done: int, total: int) -> str:
+    bar = f'<progress value="{done:d}" max="{max(total, 1):d}"></progress>'
+    return f"{bar} {escape(status)}: {done:d} of {total:d} tasks"
+
+
+def job_html(record: dict[str, Any]) -> str:
+    progress, plan, error = record["progress"], record.get("plan") or {}, record.get("error")
+    rows = []
+    if "bytes_read" in plan:
+        rows.append(("Reads", human_bytes(plan["bytes_read"])))
+    if record.get("outputs"):
+        rows.append(("Outputs", ", ".join(record["outputs"])))
+    if error:
+        rows.append(("Error", f"{error['detail']} ({error['code']})"))
+    rows += [("Warning", warning) for warning in record.get("warnings") or ()]
+    bar = progress_html(record["status"], progress["done"], progress["total"])
+    return f"<div>{_title('Job', record['id'])}<br>{bar}{_table((), rows)}</div>"
+
+
+def result_html(job_id: str, rows: Iterable[Sequence[str]], warnings: Iterable[str]) -> str:
+    table = _table(("Output", "Dtype", "Dimensions", "Values"), rows)
+    notes = "".join(f"<p>Warning: {escape(warning)}</p>" for warning in warnings)
+    return f"<div>{_title('Result of job', job_id)}{table}{notes}</div>"
+
+
+def _title(kind: str, job_id: str) -> str:
+    return f"<strong>{kind}</strong> <code>{escape(job_id)}</code>"
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        return (
+            "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells) + "</tr>"
+        )
+
+    return f"<table>{row('th', head) if head else ''}{''.join(row('td', cells) for cells in rows)}</table>"

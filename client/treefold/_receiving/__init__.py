@@ -1,0 +1,1 @@
+"""From what the service sends to Python values and files."""

@@ -1,0 +1,80 @@
+"""Outputs as NumPy arrays, bit for bit."""
+
+import math
+import os
+from http.client import HTTPResponse, IncompleteRead
+from typing import Any
+
+import numpy as np
+
+from treefold_engine.errors import TreefoldError, human_bytes, too_large
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+def size_in_bytes(output: dict[str, Any]) -> int:
+    return int(math.prod(output["shape"]) * dtype_named(output["dtype"]).itemsize)
+
+
+def from_values(output: dict[str, Any]) -> Array | None:
+    """The array that a job's own record spells out, if it does."""
+    if output.get("values") is None:
+        return None
+    return from_json(output["values"], dtype_named(output["dtype"])).reshape(output["shape"])
+
+
+def from_json(values: Any, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind in "biumMUO":
+        return np.array(values, dtype)
+    # Every narrower float is a float64 too, and `float` reads "NaN" and "Infinity".
+    numbers = np.array(values, object).astype(np.float64)
+    if dtype.kind == "c" and numbers.size:
+        numbers = numbers.view(np.complex128)[..., 0]
+    return numbers.astype(dtype)
+
+
+def read_npy(response: HTTPResponse, output: dict[str, Any]) -> Array:
+    """Read a `.npy` body from the socket into the array's own memory."""
+    _check_fits(size_in_bytes(output))
+    try:
+        first = np.lib.format.read_magic(response) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        shape, is_fortran, stored = read_header(response)
+    except ValueError:
+        raise IncompleteRead(b"") from None
+    dtype = dtype_named(output["dtype"])
+    if list(shape) != output["shape"] or stored.itemsize != dtype.itemsize or stored.hasobject:
+        raise TreefoldError("bad_response", f"Expected {dtype} {output['shape']}, but got {stored} {shape}.")
+    array = np.empty(shape[::-1] if is_fortran else shape, dtype if stored.kind == "V" else stored)
+    unfilled = array.reshape(-1).view(np.uint8).data
+    while unfilled.nbytes:
+        if not (count := response.readinto(unfilled)):
+            raise IncompleteRead(b"", unfilled.nbytes)
+        unfilled = unfilled[count:]
+    return (array.T if is_fortran else array).astype(dtype, copy=False)
+
+
+def _check_fits(size: int) -> None:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if size > memory:
+        raise too_large(
+            f"The output is {human_bytes(size)} and this machine has {human_bytes(memory)} of memory. "
+            "Give the job an 'output' location, or use client.submit(...).save(path)."
+        )
+
+
+def preview(array: Array) -> str:
+    """The values on one line, or the first and last few of them."""
+    if array.ndim == 0:
+        return str(array[()])
+    if array.size <= 12:
+        return " ".join(str(value) for value in array.flat)
+    return f"{preview(array.flat[:3])} ... {preview(array.flat[-3:])}"

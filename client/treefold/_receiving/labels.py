@@ -1,0 +1,33 @@
+"""Outputs and their labels as an xarray Dataset."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from treefold._receiving.arrays import Array, dtype_named, from_json
+
+
+def to_dataset(outputs: dict[str, tuple[Array, dict[str, Any]]]) -> xr.Dataset:
+    """`outputs` holds each array with the labels that the service gives for it."""
+    coords = {
+        name: _coordinate(coordinate)
+        for _, labels in outputs.values()
+        for name, coordinate in labels["coords"].items()
+    }
+    variables = {name: (labels["dims"], array, labels["attrs"]) for name, (array, labels) in outputs.items()}
+    return xr.Dataset(variables, coords)
+
+
+def _coordinate(coordinate: dict[str, Any]) -> xr.Variable:
+    dims, attrs = coordinate["dims"], dict(coordinate["attrs"])
+    values = from_json(coordinate["data"], dtype_named(coordinate["dtype"]))
+    if attrs.pop("treefold_intervals", None) and values.ndim == 1:
+        ends = [tuple(float(end) for end in text[1:-1].split(",")) for text in values]
+        return xr.Variable(dims, np.asarray(pd.IntervalIndex.from_tuples(ends, closed="right")), attrs)
+    variable = xr.Variable(dims, values, attrs)
+    try:
+        return xr.coders.CFDatetimeCoder().decode(variable).load()
+    except (ValueError, OverflowError):  # Units such as "months since" name no dates: they stay numbers.
+        return variable

@@ -1,0 +1,1 @@
+"""From Python values to what the service reads."""

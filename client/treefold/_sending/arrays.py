@@ -1,0 +1,119 @@
+"""Arrays and DataArrays as sources: inline when small, else uploaded."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from treefold._sending.masks import has_mask
+from treefold._sending.npy import NpyStream
+from treefold._sending.values import plain
+from treefold._transport import Transport
+from treefold_engine.errors import invalid, unreadable
+
+INLINE_ELEMENTS = 1024
+"""Up to here an array rides in the job, which saves the requests to upload and delete it."""
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "__array__") and hasattr(value, "shape")
+
+
+def is_labelled(value: Any) -> bool:
+    return is_array(value) and hasattr(value, "dims") and hasattr(value, "attrs")
+
+
+class Uploads:
+    """Turns arrays into sources, and remembers the uploads that this took."""
+
+    def __init__(self, transport: Transport) -> None:
+        self.ids: list[str] = []
+        self._transport = transport
+
+    def lasting_source(self, value: Any) -> dict[str, Any]:
+        """A source that is uploaded whatever its size."""
+        if isinstance(value, str | os.PathLike):
+            return {"upload": self._upload_file(os.fspath(value))}
+        return self.source(value, "source", inline=0)
+
+    def source(self, value: Any, field: str, inline: int = INLINE_ELEMENTS) -> dict[str, Any]:
+        if has_mask(value):
+            raise invalid(
+                f"{field}: the mask would be lost here. Pass the masked array to the job itself.", field
+            )
+        if not is_labelled(value):
+            return self._values(value, field, inline)
+        coords = getattr(value, "coords", {})
+        return {
+            **self._values(getattr(value, "variable", value), field, inline),
+            "dims": [str(dim) for dim in value.dims],
+            "coords": {str(name): self.coordinate(coords[name], field) for name in coords},
+            "attrs": _descriptions(value.attrs),
+        }
+
+    def coordinate(self, labels: Any, field: str) -> dict[str, Any]:
+        values, attrs = np.asarray(labels), _descriptions(getattr(labels, "attrs", {}))
+        if values.dtype.kind == "O" and values.size and hasattr(values.flat[0], "calendar"):
+            values, encoding = _encode_calendar_dates(values)
+            attrs |= encoding
+        elif values.dtype.kind in "OS":
+            values = _as_text(values)
+        spec = {**self._values(values, field, INLINE_ELEMENTS), "attrs": attrs}
+        return {**spec, "dims": [str(dim) for dim in labels.dims]} if is_labelled(labels) else spec
+
+    def _values(self, array: Any, field: str, inline: int) -> dict[str, Any]:
+        is_lazy = hasattr(array, "chunks") and isinstance(getattr(array, "dtype", None), np.dtype)
+        if not is_lazy or math.prod(array.shape) <= inline:
+            array = np.asarray(array)
+        if array.dtype.kind in "OUT" and field == "groupby.labels":
+            return {"data": plain(np.asarray(array), field)}
+        if array.dtype.hasobject or array.dtype.names:
+            detail = f"{field} has dtype {array.dtype}, which cannot be reduced. Convert it with astype()."
+            raise invalid(detail, field)
+        is_number = array.dtype.kind in "biuf" and array.dtype.itemsize <= 8
+        if is_number and 0 < math.prod(array.shape) <= inline:
+            return {"data": plain(array.tolist(), field), "dtype": array.dtype.name}
+        stream = NpyStream(array)
+        return {"upload": self._upload(stream, stream.size)}
+
+    def _upload_file(self, path: str) -> str:
+        try:
+            with open(path, "rb") as file:
+
+                def pieces() -> Iterator[bytes]:
+                    file.seek(0)
+                    return iter(lambda: file.read(2**20), b"")
+
+                return self._upload(pieces, os.fstat(file.fileno()).st_size)
+        except OSError as error:
+            raise unreadable(f"Cannot read {path}: {error.strerror}.") from None
+
+    def _upload(self, body: Callable[[], Iterable[bytes | memoryview]], size: int) -> str:
+        headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
+        self.ids.append(self._transport.json("POST", "/v1/uploads", body=body, headers=headers)["id"])
+        return self.ids[-1]
+
+
+def _descriptions(attrs: dict[Any, Any]) -> dict[str, str]:
+    """The attributes that say what values are. Those that say how to decode them have been applied."""
+    return {
+        key: attrs[key]
+        for key in ("units", "calendar", "long_name", "standard_name")
+        if isinstance(attrs.get(key), str)
+    }
+
+
+def _as_text(values: Any) -> Any:
+    texts = [item.decode(errors="replace") if isinstance(item, bytes) else item for item in values.flat]
+    if all(isinstance(item, int | float) for item in texts):
+        return np.array(texts).reshape(values.shape)
+    return np.array([str(item) for item in texts], str).reshape(values.shape)
+
+
+def _encode_calendar_dates(dates: Any) -> tuple[Any, dict[str, str]]:
+    import xarray
+
+    encoded = xarray.coders.CFDatetimeCoder().encode(xarray.Variable("date", dates.ravel()))
+    return encoded.values.reshape(dates.shape), dict(encoded.attrs)

@@ -1,0 +1,76 @@
+"""Python's and NumPy's values as a job's JSON spells them."""
+
+import datetime
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from treefold._sending.masks import has_mask
+from treefold_engine.errors import brief, invalid
+
+MAX_NESTING = 64
+
+
+def plain(value: Any, field: str, depth: int = 0) -> Any:
+    if value is None or type(value) in (str, bool, int):
+        return value
+    if depth > MAX_NESTING:
+        raise invalid(f"{field} is nested more than {MAX_NESTING} deep.", field)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else _non_finite(value)
+    if isinstance(value, complex):
+        return [plain(value.real, field), plain(value.imag, field)]
+    if isinstance(value, Mapping):
+        return _mapping(value, field, depth)
+    if isinstance(value, list | tuple | range):
+        return [plain(item, field, depth + 1) for item in value]
+    if isinstance(value, slice):
+        ends = {"start": value.start, "stop": value.stop, "step": value.step}
+        return {key: plain(end, field, depth + 1) for key, end in ends.items() if end is not None}
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, np.dtype) or (
+        isinstance(value, type) and issubclass(value, np.generic | int | float | complex)
+    ):
+        return np.dtype(value).name
+    if isinstance(value, np.datetime64):
+        return str(value)
+    if isinstance(value, datetime.date) or hasattr(value, "calendar"):  # cftime's dates are not `date`s
+        return value.isoformat()
+    if hasattr(value, "__array__"):
+        return _array(value, field, depth)
+    if isinstance(value, str | int):  # Enumerations
+        return value
+    raise invalid(f"{field}: {brief(value)} is a {type(value).__name__}, which a job cannot hold.", field)
+
+
+def _non_finite(value: float) -> str:
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def _mapping(value: Mapping[Any, Any], field: str, depth: int) -> dict[str, Any]:
+    entries = {
+        str(plain(key, field)): plain(item, f"{field}.{key}", depth + 1) for key, item in value.items()
+    }
+    if len(entries) < len(value):
+        raise invalid(f"{field} names something twice: {brief(list(value))}.", field)
+    return entries
+
+
+def _array(value: Any, field: str, depth: int) -> Any:
+    if has_mask(value):
+        raise invalid(f"{field} has masked values. Pass a masked array as the source itself.", field)
+    array = np.asarray(value)
+    if array.dtype.kind == "M":
+        return np.datetime_as_string(array).tolist()
+    if array.dtype.kind == "m":
+        return np.where(
+            np.isnat(array), np.array("NaT", object), array.astype(np.int64).astype(object)
+        ).tolist()
+    items = array.tolist()
+    if isinstance(items, np.generic) or items is value:  # Long doubles stay NumPy's.
+        raise invalid(f"{field}: a job cannot hold {array.dtype} values.", field)
+    return plain(items, field, depth + 1)

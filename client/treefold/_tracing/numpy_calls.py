@@ -1,0 +1,70 @@
+"""What NumPy's functions mean for traced values."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from treefold._tracing import functions as f
+from treefold._tracing.traced import Traced, cast, traced
+from treefold_engine.errors import invalid, suggest
+
+CALLS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "absolute": abs,
+    "fabs": lambda x: abs(x * 1.0),
+    "square": lambda x: x * x,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "invert": operator.invert,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "logical_and": lambda a, b: f.truth(a) & f.truth(b),
+    "logical_or": lambda a, b: f.truth(a) | f.truth(b),
+    "logical_xor": lambda a, b: f.truth(a) ^ f.truth(b),
+    "logical_not": lambda x: ~f.truth(x),
+    "fmax": lambda a, b: f.where(f.isnan(a), b, f.where(f.isnan(b), a, f.maximum(a, b))),
+    "fmin": lambda a, b: f.where(f.isnan(a), b, f.where(f.isnan(b), a, f.minimum(a, b))),
+    "clip": lambda x, low, high: f.minimum(f.maximum(x, low), high),
+    "ceil": lambda x: -f.floor(-x),
+    "isinf": lambda x: ~(f.isfinite(x) | f.isnan(x)),
+    "log2": lambda x: f.log(x) / math.log(2),
+    "log10": lambda x: f.log(x) / math.log(10),
+    "logaddexp": lambda a, b: f.where(a == b, a + math.log(2), f.maximum(a, b) + f.log1p(f.exp(-abs(a - b)))),
+    **{
+        function.__name__: function
+        for function in (
+            *(f.where, f.minimum, f.maximum, f.sqrt, f.exp, f.log, f.log1p),
+            *(f.floor, f.isnan, f.isfinite, f.real, f.imag),
+        )
+    },
+}
+INSTEAD = {"max": "np.maximum(a, b)", "min": "np.minimum(a, b)", "sum": "a + b", "prod": "a * b"}
+
+
+def trace_call(name: str, inputs: Sequence[Any], options: dict[str, Any]) -> Traced:
+    if options:
+        raise invalid(
+            f"np.{name} takes no keyword arguments when it is traced, but got {', '.join(options)}."
+        )
+    if name == "astype":
+        return cast(*inputs)
+    if name == "power":
+        return traced(inputs[0]) ** inputs[1]
+    if name not in CALLS:
+        raise invalid(f"np.{name} is not in the reducer language. {suggest(name, sorted(CALLS), INSTEAD)}")
+    return traced(CALLS[name](*map(traced, inputs)))

@@ -1,0 +1,131 @@
+"""A stand-in for a number that records what is done to it."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from treefold_engine.errors import TreefoldError, brief, invalid
+
+
+def operator(template: str, flipped: bool = False) -> Callable[[Traced, Any], Traced]:
+    def method(self: Traced, other: Any) -> Traced:
+        return Traced(template, other, self) if flipped else Traced(template, self, other)
+
+    return method
+
+
+class Traced:
+    """`template` is text in the reducer language, with `{}` where each of the `arguments` goes."""
+
+    def __init__(self, template: str, *arguments: Any) -> None:
+        self._template = template
+        self._arguments: tuple[Traced, ...] = tuple(traced(argument) for argument in arguments)
+
+    __add__, __radd__ = operator("({} + {})"), operator("({} + {})", flipped=True)
+    __sub__, __rsub__ = operator("({} - {})"), operator("({} - {})", flipped=True)
+    __mul__, __rmul__ = operator("({} * {})"), operator("({} * {})", flipped=True)
+    __truediv__, __rtruediv__ = operator("({} / {})"), operator("({} / {})", flipped=True)
+    __floordiv__, __rfloordiv__ = operator("({} // {})"), operator("({} // {})", flipped=True)
+    __mod__, __rmod__ = operator("({} % {})"), operator("({} % {})", flipped=True)
+    __and__, __rand__ = operator("({} & {})"), operator("({} & {})", flipped=True)
+    __or__, __ror__ = operator("({} | {})"), operator("({} | {})", flipped=True)
+    __xor__, __rxor__ = operator("({} ^ {})"), operator("({} ^ {})", flipped=True)
+    __lshift__, __rlshift__ = operator("({} << {})"), operator("({} << {})", flipped=True)
+    __rshift__, __rrshift__ = operator("({} >> {})"), operator("({} >> {})", flipped=True)
+    __lt__, __le__ = operator("({} < {})"), operator("({} <= {})")
+    __gt__, __ge__ = operator("({} > {})"), operator("({} >= {})")
+    __eq__, __ne__ = operator("({} == {})"), operator("({} != {})")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Traced:
+        return Traced("(-{})", self)
+
+    def __pos__(self) -> Traced:
+        return self
+
+    def __invert__(self) -> Traced:
+        return Traced("(~{})", self)
+
+    def __abs__(self) -> Traced:
+        return Traced("abs({})", self)
+
+    def __pow__(self, power: Any) -> Traced:
+        if isinstance(power, numbers.Real) and power == 0.5:
+            return Traced("sqrt({})", self)
+        if not isinstance(power, numbers.Real) or power % 1:
+            raise _no_such_power()
+        return Traced(f"({{}} ** {math.floor(power)})", self * 1.0 if isinstance(power, float) else self)
+
+    def __rpow__(self, base: Any) -> NoReturn:
+        raise _no_such_power()
+
+    @property
+    def real(self) -> Traced:
+        return Traced("real({})", self)
+
+    @property
+    def imag(self) -> Traced:
+        return Traced("imag({})", self)
+
+    def astype(self, dtype: Any) -> Traced:
+        return cast(self, dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Traced:
+        from treefold._tracing.numpy_calls import trace_call
+
+        return trace_call(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Traced:
+        from treefold._tracing.numpy_calls import trace_call
+
+        return trace_call(function.__name__, inputs, options)
+
+    def __bool__(self) -> NoReturn:
+        raise invalid(
+            "the function branches on a value (with `if`, `and`, `or`, `not`, `max()`, `min()` or `a < b < c`), "
+            "but it is traced once, before there are values. Use treefold.where(condition, this, that), "
+            "`&`, `|`, `~`, treefold.maximum and treefold.minimum."
+        )
+
+    def _needs_a_number(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise invalid(
+            "the function needs an actual number (for `math.*`, `float()`, `int()`, `round()` or `np.float32()`), "
+            "but it is traced once, before there are values. Use NumPy's functions (np.sqrt, np.exp, np.isnan), "
+            "and value.astype(dtype) or treefold.float32(value) to cast."
+        )
+
+    __float__ = __int__ = __index__ = __complex__ = __round__ = __array__ = _needs_a_number
+
+    def __repr__(self) -> str:
+        return f"<traced {self._template.format(*['...'] * len(self._arguments))}>"
+
+
+def _no_such_power() -> TreefoldError:
+    return invalid(
+        "`**` takes a small whole number or 0.5. For other powers write np.exp(power * np.log(base))."
+    )
+
+
+def cast(value: Any, dtype: Any) -> Traced:
+    """`value` converted to `dtype`."""
+    import numpy as np
+
+    from treefold_engine.dtypes import parse_dtype
+
+    name = dtype if isinstance(dtype, str) and dtype.lower() == "bfloat16" else np.dtype(dtype).name
+    return Traced(f"{parse_dtype(name).name}({{}})", value)
+
+
+def traced(value: Any) -> Traced:
+    """Python's numbers become weak literals. NumPy's keep their dtype, as they would in NumPy."""
+    if isinstance(value, Traced):
+        return value
+    if getattr(value, "shape", None) == () and value.dtype.kind in "biufV":
+        return cast(value.item(), value.dtype)
+    if isinstance(value, int | float | complex):
+        text = repr(value)
+        return Traced(f"({text})" if text.startswith("-") else text)
+    raise invalid(f"expected a number or a traced value, not {brief(value)}.")
