@@ -1,0 +1,143 @@
+"""The shape, dimensions and coordinates that a job's operands share, and fitting other arrays to them."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from treefold_engine.errors import TreefoldError, brief, invalid
+from treefold_workers.binding.agreement import Agreement, compare_labels, extent
+from treefold_workers.binding.opening import LabelledArray
+from treefold_workers.sources import arrange, select
+from treefold_workers.sources.protocol import Source
+
+_PLACEHOLDER = re.compile(r"dim_\d+")
+
+
+def is_named(array: LabelledArray) -> bool:
+    """Whether anyone chose names for its dimensions."""
+    return not all(map(_PLACEHOLDER.fullmatch, array.dims or ()))
+
+
+class Frame:
+    def __init__(self, operands: Sequence[LabelledArray]) -> None:
+        self._operands = sorted(operands, key=lambda operand: not is_named(operand))
+        self.is_named = is_named(self._operands[0])
+        self.shape = operands[0].shape
+        self.dims = self._operands[0].dims or tuple(f"dim_{axis}" for axis in range(len(self.shape)))
+        for number, operand in enumerate(operands[1:], start=1):
+            for earlier, other in enumerate(operands[:number]):
+                _check_pair(other, operand, f"source[{earlier}]", f"source[{number}]")
+
+    def __str__(self) -> str:
+        return _described(self.dims, self.shape)
+
+    @cached_property
+    def _owners(self) -> dict[str, LabelledArray]:
+        """The first operand that has each coordinate."""
+        owners: dict[str, LabelledArray] = {}
+        for operand in self._operands:
+            if (operand.dims or self.dims) == self.dims:
+                owners |= {name: operand for name in operand.coordinate_names() if name not in owners}
+        return owners
+
+    @property
+    def coordinate_names(self) -> list[str]:
+        return list(self._owners)
+
+    def variable(self, name: str, field: str) -> LabelledArray:
+        """A coordinate of an operand, or another variable of the first one's file."""
+        try:
+            return self._owners.get(name, self._operands[0]).sibling(name)
+        except TreefoldError as error:
+            raise TreefoldError(error.code, error.detail, field) from error
+
+    def align(self, array: LabelledArray, field: str, axes: Sequence[int | None] | None = None) -> Source:
+        """`array` with the frame's rank and axis order. `axes` says where its own axes go, if the job does."""
+        axes = self.axes_of(array, field) if axes is None else axes
+        index: list[range | int] = []
+        for own, (axis, length) in enumerate(zip(axes, array.shape, strict=True)):
+            if axis is not None and length not in (1, self.shape[axis]):
+                raise invalid(
+                    f"{_subject(array, field)} does not fit the source {self}: it has {length} along "
+                    f"{brief(self.dims[axis])}. Give it the source's length, before any selection, or 1.",
+                    field,
+                )
+            index.append(0 if axis is None else self._order(array, own, axis, field))
+        placed = [axis for axis in axes if axis is not None]
+        source = select(array.source, tuple(index))
+        return arrange(source, tuple(placed.index(a) if a in placed else None for a in range(len(self.dims))))
+
+    def matches_by_name(self, array: LabelledArray) -> bool:
+        if self.is_named and is_named(array):
+            return True
+        return array.dims is not None and set(array.dims) <= set(self.dims)
+
+    def axes_of(self, array: LabelledArray, field: str) -> list[int | None]:
+        """The frame's axis for each of the array's: by name, else from the end. None for a spare one of length 1."""
+        rank = len(self.dims)
+        if array.dims == self.dims:
+            return list(range(rank))
+        axes: list[int | None]
+        if array.dims is not None and self.matches_by_name(array):
+            axes = [self.dims.index(dim) if dim in self.dims else None for dim in array.dims]
+            for dim in array.dims:
+                if max(self.dims.count(dim), array.dims.count(dim)) > 1:
+                    raise invalid(f"Several axes are named {brief(dim)}. Give {field} without names.", field)
+            remedy = "Give it only dimensions that the source has"
+        else:
+            axes = [axis if axis >= 0 else None for axis in range(rank - len(array.shape), rank)]
+            remedy = "Give it no more axes than the source"
+        if any(axis is None and length != 1 for axis, length in zip(axes, array.shape, strict=True)):
+            raise invalid(f"{_subject(array, field)} does not fit the source {self}. {remedy}.", field)
+        return axes
+
+    def _order(self, array: LabelledArray, own: int, axis: int, field: str) -> range:
+        """The array's positions along its axis `own`, in the order of the frame's labels."""
+        positions, dim = range(array.shape[own]), self.dims[axis]
+        if array.dims is None or len(positions) != self.shape[axis] or len(positions) < 2:
+            return positions
+        own_dim = array.dims[own]
+        if (
+            array.is_sibling
+            or own_dim != dim
+            or dim not in self._owners
+            or dim not in array.coordinate_names()
+        ):
+            return positions
+        ours, theirs = self.variable(dim, field), array.sibling(dim)
+        agreement = compare_labels(ours, theirs)
+        if agreement is Agreement.DIFFERENT:
+            raise invalid(
+                f"The labels of {brief(dim)} differ: the source's run {extent(ours)}, and those of {field} "
+                f"{extent(theirs)}. Put both on one grid, or give {field} without coordinates.",
+                field,
+            )
+        return positions[::-1] if agreement is Agreement.REVERSED else positions
+
+
+def _check_pair(first: LabelledArray, second: LabelledArray, first_field: str, field: str) -> None:
+    both_named = is_named(first) and is_named(second)
+    if first.shape != second.shape or (both_named and first.dims != second.dims):
+        raise invalid(
+            f"Operands must have one shape and the same dimensions, but {_subject(first, first_field)} and "
+            f"{_subject(second, field)} differ.",
+            field,
+        )
+    shared = set(first.dims or ()) & set(first.coordinate_names()) & set(second.coordinate_names())
+    for dim in sorted(shared):
+        ours, theirs = first.sibling(dim), second.sibling(dim)
+        if compare_labels(ours, theirs) is not Agreement.SAME:
+            raise invalid(
+                f"The labels of {brief(dim)} differ: those of {first_field} run {extent(ours)}, and those of "
+                f"{field} {extent(theirs)}. Put both on one grid, or give one without coordinates.",
+                field,
+            )
+
+
+def _subject(array: LabelledArray, field: str) -> str:
+    return f"{brief(array.name) if array.is_sibling else field} {_described(array.dims, array.shape)}"
+
+
+def _described(dims: tuple[str, ...] | None, shape: tuple[int, ...]) -> str:
+    named = dims and not all(map(_PLACEHOLDER.fullmatch, dims))
+    return f"of shape {shape}" + (f" along ({', '.join(dims or ())})" if named else "")

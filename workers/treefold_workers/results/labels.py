@@ -1,0 +1,44 @@
+"""What a result needs of its job's source to label its outputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from treefold_workers.sources.protocol import Source
+
+# Packing and fill attributes describe stored bytes, and `bounds` names a variable that results lack.
+DESCRIPTIVE = ("units", "calendar", "long_name", "standard_name", "axis", "positive", "treefold_intervals")
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """Labels that are not read until a result is written. CF dates stay numbers, with `units` in `attrs`."""
+
+    source: Source
+    axes: tuple[int, ...] = ()
+    """The selection's axes that it lies along, ascending; none for a scalar."""
+    attrs: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Labels:
+    coordinates: Mapping[str, Coordinate] = field(default_factory=dict)
+    groups: Coordinate | None = None
+    """One label for each group."""
+    name: str | None = None
+    attrs: Mapping[str, str] = field(default_factory=dict)
+    """The name and attributes of the first operand."""
+
+
+def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:
+    """The attributes that stay true of decoded values."""
+    kept = {key: attrs[key] for key in DESCRIPTIVE if isinstance(attrs.get(key), str)}
+    if str(attrs.get("dtype")).startswith(
+        "timedelta64"
+    ):  # How xarray tells a duration from a number of days.
+        kept["dtype"] = str(attrs["dtype"])
+    return kept
+
+
+def is_cf_time(attrs: Mapping[str, Any]) -> bool:
+    return " since " in str(attrs.get("units", ""))

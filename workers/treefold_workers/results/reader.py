@@ -1,0 +1,63 @@
+"""A finished result, for the service and for jobs that read it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest
+from treefold_workers.results import exports
+from treefold_workers.results.exports.as_json import json_ready, labels_of
+from treefold_workers.results.layout import StoredArray, read_group_document
+from treefold_workers.results.stored_output import StoredOutput
+from treefold_workers.storage import Location, locate
+
+
+class StoredResult:
+    def __init__(self, group: Location) -> None:
+        document = read_group_document(group)
+        attributes = document["attributes"]
+        names = json.loads(attributes.get("treefold_names", "{}"))
+        arrays = {
+            key: StoredArray.from_document(group, key, metadata)
+            for key, metadata in document["consolidated_metadata"]["metadata"].items()
+        }
+        self.group = group
+        self.true_names: dict[str, str] = names
+        """The user's name for each key that differs from it."""
+        self.skipna = bool(attributes["treefold_skipna"])
+        """The default of a job that reads this result."""
+        self.outputs: dict[str, StoredOutput] = {}
+        """In the order of the ops."""
+        for key in attributes["treefold_outputs"]:
+            array = arrays[key]
+            labelling = [*(dim for dim in array.dims if dim in arrays), *array.coordinates]
+            coordinates = {names.get(key, key): arrays[key] for key in labelling}
+            dims = tuple(names.get(dim, dim) for dim in array.dims)
+            output = StoredOutput(names.get(key, key), dims, array, coordinates)
+            self.outputs[output.name] = output
+
+    def output(self, name: str) -> StoredOutput:
+        if name not in self.outputs:
+            raise TreefoldError(
+                "not_found", f"There is no output {brief(name)}. {suggest(name, self.outputs)}"
+            )
+        return self.outputs[name]
+
+    def values(self, name: str) -> Any:
+        """A small output, as nested lists that are ready for JSON."""
+        return json_ready(self.output(name).array.read())
+
+    def labels(self, name: str) -> dict[str, Any]:
+        """An output's dimensions, coordinates and attributes, ready for JSON."""
+        return labels_of(self.output(name))
+
+    def export(self, name: str | None, format: str) -> tuple[str, Iterator[bytes]]:
+        """The media type and bytes of a file with one output, or with all. Refusals come before any byte."""
+        if format not in exports.FORMATS:
+            raise invalid(f"Unknown format {brief(format)}. {suggest(format, exports.FORMATS)}", "format")
+        chosen = list(self.outputs.values()) if name is None else [self.output(name)]
+        return exports.FORMATS[format], exports.export(chosen, format, named=name is None)
+
+
+def open_result(location: str) -> StoredResult:
+    return StoredResult(locate(location))
