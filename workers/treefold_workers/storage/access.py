@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from treefold_engine.errors import brief, invalid
 from treefold_engine.settings import Limits
-from treefold_workers.storage.local import Fence, LocalPath
-from treefold_workers.storage.location import Location, forbidden
+from treefold_workers.storage.local import LocalPath
+from treefold_workers.storage.location import Fence, Location, forbidden
 from treefold_workers.storage.s3 import SCHEME, S3Key
 
 _ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
@@ -33,8 +33,8 @@ class Access:
     results: Mapping[str, str] = field(default_factory=dict)
     """Where the results of the caller's jobs are, by id."""
     limits: Limits = field(default_factory=Limits)
-    private: tuple[str, ...] = ()
-    """Local folders that stay closed even under a root, such as the service's state."""
+    hidden: tuple[str, ...] = ()
+    """Locations that stay closed even under a root, such as the service's state."""
 
     def readable(self, uri: str, field: str) -> Location:
         roots = (*self.roots, *self.writable_roots)
@@ -57,7 +57,7 @@ class Access:
             )
             raise forbidden(f"{brief(uri, 300)} is outside the writable roots. {remedy}", field)
         # Overwriting a folder would delete whatever else is kept there.
-        kept = (*self.roots, *self.writable_roots, *self.private)
+        kept = (*self.roots, *self.writable_roots, *self.hidden)
         if any(f"{_resolved(folder)}/".startswith(f"{str(location).rstrip('/')}/") for folder in kept):
             raise forbidden(f"{brief(uri, 300)} is or holds a root. Name a location inside it.", field)
         return location
@@ -68,15 +68,14 @@ class Access:
             key = S3Key.parse(url, field)
             if self.anywhere:
                 return key
-            prefixes = (S3Key.parse(root) for root in roots if root.startswith(SCHEME))
-            above = [root.key for root in prefixes if root.bucket == key.bucket and key.is_under(root.key)]
-            return S3Key(key.bucket, key.key, min(above, key=len)) if above else None
+            fence = Fence(_s3_prefixes(roots), _s3_prefixes(self.hidden))
+            return S3Key(key.bucket, key.key, fence) if fence.admits(str(key)) else None
         if not os.path.isabs(url):
             return None
         path = os.path.realpath(url)
         if self.anywhere:
             return LocalPath(path)
-        fence = Fence(_real_folders(roots), _real_folders(self.private))
+        fence = Fence(_real_folders(roots), _real_folders(self.hidden))
         return LocalPath(path, fence) if fence.admits(path) else None
 
     def _absolute(self, uri: str, roots: tuple[str, ...], field: str) -> str:
@@ -108,6 +107,10 @@ def _can_encode(uri: str) -> bool:
 
 def _resolved(root: str) -> str:
     return root.rstrip("/") if root.startswith(SCHEME) else os.path.realpath(root)
+
+
+def _s3_prefixes(roots: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(root.rstrip("/") for root in roots if root.startswith(SCHEME))
 
 
 def _real_folders(roots: tuple[str, ...]) -> tuple[str, ...]:

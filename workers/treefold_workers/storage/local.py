@@ -18,7 +18,7 @@ import numpy as np
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.storage.files import Bytes, File, Stamp, changed
-from treefold_workers.storage.location import Entry, Location, flat, forbidden, unwritable
+from treefold_workers.storage.location import Entry, Fence, Location, flat, forbidden, unwritable
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
@@ -27,24 +27,6 @@ _HAS_PROC = os.path.isdir("/proc/self/fd")
 _POPULATE = getattr(mmap, "MAP_POPULATE", 0)
 _LEAST_MAPPED = 128 * 1024
 """Below this, copying is quicker than mapping."""
-
-
-def is_under(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
-@dataclass(frozen=True)
-class Fence:
-    """The real paths that a location may lead to."""
-
-    roots: tuple[str, ...]
-    private: tuple[str, ...] = ()
-
-    def admits(self, real_path: str) -> bool:
-        for folder in self.private:
-            if is_under(real_path, folder):
-                return False
-        return any(is_under(real_path, root) for root in self.roots)
 
 
 class LocalFile(File):
@@ -156,7 +138,7 @@ class LocalPath(Location):
 
     def _entry(self, entry: os.DirEntry[str]) -> Entry:
         with suppress(OSError, TreefoldError):
-            if entry.is_symlink():
+            if entry.is_symlink() or (self.fence and entry.path in self.fence.hidden):
                 self.child(entry.name)._real()
             return (
                 Entry(entry.name, True, 0)

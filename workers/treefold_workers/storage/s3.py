@@ -16,7 +16,7 @@ from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, unreadable
 from treefold_engine.settings import MIB
 from treefold_workers.storage.files import Bytes, File, MemoryFile, Stamp, changed
-from treefold_workers.storage.location import Entry, Location, flat, forbidden, unwritable
+from treefold_workers.storage.location import Entry, Fence, Location, flat, forbidden, unwritable
 from treefold_workers.storage.s3_client import client_for
 
 if TYPE_CHECKING:
@@ -61,8 +61,7 @@ class S3File(File):
 class S3Key(Location):
     bucket: str
     key: str
-    root: str = ""
-    """The prefix that `parent` may not leave."""
+    fence: Fence | None = None
 
     remote = True
 
@@ -80,21 +79,18 @@ class S3Key(Location):
         return f"{SCHEME}{self.bucket}/{self.key}".rstrip("/")
 
     def child(self, name: str) -> S3Key:
-        return S3Key(self.bucket, f"{self.key}/{name}" if self.key else name, self.root)
+        return S3Key(self.bucket, f"{self.key}/{name}" if self.key else name, self.fence)
 
     @property
     def parent(self) -> S3Key:
-        return S3Key(self.bucket, self.key.rpartition("/")[0], self.root)
-
-    def is_under(self, prefix: str) -> bool:
-        return not prefix or self.key == prefix or self.key.startswith(prefix + "/")
+        return S3Key(self.bucket, self.key.rpartition("/")[0], self.fence)
 
     @contextmanager
     def calling(self, writing: bool = False) -> Iterator[S3Store]:
         """The client, whose errors become ours. It has retried by then."""
         from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 
-        if not self.is_under(self.root):
+        if self.fence is not None and not self.fence.admits(str(self)):
             raise forbidden(f"{self} is outside the roots.")
         try:
             yield client_for(self.bucket)

@@ -1,0 +1,71 @@
+"""What every layout offers."""
+
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from treefold_engine.chunking import Box
+from treefold_engine.dtypes import Array, DType
+
+Stored: TypeAlias = tuple[Array, tuple[str, ...]]
+"""A box's values as they are stored, and the names of the chunks that were absent."""
+
+
+class Layout(Protocol):
+    """Small and picklable: it holds no open file."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> DType: ...
+
+    @property
+    def chunk_shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def chunk_bytes(self) -> int:
+        """As in `ArrayInfo`."""
+
+    def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
+        """As `Source.blocks`, but a box's ranges may have any positive step."""
+
+
+def slices_of(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(axis.start, axis.stop, axis.step) for axis in box)
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    values: Array
+    chunk_bytes = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    @property
+    def chunk_shape(self) -> tuple[int, ...]:
+        return contiguous_chunks(self.shape, self.dtype.itemsize, range(self.values.ndim))
+
+    def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
+        for box in boxes:
+            yield self.values[(*slices_of(box), ...)], ()
+
+
+CONTIGUOUS_BYTES = 8 * 2**20
+"""Large enough to hide the cost of mapping or requesting a range, small enough to share out."""
+
+
+def contiguous_chunks(shape: tuple[int, ...], itemsize: int, order: Iterable[int]) -> tuple[int, ...]:
+    """A chunk shape for an array that has none. `order` lists the axes from slowest to fastest."""
+    chunk = [1] * len(shape)
+    room = CONTIGUOUS_BYTES // max(1, itemsize)
+    for axis in reversed(list(order)):
+        chunk[axis] = max(1, min(shape[axis], room))
+        room //= max(1, shape[axis])
+    return tuple(chunk)

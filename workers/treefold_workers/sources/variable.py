@@ -1,0 +1,111 @@
+"""An array with its names and coordinates, as a job sees it while it is prepared."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treefold_engine.dtypes import F64, Array
+from treefold_engine.errors import TreefoldError, brief, human_bytes, invalid, suggest, too_large
+from treefold_engine.settings import GIB
+from treefold_workers.sources.decoded import read_decoded
+from treefold_workers.sources.protocol import Source
+
+if TYPE_CHECKING:
+    import xarray
+
+_MOST_LABEL_BYTES = 2 * GIB
+
+
+class Variable(ABC):
+    title: str
+    """What messages call it."""
+    name: str | None
+    shape: tuple[int, ...]
+    dims: tuple[str, ...] | None
+    attrs: dict[str, Any]
+    """Without those that decoding has used up."""
+    warnings: list[str]
+
+    @property
+    @abstractmethod
+    def source(self) -> Source:
+        """Text is a source too, of a NumPy string dtype, for `read_decoded`."""
+
+    @property
+    def same_units(self) -> bool:
+        """Whether `attrs` give the units and calendar of every file. If not, use `labels`."""
+        return True
+
+    @abstractmethod
+    def coordinate_names(self) -> list[str]:
+        """Its dimension, auxiliary and scalar coordinates."""
+
+    @abstractmethod
+    def sibling_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def find(self, name: str) -> Variable | None:
+        """A coordinate or other variable from the same place, if there is one by that name."""
+
+    def sibling(self, name: str) -> Variable:
+        found = self.find(name)
+        if found is None:
+            raise self.unknown(name)
+        return found
+
+    def unknown(self, name: str) -> TreefoldError:
+        remedy = suggest(name, self.sibling_names())
+        return invalid(f"There is no coordinate or variable {brief(name)} beside {self.title}. {remedy}")
+
+    def labels(self, name: str) -> xarray.Variable:
+        """A sibling's values as xarray would give them: dates decoded, missing numbers as NaN."""
+        return self.sibling(name).load()
+
+    def load(self) -> xarray.Variable:
+        import xarray
+
+        size = self.source.info.dtype.itemsize * float(np.prod(self.shape, dtype=F64))
+        if size > _MOST_LABEL_BYTES:
+            raise too_large(
+                f"{self.title} takes {human_bytes(size)}; labels may take {human_bytes(_MOST_LABEL_BYTES)}."
+            )
+        values, missing = read_decoded(self.source)
+        dims = self.dims or tuple(f"dim_{axis}" for axis in range(values.ndim))
+        if values.dtype.kind in "iuf" and (times := _as_times(dims, values, missing, self.attrs)) is not None:
+            return times
+        if values.dtype.kind in "iu" and missing.any():
+            values = np.where(missing, np.nan, values)
+        elif values.dtype.kind == "S":
+            values = np.char.decode(values, "utf-8", "replace")
+        return xarray.Variable(dims, values, self.attrs)
+
+
+def has_date_units(attrs: dict[str, Any]) -> bool:
+    return " since " in str(attrs.get("units"))
+
+
+def _as_times(dims: tuple[str, ...], values: Array, missing: Array, attrs: Any) -> xarray.Variable | None:
+    import warnings
+
+    import xarray
+
+    is_duration = str(attrs.get("dtype")).startswith("timedelta64")
+    if not (is_duration or has_date_units(attrs)):
+        return None
+    if missing.any() and values.dtype.kind in "iu":
+        # float64 would round nanoseconds, and xarray reads the least int64 as NaT.
+        is_wide = values.dtype.itemsize == 8
+        values = np.where(missing, np.iinfo(np.int64).min if is_wide else np.nan, values.astype(np.int64))
+    coder = xarray.coders.CFTimedeltaCoder() if is_duration else xarray.coders.CFDatetimeCoder()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns when dates need cftime.
+            decoded: xarray.Variable = coder.decode(xarray.Variable(dims, values, attrs)).load()
+    except (ValueError, OverflowError):
+        return None  # Such as months in the standard calendar: the numbers still serve as labels.
+    if decoded.dtype.hasobject and missing.any():
+        decoded.values[missing] = np.nan  # cftime has no NaT, and would give the epoch.
+    return decoded
