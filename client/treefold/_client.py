@@ -49,19 +49,17 @@ class Client:
 
     def reduce(self, source: Any, op: Any, **fields: Any) -> Result:
         """Run a job and return its outputs. The arguments are the job's fields. Ctrl-C cancels it."""
-        with self._request(source, op, fields) as body:
-            job = self._submit(body, QUIET_START if wants_progress(self.progress) else self._long_poll)
-            job._follow(None)
+        job = self._run({"source": source, "op": op, **fields})
         return job._result(eager=fields.get("output") is None)
 
     def submit(self, source: Any, op: Any, **fields: Any) -> Job:
         """Start a job and return at once. Arrays that it uploads stay until they expire."""
-        with self._request(source, op, fields, keep_uploads=True) as body:
+        with self._request({"source": source, "op": op, **fields}, keep_uploads=True) as body:
             return self._submit(body, 0)
 
     def plan(self, source: Any, op: Any, **fields: Any) -> dict[str, Any]:
         """What the job would read, need and produce, without running it."""
-        with self._request(source, op, fields) as body:
+        with self._request({"source": source, "op": op, **fields}) as body:
             plan: dict[str, Any] = self._transport.json("POST", "/v1/plans", body=body)
         return plan
 
@@ -79,7 +77,7 @@ class Client:
                 return
 
     def upload(self, array: Any) -> dict[str, Any]:
-        """Upload an array, a DataArray or a local `.npy` file once. Returns a source for any number of jobs."""
+        """Upload an array, a DataArray or a local `.npy` file. Returns a source for any number of jobs."""
         from treefold._sending.arrays import Uploads
 
         return Uploads(self._transport).lasting_source(array)
@@ -108,17 +106,21 @@ class Client:
         """A location as the service should read it."""
         return uri
 
+    def _run(self, fields: dict[str, Any]) -> Job:
+        """The job, once it has ended. A short one takes a single request."""
+        with self._request(fields) as body:
+            job = self._submit(body, QUIET_START if wants_progress(self.progress) else self._long_poll)
+            return job.wait()
+
     @contextlib.contextmanager
-    def _request(
-        self, source: Any, op: Any, fields: dict[str, Any], keep_uploads: bool = False
-    ) -> Iterator[bytes]:
+    def _request(self, fields: dict[str, Any], keep_uploads: bool = False) -> Iterator[bytes]:
         """The job as JSON, with its arrays uploaded for as long as the block lasts."""
         from treefold._sending.arrays import Uploads
         from treefold._sending.request import encode_job
 
         uploads = Uploads(self._transport)
         try:
-            yield encode_job({"source": source, "op": op, **fields}, uploads, self._locate)
+            yield encode_job(fields, uploads, self._locate)
             if keep_uploads:
                 uploads.ids.clear()
         except TreefoldError as error:

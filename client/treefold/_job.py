@@ -7,6 +7,7 @@ import math
 import os
 import time
 import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from treefold._html import job_html
@@ -64,7 +65,7 @@ class Job:
         return TreefoldError(problem["code"], problem["detail"], problem.get("field"))
 
     def wait(self, timeout: float | None = None) -> Job:
-        """Wait until the job ends, well or not. Ctrl-C cancels it; a `timeout` raises and leaves it running."""
+        """Wait for the end, good or bad. Ctrl-C cancels the job; a `timeout` raises and lets it run."""
         self._follow(timeout)
         return self
 
@@ -73,15 +74,17 @@ class Job:
         self._follow(timeout)
         return self._result(eager=not self.record.get("output"))
 
-    def save(self, path: str | os.PathLike[str], name: str | None = None) -> list[str]:
+    def save(
+        self, path: str | os.PathLike[str], name: str | None = None, *, overwrite: bool = False
+    ) -> list[Path]:
         """Wait, then write the outputs (or the one called `name`) in the format of the path's suffix.
 
-        Returns the files written. Each appears whole or not at all.
+        Returns the files written. Each appears whole or not at all. Only a Zarr store needs `overwrite`.
         """
         from treefold._receiving.files import save_outputs
 
         self._follow(None)
-        return save_outputs(self._result(eager=False), os.fspath(path), name)
+        return save_outputs(self._result(eager=False), Path(path), name, overwrite)
 
     def cancel(self) -> Job:
         """Stop the job. One that has already ended stays as it is."""

@@ -1,11 +1,13 @@
 """Outputs and their labels as an xarray Dataset."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from treefold._job import TreefoldWarning
 from treefold._receiving.arrays import Array, dtype_named, from_json
 
 
@@ -16,6 +18,9 @@ def to_dataset(outputs: dict[str, tuple[Array, dict[str, Any]]]) -> xr.Dataset:
         for _, labels in outputs.values()
         for name, coordinate in labels["coords"].items()
     }
+    if omitted := sorted({name for _, labels in outputs.values() for name in labels.get("omitted", ())}):
+        detail = f"The coordinates {omitted} are too large to come along. result.job.save('x.nc') has them."
+        warnings.warn(detail, TreefoldWarning, stacklevel=3)
     variables = {name: (labels["dims"], array, labels["attrs"]) for name, (array, labels) in outputs.items()}
     return xr.Dataset(variables, coords)
 

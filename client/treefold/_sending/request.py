@@ -41,6 +41,7 @@ def encode_job(fields: dict[str, Any], uploads: Uploads, locate: Callable[[str],
     job["op"] = _op(job.get("op"), len(operands))
     job = {name: sources[name] if name in sources else plain(value, name) for name, value in job.items()}
     job["source"] = sources["source"] if has_several else sources["source"][0]
+    job = {name: value for name, value in job.items() if value is not None}
     return json.dumps(job, separators=(",", ":")).encode()
 
 

@@ -1,0 +1,30 @@
+"""The `treefold` command."""
+
+import os
+import sys
+from typing import NoReturn
+
+from treefold.cli._printing import complain
+from treefold_engine.errors import TreefoldError
+
+__all__ = ["main"]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    from treefold.cli._app import app
+
+    try:
+        app(arguments, prog_name="treefold")
+    except TreefoldError as error:
+        _fail(error.code, error.detail)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if os.environ.get("TREEFOLD_DEBUG"):
+            raise
+        _fail("internal", f"{type(error).__name__}: {error}. Set TREEFOLD_DEBUG=1 to see where.")
+
+
+def _fail(code: str, detail: str) -> NoReturn:
+    complain(f"error ({code}): {detail}")
+    sys.exit(1)

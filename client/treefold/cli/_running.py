@@ -1,0 +1,102 @@
+"""What `reduce`, `submit` and `fetch` share: reach a service, run a job, hand over the result."""
+
+import glob
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from treefold._client import Client
+from treefold._job import Job, TreefoldWarning
+from treefold._local import EmbeddedService, LocalClient
+from treefold._receiving.files import check_destination
+from treefold.cli._printing import complain, say
+from treefold_engine.errors import TreefoldError, invalid
+
+FIRST_CONTACT = 1.0
+"""Someone at a prompt wants to hear of a wrong address at once."""
+
+
+def connect(url: str | None, token: str | None, **settings: Any) -> Client:
+    """The service at `url`, or else an embedded one with `settings`."""
+    if url:
+        return remote(url, token)
+    service = EmbeddedService(settings)
+    import treefold._sending.request  # noqa: F401  (NumPy loads while the service starts.)
+
+    return LocalClient(service)
+
+
+def remote(url: str | None, token: str | None) -> Client:
+    if not url:
+        raise invalid("This needs a running service. Give --url, or set TREEFOLD_URL.")
+    client = Client(url, token)
+    client._transport.first_contact = FIRST_CONTACT
+    return client
+
+
+def run_job(
+    client: Client, job: dict[str, Any], out: str | None, *, overwrite: bool, plan_only: bool, as_json: bool
+) -> None:
+    if plan_only:
+        with client._request(job) as body:
+            print(json.dumps(client._transport.json("POST", "/v1/plans", body=body), indent=2))
+        return
+    if out is not None and "://" not in out:
+        check_destination(Path(out), overwrite)
+        if isinstance(client, LocalClient):
+            _refuse_to_replace_input(job, out)
+    if out is not None and _is_for_the_workers(client, job, out):
+        job = {**job, "output": out if "://" in out else os.path.abspath(out), "overwrite": overwrite}
+        out = None
+    hand_over(client._run(job), out, overwrite=overwrite, as_json=as_json)
+
+
+def hand_over(job: Job, out: str | None, *, overwrite: bool, as_json: bool) -> None:
+    from treefold.cli._summary import print_summary
+
+    with warnings.catch_warnings(action="ignore", category=TreefoldWarning):
+        result = job.wait()._result(eager=False)
+        written = [] if out is None else [str(path) for path in job.save(out, overwrite=overwrite)]
+    for warning in job.warnings:
+        complain(f"warning: {warning}")
+    if job.record.get("output"):
+        written.append(job.record["output"])
+    if as_json:
+        print(json.dumps(job.record, indent=2))
+    elif written:
+        say(*(f"Wrote {path}" for path in written))
+    else:
+        print_summary(result)
+
+
+def _is_for_the_workers(client: Client, job: dict[str, Any], out: str) -> bool:
+    """Workers write a Zarr store themselves wherever they can reach it."""
+    if "://" in out:
+        if not out.rstrip("/").lower().endswith(".zarr") or job.get("output"):
+            raise invalid(f"Cannot write {out}: a URL takes a .zarr store, for a job with no other 'output'.")
+        return True
+    is_within_reach = isinstance(client, LocalClient) and client._service.reads_anywhere
+    return is_within_reach and Path(out).suffix.lower() == ".zarr" and not job.get("output")
+
+
+def _refuse_to_replace_input(job: dict[str, Any], out: str) -> None:
+    if not os.path.exists(out):
+        return
+    groupby = job.get("groupby")
+    labels = groupby.get("labels") if isinstance(groupby, dict) else None
+    for uri in _uris([job.get("source"), job.get("weights"), job.get("where"), labels]):
+        if any(os.path.exists(path) and os.path.samefile(path, out) for path in [uri, *glob.glob(uri)]):
+            raise TreefoldError("conflict", f"{out} is one of the job's inputs. Write to another name.")
+
+
+def _uris(sources: Any) -> Iterator[str]:
+    if isinstance(sources, str):
+        yield sources
+    elif isinstance(sources, dict):
+        yield from _uris(sources.get("uri"))
+    elif isinstance(sources, list):
+        for source in sources:
+            yield from _uris(source)

@@ -1,0 +1,52 @@
+"""A result, for someone who asked for no file."""
+
+from typing import Any
+
+import numpy as np
+
+from treefold._receiving.arrays import dtype_named, from_json, size_in_bytes
+from treefold._result import Result
+from treefold.cli._printing import say, table
+
+MOST_ROWS = 60
+MOST_BYTES = 32 * 2**20
+
+
+def print_summary(result: Result) -> None:
+    shapes = {tuple(zip(output["dims"], output["shape"], strict=True)) for output in result.outputs.values()}
+    sizes, *other_shapes = shapes
+    if not sizes and not other_shapes:
+        say(*table([(name, result[name][()]) for name in result]))
+    elif len(sizes) == 1 and not other_shapes and 0 < sizes[0][1] <= MOST_ROWS:
+        say(*series_table(result))
+    else:
+        for name in result:
+            say(*_block(result, name))
+        if any(np.prod(output["shape"]) > MOST_ROWS for output in result.outputs.values()):
+            say("Add -o OUT.nc (or .zarr, .npy, .csv, .json, .png) to keep all the values.")
+
+
+def series_table(result: Result) -> list[str]:
+    """One-dimensional outputs as columns, beside their labels."""
+    first = next(iter(result))
+    (dim,), (length,) = result.outputs[first]["dims"], result.outputs[first]["shape"]
+    coordinate = result._labels_of(first)["coords"].get(dim)
+    labels = range(length) if coordinate is None else _texts(coordinate)
+    return table([(dim, *result), *zip(labels, *result.values(), strict=True)])
+
+
+def _texts(coordinate: dict[str, Any]) -> list[str]:
+    values = coordinate.get("text") or from_json(coordinate["data"], dtype_named(coordinate["dtype"]))
+    return [str(value).removesuffix("T00:00:00") for value in values]
+
+
+def _block(result: Result, name: str) -> list[str]:
+    output = result.outputs[name]
+    sizes = ", ".join(f"{dim}: {size}" for dim, size in zip(output["dims"], output["shape"], strict=True))
+    heading = f"{name}  {output['dtype']}  ({sizes})"
+    if size_in_bytes(output) > MOST_BYTES:
+        return [heading]
+    return [
+        heading,
+        np.array2string(result[name], max_line_width=110, threshold=MOST_ROWS, floatmode="unique"),
+    ]
