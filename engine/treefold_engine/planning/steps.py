@@ -1,0 +1,66 @@
+"""The tasks of one stage, and the fixed trees that join them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from treefold_engine.chunking import Box, ceil_div
+from treefold_engine.settings import DeviceName
+
+Kind: TypeAlias = Literal[
+    "describe", "reduce", "fold", "merge", "finish", "settle", "patch", "window", "sort", "count", "add", "narrow", "pick"
+]
+_REPORTING = frozenset({"describe", "reduce", "finish", "patch", "window", "sort", "pick"})
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    kind: Kind
+    part: int = 0
+    tile: Box = ()
+    """The cells that it works towards: a range of groups, then one range per axis."""
+    reads: Box = ()
+    inputs: tuple[int, ...] = ()
+    """Earlier steps of the stage, by position."""
+    device: DeviceName = "cpu"
+    exact: bool = False
+    """It recomputes outputs whose rounding was in doubt."""
+
+    @property
+    def reports(self) -> bool:
+        """Whether it writes results and reports to the runner. Other steps' values stay on the workers."""
+        return self.kind in _REPORTING
+
+
+@dataclass(frozen=True)
+class Stage:
+    steps: tuple[Step, ...]
+
+    @property
+    def depth(self) -> int:
+        depths: list[int] = []
+        for step in self.steps:
+            depths.append(1 + max((depths[earlier] for earlier in step.inputs), default=0))
+        return max(depths)
+
+
+class Graph:
+    """Steps in the order that they are best run: each tree's leaves just before their merge."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+
+    def add(self, step: Step) -> int:
+        self.steps.append(step)
+        return len(self.steps) - 1
+
+    def branches(self, leaves: Sequence[Step], fan_in: int, merge: Kind) -> tuple[int, ...]:
+        """Add a tree over the leaves, all but its root, and give the root's inputs."""
+        size = ceil_div(len(leaves), fan_in)
+        roots = []
+        for start in range(0, len(leaves), size):
+            step, *others = share = leaves[start : start + size]
+            if others:
+                step = Step(merge, step.part, step.tile, (), self.branches(share, fan_in, merge), exact=step.exact)
+            roots.append(self.add(step))
+        return tuple(roots)

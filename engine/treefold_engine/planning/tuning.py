@@ -1,0 +1,30 @@
+"""The planner's tuning numbers. Changing one may change the last bits of var, prod and custom reducers."""
+
+from treefold_engine.settings import MIB
+
+BLOCK_BYTES = 4 * MIB
+"""Small chunks are read together up to this, so that Python's cost per block is a few per cent."""
+
+SMALL_TASK_BYTES = 4 * MIB
+"""A task costs Dask about a millisecond, which is what reading this much costs."""
+
+SPREAD_TASKS = 8
+"""A job of moderate size is still cut into this many leaves, to use several cores."""
+
+MOST_LEAVES = 20_000
+"""Past this, leaves grow instead of multiplying, so that the graph stays bounded."""
+
+READ_PER_STATE = 8
+"""A leaf reads at least this many times its state's size, or filling and merging states would dominate."""
+
+COMFORTABLE_STATE = 32 * MIB
+"""Tiles shrink to this much state where that reads nothing twice."""
+
+SMALL_STATE = 4 * MIB
+"""States up to this size merge eight at a time; larger ones in pairs, so that few wait in memory."""
+
+TOLERATED_REREADING = 1.15
+"""How many times over the input may be read for the sake of more tiles, when memory does not force it."""
+
+STRIP_BYTES = {"cpu": 6 * MIB, "gpu": 256 * MIB}
+"""Scratch space for a window's intermediate states: in the CPU's cache, or enough to fill a GPU."""

@@ -1,0 +1,40 @@
+"""From a job's ops to its one reducer."""
+
+from functools import lru_cache
+
+from treefold_engine.errors import invalid
+from treefold_engine.job.model import OpSpec
+from treefold_engine.ops.registry import find_op, is_custom
+from treefold_engine.reducers.custom import MAX_OPERATIONS, CustomReducer, trace_custom
+from treefold_engine.reducers.laws import check_laws
+from treefold_engine.reducers.reducer import Reducer
+from treefold_engine.reducers.tracing import Call, Program, Trace
+
+
+@lru_cache(maxsize=128)
+def build_reducer(program: Program) -> Reducer:
+    trace = Trace(program)
+    budget = MAX_OPERATIONS
+    for spec, field in zip(program.ops, program.fields, strict=True):
+        call = Call(trace, spec, field)
+        if not is_custom(spec):
+            op = find_op(spec.name, call.field)
+            assert op.trace is not None
+            call.output(call.name, op.trace(call), op.unit_power, op.is_position)
+            continue
+        custom = CustomReducer(spec, program.dtypes, call.field)
+        budget -= custom.operations()
+        if budget < 0:
+            raise _too_long(spec, call.field, MAX_OPERATIONS - budget)
+        if spec.check is not False:
+            check_laws(custom, spec.name)
+        trace_custom(call, custom)
+    return trace.reducer()
+
+
+def _too_long(spec: OpSpec, field: str, operations: int) -> Exception:
+    return invalid(
+        f"With {spec.name!r} the job's custom reducers come to {operations} operations; the limit is "
+        f"{MAX_OPERATIONS}. Simplify them, or run them as separate jobs.",
+        field,
+    )

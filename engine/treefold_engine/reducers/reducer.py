@@ -1,0 +1,106 @@
+"""The record that every way of running a job works from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from treefold_engine.dtypes import BOOL, F64, I64, DType
+from treefold_engine.expr.nodes import Expr, substitute, var, variables
+
+State: TypeAlias = tuple[Expr, ...]
+
+INDEX = var("index", I64)
+VALID = var("valid", BOOL)
+"""False for an element that is left out: skipped, masked, or a window's padding."""
+WEIGHT = var("weight", F64)
+
+
+def operand(number: int, dtype: DType) -> Expr:
+    return var(f"x{number}", dtype)
+
+
+def fields(side: str, dtypes: Iterable[DType], first: int = 0) -> State:
+    """The variables of state `a` or `b`."""
+    return tuple(var(f"{side}{number}", dtype) for number, dtype in enumerate(dtypes, first))
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    name: str
+    op: str
+    field: str
+    """Its op's place in the job."""
+    value: Expr
+    unit_power: int | None
+    is_position: bool
+    """It holds an `index`, or -1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    """The job fails if `condition` holds for any output."""
+
+    condition: Expr
+    code: str
+    detail: str
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """An exact total: the sum of `limbs[k] * 2 ** (least + k * width)`."""
+
+    limbs: State
+    least: int = 0
+    width: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """Where `condition` holds, the state's error bound does not decide how a part of an output rounds.
+
+    An exact reducer also has the totals whose ratio is the true value.
+    """
+
+    output: str
+    part: int
+    condition: Expr
+    ratio: tuple[Tally, Tally] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Reducer:
+    """Expressions over the running state `a`, another state `b`, and one element."""
+
+    identity: State
+    lift: State
+    """The state of one element alone."""
+    step: State
+    """`a` after one more element."""
+    merge: State
+    outputs: tuple[Finished, ...]
+    faults: tuple[Fault, ...]
+    doubts: tuple[Doubt, ...]
+
+    @cached_property
+    def dtypes(self) -> tuple[DType, ...]:
+        return tuple(field.dtype for field in self.identity)
+
+    @cached_property
+    def reads_index(self) -> bool:
+        return INDEX.value in variables(self.step)
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(dtype.itemsize for dtype in self.dtypes)
+
+    @cached_property
+    def finish(self) -> State:
+        """Everything that is computed from a final state: outputs, then faults, then doubts."""
+        checks = (each.condition for each in (*self.faults, *self.doubts))  # type: ignore[attr-defined]
+        return (*(output.value for output in self.outputs), *checks)
+
+    def at(self, exprs: Iterable[Expr], a: State, b: State = ()) -> State:
+        """Some of this reducer's expressions, with these states in place of `a` and `b`."""
+        sides = zip((*fields("a", self.dtypes), *fields("b", self.dtypes)), (*a, *b), strict=False)
+        return substitute(exprs, dict(sides))

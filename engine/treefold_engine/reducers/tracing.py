@@ -1,0 +1,148 @@
+"""Tracing ops into one reducer. Ops that ask for the same accumulator share it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from treefold_engine.dtypes import I32, I64, DType, has_nan
+from treefold_engine.expr.functions import from_parts, isnan, not_a_value, parts, where
+from treefold_engine.expr.nodes import Expr, cast, const
+from treefold_engine.job.model import OpSpec
+from treefold_engine.reducers.reducer import (
+    INDEX,
+    VALID,
+    WEIGHT,
+    Doubt,
+    Fault,
+    Finished,
+    Reducer,
+    State,
+    Tally,
+    fields,
+    operand,
+)
+
+
+@dataclass(frozen=True)
+class Program:
+    """All that decides a job's reducer. Tasks carry this, and trace the reducer again."""
+
+    ops: tuple[OpSpec, ...]
+    fields: tuple[str, ...]
+    """Each op's place in the job, for errors."""
+    dtypes: tuple[DType, ...]
+    weights: DType | None = None
+    skipna: bool = False
+    min_count: int = 0
+    count_bits: int = 31
+    """No output reduces `2 ** count_bits` elements or more."""
+    windowed: bool = False
+    exact: bool = False
+    """Keep exact totals too, to settle doubts."""
+
+    def only(self, wanted: Callable[[OpSpec, str], bool]) -> Program:
+        kept = {field: op for op, field in zip(self.ops, self.fields, strict=True) if wanted(op, field)}
+        return replace(self, ops=tuple(kept.values()), fields=tuple(kept))
+
+
+@dataclass(frozen=True, eq=False)
+class Accumulator:
+    """A commutative monoid, and how an element enters it."""
+
+    identity: State
+    lift: State
+    merge: Callable[[State, State], Sequence[Expr]]
+    step: Callable[[State], Sequence[Expr]] | None = None
+    """A cheaper way to `merge(state, lift)`."""
+
+
+@dataclass
+class Trace:
+    """The reducer so far."""
+
+    program: Program
+    identity: list[Expr] = field(default_factory=list)
+    lift: list[Expr] = field(default_factory=list)
+    step: list[Expr] = field(default_factory=list)
+    merge: list[Expr] = field(default_factory=list)
+    outputs: list[Finished] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    folded: dict[State, State] = field(default_factory=dict)
+
+    def fold(self, accumulator: Accumulator) -> State:
+        dtypes = [value.dtype for value in accumulator.identity]
+        alone = accumulator.merge(fields("a", dtypes), fields("b", dtypes))
+        key = (*accumulator.identity, *accumulator.lift, *alone)
+        if key not in self.folded:
+            a, b = (fields(side, dtypes, first=len(self.identity)) for side in "ab")
+            stepped = accumulator.step(a) if accumulator.step else accumulator.merge(a, accumulator.lift)
+            self.identity += accumulator.identity
+            self.lift += choose(VALID, accumulator.lift, accumulator.identity)
+            self.step += choose(VALID, stepped, a)
+            self.merge += accumulator.merge(a, b)
+            self.folded[key] = a
+        return self.folded[key]
+
+    def reducer(self) -> Reducer:
+        states = (self.identity, self.lift, self.step, self.merge)
+        identity, lift, step, merge = map(tuple, states)
+        return Reducer(identity, lift, step, merge, tuple(self.outputs), tuple(self.faults), tuple(self.doubts))
+
+
+def choose(condition: Expr, yes: Sequence[Expr], no: Sequence[Expr]) -> State:
+    return tuple(where(condition, y, n) for y, n in zip(yes, no, strict=True))
+
+
+def plain_sum(*terms: Expr) -> Accumulator:
+    identity = tuple(const(0, term.dtype) for term in terms)
+    return Accumulator(identity, terms, lambda a, b: [p + q for p, q in zip(a, b, strict=True)])
+
+
+class Call:
+    """What an op's function is given: one element, and ways to accumulate over all of them."""
+
+    def __init__(self, trace: Trace, spec: OpSpec, field: str) -> None:
+        self._trace = trace
+        self.program = trace.program
+        self.spec = spec
+        self.field = field
+        self.name = spec.as_ or (spec.name if spec.merge else spec.name.lower())
+        self.operands = tuple(operand(*each) for each in enumerate(self.program.dtypes))
+        self.x = self.operands[0]
+        self.weight = WEIGHT if self.program.weights else None
+        # Narrow counts and positions double the lanes in a register.
+        self.count_dtype = I32 if self.program.count_bits <= 31 else I64
+        self.index = cast(INDEX, I64 if self.program.windowed else self.count_dtype)
+
+    def fold(self, accumulator: Accumulator) -> State:
+        """The accumulator's state after every element."""
+        return self._trace.fold(accumulator)
+
+    @property
+    def n(self) -> Expr:
+        """How many elements were reduced."""
+        return cast(self.fold(plain_sum(const(1, self.count_dtype)))[0], I64)
+
+    def fail_if(self, condition: Expr, code: str, detail: str) -> None:
+        self._trace.faults.append(Fault(condition, code, detail))
+
+    def doubt_if(self, condition: Expr, part: int, ratio: Callable[[], tuple[Tally, Tally]]) -> None:
+        if self.program.min_count:
+            condition = condition & (self.n >= self.program.min_count)
+        self._trace.doubts.append(Doubt(self.name, part, condition, ratio() if self.program.exact else None))
+
+    def output(self, name: str, value: Expr, unit_power: int | None = None, is_position: bool = False) -> None:
+        if has_nan(value.dtype):
+            # One bit pattern for NaN, whichever path made it.
+            nan = not_a_value(value.dtype)
+            if value.dtype.kind != "c":
+                value = where(isnan(value), nan, value)
+            else:
+                value = from_parts([where(isnan(p), math.nan, p) for p in parts(value)], value.dtype)
+            if self.program.min_count:
+                value = where(self.n < self.program.min_count, nan, value)
+        op = self.spec.name if self.spec.merge else self.spec.name.lower()
+        self._trace.outputs.append(Finished(name, op, self.field, value, unit_power, is_position))
