@@ -1,0 +1,112 @@
+"""What the routes answer, as the OpenAPI document describes it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from treefold_service.jobs.record import Status
+
+
+class Problem(BaseModel):
+    """An error, as in RFC 9457."""
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Stable, for programs.", examples=["invalid_request"])
+    detail: str = Field(description="The value, the limit and the remedy, for people.")
+    field: str | None = Field(default=None, description="The part of the job at fault.", examples=["axis"])
+
+
+class Plan(BaseModel):
+    """How a job runs."""
+
+    model_config = ConfigDict(extra="allow")
+
+    outputs: Any
+    simplified: Any = Field(description="The `shape` after joining like axes, and `reduce_first`.")
+    tasks: int
+    depth: int
+    bytes_read: int
+    task_memory: int
+    skipna: bool
+
+
+class Progress(BaseModel):
+    """In tasks."""
+
+    done: int
+    total: int
+
+
+class Output(BaseModel):
+    shape: list[int]
+    dtype: str
+    dims: list[str]
+    url: str
+    values: Any = Field(default=None, description="Present when there are at most 1,000.")
+
+
+class Job(BaseModel):
+    id: str
+    title: str = Field(examples=["mean, std of t2m in era5.zarr"])
+    status: Status
+    progress: Progress
+    plan: Plan
+    warnings: list[str]
+    error: Problem | None
+    output: str | None = Field(description="Where the result goes, if the job named a place.")
+    outputs: dict[str, Output] = Field(description="In the order of the ops; empty until the job succeeds.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    expires_at: datetime | None
+
+
+class JobPage(BaseModel):
+    jobs: list[Job] = Field(description="Newest first, without `values`.")
+    next_cursor: str | None
+
+
+class Upload(BaseModel):
+    id: str
+    shape: list[int]
+    dtype: str
+    size: int = Field(description="In bytes.")
+    expires_at: datetime
+
+
+class Worker(BaseModel):
+    """Sizes are in bytes. What the worker itself reports is null when it does not answer."""
+
+    address: str
+    threads: int
+    memory_limit: int
+    gpu: bool
+    problem: str | None = Field(description="Why it is not used, if it is not.")
+    version: str | None = None
+    pid: int | None = None
+    running: int | None = Field(default=None, description="Tasks.")
+    memory: int | None = Field(default=None, description="Resident now.")
+    peak_memory: int | None = Field(default=None, description="The most that was resident since it started.")
+    spilled_bytes: int | None = Field(default=None, description="Written to disk since it started.")
+
+
+class Workers(BaseModel):
+    workers: list[Worker]
+
+
+class Ops(BaseModel):
+    ops: list[dict[str, Any]]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    version: str
+
+
+class Readiness(BaseModel):
+    status: Literal["ready"]
+    workers: int
+    problems: list[str] = Field(description="Why some other workers are not used.")

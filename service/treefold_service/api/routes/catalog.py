@@ -1,0 +1,54 @@
+"""What there is to reduce, and with what."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+
+from treefold_service.api import models
+from treefold_service.api.bodies import json_response
+from treefold_service.api.context import caller_of, service_of
+from treefold_service.api.openapi import answers
+from treefold_service.api.problems import documented
+from treefold_service.cluster import remote
+
+router = APIRouter(tags=["catalog"])
+
+
+@router.get("/v1/sources", responses=documented(404, 413, 503))
+async def describe_source(
+    request: Request,
+    uri: Annotated[str, Query(min_length=1, max_length=4096, examples=["era5.zarr"])],
+    variable: str | None = None,
+) -> Response:
+    """A file's variables, with their shapes, chunks and dimensions."""
+    return await _ask_a_worker(request, remote.describe, uri, variable)
+
+
+@router.get("/v1/files", responses=documented(404, 413, 503))
+async def browse_files(
+    request: Request, uri: Annotated[str | None, Query(max_length=4096)] = None
+) -> Response:
+    """A folder's entries, or without `uri` the roots."""
+    return await _ask_a_worker(request, remote.browse, uri or None)
+
+
+@router.get("/v1/ops", responses=answers(models.Ops, "The ops."))
+async def list_ops() -> Response:
+    """The built-in ops and their parameters."""
+
+    def describe() -> list[dict[str, Any]]:
+        from treefold_engine.ops import describe_ops
+
+        return describe_ops()
+
+    return json_response({"ops": await asyncio.to_thread(describe)})
+
+
+async def _ask_a_worker(request: Request, function: Callable[..., Any], *arguments: Any) -> Response:
+    service = service_of(request)
+    patience, access = service.settings.submit_timeout, service.preparer.access
+    return json_response(
+        await service.opener.call(caller_of(request), patience, function, access, *arguments)
+    )

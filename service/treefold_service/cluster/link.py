@@ -1,0 +1,220 @@
+"""The service's connection to the cluster. It outlives any scheduler, and knows which workers are fit."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from distributed import Client
+
+from treefold_engine.errors import TreefoldError
+from treefold_service.changes import Changes
+from treefold_service.cluster import remote
+from treefold_service.cluster.fitness import Expectations
+from treefold_service.cluster.tuning import security
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+ANSWER_SECONDS = 10
+RECHECK_UNFIT_SECONDS = 5
+UNCHECKED = "It has just joined and is being checked."
+
+
+class LinkLostError(Exception):
+    """The scheduler went away, and with it whatever it had been asked."""
+
+
+class WorkerDiedError(Exception):
+    """The worker went away before it answered."""
+
+
+@dataclass
+class Member:
+    """A worker, as the service knows it."""
+
+    address: str
+    threads: int
+    memory_limit: int
+    gpu: bool
+    supervised: bool
+    problem: str | None = UNCHECKED
+    check_at: float = 0.0
+    calls: int = 0
+
+
+class ClusterLink:
+    def __init__(self, address: str, tls_dir: Path | None, expectations: Expectations) -> None:
+        self.address = address
+        self.expectations = expectations
+        self.client: Client | None = None
+        self.members: dict[str, Member] = {}
+        self.changes = Changes()
+        self.unfit_found = 0
+        self._security = security(tls_dir)
+        self._unreachable: str | None = None
+        self._checks: dict[str, asyncio.Task[None]] = {}
+
+    def fit(self, gpu: bool = False) -> list[Member]:
+        return [m for m in self.members.values() if m.problem is None and (m.gpu or not gpu)]
+
+    def unfit(self) -> list[Member]:
+        return [m for m in self.members.values() if m.problem not in (None, UNCHECKED)]
+
+    @property
+    def checking(self) -> bool:
+        return bool(self._checks)
+
+    def problems(self) -> list[str]:
+        """In plain words, what keeps the cluster or a part of it from running jobs."""
+        if self.client is None:
+            return [self._unreachable or f"The service is connecting to the scheduler at {self.address}."]
+        if not self.members:
+            return [f"No worker has joined the scheduler at {self.address}."]
+        return [
+            f"The worker {m.address} is not used. {m.problem}" for m in self.members.values() if m.problem
+        ]
+
+    async def wait_for_worker(self, seconds: float, gpu: bool = False) -> bool:
+        return await self.changes.until(lambda: bool(self.fit(gpu)), seconds)
+
+    async def maintain(self) -> None:
+        """Runs for the service's life. A Dask client that has lost its scheduler gives up for good after a
+        while, so each connection gets a new one."""
+        while True:
+            client = Client(
+                self.address, asynchronous=True, set_as_default=False, security=self._security, timeout=5
+            )
+            try:
+                await client
+                await self._follow(client)
+            except Exception as error:
+                if self.client or not self._unreachable:
+                    self._unreachable = (
+                        f"The scheduler at {self.address} does not answer ({str(error) or repr(error)}). "
+                        "Check that it runs, and that it has the same certificates as the service."
+                    )
+                    log.warning(self._unreachable)
+            finally:
+                self.client = None
+                self.members.clear()
+                self.changes.notify()
+            with contextlib.suppress(Exception):
+                await asyncio.wait_for(client.close(), 2)
+            await asyncio.sleep(0.1)
+
+    async def _follow(self, client: Client) -> None:
+        stream = client.scheduler_comm
+        stream.interval = 0  # Dask would hold a small job's messages back for 10 ms.
+        self.client = client
+        log.info("Connected to the scheduler.", extra={"scheduler": self.address})
+        while client.scheduler_comm is stream:
+            await self.refresh()
+            await asyncio.sleep(0.5 if self.fit() else 0.02)
+        raise LinkLostError("the connection closed")
+
+    async def refresh(self) -> None:
+        """Ask the scheduler for its workers, and start checking the new ones."""
+        client = self.client
+        if client is None:
+            raise LinkLostError("not connected")
+        try:
+            workers = (await asyncio.wait_for(client.scheduler.identity(), 3 * ANSWER_SECONDS))["workers"]
+        except (OSError, RuntimeError) as error:
+            raise LinkLostError(str(error) or "no answer") from error
+        if client is not self.client:
+            raise LinkLostError("the connection closed")
+        for address in self.members.keys() - workers.keys():
+            del self.members[address]
+            log.warning("A worker has left.", extra={"worker": address})
+            self.changes.notify()
+        for address, facts in workers.items():
+            if address not in self.members:
+                self.members[address] = Member(
+                    address=address,
+                    threads=facts["nthreads"],
+                    memory_limit=facts["memory_limit"] or 0,
+                    gpu=bool(facts["resources"].get(remote.GPU)),
+                    supervised=facts.get("supervised", False),
+                )
+            member = self.members[address]
+            if member.problem and member.check_at <= time.monotonic() and address not in self._checks:
+                self._checks[address] = asyncio.create_task(self._check(member))
+
+    async def settle(self) -> None:
+        """Return once every worker that the scheduler has now has been checked."""
+        await self.refresh()
+        if self._checks:
+            await asyncio.wait(self._checks.values(), timeout=3 * ANSWER_SECONDS)
+
+    async def _check(self, member: Member) -> None:
+        try:
+            problem = await asyncio.wait_for(self._run(member, remote.aside, self.expectations.problem), 120)
+        except (LinkLostError, WorkerDiedError):
+            return
+        except Exception as error:
+            problem = (
+                f"It cannot run Treefold's code ({error!r}). Install Treefold {self.expectations.version} "
+                "on it, with the service's versions of Python and Dask."
+            )
+        finally:
+            del self._checks[member.address]
+        if problem is None:
+            log.info("A worker has joined.", extra={"worker": member.address, "threads": member.threads})
+        elif problem != member.problem:
+            self.unfit_found += 1
+            log.error(f"The worker {member.address} is not used. {problem}", extra={"worker": member.address})
+        member.problem, member.check_at = problem, time.monotonic() + RECHECK_UNFIT_SECONDS
+        self.changes.notify()
+
+    async def call(self, seconds: float, function: Callable[..., T], *arguments: Any) -> T:
+        """Run a function on the least busy fit worker, beside its tasks. A TimeoutError ends that worker."""
+        member = min(self.fit(), key=lambda member: member.calls, default=None)
+        if member is None:
+            raise LinkLostError("no worker")
+        member.calls += 1
+        try:
+            async with asyncio.timeout(seconds):
+                result: T = await self._run(member, remote.aside, function, *arguments)
+                return result
+        except TimeoutError:
+            if member.supervised:
+                with contextlib.suppress(Exception):
+                    await asyncio.wait_for(self._run(member, remote.end_process), 1)
+            raise
+        finally:
+            member.calls -= 1
+
+    async def _run(self, member: Member, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self.client is None:
+            raise LinkLostError("not connected")
+        try:
+            answers = await self.client.run(function, *arguments, workers=[member.address], on_error="return")
+        except (OSError, RuntimeError) as error:
+            await asyncio.sleep(0.1)
+            raise LinkLostError(str(error)) from error
+        answer = answers[member.address]
+        # The scheduler returns its own failure to reach the worker just as it returns the function's error.
+        if isinstance(answer, OSError):
+            await asyncio.sleep(0.05)
+            await self.refresh()
+            if self.members.get(member.address) is not member:
+                raise WorkerDiedError(member.address)
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer
+
+    async def vital_signs(self, member: Member) -> dict[str, Any]:
+        """Empty for a worker that is too busy or too broken to say."""
+        try:
+            return dict(await asyncio.wait_for(self._run(member, remote.vital_signs), 2))
+        except Exception:
+            return {}
+
+    def unavailable(self) -> TreefoldError:
+        return TreefoldError("unavailable", " ".join(["No worker can run jobs now.", *self.problems()[:5]]))

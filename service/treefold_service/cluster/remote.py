@@ -1,0 +1,114 @@
+"""The functions that the service has workers run.
+
+They need nothing set up beforehand, so that a site's own Dask workers can run them too. The scheduler imports
+this module when it unpickles a graph, which is why the compute path is imported inside the functions.
+"""
+
+import asyncio
+import json
+import os
+import pickle
+import resource
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from distributed import Reschedule, get_worker
+
+import treefold_engine
+from treefold_engine.settings import PlanSettings
+from treefold_service.cluster import fitness
+
+if TYPE_CHECKING:
+    from treefold_engine.planning import Plan, Step
+    from treefold_workers.storage import Access
+
+GPU = "GPU"
+"""The Dask resource of a worker that has one."""
+
+# Apart from the task threads, so that checking a job never waits behind another job's tasks.
+_side_threads = ThreadPoolExecutor(32, thread_name_prefix="treefold-side")
+
+
+@dataclass(frozen=True)
+class Preparation:
+    plan: "Plan"
+    warnings: tuple[str, ...]
+    payload: bytes
+    """The pickled `Prepared`. Only workers open it."""
+
+
+async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
+    return await asyncio.get_running_loop().run_in_executor(_side_threads, function, *arguments)
+
+
+def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparation:
+    from treefold_engine.job import parse_job
+    from treefold_workers import tasks
+
+    prepared = tasks.prepare(parse_job(json.loads(request)), access, settings)
+    return Preparation(prepared.plan, tuple(prepared.warnings), pickle.dumps(prepared))
+
+
+def describe(access: "Access", uri: str, variable: str | None) -> dict[str, Any]:
+    from treefold_workers import sources
+
+    return sources.describe(uri, access, variable)
+
+
+def browse(access: "Access", uri: str | None) -> dict[str, Any]:
+    from treefold_workers import sources
+
+    return sources.browse(uri, access)
+
+
+def unpack(expectations: fitness.Expectations, payload: bytes) -> Any:
+    fitness.require(expectations)
+    return pickle.loads(payload)
+
+
+def run_step(
+    expectations: fitness.Expectations, prepared: Any, step: "Step", location: str, inputs: list[Any]
+) -> Any:
+    fitness.require(expectations)
+    from treefold_workers import tasks
+
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def checkpoint() -> None:
+        # Dask only marks a running task as cancelled. Should it be wanted again, rescheduling reruns it.
+        if task.state == "cancelled":
+            raise Reschedule
+
+    return tasks.run_step(prepared, step, location, inputs, checkpoint)
+
+
+def vital_signs(dask_worker: Any) -> dict[str, Any]:
+    """Read on request, since a heartbeat's figures can be a second old."""
+    memory = dask_worker.monitor.get_process_memory()
+    spill = getattr(dask_worker.data, "cumulative_metrics", {})
+    return {
+        "version": treefold_engine.__version__,
+        "pid": os.getpid(),
+        "running": dask_worker.state.executing_count,
+        "memory": memory,
+        "peak_memory": max(memory, _peak_memory()),
+        "spilled_bytes": int(spill.get(("disk-write", "bytes"), 0)),
+    }
+
+
+def _peak_memory() -> int:
+    if sys.platform == "linux":  # There ru_maxrss starts at the parent's peak.
+        with open("/proc/self/status") as status:
+            for line in status:
+                if line.startswith("VmHWM:"):
+                    return int(line.split()[1]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def end_process() -> None:
+    """A thread that hangs in a library may hold its lock, and nothing else frees that."""
+    os._exit(1)

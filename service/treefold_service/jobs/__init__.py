@@ -1,0 +1,1 @@
+"""A job's life: accepted, stored, run, published and expired."""

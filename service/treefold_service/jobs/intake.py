@@ -1,0 +1,146 @@
+"""Decides whether a job is accepted, and has it on disk before saying so."""
+
+import asyncio
+import hashlib
+import json
+import time
+import uuid
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from treefold_engine.errors import TreefoldError, brief
+from treefold_engine.job import JobRequest, parse_job
+from treefold_engine.job.sources import InlineSource, ResultSource, SourceSpec, StoredSource
+from treefold_service.cluster.remote import Preparation
+from treefold_service.jobs.ledger import Ledger
+from treefold_service.jobs.preparer import Preparer
+from treefold_service.jobs.record import Job, Recipe
+from treefold_service.jobs.storage import Storage
+from treefold_service.jobs.store import Store
+from treefold_service.settings import Settings
+
+
+@dataclass(frozen=True)
+class Submission:
+    request: JobRequest
+    text: str
+    fingerprint: str
+    """Equal for bodies that differ only in spacing, encoding or the order of keys."""
+
+    @staticmethod
+    def of(body: Any) -> "Submission":
+        request = parse_job(body)
+        digest = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+        return Submission(request, json.dumps(body, separators=(",", ":")), digest)
+
+
+class Intake:
+    def __init__(
+        self, settings: Settings, store: Store, storage: Storage, preparer: Preparer, ledger: Ledger
+    ) -> None:
+        self.draining = False
+        self._settings = settings
+        self._store = store
+        self._storage = storage
+        self._preparer = preparer
+        self._ledger = ledger
+        self._arriving: Counter[str] = Counter()
+        self._targets: set[str] = set()
+        self._keys: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+    async def plan(self, caller: str, submission: Submission) -> dict[str, Any]:
+        _, _, preparation = await self._check(caller, submission)
+        return {**preparation.plan.summary(), "warnings": list(preparation.warnings)}
+
+    async def submit(self, caller: str, submission: Submission, key: str | None) -> Job:
+        if key is None:
+            return await self._admit(caller, submission, None)
+        async with self._keys.setdefault((caller, key), asyncio.Lock()):
+            earlier = await self._store.with_key(caller, key)
+            if earlier is None:
+                return await self._admit(caller, submission, key)
+        if earlier.fingerprint != submission.fingerprint:
+            raise TreefoldError(
+                "conflict",
+                f"The Idempotency-Key {brief(key)} belongs to job {earlier.id}, which had another body. "
+                "Use a new key for each job.",
+            )
+        return earlier
+
+    async def _admit(self, caller: str, submission: Submission, key: str | None) -> Job:
+        if self.draining:
+            raise TreefoldError("unavailable", "The service is shutting down. Try again when it is back.")
+        unfinished = self._ledger.unfinished[caller] + self._arriving[caller]
+        if unfinished >= self._settings.max_queue:
+            raise TreefoldError(
+                "busy",
+                f"You have {unfinished} unfinished jobs, and the limit is {self._settings.max_queue}. "
+                "Try again when some have ended, or cancel some.",
+            )
+        self._arriving[caller] += 1
+        try:
+            return await self._accept(caller, submission, key)
+        finally:
+            self._arriving[caller] -= 1
+
+    async def _accept(self, caller: str, submission: Submission, key: str | None) -> Job:
+        recipe, target, preparation = await self._check(caller, submission)
+        await self._preparer.require_device(preparation.plan.device)
+        job_id, request = uuid.uuid4().hex, submission.request
+        job = Job(
+            id=job_id,
+            caller=caller,
+            title=_title(request),
+            recipe=recipe,
+            plan=preparation.plan.summary(),
+            created_at=time.time(),
+            total=preparation.plan.tasks,
+            warnings=list(preparation.warnings),
+            deadline=request.deadline,
+            target=target,
+            overwrite=request.overwrite,
+            key=key,
+            fingerprint=submission.fingerprint,
+            staging=self._storage.staging(job_id, 0, target),
+        )
+        if target is not None:
+            self._require_unclaimed(target)
+            self._targets.add(target)
+        try:
+            await self._store.add(job, submission.text)
+        finally:
+            self._targets -= {target}
+        self._ledger.start(job, preparation)
+        return job
+
+    async def _check(self, caller: str, submission: Submission) -> tuple[Recipe, str | None, Preparation]:
+        recipe = await self._preparer.recipe(caller, submission.request, self._ledger.result)
+        target = await self._preparer.target(submission.request)
+        patience = self._settings.submit_timeout
+        return recipe, target, await self._preparer.prepare(caller, submission.text, recipe, patience)
+
+    def _require_unclaimed(self, target: str) -> None:
+        for other in (*self._targets, *(job.target for job in self._ledger.live() if job.target)):
+            if f"{other}/".startswith(f"{target}/") or target.startswith(f"{other}/"):
+                raise TreefoldError(
+                    "conflict",
+                    f"An unfinished job is writing to {other}. Wait for it, or choose another `output`.",
+                    "output",
+                )
+
+
+def _title(request: JobRequest) -> str:
+    ops = ", ".join(op.as_ or op.name for op in request.ops)
+    title = f"{ops} of {' and '.join(_name(source) for source in request.operands)}"
+    return title if len(title) <= 200 else title[:197] + "..."
+
+
+def _name(source: SourceSpec) -> str:
+    if isinstance(source, StoredSource):
+        files = source.uri if isinstance(source.uri, str) else f"{len(source.uri)} files"
+        return f"{source.variable} in {files}" if source.variable else files
+    if isinstance(source, ResultSource):
+        return f"job {source.job}"
+    return "inline data" if isinstance(source, InlineSource) else "an upload"

@@ -1,0 +1,56 @@
+"""Expires jobs and uploads, and removes what they and failed attempts leave in storage."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from treefold_engine.errors import TreefoldError
+from treefold_service.jobs.store import SWEEP_DELAYS, Store
+from treefold_workers import results
+from treefold_workers.storage import locate
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 5.0
+
+
+class Janitor:
+    def __init__(self, store: Store, in_use: Callable[[], set[str]]) -> None:
+        self._store = store
+        self._in_use = in_use
+
+    async def patrol(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            await self._sweep(time.time())
+
+    async def last_round(self) -> None:
+        """An embedded service's store goes when it stops, and its memory of litter with it."""
+        await self._sweep(time.time() + max(SWEEP_DELAYS))
+
+    async def _sweep(self, due_by: float) -> None:
+        try:
+            await self._store.expire()
+            if litter := await self._store.litter(due_by):
+                removed = await self.remove(litter)
+                await self._store.swept(removed, list({*litter} - {*removed}), RETRY_SECONDS)
+        except TreefoldError as error:
+            log.error(error.detail)
+
+    async def remove(self, locations: list[str]) -> list[str]:
+        """Gives those that are gone. What an unfinished job reads is left for later."""
+        in_use = self._in_use()
+        return await asyncio.to_thread(lambda: [x for x in locations if x not in in_use and _remove(x)])
+
+
+def _remove(location: str) -> bool:
+    try:
+        if locate(location).parent.name.startswith(".treefold-"):
+            results.discard(location)  # Beside a caller's `output`, which may need to be put back.
+        else:
+            locate(location).delete_tree()
+    except (TreefoldError, OSError) as error:
+        log.warning(f"Could not remove {location}; it will be tried again. {error}")
+        return False
+    return True

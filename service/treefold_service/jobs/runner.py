@@ -1,0 +1,169 @@
+"""Runs a job until its result is complete, starting again after faults that are not its own."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import defaultdict
+from concurrent.futures import CancelledError as DaskCancelledError
+from dataclasses import replace
+from typing import Any
+
+from distributed import KilledWorker
+
+from treefold_engine.errors import TreefoldError
+from treefold_service.changes import Changes
+from treefold_service.cluster.link import LinkLostError
+from treefold_service.cluster.remote import Preparation
+from treefold_service.jobs.fairness import FairShare
+from treefold_service.jobs.graph import Attempt, Cluster, no_workers
+from treefold_service.jobs.preparer import Preparer
+from treefold_service.jobs.record import Job
+from treefold_service.jobs.storage import Storage
+from treefold_service.jobs.store import Store
+from treefold_service.metrics import Metrics
+from treefold_service.settings import Settings
+
+log = logging.getLogger(__name__)
+
+MOST_BLAME = 3
+MOST_ATTEMPTS = 100
+
+
+class LiveJob:
+    """An unfinished job, and those who wait on it."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.changes = Changes()
+
+    def set(self, **fields: Any) -> None:
+        self.job = replace(self.job, **fields)
+        self.changes.notify()
+
+
+class Runner:
+    def __init__(
+        self, settings: Settings, store: Store, storage: Storage, preparer: Preparer, metrics: Metrics
+    ) -> None:
+        self._store = store
+        self._storage = storage
+        self._preparer = preparer
+        self._metrics = metrics
+        self._link = preparer.link
+        self._cluster = Cluster(preparer.link, FairShare(), settings.no_workers_timeout)
+        self._turns: dict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(settings.max_running)
+        )
+        self._suspects = asyncio.Lock()
+        self._attempts_running = 0
+        self._attempts_begun = 0
+
+    async def run(self, live: LiveJob, preparations: list[Preparation]) -> None:
+        """`preparations` holds the one made at submission. It is empty for a job found after a restart."""
+        resumed = not preparations
+        turn = self._turns[live.job.caller]
+        if turn.locked():
+            preparations.clear()  # A long queue must not hold every job's plan and inline data in memory.
+        async with turn:
+            started_at = live.job.started_at or time.time()
+            if not live.job.started_at:
+                self._metrics.queue_seconds.observe(started_at - live.job.created_at)
+            live.set(status="running", started_at=started_at)
+            deadline = live.job.deadline
+            clock = asyncio.timeout(deadline and started_at + deadline - time.time())
+            try:
+                async with clock:
+                    await self._store.update(live.job, durable=False)
+                    if resumed:
+                        await self._start_afresh(live, "the service restarted")
+                    await self._run_to_the_end(live, preparations.pop() if preparations else None)
+            except TimeoutError:
+                if not clock.expired():
+                    raise
+                raise TreefoldError(
+                    "deadline",
+                    f"The job passed its deadline of {deadline:g} s with {live.job.done} of {live.job.total} "
+                    "tasks done. Raise `deadline`, or select less.",
+                    "deadline",
+                ) from None
+
+    async def _run_to_the_end(self, live: LiveJob, preparation: Preparation | None) -> None:
+        """Dask blames a worker's deaths on every task that it held. So a blamed job runs again, apart from
+        the other blamed ones, unless it had the cluster to itself."""
+        preparation = preparation or await self._prepare_again(live)
+        blame = 0
+        while live.job.attempt < MOST_ATTEMPTS:
+            async with self._suspects if blame else contextlib.nullcontext():
+                if not await self._link.wait_for_worker(self._cluster.no_workers_timeout):
+                    raise no_workers(self._link, self._cluster.no_workers_timeout)
+                others, unfit_found = self._attempts_running, self._link.unfit_found
+                events = self._attempts_begun + self._preparer.opener.deaths
+                try:
+                    return await self._attempt(live, preparation)
+                except KilledWorker as error:
+                    blame += 1
+                    alone = not others and self._attempts_begun + self._preparer.opener.deaths == events + 1
+                    if alone or blame == MOST_BLAME:
+                        raise _killer(error) from None
+                    reason = "its workers died"
+                except (LinkLostError, DaskCancelledError):
+                    reason = "the scheduler went away"
+                    await asyncio.sleep(0.2)
+                except TreefoldError:
+                    raise
+                except Exception:
+                    if not await self._cluster_was_at_fault(unfit_found):
+                        raise
+                    reason = "a worker or the scheduler was not fit to run it"
+            await self._start_afresh(live, reason)
+        raise TreefoldError(
+            "worker_lost", f"Faults of the cluster interrupted the job {MOST_ATTEMPTS} times. Check its logs."
+        )
+
+    async def _attempt(self, live: LiveJob, preparation: Preparation) -> None:
+        def progress(done: int, total: int) -> None:
+            live.set(done=done, total=total)
+
+        attempt = Attempt(self._cluster, live.job.caller, preparation, live.job.staging, progress)
+        self._attempts_begun += 1
+        self._attempts_running += 1
+        try:
+            warnings = await attempt.run()
+        finally:
+            self._attempts_running -= 1
+        live.set(warnings=[*preparation.warnings, *warnings], total=live.job.done)
+
+    async def _cluster_was_at_fault(self, unfit_found: int) -> bool:
+        try:
+            await self._link.settle()
+        except LinkLostError:
+            return True
+        return self._link.unfit_found > unfit_found or not self._link.fit()
+
+    async def _prepare_again(self, live: LiveJob) -> Preparation:
+        job, patience = live.job, self._cluster.no_workers_timeout
+        request = await self._store.request(job.id)
+        try:
+            preparation = await self._preparer.prepare(job.caller, request, job.recipe, patience)
+        except TreefoldError as error:
+            raise no_workers(self._link, patience) if error.code == "unavailable" else error from None
+        live.set(plan=preparation.plan.summary(), total=preparation.plan.tasks)
+        return preparation
+
+    async def _start_afresh(self, live: LiveJob, reason: str) -> None:
+        job = live.job
+        log.warning(f"Starting the job again: {reason}.", extra={"job": job.id})
+        self._metrics.reruns.inc()
+        staging = self._storage.staging(job.id, job.attempt + 1, job.target)
+        await self._store.update(replace(job, attempt=job.attempt + 1, staging=staging), litter=job.staging)
+        live.set(attempt=job.attempt + 1, staging=staging, done=0)
+
+
+def _killer(error: KilledWorker) -> TreefoldError:
+    return TreefoldError(
+        "worker_lost",
+        f"{error.allowed_failures + 1} workers died while they ran one of this job's tasks. They may have "
+        "run out of memory (lower TREEFOLD_TASK_MEMORY, or raise --worker-memory), or a damaged file may "
+        "crash its reader. The workers' logs say which.",
+    )

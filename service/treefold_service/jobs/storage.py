@@ -1,0 +1,65 @@
+"""The service's own storage, which it shares with the workers: uploads and results."""
+
+import json
+import uuid
+from pathlib import Path
+
+from treefold_engine.errors import TreefoldError
+from treefold_workers import results
+from treefold_workers.storage import locate
+
+FORMAT_VERSION = 1
+
+
+class Storage:
+    def __init__(self, url: str, state: Path) -> None:
+        self.location = locate(url)
+        self.marker = f"services/{_service_id(state)}"
+
+    def claim(self) -> None:
+        """Check the layout's version, and leave the marker by which workers recognise this storage."""
+        description = self.location / "treefold.json"
+        if not description.exists():
+            description.write(json.dumps({"format": FORMAT_VERSION}).encode(), durable=True)
+        try:
+            version = int(json.loads(description.read())["format"])
+        except (ValueError, KeyError, TypeError):
+            raise TreefoldError(
+                "storage_failed", f"{description} is damaged. Restore or remove it."
+            ) from None
+        if version > FORMAT_VERSION:
+            raise TreefoldError(
+                "conflict",
+                f"The storage {self.location} has format {version}, and this Treefold knows formats up to "
+                f"{FORMAT_VERSION}. Upgrade Treefold, or use another --storage.",
+            )
+        self._mark()
+        if not self.location.remote:
+            for entry in (self.location / "uploads").list():
+                if entry.name.endswith(".partial"):  # The last run was killed during this upload.
+                    (self.location / "uploads" / entry.name).delete_tree()
+
+    def problem(self) -> str | None:
+        try:
+            self._mark()
+        except TreefoldError as error:
+            return error.detail
+        return None
+
+    def _mark(self) -> None:
+        (self.location / self.marker).write(b"A Treefold service keeps its uploads and results here.\n")
+
+    def upload(self, upload_id: str) -> str:
+        return str(self.location / "uploads" / f"{upload_id}.npy")
+
+    def staging(self, job_id: str, attempt: int, target: str | None) -> str:
+        """Where an attempt writes. Without a `target` the result stays there, unseen until it succeeds."""
+        name = f"{job_id}-{attempt}"
+        return results.staging_for(locate(target), name) if target else str(self.location / "results" / name)
+
+
+def _service_id(state: Path) -> str:
+    file = state / "id"
+    if not file.exists() or not file.read_text():
+        file.write_text(uuid.uuid4().hex)
+    return file.read_text()

@@ -1,0 +1,134 @@
+"""Jobs, uploads, and the litter that waits to be removed, on disk."""
+
+import time
+from collections.abc import Iterable
+from sqlite3 import Connection
+
+from treefold_service.jobs.database import Database
+from treefold_service.jobs.record import Job, Status
+
+_UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
+
+# A cancelled task needs a moment to notice, and one on a worker that is cut off may write much later. So
+# litter is removed twice.
+SWEEP_DELAYS = (1.0, 120.0)
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def add(self, job: Job, request: str) -> None:
+        def edit(db: Connection) -> None:
+            # An expired job that the janitor has not yet reached gives up its key.
+            db.execute("UPDATE jobs SET key = NULL WHERE caller = ? AND key = ?", (job.caller, job.key))
+            db.execute(
+                "INSERT INTO jobs (id, caller, key, status, record) VALUES (?, ?, ?, ?, ?)",
+                (job.id, job.caller, job.key, job.status, job.to_json()),
+            )
+            db.execute("INSERT INTO requests VALUES (?, ?)", (job.id, request))
+
+        await self._database.change(edit)
+
+    async def update(self, job: Job, litter: str | None = None, durable: bool = True) -> None:
+        def edit(db: Connection) -> None:
+            if job.target and job.result:
+                db.execute(
+                    "UPDATE jobs SET result = NULL, record = json_set(record, '$.result', NULL) "
+                    "WHERE result = ?",
+                    (job.result,),
+                )
+            db.execute(
+                "UPDATE jobs SET status = ?, result = ?, expires_at = ?, record = ? WHERE id = ?",
+                (job.status, job.result, job.expires_at, job.to_json(), job.id),
+            )
+            if job.ended:
+                db.execute("DELETE FROM requests WHERE id = ?", (job.id,))
+            _add_litter(db, [litter] if litter else [])
+
+        await self._database.change(edit, durable)
+
+    async def get(self, caller: str, job_id: str) -> Job | None:
+        return await self._one("id", caller, job_id)
+
+    async def with_key(self, caller: str, key: str) -> Job | None:
+        return await self._one("key", caller, key)
+
+    async def _one(self, column: str, caller: str, value: str) -> Job | None:
+        query = f"SELECT record FROM jobs WHERE caller = ? AND {column} = ? AND {_UNEXPIRED}"
+        rows = await self._database.rows(query, caller, value, time.time())
+        return Job.from_json(rows[0][0]) if rows else None
+
+    async def page(
+        self, caller: str, before: int | None, limit: int, status: Status | None
+    ) -> tuple[list[Job], int | None]:
+        """The caller's jobs, newest first, and where the next page starts."""
+        rows = await self._database.rows(
+            f"SELECT number, record FROM jobs WHERE caller = ? AND number < ? AND {_UNEXPIRED} "
+            "AND status = coalesce(?, status) ORDER BY number DESC LIMIT ?",
+            *(caller, 2**62 if before is None else before, time.time(), status, limit + 1),
+        )
+        jobs = [Job.from_json(record) for _, record in rows[:limit]]
+        return jobs, rows[limit - 1][0] if len(rows) > limit else None
+
+    async def unfinished(self) -> list[Job]:
+        rows = await self._database.rows("SELECT record FROM jobs WHERE expires_at IS NULL ORDER BY number")
+        return [Job.from_json(record) for (record,) in rows]
+
+    async def request(self, job_id: str) -> str:
+        return str((await self._database.rows("SELECT body FROM requests WHERE id = ?", job_id))[0][0])
+
+    async def delete(self, job_id: str) -> list[str]:
+        """Gives the locations that became litter."""
+        return await self._database.change(lambda db: _delete_jobs(db, "id = ?", job_id))
+
+    async def add_upload(self, caller: str, upload_id: str, location: str, expires_at: float) -> None:
+        row = (upload_id, caller, location, expires_at)
+        await self._database.change(lambda db: db.execute("REPLACE INTO uploads VALUES (?, ?, ?, ?)", row))
+
+    async def upload(self, caller: str, upload_id: str) -> str | None:
+        query = f"SELECT location FROM uploads WHERE caller = ? AND id = ? AND {_UNEXPIRED}"
+        rows = await self._database.rows(query, caller, upload_id, time.time())
+        return rows[0][0] if rows else None
+
+    async def delete_upload(self, upload_id: str) -> list[str]:
+        return await self._database.change(lambda db: _delete_uploads(db, "id = ?", upload_id), durable=False)
+
+    async def expire(self) -> None:
+        def edit(db: Connection) -> None:
+            for delete, table in ((_delete_jobs, "jobs"), (_delete_uploads, "uploads")):
+                delete(db, f"id IN (SELECT id FROM {table} WHERE expires_at <= ? LIMIT 500)", time.time())
+
+        await self._database.change(edit, durable=False)
+
+    async def litter(self, due_by: float) -> list[str]:
+        query = "SELECT location FROM litter WHERE due_at <= ? ORDER BY due_at LIMIT 1000"
+        return [location for (location,) in await self._database.rows(query, due_by)]
+
+    async def swept(self, removed: list[str], kept: list[str], retry_in: float) -> None:
+        def edit(db: Connection) -> None:
+            now = time.time()
+            later = "UPDATE litter SET due_at = ?, sweeps = sweeps + ? WHERE location = ?"
+            db.executemany(later, [(now + SWEEP_DELAYS[1], 1, location) for location in removed])
+            db.executemany(later, [(now + retry_in, 0, location) for location in kept])
+            db.execute("DELETE FROM litter WHERE sweeps >= ?", (len(SWEEP_DELAYS),))
+
+        await self._database.change(edit, durable=False)
+
+
+def _delete_jobs(db: Connection, condition: str, value: object) -> list[str]:
+    records = db.execute(f"DELETE FROM jobs WHERE {condition} RETURNING record", (value,)).fetchall()
+    jobs = [Job.from_json(record) for (record,) in records]
+    return _add_litter(db, (job.result for job in jobs if job.result and not job.target))
+
+
+def _delete_uploads(db: Connection, condition: str, value: object) -> list[str]:
+    rows = db.execute(f"DELETE FROM uploads WHERE {condition} RETURNING location", (value,)).fetchall()
+    return _add_litter(db, (location for (location,) in rows))
+
+
+def _add_litter(db: Connection, locations: Iterable[str]) -> list[str]:
+    litter = list(locations)
+    due_at = time.time() + SWEEP_DELAYS[0]
+    db.executemany("REPLACE INTO litter VALUES (?, ?, 0)", [(location, due_at) for location in litter])
+    return litter

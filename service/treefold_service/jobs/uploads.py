@@ -1,0 +1,116 @@
+"""Receives `.npy` files, checking them as they stream to storage."""
+
+import asyncio
+import io
+import math
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from treefold_engine.errors import human_bytes, invalid, too_large, unreadable
+from treefold_engine.settings import MIB
+from treefold_service.jobs.storage import Storage
+from treefold_service.jobs.store import Store
+from treefold_service.metrics import Metrics
+from treefold_service.settings import Settings
+from treefold_workers.storage import locate
+
+PIECE_BYTES = MIB
+SILENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Upload:
+    id: str
+    shape: tuple[int, ...]
+    dtype: str
+    size: int
+    expires_at: float
+
+
+class Uploads:
+    def __init__(self, settings: Settings, store: Store, storage: Storage, metrics: Metrics) -> None:
+        self._settings = settings
+        self._store = store
+        self._storage = storage
+        self._metrics = metrics
+        # A thread waits on its sender, so slow senders must not take the threads that jobs need.
+        self._threads = ThreadPoolExecutor(64, thread_name_prefix="treefold-upload")
+
+    def check_size(self, size: int) -> None:
+        if size > (limit := self._settings.max_upload_bytes):
+            raise too_large(
+                f"The upload is {human_bytes(size)}, and the limit is {human_bytes(limit)}. "
+                "Put the file under a root, or raise TREEFOLD_MAX_UPLOAD_BYTES."
+            )
+
+    async def receive(self, caller: str, body: AsyncIterator[bytes]) -> Upload:
+        first = await _next_piece(body)
+        shape, dtype, size = self._read_header(first)
+        upload_id = uuid.uuid4().hex
+        location = self._storage.upload(upload_id)
+        loop = asyncio.get_running_loop()
+
+        def pieces() -> Iterator[bytes]:
+            piece, received = first, len(first)
+            while piece and received <= size:
+                yield piece
+                piece = asyncio.run_coroutine_threadsafe(_next_piece(body), loop).result()
+                received += len(piece)
+            if received != size:
+                fault = "more" if received > size else f"only {received:,}"
+                raise unreadable(
+                    f"The upload's header calls for {size:,} bytes, and the body has {fault}. Send it again."
+                )
+
+        await loop.run_in_executor(self._threads, locate(location).write_stream, pieces(), True)
+        expires_at = time.time() + self._settings.retention
+        try:
+            await self._store.add_upload(caller, upload_id, location, expires_at)
+        except Exception:
+            await asyncio.to_thread(locate(location).delete_tree)
+            raise
+        self._metrics.upload_bytes.inc(size)
+        name = "bfloat16" if dtype == np.dtype("V2") else dtype.name
+        return Upload(upload_id, shape, name, size, expires_at)
+
+    def _read_header(self, start: bytes) -> tuple[tuple[int, ...], np.dtype[np.generic], int]:
+        """The array's shape and dtype, and the size that the whole file must have."""
+        file, npy = io.BytesIO(start), np.lib.format
+        try:
+            major, _ = npy.read_magic(file)
+            shape, _, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
+            if any(length < 0 for length in shape):
+                raise ValueError(shape)
+        except Exception:  # NumPy's parser raises half a dozen kinds.
+            raise unreadable(
+                "The body is not a .npy file. Send the bytes that numpy.save writes, as in "
+                "`curl --data-binary @array.npy`."
+            ) from None
+        if dtype.kind not in "biufcmMSU" and dtype != np.dtype("V2"):
+            raise unreadable(f"The upload has dtype {dtype}, which cannot be reduced. Convert it to numbers.")
+        if len(shape) > self._settings.max_rank:
+            raise too_large(f"The upload has {len(shape)} axes, and the limit is {self._settings.max_rank}.")
+        size = file.tell() + math.prod(shape) * dtype.itemsize
+        self.check_size(min(size, 2**90))
+        return shape, dtype, size
+
+
+async def _next_piece(body: AsyncIterator[bytes]) -> bytes:
+    """Empty at the end."""
+    parts, size = [], 0
+    try:
+        while size < PIECE_BYTES:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                part = await anext(body, None)
+            if part is None:
+                break
+            parts.append(part)
+            size += len(part)
+    except TimeoutError:
+        raise invalid(f"The upload sent nothing for {SILENCE_SECONDS} s. Send it again.") from None
+    return b"".join(parts)

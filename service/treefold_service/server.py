@@ -1,0 +1,61 @@
+"""Starts the service. Little is imported until the workers have been started, so that both import at once."""
+
+import contextlib
+import gc
+import socket
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import quote
+
+from treefold_engine.errors import invalid
+from treefold_service.cluster import machine
+from treefold_service.cluster.supervisor import Supervisor
+from treefold_service.settings import Settings
+from treefold_service.state import StateFolder
+
+
+def serve(settings: Settings) -> None:
+    """Run until SIGTERM, which drains, or Ctrl-C. A bad start raises TreefoldError."""
+
+    def announce(url: str, token: str | None) -> None:
+        lines = [f"Treefold is serving at {url}"]
+        lines.append(f"Console: {url}/#token={quote(token)}" if token else f"Console: {url}/")
+        lines += [f"Token: {token}"] if token else []
+        print(*lines, sep="\n", flush=True)
+
+    run(settings, settings.state, announce, embedded=False)
+
+
+def run(
+    settings: Settings, state_path: Path | None, announce: Callable[[str, str | None], None], embedded: bool
+) -> None:
+    """`announce` gets the URL, and the token if the service generated it."""
+    with contextlib.ExitStack() as stack:
+        state = StateFolder(state_path)
+        stack.callback(state.release)
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        supervisors = []
+        for index in range(0 if settings.scheduler else settings.workers):
+            supervisors.append(Supervisor({"CUDA_VISIBLE_DEVICES": machine.gpu_name(index)}))
+            stack.callback(supervisors[-1].stop)
+
+        gc.disable()  # Imports make many objects and no garbage.
+        from treefold_service.lifecycle import Lifecycle
+
+        gc.freeze()
+        gc.enable()
+        Lifecycle(settings, state, supervisors, embedded).run(listener, announce)
+    sys.stdout.flush()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = str(error.strerror or error).partition(" (")[0]
+        raise invalid(f"Cannot listen on {host}:{port}: {reason}. Choose another --host or --port.") from None
+    # Connections inherit it. Without it, a response's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,136 @@
+"""Every setting of the service and the cluster's roles. Each is also a TREEFOLD_* variable."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from treefold_engine.errors import brief, invalid, suggest
+from treefold_engine.settings import GIB, MIB, DeviceName, Limits, PlanSettings
+
+
+def _locations(value: Any) -> list[str]:
+    """Absolute paths and URLs, from a list, or from a variable's JSON list or comma-separated text."""
+    if isinstance(value, str):
+        value = json.loads(value) if value.startswith("[") else value.split(",")
+    items = value if isinstance(value, list | tuple) else [value]
+    return [_location(item) for item in items if str(item).strip()]
+
+
+def _location(value: Any) -> str:
+    text = str(value).strip()
+    return text if "://" in text else os.path.abspath(os.path.expanduser(text))
+
+
+Locations: TypeAlias = Annotated[list[str], NoDecode, BeforeValidator(_locations)]
+Count: TypeAlias = Annotated[int, Field(ge=1)]
+Seconds: TypeAlias = Annotated[float, Field(gt=0, le=1e9)]
+Size: TypeAlias = Annotated[ByteSize, Field(ge=1)]
+Port: TypeAlias = Annotated[int, Field(ge=0, le=65535)]
+
+
+class RoleSettings(BaseSettings):
+    """What the service, the scheduler and the workers have in common."""
+
+    model_config = SettingsConfigDict(env_prefix="TREEFOLD_", env_ignore_empty=True, frozen=True)
+
+    tls_dir: Path | None = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    worker_ttl: Seconds = 60
+
+
+class SchedulerSettings(RoleSettings):
+    host: str = "127.0.0.1"
+    port: Port = 8786
+
+
+class WorkerSettings(RoleSettings):
+    scheduler: str | None = None
+    host: str | None = None
+    port: Port = 0
+    threads: Count | None = None
+    worker_memory: Size | None = None
+    gpu: bool = False
+
+
+class Settings(RoleSettings):
+    """The service. docs/operations.md explains each field."""
+
+    root: Locations = Field(default_factory=list)
+    writable_root: Locations = Field(default_factory=list)
+    state: Path = Path(".treefold")
+    storage: Annotated[str, BeforeValidator(_location)] | None = None
+
+    host: str = "127.0.0.1"
+    port: Port = 8000
+    token: SecretStr | None = None
+    token_file: Path | None = None
+    no_auth: bool = False
+
+    scheduler: str | None = None
+    workers: Count = 1
+    threads: Count | None = None
+    worker_memory: Size | None = None
+
+    device: DeviceName = PlanSettings.device
+    task_memory: Size | None = None
+    leaf_bytes: Size = ByteSize(PlanSettings.leaf_bytes)
+    device_memory: Size = ByteSize(PlanSettings.device_memory)
+
+    max_body_bytes: Size = ByteSize(8 * MIB)
+    max_upload_bytes: Size = ByteSize(64 * GIB)
+    max_nesting: Annotated[int, Field(ge=4, le=200)] = 48
+    max_rank: Count = Limits.max_rank
+    max_chunk_bytes: Size = ByteSize(Limits.max_chunk_bytes)
+    max_files: Count = Limits.max_files
+    max_groups: Count = Limits.max_groups
+    max_tasks: Count = Limits.max_tasks
+    max_result_bytes: Size = ByteSize(Limits.max_result_bytes)
+    max_running: Count = 16
+    max_queue: Count = 1000
+
+    retention: Seconds = 7 * 24 * 3600
+    drain_timeout: Annotated[float, Field(ge=0, le=1e9)] = 20
+    open_timeout: Seconds = 120
+    submit_timeout: Seconds = 20
+    no_workers_timeout: Seconds = 900
+
+    def plan_settings(self, worker_memory: int | None, threads: int) -> PlanSettings:
+        """Every thread of a worker may run a task at once, beside the states that wait to be merged."""
+        fitting = worker_memory // threads // 4 if worker_memory else PlanSettings.task_memory
+        return PlanSettings(
+            task_memory=int(self.task_memory or min(PlanSettings.task_memory, fitting)),
+            leaf_bytes=int(self.leaf_bytes),
+            device=self.device,
+            device_memory=int(self.device_memory),
+            limits=Limits(**{name: int(getattr(self, name)) for name in _LIMITS}),
+        )
+
+
+_LIMITS = [name for name in Limits.__dataclass_fields__ if name in Settings.model_fields]
+
+Role = TypeVar("Role", bound=RoleSettings)
+
+
+def load_role(role: type[Role], **flags: Any) -> Role:
+    """Flags win over variables. A flag that is None, False or an empty list was not given."""
+    for name in flags:
+        if name not in role.model_fields:
+            raise invalid(f"Unknown setting {brief(name)}. {suggest(name, role.model_fields)}", name)
+    given = {
+        name: value for name, value in flags.items() if not (value is None or value is False or value == [])
+    }
+    try:
+        return role(**given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    name = str(problem["loc"][0])
+    value = "" if name == "token" else f", not {brief(problem['input'])}"
+    raise invalid(f"The setting {name} (TREEFOLD_{name.upper()}): {problem['msg']}{value}.", name)
+
+
+def load_settings(**flags: Any) -> Settings:
+    return load_role(Settings, **flags)

@@ -1,0 +1,36 @@
+"""One real service, with a real worker process, for every test that only needs to run jobs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:  # The GPU tests run where neither of these can be imported.
+    import treefold
+    from tests.support.servers import ServiceProcess
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def root(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The service's first root and its writable root."""
+    return tmp_path_factory.mktemp("root")
+
+
+@pytest.fixture(scope="session")
+def service(root: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator["ServiceProcess"]:
+    from tests.support.servers import ServiceProcess
+
+    roots = [root, SHARED_DATA] if SHARED_DATA.is_dir() else [root]
+    with ServiceProcess(tmp_path_factory.mktemp("service"), root=roots, writable_root=[root]) as process:
+        yield process.ready()
+
+
+@pytest.fixture(scope="session")
+def client(service: "ServiceProcess") -> Iterator["treefold.Client"]:
+    import treefold
+
+    with treefold.Client(service.url, token=service.token) as client:
+        yield client
