@@ -9,7 +9,7 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from treefold._client import Client
 from treefold_engine.errors import TreefoldError
@@ -17,6 +17,8 @@ from treefold_engine.errors import TreefoldError
 PathLike = str | os.PathLike[str]
 
 STOP_PATIENCE = 15.0
+
+_children: "weakref.WeakSet[subprocess.Popen[bytes]]" = weakref.WeakSet()
 
 
 def local(
@@ -37,31 +39,37 @@ def local(
         raise TreefoldError(
             "invalid_request", "'roots' is empty. Name a folder, or leave it out to read any."
         )
-    return LocalClient(EmbeddedService(settings), progress)
+    return LocalClient(EmbeddedService(show_logs="log_level" in settings).configure(settings), progress)
 
 
 class EmbeddedService:
-    """The child process. It starts in the background, and ends when its standard input closes."""
+    """The child process. It loads at once, serves when configured, and ends when its input closes."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
-        line = json.dumps({k: v for k, v in settings.items() if v is not None}, default=_plain).encode()
-        self.reads_anywhere = not settings.get("root") and "TREEFOLD_ROOT" not in os.environ
+    def __init__(self, show_logs: bool = False) -> None:
         self.folder = os.getcwd()
+        self.reads_anywhere = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        wants_logs = settings.get("log_level") or "TREEFOLD_LOG_LEVEL" in os.environ
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "treefold_service.embedded"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=None if wants_logs else self._log,
+            stderr=None if show_logs or "TREEFOLD_LOG_LEVEL" in os.environ else self._log,
             env=_environment(),
             start_new_session=True,  # The terminal's Ctrl-C is for the job, not for the service.
         )
-        self.stop = weakref.finalize(self, _stop, self._process, self._log, os.getpid())
+        _children.add(self._process)
+        # Until it has settings it owns nothing, so it gets no time to tidy up.
+        self.stop = weakref.finalize(self, _stop, self._process, self._log, os.getpid(), 0)
+
+    def configure(self, settings: dict[str, Any]) -> Self:
+        self.reads_anywhere = not (settings.get("root") or os.environ.get("TREEFOLD_ROOT"))
+        self.stop.detach()
+        self.stop = weakref.finalize(self, _stop, self._process, self._log, os.getpid(), STOP_PATIENCE)
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(line + b"\n")
+            self._process.stdin.write(json.dumps(settings, default=_plain).encode() + b"\n")
             self._process.stdin.flush()
+        return self
 
     def address(self) -> tuple[str, str]:
         """Wait until it serves. Returns its URL and token."""
@@ -122,12 +130,12 @@ def _plain(value: Any) -> Any:
 
 
 def _environment() -> dict[str, str]:
-    """Ours, but such that a `numpy.py` in the working folder is not imported by the service or its workers."""
+    """Ours, except that the service and its workers import nothing from the working folder."""
     paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if os.path.isabs(path)]
     return {**os.environ, "PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(paths)}
 
 
-def _stop(process: "subprocess.Popen[bytes]", log: IO[bytes], owner: int) -> None:
+def _stop(process: "subprocess.Popen[bytes]", log: IO[bytes], owner: int, patience: float) -> None:
     if os.getpid() != owner:  # A fork of the owner is exiting.
         return
     assert process.stdin and process.stdout
@@ -135,7 +143,18 @@ def _stop(process: "subprocess.Popen[bytes]", log: IO[bytes], owner: int) -> Non
         with contextlib.suppress(BrokenPipeError):
             process.stdin.close()
         try:
-            process.wait(STOP_PATIENCE)
+            process.wait(patience)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+def _let_go_after_fork() -> None:
+    """A fork that kept the pipe open would keep the service alive."""
+    with open(os.devnull, "wb") as nothing:
+        for process in _children:
+            if process.stdin and not process.stdin.closed:
+                os.dup2(nothing.fileno(), process.stdin.fileno(), inheritable=False)
+
+
+os.register_at_fork(after_in_child=_let_go_after_fork)

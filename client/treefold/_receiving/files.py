@@ -111,6 +111,8 @@ def _netcdf_to_zarr(source: Path, store: Path) -> None:
 
     import xarray
 
-    with xarray.open_dataset(source, engine="h5netcdf", decode_cf=False, chunks="auto") as dataset:
-        with warnings.catch_warnings(action="ignore"):  # Zarr warns about its own format for text.
-            dataset.drop_encoding().to_zarr(store, write_empty_chunks=True)
+    with (
+        xarray.open_dataset(source, engine="h5netcdf", decode_cf=False, chunks="auto") as dataset,
+        warnings.catch_warnings(action="ignore"),  # Zarr warns about its own format for text.
+    ):
+        dataset.drop_encoding().to_zarr(store, write_empty_chunks=True)

@@ -85,16 +85,16 @@ class Traced:
 
     def __bool__(self) -> NoReturn:
         raise invalid(
-            "the function branches on a value (with `if`, `and`, `or`, `not`, `max()`, `min()` or `a < b < c`), "
+            "the function branches on a value (`if`, `and`, `or`, `not`, `max()`, `min()`, `a < b < c`), "
             "but it is traced once, before there are values. Use treefold.where(condition, this, that), "
             "`&`, `|`, `~`, treefold.maximum and treefold.minimum."
         )
 
     def _needs_a_number(self, *arguments: Any, **options: Any) -> NoReturn:
         raise invalid(
-            "the function needs an actual number (for `math.*`, `float()`, `int()`, `round()` or `np.float32()`), "
-            "but it is traced once, before there are values. Use NumPy's functions (np.sqrt, np.exp, np.isnan), "
-            "and value.astype(dtype) or treefold.float32(value) to cast."
+            "the function needs an actual number (`math.*`, `float()`, `int()`, `round()`, `np.float32()`), "
+            "but it is traced once, before there are values. Use NumPy's functions, such as np.sqrt and "
+            "np.isnan, and value.astype(dtype) or treefold.float32(value) to cast."
         )
 
     __float__ = __int__ = __index__ = __complex__ = __round__ = __array__ = _needs_a_number

@@ -4,6 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
+from treefold.cli._head_start import spawn_if_likely
 from treefold.cli._printing import complain
 from treefold_engine.errors import TreefoldError
 
@@ -11,9 +12,10 @@ __all__ = ["main"]
 
 
 def main(arguments: list[str] | None = None) -> None:
-    from treefold.cli._app import app
-
     try:
+        spawn_if_likely(sys.argv[1:] if arguments is None else arguments)
+        from treefold.cli._app import app
+
         app(arguments, prog_name="treefold")
     except TreefoldError as error:
         _fail(error.code, error.detail)

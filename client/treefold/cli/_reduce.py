@@ -74,7 +74,10 @@ def reduce(
     workers: Workers = None,
     threads: Threads = None,
 ) -> None:
-    """Run one job, on --url or else embedded. A SOURCE is FILE, FILE:VARIABLE or a variable of the first file."""
+    """Run one job, on --url or else embedded.
+
+    A SOURCE is FILE, FILE:VARIABLE, or the name of a variable in the first file.
+    """
     stored = {"uri": files if len(files) > 1 else files[0], "decode": not no_decode, "strict": strict}
     if concat is not None:
         stored["concat"] = spelling.dimension(concat)

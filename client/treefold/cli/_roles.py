@@ -39,7 +39,10 @@ def serve(
     device: Annotated[Text, option("For jobs that name none: cpu or gpu.", metavar="NAME")] = None,
     log_level: Annotated[Text, option("debug, info, warning or error.", metavar="LEVEL")] = None,
 ) -> None:
-    """Run the service. Any other setting is a flag too (--max-queue 50), and each is a TREEFOLD_* variable."""
+    """Run the service.
+
+    Any other setting is a flag too, such as --max-queue 50, and each is a TREEFOLD_* variable.
+    """
     from treefold_service import server
     from treefold_service.settings import load_settings
 

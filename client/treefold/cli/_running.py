@@ -10,8 +10,9 @@ from typing import Any
 
 from treefold._client import Client
 from treefold._job import Job, TreefoldWarning
-from treefold._local import EmbeddedService, LocalClient
+from treefold._local import LocalClient
 from treefold._receiving.files import check_destination
+from treefold.cli._head_start import embedded_service
 from treefold.cli._printing import complain, say
 from treefold_engine.errors import TreefoldError, invalid
 
@@ -23,7 +24,7 @@ def connect(url: str | None, token: str | None, **settings: Any) -> Client:
     """The service at `url`, or else an embedded one with `settings`."""
     if url:
         return remote(url, token)
-    service = EmbeddedService(settings)
+    service = embedded_service().configure(settings)
     import treefold._sending.request  # noqa: F401  (NumPy loads while the service starts.)
 
     return LocalClient(service)

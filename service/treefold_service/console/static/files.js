@@ -1,0 +1,74 @@
+// Browsing the roots, and a file's variables.
+
+import { json } from "./api.js";
+import { $, el, fill, latest } from "./dom.js";
+import { bytes, sizes } from "./format.js";
+
+const browsing = latest();
+let onChoice = () => {};
+
+/** A job names no variable for a file that is just one array. */
+export const dataVariables = ({ variables, named }) =>
+  Object.keys(variables).filter((name) => variables[name].role === "data").map((name) => ({ name, value: named ? name : "" }));
+
+function mark(list, key) {
+  for (const button of list.querySelectorAll("button")) button.setAttribute("aria-current", button.dataset.key === key);
+}
+
+export const markVariable = (name) => mark($("variables"), name);
+
+export function showVariables(description, chooseVariable) {
+  const rows = dataVariables(description).map(({ name, value }) => {
+    const variable = description.variables[name];
+    const { long_name: title, units } = variable.attrs;
+    return el("li", {}, el("button", { "data-key": value, onclick: () => chooseVariable(value) },
+      el("span", { class: "line" }, el("span", {}, name), el("small", {}, variable.dtype)),
+      el("small", {}, [title, units].filter(Boolean).join(", ")),
+      el("small", {}, variable.problem ?? sizes(variable)),
+      variable.chunks && el("small", {}, `chunks ${variable.chunks.join(" × ")}`)));
+  });
+  fill($("variables"), rows);
+  $("variables-part").hidden = rows.length === 0;
+}
+
+function choose(uri) {
+  mark($("entries"), uri);
+  onChoice(uri);
+}
+
+function entryRow(entry, trail) {
+  const isFolder = entry.kind === "folder";
+  const kind = entry.kind === "file" ? bytes(entry.size) : entry.kind;
+  const onclick = () => (isFolder ? open([...trail, entry], true) : choose(entry.uri));
+  return el("li", {}, el("button", { "data-key": entry.uri, onclick },
+    el("span", { class: "line" }, el("span", {}, entry.name), el("small", {}, kind))));
+}
+
+/** `trail` leads from the list of roots to the folder to show. */
+async function open(trail, takeFocus) {
+  const isLatest = browsing();
+  const { uri } = trail.at(-1);
+  let folder;
+  try {
+    folder = await json(uri ? `v1/files?${new URLSearchParams({ uri })}` : "v1/files");
+  } catch (problem) {
+    $("files-note").textContent = problem.message;
+    return;
+  }
+  if (!isLatest()) return;
+  if (folder.kind === "zarr" && $("entries").childElementCount) return choose(uri);
+  const { entries, truncated } = folder;
+  const crumb = ({ name }, k) =>
+    el("button", { class: "link", title: name, onclick: () => open(trail.slice(0, k + 1), true) }, name.split("/").findLast(Boolean) ?? name);
+  fill($("trail"), trail.map(crumb));
+  fill($("entries"), entries.map((entry) => entryRow(entry, trail)));
+  const empty = uri ? "This folder is empty." : "The service has no roots. Start it with --root DIR.";
+  $("files-note").textContent = truncated ? "Only the first entries are listed." : entries.length ? "" : empty;
+  if (takeFocus) ($("entries").querySelector("button") ?? $("trail").lastChild).focus();
+  else if (!uri && entries.length === 1) await open([...trail, entries[0]], false);
+}
+
+export function startFiles(chosen) {
+  onChoice = chosen;
+  open([{ name: "Roots" }], false);
+}

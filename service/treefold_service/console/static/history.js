@@ -1,0 +1,52 @@
+// The caller's jobs.
+
+import { json } from "./api.js";
+import { $, el, latest, refill } from "./dom.js";
+import { TONES, moment } from "./format.js";
+
+const PAGE = 20;
+const loading = latest();
+let pages = 1;
+let current = null;
+let drawn = "";
+let onChoice = () => {};
+
+function row(job) {
+  const button = { "data-key": job.id, "aria-current": String(job.id === current), onclick: () => onChoice(job) };
+  return el("li", {}, el("button", button,
+    el("span", { class: "line" }, el("span", {}, job.title), el("span", { class: `badge ${TONES[job.status]}` }, job.status)),
+    el("small", {}, moment(job.created_at))));
+}
+
+export async function refreshHistory() {
+  const isLatest = loading();
+  const jobs = [];
+  let cursor = null;
+  try {
+    for (let page = 0; page < pages && (page === 0 || cursor); page++) {
+      const answer = await json(`v1/jobs?${new URLSearchParams({ limit: PAGE, ...(cursor && { cursor }) })}`);
+      jobs.push(...answer.jobs);
+      cursor = answer.next_cursor;
+    }
+  } catch {
+    return; // The header says when the service is away. The last list stays meanwhile.
+  }
+  if (!isLatest()) return;
+  const state = `${current} ${jobs.map((job) => job.id + job.status)}`;
+  if (state !== drawn) refill($("jobs"), jobs.map(row));
+  drawn = state;
+  $("no-jobs").hidden = jobs.length > 0;
+  $("older").hidden = !cursor;
+}
+
+export function markJob(id) {
+  current = id;
+}
+
+export function startHistory(chosen) {
+  onChoice = chosen;
+  $("older").addEventListener("click", () => {
+    pages++;
+    refreshHistory();
+  });
+}

@@ -1,0 +1,66 @@
+// Signing in, and joining the console's parts.
+
+import { json, session } from "./api.js";
+import { refreshCluster } from "./cluster.js";
+import { chooseSource, startComposer } from "./composer.js";
+import { $ } from "./dom.js";
+import { startFiles } from "./files.js";
+import { refreshHistory, startHistory } from "./history.js";
+import { showJob, startJobView } from "./job.js";
+
+const REFRESH_MS = 3000;
+
+/** A fragment is never sent to a server. It is also dropped at once, to keep it out of history. */
+function takeTokenFromLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return false;
+  session.token = token;
+  history.replaceState(null, "", location.pathname);
+  return true;
+}
+
+function askForToken(message) {
+  $("console").hidden = $("sign-out").hidden = true;
+  $("sign-in").hidden = false;
+  $("token-error").textContent = message;
+  $("token").focus();
+}
+
+async function refreshForEver() {
+  if (!document.hidden && !$("console").hidden) await Promise.all([refreshHistory(), refreshCluster()]);
+  setTimeout(refreshForEver, REFRESH_MS);
+}
+
+async function start() {
+  let ops;
+  try {
+    ops = await json("v1/ops");
+  } catch (problem) {
+    askForToken(problem.code === "unauthorized" && !session.token ? "" : problem.message);
+    return;
+  }
+  session.onRefused = (problem) => askForToken(problem.message);
+  $("console").hidden = false;
+  $("sign-out").hidden = !session.token;
+  startJobView(refreshHistory);
+  startHistory(showJob);
+  startComposer(ops.ops ?? ops, showJob);
+  startFiles(chooseSource);
+  refreshForEver();
+}
+
+/** Reloading leaves nothing of the last caller's on the page. */
+function become(token) {
+  session.token = token;
+  location.reload();
+}
+
+$("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  become($("token").value.trim());
+});
+$("sign-out").addEventListener("click", () => become(null));
+addEventListener("hashchange", () => takeTokenFromLink() && location.reload());
+
+takeTokenFromLink();
+start();
