@@ -56,8 +56,8 @@ def _comparable(label: Label, labels: Array, coordinate: LabelledArray, field: s
         label = float(label)
     if is_numeric == isinstance(label, str):
         raise invalid(
-            f"{brief(coordinate.name)} runs {extent(coordinate)}, so give {'a number' if is_numeric else 'text'}, "
-            f"not {brief(label)}. To select by position use 'isel'.",
+            f"{brief(coordinate.name)} runs {extent(coordinate)}, so give "
+            f"{'a number' if is_numeric else 'text'}, not {brief(label)}. To select by position use 'isel'.",
             field,
         )
     if labels.dtype.kind != "f":

@@ -37,7 +37,7 @@ class Frame:
         owners: dict[str, LabelledArray] = {}
         for operand in self._operands:
             if (operand.dims or self.dims) == self.dims:
-                owners |= {name: operand for name in operand.coordinate_names() if name not in owners}
+                owners |= {name: operand for name in operand.coordinate_names if name not in owners}
         return owners
 
     @property
@@ -52,7 +52,7 @@ class Frame:
             raise TreefoldError(error.code, error.detail, field) from error
 
     def align(self, array: LabelledArray, field: str, axes: Sequence[int | None] | None = None) -> Source:
-        """`array` with the frame's rank and axis order. `axes` says where its own axes go, if the job does."""
+        """`array` with the frame's rank and axis order. `axes` places its own, if the job says where."""
         axes = self.axes_of(array, field) if axes is None else axes
         index: list[range | int] = []
         for own, (axis, length) in enumerate(zip(axes, array.shape, strict=True)):
@@ -73,7 +73,7 @@ class Frame:
         return array.dims is not None and set(array.dims) <= set(self.dims)
 
     def axes_of(self, array: LabelledArray, field: str) -> list[int | None]:
-        """The frame's axis for each of the array's: by name, else from the end. None for a spare one of length 1."""
+        """The frame's axis for each of the array's, by name or else from the end. None if it has none."""
         rank = len(self.dims)
         if array.dims == self.dims:
             return list(range(rank))
@@ -97,12 +97,7 @@ class Frame:
         if array.dims is None or len(positions) != self.shape[axis] or len(positions) < 2:
             return positions
         own_dim = array.dims[own]
-        if (
-            array.is_sibling
-            or own_dim != dim
-            or dim not in self._owners
-            or dim not in array.coordinate_names()
-        ):
+        if array.is_sibling or own_dim != dim or dim not in self._owners or dim not in array.coordinate_names:
             return positions
         ours, theirs = self.variable(dim, field), array.sibling(dim)
         agreement = compare_labels(ours, theirs)
@@ -123,7 +118,7 @@ def _check_pair(first: LabelledArray, second: LabelledArray, first_field: str, f
             f"{_subject(second, field)} differ.",
             field,
         )
-    shared = set(first.dims or ()) & set(first.coordinate_names()) & set(second.coordinate_names())
+    shared = set(first.dims or ()) & set(first.coordinate_names) & set(second.coordinate_names)
     for dim in sorted(shared):
         ours, theirs = first.sibling(dim), second.sibling(dim)
         if compare_labels(ours, theirs) is not Agreement.SAME:

@@ -33,7 +33,11 @@ def find_groups(groupby: str | GroupSpec, selection: Selection, opener: Opener) 
     if spec.by is not None and spec.labels is None:
         name, array, part = _named(spec.by, frame)
     elif spec.labels is not None and spec.by is None:
-        name, array, part = "group", opener.open(source_spec(spec.labels), "groupby.labels"), None
+        name, array, part = (
+            "group",
+            opener.open(source_spec(spec.labels), "groupby.labels", as_labels=True),
+            None,
+        )
     else:
         raise invalid("'groupby' takes either 'by', a variable's name, or 'labels', a source.", "groupby")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from treefold_engine.chunking import Box
@@ -11,7 +12,8 @@ from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.job.sources import ResultSource, SourceSpec
 from treefold_workers.results import open_result
-from treefold_workers.sources import Variable, open_source, open_stored
+from treefold_workers.results.dates import as_storable
+from treefold_workers.sources import Variable, array_source, open_source, open_stored
 from treefold_workers.sources.protocol import Block, Source
 from treefold_workers.storage import Access
 
@@ -22,6 +24,7 @@ class LabelledArray:
 
     variable: Variable
     source: Source
+    attrs: Mapping[str, Any]
     true_names: Mapping[str, str] = field(default_factory=dict)
     is_sibling: bool = False
     """Whether it was found beside another variable, whose coordinates it then shares."""
@@ -38,20 +41,26 @@ class LabelledArray:
     def shape(self) -> tuple[int, ...]:
         return self.source.info.shape
 
-    @property
-    def attrs(self) -> Mapping[str, Any]:
-        return self.variable.attrs
-
+    @cached_property
     def coordinate_names(self) -> list[str]:
         return list(map(self._true, self.variable.coordinate_names()))
 
     def sibling(self, name: str) -> LabelledArray:
         key = next((key for key, true in self.true_names.items() if true == name), name)
         sibling = self.variable.sibling(key)
-        return LabelledArray(sibling, sibling.source, self.true_names, is_sibling=True)
+        return LabelledArray(sibling, *_in_one_unit(sibling), self.true_names, is_sibling=True)
 
     def _true(self, key: str) -> str:
         return self.true_names.get(key, key)
+
+
+def _in_one_unit(labels: Variable) -> tuple[Source, Mapping[str, Any]]:
+    """Joined files may each count time from a date of their own."""
+    if labels.same_units:
+        return labels.source, labels.attrs
+    values, encoding = as_storable(labels.load().values)
+    attrs = {key: value for key, value in labels.attrs.items() if key not in ("units", "calendar", "dtype")}
+    return array_source(values), attrs | encoding
 
 
 @dataclass(frozen=True)
@@ -72,12 +81,13 @@ class Opener:
     access: Access
     warnings: list[str] = field(default_factory=list)
 
-    def open(self, spec: SourceSpec, field: str) -> LabelledArray:
+    def open(self, spec: SourceSpec, field: str, as_labels: bool = False) -> LabelledArray:
         if isinstance(spec, ResultSource):
             return self._earlier_result(spec, field)
-        variable = open_source(spec, self.access, field)
+        variable = open_source(spec, self.access, field, allow_text=as_labels)
+        source, attrs = _in_one_unit(variable) if as_labels else (variable.source, variable.attrs)
         self.warnings += variable.warnings
-        return LabelledArray(variable, variable.source)
+        return LabelledArray(variable, source, attrs)
 
     def _earlier_result(self, spec: ResultSource, field: str) -> LabelledArray:
         if spec.job not in self.access.results:
@@ -94,4 +104,6 @@ class Opener:
                 f"Job {spec.job} has no output {brief(name)}. {suggest(name, result.outputs)}", field
             )
         variable = open_stored(result.group, result.outputs[name].array.key, strict=True)
-        return LabelledArray(variable, _WithSkipna(variable.source, result.skipna), result.true_names)
+        return LabelledArray(
+            variable, _WithSkipna(variable.source, result.skipna), variable.attrs, result.true_names
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from treefold_engine.dtypes import I64, Array
 from treefold_engine.errors import brief, invalid
 from treefold_workers.binding.classes import Classes, Lookup, by_value, too_many_groups
-from treefold_workers.results.dates import as_dates
+from treefold_workers.results.dates import as_dates, as_storable
 from treefold_workers.results.labels import is_cf_time
 from treefold_workers.sources.protocol import Source
 
@@ -64,7 +64,6 @@ class DatePart:
 
 
 def by_period(source: Source, attrs: Mapping[str, str], freq: str, most: int) -> Classes:
-    import xarray as xr
     from xarray.groupers import TimeResampler
 
     distinct = by_value(source, None, attrs, MOST_DATES).labels
@@ -82,10 +81,8 @@ def by_period(source: Source, attrs: Mapping[str, str], freq: str, most: int) ->
         ) from error
     if len(resampled.full_index) > most:
         raise too_many_groups(f"{len(resampled.full_index):,}", most)
-    periods = xr.Variable("date", resampled.full_index.values)
-    if periods.dtype.kind == "O":
-        periods = xr.coders.CFDatetimeCoder().encode(periods)
-    return Classes(periods.values, periods.attrs, Lookup(distinct, numbers=resampled.codes.values))
+    periods, encoding = as_storable(resampled.full_index.values)
+    return Classes(periods, encoding, Lookup(distinct, numbers=resampled.codes.values))
 
 
 def _about_how_many(dates: Any, freq: str) -> float:

@@ -25,7 +25,7 @@ def source_span(window: Windowed, outputs: range, length: int) -> range:
 def at_centres(
     values: Array, axis: int, window: Windowed, outputs: range, span: range, attrs: Mapping[str, str]
 ) -> Array:
-    """Linear in the two nearest labels; text and bools take the nearest. `values` holds `span` along `axis`."""
+    """Linear in the two nearest labels; text takes the nearest. `values` holds `span` along `axis`."""
     values = np.moveaxis(values, axis, -1)
     scale = window.scale
     scaled = np.arange(len(outputs)) * window.step + (

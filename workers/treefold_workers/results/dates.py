@@ -24,6 +24,19 @@ def as_dates(values: Array, attrs: Mapping[str, str]) -> Array:
     return np.where(missing, np.array(None, dates.dtype), dates)
 
 
+def as_storable(dates: Array) -> tuple[Array, dict[str, str]]:
+    """cftime objects as CF times, with their attributes. NumPy's own dates need none."""
+    if dates.dtype.kind != "O":
+        return dates, {}
+    import xarray as xr
+
+    present = np.array([hasattr(date, "calendar") for date in dates.flat], bool).reshape(dates.shape)
+    encoded = xr.coders.CFDatetimeCoder().encode(xr.Variable("label", dates[present]))
+    numbers = np.empty(dates.shape, encoded.dtype) if present.all() else np.full(dates.shape, np.nan)
+    numbers[present] = encoded.values
+    return numbers, encoded.attrs
+
+
 def iso_text(dates: Array) -> Array:
     """Dates to the second, or finer if any needs it."""
     if dates.dtype.kind == "O":

@@ -1,4 +1,4 @@
-"""How a result is stored: a Zarr 3 group of uncompressed arrays, read and written without the zarr package."""
+"""How a result is stored: a Zarr 3 group of uncompressed arrays, handled without the zarr package."""
 
 from __future__ import annotations
 
@@ -202,6 +202,7 @@ def read_group_document(group: Location) -> dict[str, Any]:
         ) from error
     if version > LAYOUT_VERSION:
         raise unreadable(
-            f"The result is stored in layout {version}, and this Treefold reads up to {LAYOUT_VERSION}. Upgrade it."
+            f"The result is stored in layout {version}, and this Treefold reads up to {LAYOUT_VERSION}. "
+            "Upgrade it."
         )
     return document

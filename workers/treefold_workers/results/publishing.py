@@ -19,7 +19,7 @@ _PREFIX = ".treefold-"
 _ZARR_MARKS = (METADATA, ".zgroup", ".zarray")
 _CLAIM = "claim"
 """On S3: holds the output's URL, from when its old content may be deleted."""
-_COPIES_AT_ONCE = 8
+_COPIES_AT_ONCE = 4
 
 
 def staging_for(target: Location, job_id: str) -> str:
@@ -49,6 +49,8 @@ def publish(staging: str, target: Location, overwrite: bool) -> None:
             check_target(target, overwrite)
             document = read_group_document(new)
             document["attributes"]["treefold_job"] = work.name.removeprefix(_PREFIX)
+            for name in filter(_is_draft, _files(new)):
+                (new / name).delete_tree()
             (new / METADATA).write(json.dumps(document).encode(), durable=True)
         if target.remote:
             (work / _CLAIM).write(str(target).encode())
@@ -127,7 +129,12 @@ def _copy_over(new: Location, target: Location) -> None:
     arrays = [name for name in names if _is_metadata(name) and name != METADATA]
     with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
         for batch in (chunks, arrays, [METADATA]):
-            list(pool.map(lambda name: (target / name).write_stream((new / name).stream()), batch))
+            list(pool.map(lambda name: (target / name).write((new / name).read()), batch))
+
+
+def _is_draft(name: str) -> bool:
+    """A killed writer leaves a hidden file. No key of a result is hidden."""
+    return name.rpartition("/")[2].startswith(".")
 
 
 def _is_metadata(name: str) -> bool:

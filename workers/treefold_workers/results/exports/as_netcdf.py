@@ -33,8 +33,8 @@ def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
     needed = sum(array.size * max(4, array.dtype.itemsize) for array in arrays.values())
     if needed > (free := shutil.disk_usage(tempfile.gettempdir()).free):
         raise too_large(
-            f"The NetCDF file needs {human_bytes(needed)} of temporary space, and {human_bytes(free)} is free. "
-            "Download npy, which needs none, or give the job an 'output'.",
+            f"The NetCDF file needs {human_bytes(needed)} of temporary space, and {human_bytes(free)} "
+            "is free. Download npy, which needs none, or give the job an 'output'.",
             "format",
         )
     with tempfile.TemporaryFile() as scratch:
