@@ -3,11 +3,14 @@
 from treefold_engine.errors import unreadable
 from treefold_engine.settings import Limits
 from treefold_workers.sources.formats.container import Candidate, Container, parsing
+from treefold_workers.sources.formats.hdf5 import Hdf5
+from treefold_workers.sources.formats.netcdf3 import NetCdf3
 from treefold_workers.sources.formats.npy import Npy
+from treefold_workers.sources.formats.npz import Npz
 from treefold_workers.sources.formats.zarr import Zarr
 from treefold_workers.storage import Location
 
-FORMATS: tuple[type[Container], ...] = (Zarr, Npy)
+FORMATS: tuple[type[Container], ...] = (Zarr, Npy, Npz, NetCdf3, Hdf5)
 
 _HEAD_BYTES = 4096 + 8
 _UNSUPPORTED = {
