@@ -5,9 +5,12 @@ from enum import Enum, auto
 import numpy as np
 
 from treefold_engine.dtypes import F32, F64, Array
+from treefold_workers.binding.derived import MOST_IN_MEMORY
 from treefold_workers.binding.opening import LabelledArray
 from treefold_workers.results.coordinates import read_labels
 from treefold_workers.results.dates import as_dates, iso_text
+from treefold_workers.results.layout import slabs
+from treefold_workers.sources import Source, select
 
 
 class Agreement(Enum):
@@ -17,17 +20,25 @@ class Agreement(Enum):
 
 
 def compare_labels(first: LabelledArray, second: LabelledArray) -> Agreement:
-    ours, theirs = read_labels(first.source), read_labels(second.source)
-    if any(first.attrs.get(key) != second.attrs.get(key) for key in ("units", "calendar")):
-        ours, theirs = as_dates(ours, first.attrs), as_dates(theirs, second.attrs)
-    if _match(ours, theirs):
+    """Both are one-dimensional and of one length."""
+    if _all_match(first, second, second.source):
         return Agreement.SAME
-    return Agreement.REVERSED if ours.ndim == 1 and _match(ours, theirs[::-1]) else Agreement.DIFFERENT
+    backwards = select(second.source, (range(second.shape[0])[::-1],))
+    return Agreement.REVERSED if _all_match(first, second, backwards) else Agreement.DIFFERENT
+
+
+def _all_match(first: LabelledArray, second: LabelledArray, ordered: Source) -> bool:
+    same_units = all(first.attrs.get(key) == second.attrs.get(key) for key in ("units", "calendar"))
+    for box in slabs(first.shape, MOST_IN_MEMORY):
+        ours, theirs = read_labels(first.source, box), read_labels(ordered, box)
+        if not same_units:
+            ours, theirs = as_dates(ours, first.attrs), as_dates(theirs, second.attrs)
+        if not _match(ours, theirs):
+            return False
+    return True
 
 
 def _match(ours: Array, theirs: Array) -> bool:
-    if ours.shape != theirs.shape:
-        return False
     try:
         if ((ours == theirs) | ((ours != ours) & (theirs != theirs))).all():
             return True
@@ -36,7 +47,7 @@ def _match(ours: Array, theirs: Array) -> bool:
     if not {ours.dtype.kind, theirs.dtype.kind} <= {"f", "i", "u"}:
         return False
     # One grid may be stored in two precisions. That moves no label by more than a sliver of a step.
-    ours, theirs = ours.astype(F64).ravel(), theirs.astype(F64).ravel()
+    ours, theirs = ours.astype(F64), theirs.astype(F64)
     rounding = 4 * float(np.finfo(F32).eps) * abs(ours).max()
     sliver = 0.01 * abs(np.diff(ours)).min(initial=np.inf)
     return bool((abs(ours - theirs) <= min(rounding, sliver)).all())
@@ -44,9 +55,10 @@ def _match(ours: Array, theirs: Array) -> bool:
 
 def extent(coordinate: LabelledArray) -> str:
     """Its first and last labels, as in "from 90.0 to -90.0"."""
-    labels = as_dates(read_labels(coordinate.source).ravel(), coordinate.attrs)
-    if not labels.size:
+    [length] = coordinate.shape
+    if not length:
         return "over no labels"
-    ends = labels[[0, -1]]
+    labels = [read_labels(coordinate.source, (range(end, end + 1),)) for end in (0, length - 1)]
+    ends = as_dates(np.concatenate(labels), coordinate.attrs)
     first, last = iso_text(ends) if ends.dtype.kind in "MO" else ends
     return f"from {str(first)[:80]} to {str(last)[:80]}"

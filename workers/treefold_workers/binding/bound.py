@@ -53,15 +53,15 @@ def bind(job: JobRequest, access: Access) -> Bound:
     inputs = Inputs(
         selection.dimensions,
         tuple(operand.info for operand in operands),
-        weights and weights.info,
-        where and where.info,
-        groups and groups.grouping,
+        weights.info if weights else None,
+        where.info if where else None,
+        groups.grouping if groups else None,
     )
     labels = Labels(
         selection.coordinates(opener.warnings),
-        groups and groups.labels,
+        groups.labels if groups else None,
         arrays[0].name,
         descriptive(arrays[0].attrs),
     )
     warnings = tuple(dict.fromkeys(opener.warnings))
-    return Bound(inputs, operands, weights, where, groups and groups.numbers, labels, warnings)
+    return Bound(inputs, operands, weights, where, groups.numbers if groups else None, labels, warnings)

@@ -1,5 +1,6 @@
 """From labels to positions, by xarray's indexes."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,25 +8,35 @@ import xarray as xr
 from xarray.indexes import PandasIndex
 
 from treefold_engine.dtypes import F16, F32, Array
-from treefold_engine.errors import brief, invalid
+from treefold_engine.errors import brief, invalid, too_large
 from treefold_engine.job.model import Label, LabelRange
 from treefold_workers.binding.agreement import extent
 from treefold_workers.binding.opening import LabelledArray
 from treefold_workers.results.coordinates import read_labels
 from treefold_workers.results.dates import as_dates
 
+MOST_LABELS = 2**26
+"""An index holds its labels in memory."""
+
+_DURATION_UNITS = ("days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds")
+
 
 def by_label(wanted: Label | LabelRange, coordinate: LabelledArray, field: str) -> range | int:
-    labels = as_dates(read_labels(coordinate.source), coordinate.attrs)
     name = brief(coordinate.name)
+    if coordinate.shape[0] > MOST_LABELS:
+        raise too_large(
+            f"{name} has {coordinate.shape[0]:,} labels; the limit is {MOST_LABELS:,}. Use 'isel'.", field
+        )
+    given = (wanted.start, wanted.stop) if isinstance(wanted, LabelRange) else (wanted,)
+    labels = _labels(coordinate, as_text=any(isinstance(label, str) for label in given))
     if isinstance(wanted, LabelRange):
         if wanted.step == 0:
             raise invalid("A step cannot be 0. Use 1 for every label, or -1 to reverse them.", field)
-        ends = (
+        start, stop = (
             None if end is None else _comparable(end, labels, coordinate, field)
             for end in (wanted.start, wanted.stop)
         )
-        query: Any = slice(*ends, wanted.step)
+        query: Any = slice(start, stop, wanted.step)
         asked = brief(wanted.model_dump(exclude_none=True), 200)
         remedy = "Give 'start' and 'stop' within it, in the order that the step meets them."
     else:
@@ -47,6 +58,16 @@ def by_label(wanted: Label | LabelRange, coordinate: LabelledArray, field: str) 
             f"{asked} selects nothing from {name}, which runs {extent(coordinate)}. {remedy}", field
         )
     return positions
+
+
+def _labels(coordinate: LabelledArray, as_text: bool) -> Array:
+    """A lead time in hours answers both to 6 and to "6h"."""
+    stored, units = read_labels(coordinate.source), str(coordinate.attrs.get("units"))
+    if as_text and units in _DURATION_UNITS and stored.dtype.kind in "iuf":
+        with suppress(ValueError, OverflowError):
+            coder = xr.coders.CFTimedeltaCoder(decode_via_units=True)
+            return np.asarray(coder.decode(xr.Variable("label", stored, {"units": units})))
+    return as_dates(stored, coordinate.attrs)
 
 
 def _comparable(label: Label, labels: Array, coordinate: LabelledArray, field: str) -> Any:

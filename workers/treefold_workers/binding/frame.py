@@ -100,7 +100,7 @@ class Frame:
         if array.is_sibling or own_dim != dim or dim not in self._owners or dim not in array.coordinate_names:
             return positions
         ours, theirs = self.variable(dim, field), array.sibling(dim)
-        agreement = compare_labels(ours, theirs)
+        agreement = compare_labels(ours, theirs) if ours.dims == theirs.dims == (dim,) else None
         if agreement is Agreement.DIFFERENT:
             raise invalid(
                 f"The labels of {brief(dim)} differ: the source's run {extent(ours)}, and those of {field} "
@@ -121,7 +121,7 @@ def _check_pair(first: LabelledArray, second: LabelledArray, first_field: str, f
     shared = set(first.dims or ()) & set(first.coordinate_names) & set(second.coordinate_names)
     for dim in sorted(shared):
         ours, theirs = first.sibling(dim), second.sibling(dim)
-        if compare_labels(ours, theirs) is not Agreement.SAME:
+        if ours.dims == theirs.dims == (dim,) and compare_labels(ours, theirs) is not Agreement.SAME:
             raise invalid(
                 f"The labels of {brief(dim)} differ: those of {first_field} run {extent(ours)}, and those of "
                 f"{field} {extent(theirs)}. Put both on one grid, or give one without coordinates.",

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from treefold_engine.chunking import Box
+from treefold_engine.dtypes import is_supported
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.job.sources import ResultSource, SourceSpec
@@ -56,6 +57,9 @@ class LabelledArray:
 
 def _in_one_unit(labels: Variable) -> tuple[Source, Mapping[str, Any]]:
     """Joined files may each count time from a date of their own."""
+    dtype = labels.source.info.dtype
+    if not is_supported(dtype) and dtype.kind not in "USOT":
+        raise invalid(f"{labels.title} has the dtype {dtype}, but labels are numbers, dates or text.")
     if labels.same_units:
         return labels.source, labels.attrs
     values, encoding = as_storable(labels.load().values)
@@ -93,7 +97,7 @@ class Opener:
         if spec.job not in self.access.results:
             detail = f"There is no result of job {brief(spec.job)}. Name a job of yours that has succeeded."
             raise TreefoldError("not_found", detail, field)
-        result = open_result(self.access.results[spec.job])
+        result = open_result(self.access.results[spec.job], spec.job)
         if spec.name is None and len(result.outputs) > 1:
             raise invalid(
                 f"Job {spec.job} has several outputs: {', '.join(result.outputs)}. Give 'name'.", field

@@ -31,8 +31,10 @@ class Labels:
 
 
 def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:
-    """The attributes that stay true of decoded values."""
+    """The attributes that stay true of the values as they are read."""
     kept = {key: attrs[key] for key in DESCRIPTIVE if isinstance(attrs.get(key), str)}
+    if "scale_factor" in attrs or "add_offset" in attrs:  # Read with `decode: false`, so still packed.
+        kept.pop("units", None)
     if str(attrs.get("dtype")).startswith(
         "timedelta64"
     ):  # How xarray tells a duration from a number of days.

@@ -89,7 +89,7 @@ class StoredArray:
             part = overlap(tile, box_of(self.shape))
             if overlap(part, box) != part:
                 raise ValueError(f"{box} cuts through a chunk of {self.chunks}")
-            chunk = values[(*slices_within(part, box), ...)]
+            chunk = np.asarray(values[slices_within(part, box)])
             if part != tile:
                 padded = np.zeros(self.chunks, self.dtype)
                 padded[slices_within(part, tile)] = chunk

@@ -13,9 +13,12 @@ from treefold_workers.storage import Location, locate
 
 
 class StoredResult:
-    def __init__(self, group: Location) -> None:
+    def __init__(self, group: Location, job_id: str | None = None) -> None:
         document = read_group_document(group)
         attributes = document["attributes"]
+        writer = attributes.get("treefold_job")  # It may end in the attempt's number.
+        if job_id and writer and job_id not in (writer, writer.rpartition("-")[0]):
+            raise TreefoldError("not_found", f"Another job has overwritten the result at {group}.")
         names = json.loads(attributes.get("treefold_names", "{}"))
         arrays = {
             key: StoredArray.from_document(group, key, metadata)
@@ -59,5 +62,6 @@ class StoredResult:
         return exports.FORMATS[format], exports.export(chosen, format, named=name is None)
 
 
-def open_result(location: str) -> StoredResult:
-    return StoredResult(locate(location))
+def open_result(location: str, job_id: str | None = None) -> StoredResult:
+    """With `job_id`, what another job has since put at the same `output` is not taken for its result."""
+    return StoredResult(locate(location), job_id)

@@ -12,6 +12,7 @@ from treefold_engine.chunking import Box, box_of
 from treefold_engine.dtypes import Array
 from treefold_engine.outputs import Output
 from treefold_workers.results.coordinates import OutputCoordinate, coordinates_of
+from treefold_workers.results.durable import File, write_durably
 from treefold_workers.results.labels import Labels, is_cf_time
 from treefold_workers.results.layout import METADATA, StoredArray, group_document, key_for, slab_shape, slabs
 from treefold_workers.storage import Location, locate
@@ -19,12 +20,11 @@ from treefold_workers.storage import Location, locate
 LABELS_AT_ONCE = 2**20
 _OPS_THAT_GIVE_DATES = ("mean", "min", "max", "median", "quantile")
 
-File = tuple[Location, bytes | memoryview]
-
 
 def write_box(location: str, output: Output, box: Box, values: Array) -> None:
     """Store whole chunks of an output."""
-    _write(_array_for(locate(location), output).encode(box, values))
+    group = locate(location)
+    write_durably(group, _array_for(group, output).encode(box, values))
 
 
 def read_box(location: str, output: Output, box: Box) -> Array:
@@ -33,12 +33,8 @@ def read_box(location: str, output: Output, box: Box) -> Array:
 
 def write_metadata(location: str, outputs: tuple[Output, ...], labels: Labels, skipna: bool) -> None:
     """Store everything but the outputs' values. `skipna` is the default of a job that reads this result."""
-    _write(_metadata_files(locate(location), outputs, labels, skipna))
-
-
-def _write(files: Iterator[File]) -> None:
-    for file, data in files:
-        file.write(data, durable=True)
+    group = locate(location)
+    write_durably(group, _metadata_files(group, outputs, labels, skipna))
 
 
 def _array_for(group: Location, output: Output) -> StoredArray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib import dates as mdates
@@ -103,7 +104,7 @@ class Scale:
             numbers = range(0, len(self.labels), ceil_div(len(self.labels), most_ticks))
             texts = [self.text(number) for number in numbers]
             crowded = axis.axis_name == "x" and sum(map(len, texts)) > 6 * most_ticks  # type: ignore[attr-defined]
-            slant = {"rotation": 30, "ha": "right"} if crowded else {}
+            slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
             axis.set_ticks(self.places[list(numbers)], texts, parse_math=False, **slant)
         elif self.labels.dtype.kind == "M":
             show_dates(axis, most_ticks)

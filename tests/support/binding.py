@@ -1,0 +1,65 @@
+"""Binding a job to files in a folder, and reading back what tasks would see."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from treefold_engine.errors import TreefoldError
+from treefold_engine.job import parse_job
+from treefold_workers.binding import Bound, bind
+from treefold_workers.results.coordinates import read_labels
+from treefold_workers.storage import Access
+
+
+def bound(root: Path, source, access: dict | None = None, **fields) -> Bound:
+    job = parse_job({"source": source, "op": "mean", **fields})
+    return pickle.loads(pickle.dumps(bind(job, Access((str(root),), **access or {}))))
+
+
+def refusal(root: Path, source, code="invalid_request", **fields) -> str:
+    with pytest.raises(TreefoldError) as error:
+        bound(root, source, **fields)
+    assert error.value.code == code, error.value.detail
+    assert error.value.field
+    return error.value.detail
+
+
+def save(root: Path, name: str, data: xr.Dataset | xr.DataArray, variable: str = "v") -> dict:
+    dataset = data if isinstance(data, xr.Dataset) else data.to_dataset(name=variable)
+    if name.endswith(".zarr"):
+        dataset.to_zarr(root / name, zarr_format=2)
+    else:
+        dataset.to_netcdf(root / name, engine="h5netcdf")
+    return {"uri": name, "variable": variable}
+
+
+def inline(values, dims=None, **coords) -> dict:
+    values = np.asarray(values)
+    labelled = {} if dims is None else {"dims": list(dims), "coords": coords}
+    return {"data": values.tolist(), "dtype": values.dtype.name, **labelled}
+
+
+def values_of(source) -> np.ndarray:
+    return read_labels(source)
+
+
+def climate(calendar="standard", days=800, step="5D", seed=0) -> xr.Dataset:
+    """Latitudes descend and are float32, as in many reanalyses."""
+    rng = np.random.default_rng(seed)
+    time = xr.date_range("1999-11-20", periods=days // 5, freq=step, calendar=calendar)
+    lat, lon = np.float32([60.1, 30.2, 0.3, -30.4, -60.5]), np.arange(0, 360, 60)
+    values = rng.normal(280, 10, (len(time), 5, 6))
+    values[rng.random(values.shape) < 0.1] = np.nan
+    basin = rng.choice([1.0, 2.0, 7.0, np.nan], (6, 5))
+    return xr.Dataset(
+        {"v": (("time", "lat", "lon"), values, {"units": "K"}), "basin": (("lon", "lat"), basin)},
+        {
+            "time": time,
+            "lat": lat,
+            "lon": lon,
+            "zone": ("lat", ["north", "north", "tropic", "south", "south"]),
+        },
+    )

@@ -1,0 +1,135 @@
+import os
+from contextlib import contextmanager
+from itertools import count
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from tests.support.results import store_one
+from tests.support.s3 import s3, s3_server  # noqa: F401
+from treefold_engine.errors import TreefoldError
+from treefold_workers import results
+from treefold_workers.storage import S3Key, locate
+
+OLD, NEW = {"old": [1.0, 2.0]}, {"new": [3.0, 4.0]}
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(params=["local", "s3"])
+def folder(request, tmp_path):
+    return locate(tmp_path if request.param == "local" else request.getfixturevalue("s3").new_bucket())
+
+
+def stage(target, content, job="job"):
+    staging = results.staging_for(target, job)
+    [(name, values)] = content.items()
+    store_one(staging, np.array(values), name=name)
+    return staging
+
+
+def visible(target):
+    if not (target / "zarr.json").exists():
+        return None
+    result = results.open_result(str(target))
+    return {name: result.values(name) for name in result.outputs}
+
+
+def names(folder):
+    return [entry.name for entry in folder.list()]
+
+
+@contextmanager
+def killed_after(changes, remote):
+    """From then on nothing more is changed, as when a process is killed: not even by cleanup code."""
+    made = count()
+
+    def mortal(function):
+        def call(*args, **kwargs):
+            if next(made) >= changes:
+                raise Killed
+            return function(*args, **kwargs)
+
+        return call
+
+    on_s3 = S3Key, ("write", "write_stream", "delete_tree")
+    owner, functions = on_s3 if remote else (os, ("rename", "replace", "mkdir", "unlink", "rmdir"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name in functions:
+            patch.setattr(owner, name, mortal(getattr(owner, name)))
+        yield
+
+
+def test_nothing_is_visible_until_it_is_published(folder):
+    target = folder / "out.zarr"
+    staging = stage(target, NEW)
+    assert not target.exists()
+    for _ in range(2):
+        results.publish(staging, target, overwrite=False)
+        assert visible(target) == NEW
+        assert names(folder) == ["out.zarr"]
+    if not folder.remote:
+        assert xr.open_zarr(str(target), chunks=None)["new"].values.tolist() == NEW["new"]
+
+
+def test_an_existing_output_needs_overwrite(folder):
+    target = folder / "out.zarr"
+    results.check_target(target, overwrite=False)
+    staging = stage(target, NEW)
+    results.publish(stage(target, OLD, "rival"), target, overwrite=False)
+    with pytest.raises(TreefoldError, match="overwrite") as error:
+        results.publish(staging, target, overwrite=False)
+    assert error.value.code == "conflict"
+    results.discard(staging)
+    assert (visible(target), names(folder)) == (OLD, ["out.zarr"])
+
+
+@pytest.mark.parametrize("file", ["thesis", "thesis/chapter.txt"])
+def test_only_zarr_stores_are_overwritten(folder, file):
+    (folder / file).write(b"precious")
+    with pytest.raises(TreefoldError, match="not a Zarr store"):
+        results.publish(stage(folder / "thesis", NEW), folder / "thesis", overwrite=True)
+    assert (folder / file).read() == b"precious"
+
+
+def test_a_lost_result_does_not_pass_for_published(folder):
+    target = folder / "out.zarr"
+    results.publish(stage(target, OLD, "earlier"), target, overwrite=False)
+    with pytest.raises(TreefoldError, match="no longer there"):
+        results.publish(results.staging_for(target, "job"), target, overwrite=True)
+    assert visible(target) == OLD
+
+
+@pytest.mark.parametrize("recovery", ["publish", "discard"])
+def test_a_kill_at_any_point_leaves_the_old_result_or_the_new(folder, recovery):
+    for changes in range(100):
+        target = folder / f"try{changes}" / "out.zarr"
+        store_one(str(target), np.array(OLD["old"]), name="old")
+        staging = stage(target, NEW)
+        try:
+            with killed_after(changes, folder.remote):
+                results.publish(staging, target, overwrite=True)
+            break
+        except Killed:
+            assert visible(target) in (OLD, NEW, None)
+        if recovery == "publish":
+            results.publish(staging, target, overwrite=True)
+            assert visible(target) == NEW
+        else:
+            results.discard(staging)
+            assert visible(target) in (OLD, NEW)
+        assert [name for name in names(target) if name != "zarr.json"] == list(visible(target))
+        assert names(target.parent) == ["out.zarr"]
+    assert 5 < changes < 99
+
+
+def test_an_overwritten_result_is_not_served_for_its_job(tmp_path):
+    target = locate(tmp_path / "out.zarr")
+    for job, content in (("first", OLD), ("second-2", NEW)):
+        results.publish(stage(target, content, job), target, overwrite=True)
+    assert list(results.open_result(str(target), "second").outputs) == ["new"]
+    with pytest.raises(TreefoldError, match="overwritten"):
+        results.open_result(str(target), "first")
