@@ -12,10 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 
-from treefold_engine.errors import invalid
 from treefold_service import logs
 from treefold_service.api.app import create_app
-from treefold_service.api.callers import DEFAULT_CALLER, Callers, is_loopback, read_token_file
+from treefold_service.api.callers import DEFAULT_CALLER, Callers, read_token_file
 from treefold_service.cluster import tuning
 from treefold_service.cluster.own import OwnCluster
 from treefold_service.cluster.supervisor import Supervisor
@@ -40,11 +39,6 @@ class Lifecycle:
     def run(self, listener: socket.socket, announce: Callable[[str, str | None], None]) -> None:
         tuning.configure_dask()
         logs.configure(self._settings.log_level)
-        for root in (*self._settings.root, *self._settings.writable_root):
-            if "://" not in root and not os.path.isdir(root):
-                raise invalid(
-                    f"The root {root} is not a folder. Create or mount it, or name another.", "root"
-                )
         # Not asyncio.run, which at the end would wait for every one of Dask's tasks and threads.
         loop = asyncio.new_event_loop()
         asyncio.set_event_loop(loop)
@@ -107,12 +101,6 @@ class Lifecycle:
     def _callers(self) -> tuple[Callers, str | None]:
         settings = self._settings
         if settings.no_auth:
-            if not is_loopback(settings.host):
-                raise invalid(
-                    f"--no-auth is accepted on loopback only, not on {settings.host}. Use tokens.", "no_auth"
-                )
-            if settings.token_file:
-                raise invalid("--no-auth and --token-file contradict each other. Give one.", "no_auth")
             return Callers(None), None
         if settings.token_file:
             return Callers(read_token_file(settings.token_file)), None

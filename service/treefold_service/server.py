@@ -11,7 +11,7 @@ from urllib.parse import quote
 from treefold_engine.errors import invalid
 from treefold_service.cluster import machine
 from treefold_service.cluster.supervisor import Supervisor
-from treefold_service.settings import Settings
+from treefold_service.settings import Settings, is_loopback
 from treefold_service.state import StateFolder
 
 
@@ -31,6 +31,7 @@ def run(
     settings: Settings, state_path: Path | None, announce: Callable[[str, str | None], None], embedded: bool
 ) -> None:
     """`announce` gets the URL, and the token if the service generated it."""
+    _check(settings)
     with contextlib.ExitStack() as stack:
         state = StateFolder(state_path)
         stack.callback(state.release)
@@ -47,6 +48,20 @@ def run(
         gc.enable()
         Lifecycle(settings, state, supervisors, embedded).run(listener, announce)
     sys.stdout.flush()
+
+
+def _check(settings: Settings) -> None:
+    if settings.no_auth and not is_loopback(settings.host):
+        raise invalid(
+            f"--no-auth is accepted on loopback only, not on {settings.host}. Use tokens.", "no_auth"
+        )
+    if settings.no_auth and settings.token_file:
+        raise invalid("--no-auth and --token-file contradict each other. Give one.", "no_auth")
+    for root in (*settings.root, *settings.writable_root):
+        if "://" in root and not root.startswith("s3://"):
+            raise invalid(f"The root {root} is neither a path nor an s3:// URL.", "root")
+        if "://" not in root and not Path(root).is_dir():
+            raise invalid(f"The root {root} is not a folder. Create or mount it, or name another.", "root")
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,5 +1,6 @@
 """Every setting of the service and the cluster's roles. Each is also a TREEFOLD_* variable."""
 
+import ipaddress
 import json
 import os
 from pathlib import Path
@@ -18,6 +19,13 @@ def _locations(value: Any) -> list[str]:
         value = json.loads(value) if value.startswith("[") else value.split(",")
     items = value if isinstance(value, list | tuple) else [value]
     return [_location(item) for item in items if str(item).strip()]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _location(value: Any) -> str:

@@ -87,7 +87,8 @@ class ServiceProcess(Process):
         settings = {"state": folder / "state", "port": free_port(), "token": TOKEN, **settings}
         self.state = Path(settings["state"])
         self.token = settings["token"]
-        self.url = f"http://{HOST}:{settings['port']}"
+        self.port = settings["port"]
+        self.url = f"http://{HOST}:{self.port}"
         self.http = self.as_caller(self.token)
         plain = json.loads(json.dumps(settings, default=str))
         super().__init__(

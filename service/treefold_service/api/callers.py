@@ -2,13 +2,13 @@
 
 import hashlib
 import hmac
-import ipaddress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
 from treefold_engine.errors import TreefoldError, brief, invalid
+from treefold_service.settings import is_loopback
 
 DEFAULT_CALLER = "default"
 
@@ -54,13 +54,6 @@ class Callers:
         raise TreefoldError(
             "forbidden", f"With --no-auth the {foreign} is refused. Use 127.0.0.1, or serve with tokens."
         )
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def read_token_file(path: Path) -> dict[str, str]:

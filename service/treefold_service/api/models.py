@@ -24,13 +24,14 @@ class Plan(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
-    outputs: Any
-    simplified: Any = Field(description="The `shape` after joining like axes, and `reduce_first`.")
+    outputs: dict[str, dict[str, Any]] = Field(description="Per name: `shape`, `dtype` and `dims`.")
+    simplified: dict[str, Any] = Field(description="The `shape` after joining like axes, and `reduce_first`.")
     tasks: int
     depth: int
     bytes_read: int
     task_memory: int
     skipna: bool
+    device: Literal["cpu", "gpu"]
 
 
 class Progress(BaseModel):

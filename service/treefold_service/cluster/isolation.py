@@ -37,6 +37,7 @@ def _main() -> None:
     memory_limit, function, arguments = pickle.load(sys.stdin.buffer)
     if memory_limit and resource.getrlimit(resource.RLIMIT_DATA)[1] == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, memory_limit))
+    outcome: tuple[Any, Exception | None]
     try:
         outcome = (function(*arguments), None)
     except Exception as error:

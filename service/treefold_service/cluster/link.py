@@ -110,6 +110,7 @@ class ClusterLink:
 
     async def _follow(self, client: Client) -> None:
         stream = client.scheduler_comm
+        assert stream
         stream.interval = 0  # Dask would hold a small job's messages back for 10 ms.
         self.client = client
         log.info("Connected to the scheduler.", extra={"scheduler": self.address})
@@ -121,7 +122,7 @@ class ClusterLink:
     async def refresh(self) -> None:
         """Ask the scheduler for its workers, and start checking the new ones."""
         client = self.client
-        if client is None:
+        if client is None or client.scheduler is None:
             raise LinkLostError("not connected")
         try:
             workers = (await asyncio.wait_for(client.scheduler.identity(), 3 * ANSWER_SECONDS))["workers"]

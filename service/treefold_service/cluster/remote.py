@@ -35,6 +35,7 @@ _side_threads = ThreadPoolExecutor(32, thread_name_prefix="treefold-side")
 @dataclass(frozen=True)
 class Preparation:
     plan: "Plan"
+    summary: dict[str, Any]
     warnings: tuple[str, ...]
     payload: bytes
     """The pickled `Prepared`. Only workers open it."""
@@ -49,7 +50,9 @@ def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparati
     from treefold_workers import tasks
 
     prepared = tasks.prepare(parse_job(json.loads(request)), access, settings)
-    return Preparation(prepared.plan, tuple(prepared.warnings), pickle.dumps(prepared))
+    return Preparation(
+        prepared.plan, prepared.plan.summary(), tuple(prepared.warnings), pickle.dumps(prepared)
+    )
 
 
 def describe(access: "Access", uri: str, variable: str | None) -> dict[str, Any]:

@@ -22,13 +22,11 @@ CREATE TABLE jobs (
     caller TEXT NOT NULL,
     key TEXT,
     status TEXT NOT NULL,
-    result TEXT,
     expires_at REAL,
     record TEXT NOT NULL,
     UNIQUE (caller, key)
 );
 CREATE INDEX jobs_by_caller ON jobs (caller, number);
-CREATE INDEX jobs_by_result ON jobs (result);
 CREATE INDEX jobs_by_expiry ON jobs (expires_at);
 CREATE TABLE requests (id TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE uploads (id TEXT PRIMARY KEY, caller TEXT NOT NULL, location TEXT NOT NULL, expires_at REAL);

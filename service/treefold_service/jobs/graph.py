@@ -1,7 +1,5 @@
 """Turns a plan's stages into Dask tasks, a slice at a time, so that the scheduler holds few at once."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import time
@@ -64,11 +62,12 @@ class Attempt:
         reports: list[planning.Report] = []
         try:
             with self._cluster.share.running(self._caller):
-                stage: planning.Stage | None = await self._plan(planning.first_stage, plan)
+                stage: planning.Stage | None = await _think(plan.tasks > 1, planning.first_stage, plan)
                 while stage is not None:
                     latest = await self._run_stage(stage.steps)
                     reports += latest
-                    stage = await self._plan(planning.next_stage, plan, stage, latest)
+                    is_long = plan.tasks > 1 or any(report.doubtful is not None for report in latest)
+                    stage = await _think(is_long, planning.next_stage, plan, stage, latest)
         finally:
             for watcher in self._watchers.values():
                 watcher.cancel()
@@ -76,11 +75,6 @@ class Attempt:
                 if future is not None:
                     future.release()
         return planning.warnings_from(reports)
-
-    async def _plan(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        if self._preparation.plan.tasks == 1:
-            return function(*arguments)
-        return await asyncio.to_thread(function, *arguments)
 
     async def _run_stage(self, steps: tuple[planning.Step, ...]) -> list[planning.Report]:
         # Dask keeps the old task of a key that it has seen, and never forgets what comes before the hex.
@@ -163,6 +157,7 @@ class Attempt:
 
     async def _watch(self, position: int, future: Future[Any], reports: bool) -> None:
         try:
+            assert future._state
             await future._state.wait()  # The public `wait` needs a default client.
             value = await future if reports or future.status == "error" else None
             self._finished.put_nowait((position, value, None))
@@ -193,6 +188,10 @@ class Attempt:
             raise error
         del self._watchers[position]
         return position, value
+
+
+async def _think(is_long: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+    return await asyncio.to_thread(function, *arguments) if is_long else function(*arguments)
 
 
 def no_workers(link: ClusterLink, seconds: float, gpu: bool = False) -> TreefoldError:

@@ -52,7 +52,7 @@ class Intake:
 
     async def plan(self, caller: str, submission: Submission) -> dict[str, Any]:
         _, _, preparation = await self._check(caller, submission)
-        return {**preparation.plan.summary(), "warnings": list(preparation.warnings)}
+        return {**preparation.summary, "warnings": list(preparation.warnings)}
 
     async def submit(self, caller: str, submission: Submission, key: str | None) -> Job:
         if key is None:
@@ -94,7 +94,7 @@ class Intake:
             caller=caller,
             title=_title(request),
             recipe=recipe,
-            plan=preparation.plan.summary(),
+            plan=preparation.summary,
             created_at=time.time(),
             total=preparation.plan.tasks,
             warnings=list(preparation.warnings),

@@ -12,7 +12,7 @@ from typing import Any
 from treefold_engine.errors import TreefoldError, brief, too_large
 from treefold_service.changes import Changes
 from treefold_service.cluster.remote import Preparation
-from treefold_service.jobs.record import Job, Status
+from treefold_service.jobs.record import Job, Status, attempt_name
 from treefold_service.jobs.runner import LiveJob, Runner
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
@@ -92,10 +92,10 @@ class Ledger:
         """Where a job's outputs are."""
         job = await self.get(caller, job_id)
         if job.result is not None:
+            if job.target:  # This raises if another job has since overwritten it.
+                await asyncio.to_thread(results.open_result, job.target, attempt_name(job.id, job.attempt))
             return job.result
-        if job.status == "succeeded":
-            reason = f"a later job has overwritten {job.target}. Read that job's outputs."
-        elif job.error:
+        if job.error:
             reason = f"it failed. {job.error['detail']}"
         else:
             reason = "it was cancelled." if job.ended else f"it is still {job.status}. Wait for it to end."
@@ -161,9 +161,8 @@ class Ledger:
         if job.target:
             await self._store.update(replace(job, publishing=True))
             await _move_to_target(job, locate(job.target))
-        location = job.target or job.staging
-        outputs = await asyncio.to_thread(_describe_outputs, location)
-        return {"status": "succeeded", "result": location, "outputs": outputs}
+        outputs = await asyncio.to_thread(_describe_outputs, job.target or job.staging)
+        return {"status": "succeeded", "outputs": outputs}
 
     async def _record_end(self, live: LiveJob, ending: dict[str, Any]) -> None:
         job = replace(live.job, **ending)

@@ -9,6 +9,10 @@ from treefold_engine.settings import Limits, PlanSettings
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
+def attempt_name(job_id: str, attempt: int) -> str:
+    return f"{job_id}-{attempt}"
+
+
 @dataclass(frozen=True)
 class Recipe:
     """With the request, all that it takes to run a job again and get the same bits."""
@@ -45,8 +49,6 @@ class Job:
     staging: str = ""
     publishing: bool = False
     """The result is complete and on its way to `target`. After a crash, only that move is repeated."""
-    result: str | None = None
-    """Where the outputs are: set on success, and unset when a later job overwrites `target`."""
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     error: dict[str, Any] | None = None
     started_at: float | None = None
@@ -56,6 +58,11 @@ class Job:
     @property
     def ended(self) -> bool:
         return self.status not in ("queued", "running")
+
+    @property
+    def result(self) -> str | None:
+        """Where the outputs are, once there are some."""
+        return (self.target or self.staging) if self.status == "succeeded" else None
 
     def to_json(self) -> str:
         return json.dumps(vars(self) | {"recipe": asdict(self.recipe)})

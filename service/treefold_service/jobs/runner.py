@@ -148,7 +148,7 @@ class Runner:
             preparation = await self._preparer.prepare(job.caller, request, job.recipe, patience)
         except TreefoldError as error:
             raise no_workers(self._link, patience) if error.code == "unavailable" else error from None
-        live.set(plan=preparation.plan.summary(), total=preparation.plan.tasks)
+        live.set(plan=preparation.summary, total=preparation.plan.tasks)
         return preparation
 
     async def _start_afresh(self, live: LiveJob, reason: str) -> None:

@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 from treefold_engine.errors import TreefoldError
+from treefold_service.jobs.record import attempt_name
 from treefold_workers import results
 from treefold_workers.storage import locate
 
@@ -54,7 +55,7 @@ class Storage:
 
     def staging(self, job_id: str, attempt: int, target: str | None) -> str:
         """Where an attempt writes. Without a `target` the result stays there, unseen until it succeeds."""
-        name = f"{job_id}-{attempt}"
+        name = attempt_name(job_id, attempt)
         return results.staging_for(locate(target), name) if target else str(self.location / "results" / name)
 
 

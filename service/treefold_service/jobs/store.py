@@ -32,15 +32,9 @@ class Store:
 
     async def update(self, job: Job, litter: str | None = None, durable: bool = True) -> None:
         def edit(db: Connection) -> None:
-            if job.target and job.result:
-                db.execute(
-                    "UPDATE jobs SET result = NULL, record = json_set(record, '$.result', NULL) "
-                    "WHERE result = ?",
-                    (job.result,),
-                )
             db.execute(
-                "UPDATE jobs SET status = ?, result = ?, expires_at = ?, record = ? WHERE id = ?",
-                (job.status, job.result, job.expires_at, job.to_json(), job.id),
+                "UPDATE jobs SET status = ?, expires_at = ?, record = ? WHERE id = ?",
+                (job.status, job.expires_at, job.to_json(), job.id),
             )
             if job.ended:
                 db.execute("DELETE FROM requests WHERE id = ?", (job.id,))

@@ -1,0 +1,94 @@
+"""Faults for real worker processes. Python imports this file when its folder is on PYTHONPATH.
+
+The name of a job's first output chooses the fault, and the rest of the job runs as usual:
+
+    crash_open, hang_open   opening the source kills the process, or never returns
+    crash, hog, freeze      a task kills the process, outgrows its memory, or holds the GIL for good
+    bug, disk_full          a task raises an unexpected error, or writes to a full disk
+    slow                    each task takes a tenth of a second more
+    gate...                 each task notes itself in FAULTS/<name>.running, and waits for FAULTS/<name>.open
+    where                   each task fails with its process's id
+"""
+
+import builtins
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+import uuid
+from pathlib import Path
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def hog():
+    held = b"x" * 2**29
+    time.sleep(30)
+    return held
+
+
+def wait_at_gate(name, checkpoint):
+    folder = Path(os.environ["FAULTS"])
+    note = folder / f"{name}.running" / f"{os.getpid()}-{uuid.uuid4().hex}"
+    note.parent.mkdir(exist_ok=True)
+    note.touch()
+    try:
+        while not (folder / f"{name}.open").exists():
+            checkpoint()
+            time.sleep(0.01)
+    finally:
+        note.unlink()
+
+
+def install():
+    from treefold_engine.errors import TreefoldError
+    from treefold_workers import tasks
+
+    real_prepare, real_run_step, real_open = tasks.prepare, tasks.run_step, builtins.open
+    full_folders = set()
+
+    def prepare(job, access, settings):
+        {"crash_open": die, "hang_open": threading.Event().wait}.get(job.ops[0].as_, lambda: None)()
+        return real_prepare(job, access, settings)
+
+    def run_step(prepared, step, location, inputs, checkpoint):
+        name = prepared.plan.outputs[0].name
+        if name.startswith("gate"):
+            wait_at_gate(name, checkpoint)
+        if name == "where":
+            raise TreefoldError("where", str(os.getpid()))
+        {
+            "crash": die,
+            "hog": hog,
+            "freeze": lambda: ctypes.PyDLL(None).sleep(600),
+            "bug": lambda: {}["a secret of the worker's"],
+            "disk_full": lambda: full_folders.add(location),
+            "slow": lambda: time.sleep(0.1),
+        }.get(name, lambda: None)()
+        return real_run_step(prepared, step, location, inputs, checkpoint)
+
+    def open_unless_full(file, mode="r", *arguments, **options):
+        if "r" not in mode and str(file).startswith(tuple(full_folders)):
+            return real_open("/dev/full", "wb")
+        return real_open(file, mode, *arguments, **options)
+
+    tasks.prepare, tasks.run_step, builtins.open = prepare, run_step, open_unless_full
+
+
+if version := os.environ.get("FAULT_VERSION"):
+    import treefold_engine
+
+    treefold_engine.__version__ = version
+
+if os.environ.get("FAULT_GPUS"):
+    from treefold_workers import devices
+
+    devices.gpu_problem = lambda: None
+    devices.gpu_count = lambda: int(os.environ["FAULT_GPUS"])
+
+if sys.orig_argv[-1].startswith("treefold_service.cluster."):
+    install()
