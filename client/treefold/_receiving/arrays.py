@@ -14,9 +14,9 @@ Array = np.ndarray[Any, np.dtype[Any]]
 
 def dtype_named(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
-        import ml_dtypes
+        from treefold_engine.dtypes import BF16
 
-        return np.dtype(ml_dtypes.bfloat16)
+        return BF16
     return np.dtype(name)
 
 
@@ -35,7 +35,7 @@ def from_json(values: Any, dtype: np.dtype[Any]) -> Array:
     if dtype.kind in "biumMUO":
         return np.array(values, dtype)
     # Every narrower float is a float64 too, and `float` reads "NaN" and "Infinity".
-    numbers = np.array(values, object).astype(np.float64)
+    numbers: Array = np.array(values, object).astype(np.float64)
     if dtype.kind == "c" and numbers.size:
         numbers = numbers.view(np.complex128)[..., 0]
     return numbers.astype(dtype)

@@ -21,7 +21,10 @@ def to_dataset(outputs: dict[str, tuple[Array, dict[str, Any]]]) -> xr.Dataset:
     if omitted := sorted({name for _, labels in outputs.values() for name in labels.get("omitted", ())}):
         detail = f"The coordinates {omitted} are too large to come along. result.job.save('x.nc') has them."
         warnings.warn(detail, TreefoldWarning, stacklevel=3)
-    variables = {name: (labels["dims"], array, labels["attrs"]) for name, (array, labels) in outputs.items()}
+    variables = {
+        name: _decoded(xr.Variable(labels["dims"], array, labels["attrs"]))
+        for name, (array, labels) in outputs.items()
+    }
     return xr.Dataset(variables, coords)
 
 
@@ -31,8 +34,14 @@ def _coordinate(coordinate: dict[str, Any]) -> xr.Variable:
     if attrs.pop("treefold_intervals", None) and values.ndim == 1:
         ends = [tuple(float(end) for end in text[1:-1].split(",")) for text in values]
         return xr.Variable(dims, np.asarray(pd.IntervalIndex.from_tuples(ends, closed="right")), attrs)
-    variable = xr.Variable(dims, values, attrs)
+    return _decoded(xr.Variable(dims, values, attrs))
+
+
+def _decoded(variable: xr.Variable) -> xr.Variable:
+    """Dates and durations that a file stores as numbers with CF units."""
     try:
+        if str(variable.attrs.get("dtype")).startswith("timedelta64"):
+            return xr.coders.CFTimedeltaCoder().decode(variable).load()
         return xr.coders.CFDatetimeCoder().decode(variable).load()
     except (ValueError, OverflowError):  # Units such as "months since" name no dates: they stay numbers.
         return variable

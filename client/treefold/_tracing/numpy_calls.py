@@ -64,7 +64,7 @@ def trace_call(name: str, inputs: Sequence[Any], options: dict[str, Any]) -> Tra
     if name == "astype":
         return cast(*inputs)
     if name == "power":
-        return traced(inputs[0]) ** inputs[1]
+        return traced(traced(inputs[0]) ** inputs[1])
     if name not in CALLS:
         raise invalid(f"np.{name} is not in the reducer language. {suggest(name, sorted(CALLS), INSTEAD)}")
     return traced(CALLS[name](*map(traced, inputs)))

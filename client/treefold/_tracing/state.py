@@ -10,10 +10,7 @@ from typing import Any
 from treefold._tracing.traced import Traced, traced
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 
-RESERVED = re.compile(
-    r"a|b|n|x\d*|index|lowest|highest|inf|nan|where|minimum|maximum|abs|sqrt|exp|log|log1p|floor|fma|isnan"
-    r"|isfinite|real|imag|bool|(u?int|b?float|complex)\d+"
-)
+RESERVED = re.compile(r"a|b|n|x\d*|index|lowest|highest|inf|nan")
 
 
 def by_name(value: Any) -> dict[Any, Any] | None:

@@ -123,9 +123,11 @@ def traced(value: Any) -> Traced:
     """Python's numbers become weak literals. NumPy's keep their dtype, as they would in NumPy."""
     if isinstance(value, Traced):
         return value
-    if getattr(value, "shape", None) == () and value.dtype.kind in "biufV":
+    if getattr(value, "shape", None) == () and value.dtype.kind in "biufcV":
         return cast(value.item(), value.dtype)
-    if isinstance(value, int | float | complex):
+    if isinstance(value, complex) and not value.imag:  # The language has no imaginary literals.
+        return cast(value.real, "complex128")
+    if isinstance(value, int | float):
         text = repr(value)
         return Traced(f"({text})" if text.startswith("-") else text)
-    raise invalid(f"expected a number or a traced value, not {brief(value)}.")
+    raise invalid(f"expected a real number or a traced value, not {brief(value)}.")

@@ -41,5 +41,5 @@ def demo() -> None:
 for command in (_reduce.reduce, _inspect.info, _jobs.submit, _jobs.jobs, _jobs.fetch, _jobs.cancel, demo):
     app.command()(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(_roles.serve)
-for command in (_roles.scheduler, _roles.worker, _roles.certs, _roles.health, _inspect.kernel):
-    app.command()(command)
+for rarer in (_roles.scheduler, _roles.worker, _roles.certs, _roles.health, _inspect.kernel):
+    app.command()(rarer)

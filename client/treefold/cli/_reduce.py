@@ -78,7 +78,11 @@ def reduce(
 
     A SOURCE is FILE, FILE:VARIABLE, or the name of a variable in the first file.
     """
-    stored = {"uri": files if len(files) > 1 else files[0], "decode": not no_decode, "strict": strict}
+    stored: dict[str, Any] = {
+        "uri": files if len(files) > 1 else files[0],
+        "decode": not no_decode,
+        "strict": strict,
+    }
     if concat is not None:
         stored["concat"] = spelling.dimension(concat)
     operands = [{**stored, "variable": name} for name in spelling.items(variable)] or [stored]
@@ -92,8 +96,7 @@ def reduce(
         "window": window,
         "groupby": _groups(groupby, freq, bins, labels, labels_axis, files[0]),
         "where": None if where is None else spelling.source(where, files[0]),
-        "sel": spelling.selection(sel, "--sel"),
-        "isel": spelling.selection(isel, "--isel"),
+        "isel": spelling.positions(isel),
         "skipna": skipna,
         "min_count": min_count,
         "keepdims": keepdims or None,
@@ -101,8 +104,11 @@ def reduce(
         "deadline": deadline,
     }
     with connect(url, token, device=device and device.lower(), workers=workers, threads=threads) as client:
+        if sel or weights == "coslat":
+            variables = client.info(files[0])["variables"]
+            job["sel"] = spelling.labels(sel, variables)
         if weights == "coslat":
-            job["weights"] = {"coslat": _latitude(client.info(files[0]))}
+            job["weights"] = {"coslat": _latitude(variables)}
         elif weights is not None:
             is_coslat = weights.startswith(("coslat:", "coslat="))
             job["weights"] = {"coslat": weights[7:]} if is_coslat else spelling.source(weights, files[0])
@@ -151,18 +157,18 @@ def _window(rolling: Texts, center: bool, coarsen: Texts, axes: Any) -> tuple[di
 
 
 def _groups(by: Text, freq: Text, bins: Texts, labels: Text, labels_axis: Texts, first_file: str) -> Any:
-    groups = {
+    groups: dict[str, Any] = {
         "by": "time" if by is None and freq is not None else by,
         "freq": freq,
-        "bins": bins and [spelling.number(edge, "--bins") for edge in spelling.items(bins)],
+        "bins": [spelling.number(edge, "--bins") for edge in spelling.items(bins)] or None,
         "labels": None if labels is None else spelling.source(labels, first_file),
-        "axis": labels_axis and [spelling.dimension(text) for text in spelling.items(labels_axis)],
+        "axis": [spelling.dimension(text) for text in spelling.items(labels_axis)] or None,
     }
     return {key: value for key, value in groups.items() if value is not None} or None
 
 
-def _latitude(description: dict[str, Any]) -> str:
-    names = {name.lower(): name for name in description["variables"]}
+def _latitude(variables: dict[str, Any]) -> str:
+    names = {name.lower(): name for name in variables}
     for name in LATITUDES:
         if name in names:
             return str(names[name])

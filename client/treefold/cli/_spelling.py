@@ -1,12 +1,11 @@
 """How parts of a job are spelled in flags."""
 
-import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from treefold_engine.errors import brief, invalid
+from treefold_engine.errors import TreefoldError, brief, invalid
 
 # The colons of a time of day do not end a range's part.
 _RANGE_PART = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d(?::\d\d(?![\d-])){0,2}(?:\.\d+)?|[^:]*")
@@ -51,20 +50,41 @@ def sizes(flags: Iterable[str] | None, flag: str) -> dict[str, int]:
     return {name: whole(size, flag) for name, size in by_dimension(flags, flag, "time=5").items()}
 
 
-def selection(flags: Iterable[str] | None, flag: str) -> dict[str, Any] | None:
-    """`DIM=VALUE` or `DIM=START:STOP[:STEP]`, by label for --sel and by position for --isel."""
-    by_label = flag == "--sel"
-    chosen: dict[str, Any] = {}
-    for name, text in by_dimension(flags, flag, "time=2000:2009" if by_label else "time=0:10").items():
-        parts = _range_parts(text)
-        if len(parts) > 3:
-            raise invalid(f"{flag} takes one value or START:STOP:STEP, not {brief(text)}.")
-        values = [
-            None if not part else _label(part) if by_label and position < 2 else whole(part, flag)
-            for position, part in enumerate(parts)
-        ]
-        chosen[name] = values[0] if len(parts) == 1 else slice(*values)
+def positions(flags: Iterable[str] | None) -> dict[str, Any] | None:
+    entries = by_dimension(flags, "--isel", "time=0:10").items()
+    return {
+        name: _selection(text, "--isel", lambda end: whole(end, "--isel")) for name, text in entries
+    } or None
+
+
+def labels(flags: Iterable[str] | None, variables: dict[str, Any]) -> dict[str, Any] | None:
+    """Only the file's `variables` can tell whether 2000 is a number or a year."""
+    chosen = {}
+    for name, text in by_dimension(flags, "--sel", "time=2000:2009").items():
+        coordinate = next((v for key, v in variables.items() if key.rpartition("/")[2] == name), None)
+        chosen[name] = _selection(
+            text, "--sel", str if coordinate and _is_text(coordinate) else _number_or_text
+        )
     return chosen or None
+
+
+def _is_text(coordinate: dict[str, Any]) -> bool:
+    return coordinate["dtype"].startswith(("str", "datetime")) or " since " in str(
+        coordinate["attrs"].get("units")
+    )
+
+
+def _selection(text: str, flag: str, read: Callable[[str], Any]) -> Any:
+    """`VALUE` or `START:STOP[:STEP]`."""
+    parts = _range_parts(text)
+    if len(parts) > 3:
+        raise invalid(f"{flag} takes one value or START:STOP:STEP, not {brief(text)}.")
+    ends = [read(part) if part else None for part in parts[:2]]
+    return (
+        ends[0]
+        if len(parts) == 1
+        else slice(*ends, whole(parts[2], flag) if parts[2:] and parts[2] else None)
+    )
 
 
 def _range_parts(text: str) -> list[str]:
@@ -77,13 +97,11 @@ def _range_parts(text: str) -> list[str]:
     return parts
 
 
-def _label(text: str) -> float | str:
-    """A number, unless it is quoted or has a leading zero, as the year 0850 does."""
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        return text[1:-1]
-    if re.fullmatch(r"[-+]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) and math.isfinite(float(text)):
+def _number_or_text(text: str) -> float | str:
+    try:
         return number(text, "--sel")
-    return text
+    except TreefoldError:
+        return text
 
 
 def source(text: str, first_file: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ let parameters = {};
 const ticked = (id) => [...$(id).querySelectorAll(":checked")].map((input) => input.value);
 const text = (id) => $(id).value.trim();
 const shape = () => $("compose").elements.shape.value;
+const isTime = (name) => / since /.test(variables[name].attrs.units) || /^datetime/.test(variables[name].dtype);
 const takes = (op, parameter) => parameters[op].includes(parameter);
 
 /** What does not read as a number is sent as typed, and the service says what is wrong with it. */
@@ -36,7 +37,6 @@ export function describeVariable() {
   const axes = variable.shape.map((size, axis) => ({ size, axis, name: variable.dims?.[axis] ?? String(axis) }));
   const label = ({ name }) => (variable.dims ? name : `axis ${name}`);
   const coordinates = (variable.coords ?? []).filter((name) => Object.hasOwn(variables, name));
-  const isTime = (name) => / since /.test(variables[name].attrs?.units) || /^datetime/.test(variables[name].dtype);
   const isLatitude = (name) => /^lat|_lat$/i.test(name) || /^degrees?_?n/i.test(variables[name].attrs?.units);
   markVariable($("variable").value);
 
@@ -110,7 +110,9 @@ function readWindow() {
 function readRanges(by) {
   const rows = [...$("ranges").querySelectorAll(`[data-by=${by}]`)].map((row) => {
     const [start, stop] = [...row.querySelectorAll("input")].map((input) => input.value.trim());
-    return [row.dataset.dim, { start: start ? number(start) : undefined, stop: stop ? number(stop) : undefined }];
+    const { dim } = row.dataset;
+    const read = by === "sel" && (isTime(dim) || variables[dim].dtype === "str") ? String : number;
+    return [dim, { start: start ? read(start) : undefined, stop: stop ? read(stop) : undefined }];
   });
   return orNothing(rows.filter(([, { start, stop }]) => start !== undefined || stop !== undefined));
 }

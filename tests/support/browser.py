@@ -1,0 +1,74 @@
+"""Headless Chromium that reaches nothing but loopback."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
+from selenium.webdriver.common.by import By
+from selenium.webdriver.remote.webelement import WebElement
+
+from tests.support.servers import eventually
+
+FLAGS = (
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-dev-shm-usage",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+)
+
+
+def start_browser(chromium: str, driver: str, profile: Path, downloads: Path) -> webdriver.Chrome:
+    """With both programs named, Selenium does not look for any to download."""
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    for flag in (*FLAGS, f"--user-data-dir={profile}"):
+        options.add_argument(flag)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+class Page:
+    """Each step waits for what it needs."""
+
+    def __init__(self, browser: webdriver.Chrome) -> None:
+        self.browser = browser
+
+    def find(self, selector: str, text: str = "") -> WebElement:
+        """The first visible match that holds `text`."""
+        script = """return [...document.querySelectorAll(arguments[0])]
+            .find((node) => node.checkVisibility() && node.textContent.includes(arguments[1]))"""
+        try:
+            return eventually(lambda: self.browser.execute_script(script, selector, text), 30)
+        except TimeoutError:
+            shown = self.browser.find_element(By.TAG_NAME, "body").text
+            raise AssertionError(f"No {selector} with {text!r} in:\n{shown}") from None
+
+    def click(self, selector: str, text: str = "") -> None:
+        for _ in range(3):  # A list may be drawn again just then.
+            with contextlib.suppress(StaleElementReferenceException):
+                return self.find(selector, text).click()
+        raise AssertionError(f"{selector} does not hold still")
+
+    def type(self, selector: str, text: str) -> None:
+        field = self.find(selector)
+        field.clear()
+        field.send_keys(text)
+
+    def table(self) -> list[list[str]]:
+        script = "return [...arguments[0].rows].map((row) => [...row.cells].map((cell) => cell.textContent))"
+        return self.browser.execute_script(script, self.find("#view table"))
+
+    def resize(self, width: int, height: int) -> None:
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)

@@ -1,0 +1,39 @@
+"""Small labelled files, as the manual's examples and the console's tests read them."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+
+def climate() -> xr.Dataset:
+    """Three years of daily temperature and rain, with one cell that has no temperature."""
+    random = np.random.default_rng(7)
+    time = xr.date_range("2000-01-01", "2002-12-31")
+    lat, lon = np.arange(-75.0, 76, 30), np.arange(0.0, 360, 45)
+    north = np.sin(np.radians(lat))[:, None]
+    season = np.cos(2 * np.pi * np.arange(time.size) / 365.25)[:, None, None]
+    shape = (time.size, lat.size, lon.size)
+    t2m = 298 - 35 * north**2 - (3 + 12 * north) * season + random.normal(0, 2, shape)
+    t2m[:, 0, 0] = np.nan
+    dims = ("time", "lat", "lon")
+    return xr.Dataset(
+        {
+            "t2m": (dims, t2m, {"units": "K", "long_name": "Temperature at 2 m"}),
+            "pr": (dims, random.gamma(0.6, 4, shape), {"units": "mm", "long_name": "Rain"}),
+        },
+        {"time": time, "lat": ("lat", lat, {"units": "degrees_north"}), "lon": lon},
+    )
+
+
+def write_climate(folder: Path) -> None:
+    """climate.nc, the same again as years/*.nc, and regions.nc."""
+    if (folder / "climate.nc").exists():
+        return
+    dataset = climate()
+    (folder / "years").mkdir(parents=True)
+    for year, part in dataset.groupby("time.year"):
+        part.to_netcdf(folder / "years" / f"{year}.nc", engine="h5netcdf")
+    region = (dataset.lat > 0) * 2 + (dataset.lon >= 180)
+    xr.Dataset({"region": region.drop_attrs()}).to_netcdf(folder / "regions.nc", engine="h5netcdf")
+    dataset.to_netcdf(folder / "climate.nc", engine="h5netcdf")
