@@ -44,11 +44,11 @@ def by_label(wanted: Label | LabelRange, coordinate: LabelledArray, field: str) 
         asked = brief(wanted)
         remedy = _nearest(query, labels)
 
-    variable = xr.Variable("label", labels.astype(F32) if labels.dtype == F16 else labels)
     try:
+        variable = xr.Variable("label", labels.astype(F32) if labels.dtype == F16 else labels)
         index = PandasIndex.from_variables({"label": variable}, options={})
         found = index.sel({"label": query}).dim_indexers["label"]
-    except (LookupError, ValueError, TypeError, OverflowError) as error:
+    except (LookupError, ValueError, TypeError, OverflowError, AttributeError) as error:
         if isinstance(wanted, LabelRange) or not isinstance(error, KeyError):
             remedy = f"The labels must be in order, and the selection of their kind ({brief(error, 200)})."
         found = slice(0)

@@ -47,7 +47,12 @@ def _dates(labels: Array, attrs: Mapping[str, str]) -> Any:
         raise invalid(
             f"These times cannot be read as dates: {units}. Group by value or fix the units.", "groupby"
         )
-    return xr.DataArray(dates, dims="date", name="date")
+    try:
+        return xr.DataArray(dates, dims="date", name="date")
+    except ValueError as error:
+        raise invalid(
+            f"These dates are too far off for a calendar: {error}. Group by value.", "groupby"
+        ) from error
 
 
 @dataclass(frozen=True)

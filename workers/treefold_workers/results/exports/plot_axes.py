@@ -30,8 +30,8 @@ def caption(text: str, units: str | None = None, most: int = 80) -> str:
 def plottable(values: Array) -> Array:
     """Floats, with NaN for what cannot be drawn."""
     if values.dtype.kind == "M":
-        days = values.astype("M8[D]")
-        drawable = (days >= _DATES[0]) & (days <= _DATES[1])
+        values = values.astype("M8[us]") if np.can_cast("M8[us]", values.dtype) else values
+        drawable = (values >= _DATES[0]) & (values <= _DATES[1])
         return np.where(drawable, mdates.date2num(values), np.nan)  # type: ignore[no-untyped-call]
     if values.dtype.kind == "m":
         return np.where(np.isnat(values), np.nan, values.view(I64))
