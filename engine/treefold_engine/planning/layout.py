@@ -80,8 +80,9 @@ def _stored_chunks(shape: Shape, tile: list[int], itemsize: int) -> Shape:
 def check_outputs(outputs: Sequence[Output], limits: Limits) -> None:
     names = [output.name for output in outputs]
     dims = {dim for output in outputs for dim in output.dims}
+    folded = [name.casefold() for name in names]  # Each is a folder, and some disks ignore case.
     for name in names:
-        if names.count(name) > 1:
+        if folded.count(name.casefold()) > 1:
             raise invalid(f"Two outputs are named {brief(name)}. Rename one with 'as'.", "op")
         if name in dims:
             raise invalid(f"An output and a dimension are both named {brief(name)}. Rename it with 'as'.", "op")

@@ -40,6 +40,8 @@ class Plan:
     """In the order of the ops."""
     device: DeviceName
     skipna: bool
+    keeps_skipna: bool
+    """Whether a job that reads this one's result skips NaN by default."""
     tasks: int = 0
     depth: int = 0
 
@@ -126,7 +128,7 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
             "Give the op 'dtype': 'float64', or leave 'min_count' out.",
             "min_count",
         )
-    return _within_limits(Plan(reading, layout, tuple(parts), outputs, device, skipna), settings)
+    return _within_limits(Plan(reading, layout, tuple(parts), outputs, device, skipna, skipna or job.min_count > 0), settings)
 
 
 def _is_quantile(spec: OpSpec, field: str) -> bool:

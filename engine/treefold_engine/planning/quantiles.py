@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -39,12 +40,10 @@ class QuantilePart:
             if tree.memory > budget or tree.bytes_read > COUNTING_PENALTY * counting.bytes_read:
                 tree, digit_bits = counting, bits
 
-        outputs, first_list = [], next((op.q for op in ops if op.has_axis), None)
+        outputs, dims = [], _quantile_dims(ops, layout)
         for op in ops:
             output = layout.output(op.name, op.op, op.dtype, 1, tree.tile)
-            # Each list of q needs a dimension of its own.
-            is_free = op.q == first_list and "quantile" not in layout.dims
-            outputs.append(with_quantile_axis(output, op.q, "quantile" if is_free else f"{op.name}_quantile") if op.has_axis else output)
+            outputs.append(with_quantile_axis(output, op.q, dims[op.q]) if op.has_axis else output)
         return cls(ops, min_count, tree, digit_bits, tuple(outputs))
 
     @property
@@ -61,6 +60,14 @@ class QuantilePart:
             counts = [Step("count", number, tile, reads, search) for reads in leaves]
             inputs = (*graph.branches(counts, self.tree.fan_in, "add"), *search)
             search = (graph.add(Step("narrow" if left else "pick", number, tile, (), inputs)),)
+
+
+def _quantile_dims(ops: tuple[QuantileOp, ...], layout: Layout) -> dict[tuple[float, ...], str]:
+    """A dimension for each list of q. It is `quantile`, as in xarray, unless an output already is."""
+    taken = {*layout.dims, *(op.name for op in ops)}
+    names = itertools.chain(("quantile", "q"), (f"q{number}" for number in itertools.count(2)))
+    lists = dict.fromkeys(op.q for op in ops if op.has_axis)
+    return dict(zip(lists, (name for name in names if name not in taken), strict=False))
 
 
 def _key_bytes(reading: Reading) -> int:

@@ -87,6 +87,14 @@ class Reducer:
         return tuple(field.dtype for field in self.identity)
 
     @cached_property
+    def a(self) -> State:
+        return fields("a", self.dtypes)
+
+    @cached_property
+    def b(self) -> State:
+        return fields("b", self.dtypes)
+
+    @cached_property
     def reads_index(self) -> bool:
         return INDEX.value in variables(self.step)
 
@@ -102,5 +110,5 @@ class Reducer:
 
     def at(self, exprs: Iterable[Expr], a: State, b: State = ()) -> State:
         """Some of this reducer's expressions, with these states in place of `a` and `b`."""
-        sides = zip((*fields("a", self.dtypes), *fields("b", self.dtypes)), (*a, *b), strict=False)
+        sides = zip((*self.a, *self.b), (*a, *b), strict=False)
         return substitute(exprs, dict(sides))

@@ -1,0 +1,54 @@
+"""Run a job in this process, step by step, as the service's runner does on a cluster."""
+
+import tempfile
+from dataclasses import dataclass
+
+import numpy as np
+
+from treefold_engine.chunking import box_of
+from treefold_engine.job import parse_job
+from treefold_engine.planning import Plan, first_stage, next_stage, warnings_from
+from treefold_engine.settings import PlanSettings
+from treefold_workers import results
+from treefold_workers.storage import Access
+from treefold_workers.tasks import dispatch, prepare
+
+
+@dataclass
+class Outcome:
+    values: dict[str, np.ndarray]
+    plan: Plan
+    warnings: list[str]
+    stages: int
+    location: str
+
+    def __getitem__(self, name):
+        return self.values[name]
+
+    @property
+    def only(self):
+        (values,) = self.values.values()
+        return values
+
+
+def execute(prepared, location, devices=dispatch.open_device):
+    """Every stage's reports."""
+    stage, every = first_stage(prepared.plan), []
+    while stage:
+        values = []
+        for step in stage.steps:
+            inputs = [values[earlier] for earlier in step.inputs]
+            values.append(dispatch.run(prepared, step, location, inputs, lambda: None, devices))
+        every.append([value for step, value in zip(stage.steps, values, strict=True) if step.reports])
+        stage = next_stage(prepared.plan, stage, every[-1])
+    return every
+
+
+def run(job, root, devices=dispatch.open_device, access=None, **settings):
+    """The result stays in a new folder under `root`; `results.open_result(outcome.location)` has its labels."""
+    prepared = prepare(parse_job(job), access or Access(roots=(str(root),)), PlanSettings(**settings))
+    location = f"{tempfile.mkdtemp(dir=root)}/result.zarr"
+    stages = execute(prepared, location, devices)
+    values = {o.name: results.read_box(location, o, box_of(o.shape)) for o in prepared.plan.outputs}
+    warnings = [*prepared.warnings, *warnings_from([report for stage in stages for report in stage])]
+    return Outcome(values, prepared.plan, warnings, len(stages), location)

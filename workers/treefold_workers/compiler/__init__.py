@@ -1,0 +1,1 @@
+"""From loops over expressions to machine code, through LLVM."""

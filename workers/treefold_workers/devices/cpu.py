@@ -1,0 +1,99 @@
+"""Running loops on one core, a vector of lanes at a time."""
+
+import math
+import threading
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from treefold_engine.dtypes import Array
+from treefold_engine.settings import MIB
+from treefold_engine.shapes import Run
+from treefold_workers.compiler.loop import Loop, Variant
+from treefold_workers.compiler.targets import Target, cpu_kernel, host
+from treefold_workers.devices.device import Device, host_view
+from treefold_workers.devices.schedule import Schedule, Split, Walk, single
+from treefold_workers.devices.view import View
+
+LANES = 16
+"""The same on every CPU, so that no result's bits depend on the machine."""
+LANES_FOR_SMALL_STATES = 64
+ROWS_PER_LANE = 8
+"""A fold is split only if each lane then takes this many elements; fewer would not repay merging the lanes."""
+STREAMS = 8
+"""Rows that lie far apart are taken this many per load of the state: as many as the prefetchers follow."""
+VISIT_ELEMENTS = 4096
+"""Rows that lie close together are taken until they hold this much, which stays in the first-level cache."""
+
+
+def _enough_lanes(runs: Sequence[Run]) -> Run | None:
+    """The innermost run that fills a vector, else the longest."""
+    return next((run for run in reversed(runs) if run.length >= LANES), max(runs, default=None))
+
+
+def _table_bytes(schedule: Schedule) -> int:
+    return min(32 * MIB, 4096 + schedule.start_table.nbytes + schedule.panel_table.nbytes)
+
+
+@cached(LRUCache(32 * MIB, _table_bytes), key=lambda walk: walk, lock=threading.Lock())
+def _schedule(walk: Walk) -> Schedule:
+    kept, reduced = walk.runs
+    lanes = _enough_lanes([run for run in kept if not walk.changes_slot(run)]) or single(walk, False)
+    others = [run for run in kept if run is not lanes]
+    if walk.slot_views is not None and lanes.length < LANES // 2:
+        # Each row finds its own state, so one lane can take everything in the order of memory.
+        *starts, rows = sorted(kept + reduced, key=lambda run: -abs(run.strides[0])) or [lanes]
+        return Schedule(walk, starts, single(walk, False), (), rows, rows.length, vectorised=False)
+    *panels, rows = reduced or [single(walk, True)]
+    if not walk.in_memory:
+        return Schedule(walk, others, lanes, panels, rows, rows.length, lanes.length > 1)
+    in_one_vector = lanes.length <= LANES or abs(rows.strides[0]) < abs(lanes.strides[0])
+    visit = rows.length if in_one_vector else max(STREAMS, VISIT_ELEMENTS // lanes.length)
+    starts = sorted(others + panels, key=lambda run: -abs(run.strides[0])) if len(panels) < 2 else others + panels
+    return Schedule(walk, starts, lanes, (), rows, visit, lanes.length > 1)
+
+
+class Cpu(Device):
+    def __init__(self, target: Target | None = None) -> None:
+        super().__init__()
+        self._target = target or host()
+
+    def _reserve(self, size: int) -> tuple[Any, int]:
+        return self._to_host(np.empty(size, np.uint8))
+
+    def _to_host(self, memory: Any) -> tuple[Array, int]:
+        return memory, address_of(memory)
+
+    def upload(self, *fields: Array) -> View:
+        return host_view(fields)
+
+    def split(self, runs: Sequence[Run], fixed_slot: Sequence[bool], state_bytes: int) -> Split | None:
+        per_output = math.prod(run.length for run, fixed in zip(runs, fixed_slot, strict=True) if run.reduced and fixed)
+        for number, run in reversed(list(enumerate(runs))):
+            if run.length >= LANES and fixed_slot[number]:
+                if not run.reduced:
+                    return None
+                if state_bytes <= 4 and run.length >= LANES_FOR_SMALL_STATES * ROWS_PER_LANE:
+                    return Split(number, LANES_FOR_SMALL_STATES)
+                if per_output >= LANES * ROWS_PER_LANE:
+                    return Split(number, LANES)
+        return None
+
+    def schedule(self, walk: Walk) -> Schedule:
+        return _schedule(walk)
+
+    def _run(self, loop: Loop, variant: Variant, schedule: Schedule, words: list[int]) -> None:
+        kernel = cpu_kernel(loop, variant, self._target)
+        kernel.run(array("q", [*host_header(schedule), *words]).tobytes())
+
+
+def address_of(values: Array) -> int:
+    return int(values.__array_interface__["data"][0])
+
+
+def host_header(schedule: Schedule) -> tuple[int, ...]:
+    starts, panels = schedule.start_table, schedule.panel_table
+    return len(starts), schedule.lanes.length, len(panels), address_of(starts), address_of(panels)

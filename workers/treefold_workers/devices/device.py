@@ -1,0 +1,131 @@
+"""What CPUs and GPUs share: laying out fields in memory, and checking a launch before it is made."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from treefold_engine.dtypes import Array, DType, native
+from treefold_engine.expr.nodes import variables
+from treefold_engine.shapes import Run
+from treefold_workers.compiler.loop import Loop, Variant
+from treefold_workers.devices.schedule import Schedule, Split, Walk
+from treefold_workers.devices.view import View, dense_strides, element_strides, reach
+
+ALIGNMENT = 256
+
+
+class Device(ABC):
+    """One task's use of a processor. Not shared between threads."""
+
+    def __init__(self) -> None:
+        self._scratch: dict[str, tuple[int, Any, int]] = {}
+
+    @abstractmethod
+    def _reserve(self, size: int) -> tuple[Any, int]:
+        """`size` bytes: their owner and their address."""
+
+    @abstractmethod
+    def _to_host(self, memory: Any) -> tuple[Array, int]:
+        """An owner's bytes once all launches are done, and the device's address of the first."""
+
+    @abstractmethod
+    def upload(self, *fields: Array) -> View:
+        """Host arrays of one shape and layout. They must not change until the next launch has been made."""
+
+    @abstractmethod
+    def split(self, runs: Sequence[Run], fixed_slot: Sequence[bool], state_bytes: int) -> Split | None:
+        """How to give a fold more lanes, if it needs them. Runs are in memory order."""
+
+    @abstractmethod
+    def schedule(self, walk: Walk) -> Schedule: ...
+
+    @abstractmethod
+    def _run(self, loop: Loop, variant: Variant, schedule: Schedule, words: list[int]) -> None:
+        """Launch with these words, which lack the header's counts and tables."""
+
+    def allocate(
+        self, dtypes: Sequence[DType], shape: Sequence[int], order: Sequence[int] | None = None, reuse: str = ""
+    ) -> View:
+        """Uninitialised fields. Under a `reuse` name they take the place of the last that had that name."""
+        size, offsets, end = math.prod(shape), [], 0
+        for dtype in dtypes:
+            offsets.append(end)
+            # An odd number of cache lines more, so that the fields of one lane fall in different cache sets.
+            end += (-(-size * dtype.itemsize // ALIGNMENT) + 1) * ALIGNMENT + 64
+        room, memory, address = self._scratch.get(reuse, (-1, None, 0))
+        if room < end:
+            self._scratch.pop(reuse, None)
+            del memory
+            memory, address = self._reserve(end + ALIGNMENT)
+            if reuse:
+                self._scratch[reuse] = end, memory, address
+        first = address + -address % ALIGNMENT
+        addresses = tuple(first + offset for offset in offsets)
+        return View(memory, addresses, tuple(dtypes), dense_strides(shape, order), 0, range(size))
+
+    def download(self, view: View, shape: Sequence[int]) -> tuple[Array, ...]:
+        """The fields of an allocation, as host arrays."""
+        raw, base = self._to_host(view.memory)
+        return tuple(
+            np.ndarray(shape, dtype, raw, address - base + view.offset * size, [s * size for s in view.strides])
+            for address, dtype, size in zip(view.addresses, view.dtypes, (d.itemsize for d in view.dtypes), strict=True)
+        )
+
+    def launch(
+        self,
+        loop: Loop,
+        shape: Sequence[int],
+        views: Sequence[View],
+        axes: Sequence[int] = (),
+        scalars: Sequence[int] = (),
+        slots: tuple[int, int] = (1, 0),
+    ) -> None:
+        """Run a loop over `shape`. `scalars` are their bits; `slots` is the count of states and their stride."""
+        if 0 in shape or slots[0] == 0:
+            return
+        swapped = _check_dtypes(loop, tuple(view.dtypes for view in views), len(scalars))
+        strides = tuple(view.strides for view in views)
+        schedule = self.schedule(Walk(tuple(shape), tuple(axes), strides, loop.start is None, slot_views(loop)))
+        words = [*slots, *schedule.stride_words]
+        for number, (view, touched) in enumerate(zip(views, schedule.reaches, strict=True)):
+            beyond = (slots[0] - 1) * slots[1] if number == len(loop.inputs) else 0
+            if view.offset + touched.start not in view.bounds or view.offset + touched[-1] + beyond not in view.bounds:
+                raise IndexError(f"A kernel would leave view {number}: {touched} from {view.offset} of {view.bounds}")
+            if view.memory is None:
+                words.append(view.offset)
+            else:
+                words += [at + view.offset * dtype.itemsize for at, dtype in zip(view.addresses, view.dtypes, strict=True)]
+        self._run(loop, Variant(schedule.fixed_lane_strides, swapped, schedule.vectorised), schedule, [*words, *scalars])
+
+
+@lru_cache(maxsize=1024)
+def slot_views(loop: Loop) -> tuple[int, ...] | None:
+    if loop.slot is None:
+        return None
+    names = variables([loop.slot])
+    return tuple(number for number, view in enumerate(loop.inputs) if any(field.value in names for field in view))
+
+
+@lru_cache(maxsize=1024)
+def _check_dtypes(loop: Loop, given: tuple[tuple[DType, ...], ...], scalars: int) -> tuple[bool, ...]:
+    """Which views are byte-swapped."""
+    expected = [[field.dtype for field in view] for view in loop.views]
+    if expected != [list(map(native, view)) for view in given] or scalars != len(loop.scalars):
+        raise TypeError(f"A kernel for {expected} and {len(loop.scalars)} scalars got {given} and {scalars}")
+    return tuple(not view[0].isnative for view in given)
+
+
+def host_view(fields: Sequence[Array]) -> View:
+    """Host arrays where they lie, if their layouts allow."""
+    strides = element_strides(fields[0])
+    if any(element_strides(each) != strides or any(s % each.itemsize for s in each.strides) for each in fields):
+        fields = [each.copy() for each in fields]
+        strides = element_strides(fields[0])
+    addresses = tuple(each.__array_interface__["data"][0] for each in fields)
+    return View(fields, addresses, tuple(each.dtype for each in fields), strides, 0, reach(fields[0].shape, strides))

@@ -1,0 +1,54 @@
+"""A strided window on a device's memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from operator import mul
+from typing import Any, NamedTuple
+
+from treefold_engine.dtypes import I64, Array, DType
+
+
+class View(NamedTuple):
+    """Arrays that are walked together, such as a state's fields. Strides and offsets count elements.
+
+    It has no shape: a launch brings that, and is checked against `bounds`, since machine code checks nothing.
+    """
+
+    memory: Any
+    """What keeps the addresses alive; None for an index, whose offset is its value."""
+    addresses: tuple[int, ...]
+    dtypes: tuple[DType, ...]
+    strides: tuple[int, ...]
+    offset: int
+    bounds: range
+
+    def at(self, corner: Iterable[int]) -> View:
+        offset = self.offset + sum(map(mul, corner, self.strides))
+        return View(self.memory, self.addresses, self.dtypes, self.strides, offset, self.bounds)
+
+    def strided(self, strides: Iterable[int], shift: int = 0) -> View:
+        return View(self.memory, self.addresses, self.dtypes, tuple(strides), self.offset + shift, self.bounds)
+
+
+def index_view(strides: Sequence[int], offset: int = 0) -> View:
+    return View(None, (0,), (I64,), tuple(strides), offset, range(-(2**63), 2**63))
+
+
+def reach(shape: Sequence[int], strides: Sequence[int]) -> range:
+    """The offsets from the lowest that a walk touches to the highest."""
+    ends = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    return range(sum(end for end in ends if end < 0), sum(end for end in ends if end > 0) + 1)
+
+
+def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
+    """Strides with no gaps, `order` naming the axes from outermost to innermost. An axis of length 1 broadcasts."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis] = step if shape[axis] > 1 else 0
+        step *= shape[axis]
+    return tuple(strides)
+
+
+def element_strides(array: Array) -> tuple[int, ...]:
+    return tuple(stride // array.itemsize if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True))

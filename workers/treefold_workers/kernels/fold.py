@@ -1,0 +1,93 @@
+"""Folding a block into states, over any axes, and by label."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from treefold_engine.dtypes import I32, I64
+from treefold_engine.expr.nodes import Expr, cast, var
+from treefold_engine.reducers.reducer import Reducer
+from treefold_engine.shapes import Run, simplify
+from treefold_workers.compiler.loop import Loop
+from treefold_workers.devices.device import Device, slot_views
+from treefold_workers.devices.schedule import Split
+from treefold_workers.devices.view import View
+from treefold_workers.kernels.feed import Feed, states
+from treefold_workers.kernels.states import memory_order, new_state
+
+LABEL, FIRST_LABEL = var("label", I32), var("first_label", I64)
+LABELS_SLOT = cast(LABEL, I64) - FIRST_LABEL
+
+
+class Slots(NamedTuple):
+    """Several states per output. Each element goes to the one that `which` names, if that is below `count`."""
+
+    which: Expr
+    count: int
+    stride: int
+
+
+def labelled(feed: Feed, labels: View, first: int) -> Feed:
+    return feed.reading(LABEL, labels).given(FIRST_LABEL, np.int64(first))
+
+
+def fold(
+    device: Device,
+    reducer: Reducer,
+    feed: Feed,
+    shape: Sequence[int],
+    axes: Sequence[int],
+    state: View,
+    slots: Slots | None = None,
+    depth: int = 0,
+) -> None:
+    """Step `state`, whose strides along `axes` are 0, through every element of `shape`."""
+    loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer), slot=slots and slots.which)
+    views = (*feed.views, state)
+    runs = _runs(tuple(shape), tuple(axes), tuple(view.strides for view in views))
+    views = tuple(view.strided(run.strides[number] for run in runs) for number, view in enumerate(views))
+    count, stride = slots[1:] if slots else (1, 0)
+    fixed_slot = [not any(run.strides[view] for view in slot_views(loop) or ()) for run in runs]
+    shape, axes = [run.length for run in runs], [number for number, run in enumerate(runs) if run.reduced]
+
+    split = device.split(runs, fixed_slot, reducer.state_bytes * count)
+    if split is None:
+        device.launch(loop, shape, views, axes, feed.scalar_bits, (count, stride))
+        return
+
+    # One state per slot, kept position and lane; the lanes come last, and are then folded like any states.
+    kept = [1 if run.reduced else run.length for run in runs]
+    lanes_shape = (count, *kept, split.lanes)
+    lanes = new_state(device, reducer, lanes_shape, reuse=f"lanes{depth}")
+    for piece_shape, piece in _dealt(shape, views[:-1], split):
+        piece_views = [*piece, lanes.strided(lanes.strides[1:])]
+        device.launch(loop, piece_shape, piece_views, axes, feed.scalar_bits, (count, lanes.strides[0]))
+    target = state.strided((stride, *views[-1].strides, 0))
+    fold(device, reducer, states(reducer, lanes), lanes_shape, [len(lanes_shape) - 1], target, depth=depth + 1)
+
+
+@lru_cache(maxsize=1024)
+def _runs(shape: tuple[int, ...], axes: tuple[int, ...], strides: tuple[tuple[int, ...], ...]) -> tuple[Run, ...]:
+    """The shape simplified in the first view's memory order, so that Fortran order costs nothing more."""
+    order = memory_order(strides[0])
+    moved = [[each[axis] for axis in order] for each in (shape, *strides)]
+    return simplify(moved[0], [place for place, axis in enumerate(order) if axis in axes], moved[1:]).runs
+
+
+def _dealt(shape: list[int], views: Sequence[View], split: Split) -> list[tuple[list[int], list[View]]]:
+    """A run as rows of lanes, the lanes being a new last axis: the full rows, then what is left over."""
+    rows, left_over = divmod(shape[split.run], split.lanes)
+
+    def piece(first_row: int, row_count: int, lanes: int) -> tuple[list[int], list[View]]:
+        moved = []
+        for view in views:
+            strides, step = list(view.strides), view.strides[split.run]
+            strides[split.run] = step * split.lanes
+            moved.append(view.strided((*strides, step), shift=first_row * split.lanes * step))
+        return [*shape[: split.run], row_count, *shape[split.run + 1 :], lanes], moved
+
+    return [piece(0, rows, split.lanes), *([piece(rows, 1, left_over)] if left_over else [])]

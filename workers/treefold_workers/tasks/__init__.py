@@ -1,0 +1,23 @@
+"""The two things that a worker is asked to do: prepare a job, and run one of its steps."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+from treefold_engine.planning import Step
+from treefold_workers.tasks.prepared import Prepared, prepare
+
+__all__ = ["Prepared", "prepare", "run_step", "warm_up"]
+
+
+def run_step(prepared: Prepared, step: Step, location: str, inputs: Sequence[Any], checkpoint: Callable[[], None]) -> Any:
+    """Run a step, given the values of its inputs. `checkpoint` is called between blocks, and may raise."""
+    # The service imports this module to name the function, and must not load LLVM by doing so.
+    from treefold_workers.tasks.dispatch import run
+
+    return run(prepared, step, location, inputs, checkpoint)
+
+
+def warm_up() -> None:
+    """Load the compiler before the first job needs it."""
+    import_module("treefold_workers.tasks.dispatch").warm_up()
