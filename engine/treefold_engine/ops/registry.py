@@ -63,6 +63,10 @@ def find_op(name: str, field: str) -> Op:
     raise invalid(f"Unknown op {brief(name)}. {suggest(name.lower(), sorted(OPS), elsewhere)}", field)
 
 
+def is_quantile(spec: OpSpec, field: str) -> bool:
+    return not is_custom(spec) and find_op(spec.name, field).trace is None
+
+
 def check_op(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> None:
     found = None if is_custom(spec) else find_op(spec.name, field)
     parameters = found.parameters if found else CUSTOM_PARAMETERS

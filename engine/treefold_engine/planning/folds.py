@@ -14,7 +14,6 @@ from treefold_engine.planning.steps import Graph, Step
 from treefold_engine.planning.tiles import Shape, choose_tile, rereading, tile_count, tiles_of
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
-from treefold_engine.settings import DeviceName
 
 LANE_BYTES = {"cpu": 3, "gpu": 8}
 """Scratch space for lanes of state, as a multiple of a block's size."""
@@ -56,17 +55,15 @@ class FoldPart:
     program: Program
     tree: Tree
     outputs: tuple[Output, ...]
-    device: DeviceName
 
     @classmethod
-    def plan(cls, program: Program, reading: Reading, layout: Layout, device: DeviceName) -> FoldPart:
-        reducer, settings = build_reducer(program), reading.settings
-        budget = min(settings.task_memory, settings.device_memory) if device == "gpu" else settings.task_memory
-        scratch = LANE_BYTES[device] * min(tuning.BLOCK_BYTES, reading.block_size * reading.element_bytes)
+    def plan(cls, program: Program, reading: Reading, layout: Layout) -> FoldPart:
+        reducer, budget = build_reducer(program), reading.budget
+        scratch = LANE_BYTES[reading.device] * min(reading.block_bytes, reading.block_size * reading.element_bytes)
         output_bytes = sum(value.dtype.itemsize for value in reducer.finish)
         tree = plan_tree(reading, reducer.state_bytes, output_bytes, budget, scratch)
         outputs = (layout.output(o.name, o.op, o.value.dtype, o.unit_power, tree.tile) for o in reducer.outputs)
-        return cls(program, tree, tuple(outputs), device)
+        return cls(program, tree, tuple(outputs))
 
     @property
     def exact_program(self) -> Program:
@@ -79,9 +76,9 @@ class FoldPart:
     def add_steps(self, graph: Graph, reading: Reading, number: int, tile: Box) -> None:
         leaves = reading.leaves(reading.reads_of(tile), self.tree.leaves)
         if len(leaves) == 1:
-            graph.add(Step("reduce", number, tile, leaves[0], device=self.device))
+            graph.add(Step("reduce", number, tile, leaves[0], device=reading.device))
         else:
-            folds = [Step("fold", number, tile, reads, device=self.device) for reads in leaves]
+            folds = [Step("fold", number, tile, reads, device=reading.device) for reads in leaves]
             states = graph.branches(folds, self.tree.fan_in, "merge")
             graph.add(Step("finish", number, tile, (), states))
 

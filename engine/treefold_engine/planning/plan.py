@@ -12,7 +12,7 @@ from treefold_engine.errors import human_bytes, invalid, too_large
 from treefold_engine.inputs import Inputs
 from treefold_engine.job.model import JobRequest, OpSpec, as_list
 from treefold_engine.ops.quantiles import quantile_op
-from treefold_engine.ops.registry import check_op, find_op, is_custom
+from treefold_engine.ops.registry import check_op, is_quantile
 from treefold_engine.outputs import Output
 from treefold_engine.planning.folds import FoldPart
 from treefold_engine.planning.layout import Layout, check_outputs
@@ -38,12 +38,15 @@ class Plan:
     parts: tuple[Part, ...]
     outputs: tuple[Output, ...]
     """In the order of the ops."""
-    device: DeviceName
     skipna: bool
     keeps_skipna: bool
     """Whether a job that reads this one's result skips NaN by default."""
     tasks: int = 0
     depth: int = 0
+
+    @property
+    def device(self) -> DeviceName:
+        return self.reading.device
 
     @property
     def task_memory(self) -> int:
@@ -92,7 +95,7 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
     fields = ["op" if len(job.ops) == 1 else f"op[{number}]" for number in range(len(job.ops))]
     for spec, field in zip(job.ops, fields, strict=True):
         check_op(spec, dtypes, inputs.weights is not None, field)
-    folded = {field: spec for spec, field in zip(job.ops, fields, strict=True) if not _is_quantile(spec, field)}
+    folded = {field: spec for spec, field in zip(job.ops, fields, strict=True) if not is_quantile(spec, field)}
     quantiles = {f: quantile_op(spec, dtypes[0], f) for spec, f in zip(job.ops, fields, strict=True) if f not in folded}
     skipna, device = _skipna(job, inputs), job.device or settings.device
     weights = inputs.weights.dtype if inputs.weights else None
@@ -104,17 +107,17 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
     if job.window is not None:
         _check_window_is_alone(job, bool(quantiles))
         windows = resolve_window(job.window, inputs.dimensions, inputs.shape)
-        reading = Reading(inputs, (), settings)
+        reading = Reading(inputs, (), settings, device)
         cells, origins = (1, *(w.outputs for w in windows)), tuple(w.origin for w in windows)
         layout = Layout(cells, tuple(range(1, len(cells))), inputs.dimensions.remaining, origins)
         program = replace(program, windowed=True, count_bits=_count_bits(math.prod(w.size for w in windows)))
-        parts.append(WindowPart.plan(program, windows, reading, layout, device))
+        parts.append(WindowPart.plan(program, windows, reading, layout))
     else:
-        reading = Reading(inputs, _reduced_axes(job, inputs), settings)
+        reading = Reading(inputs, _reduced_axes(job, inputs), settings, device)
         layout = Layout.of_reduction(reading, job.keepdims)
         if folded:
             program = replace(program, count_bits=_count_bits(reading.reduced_size))
-            parts.append(FoldPart.plan(program, reading, layout, device))
+            parts.append(FoldPart.plan(program, reading, layout))
         if quantiles:
             parts.append(QuantilePart.plan(tuple(quantiles.values()), job.min_count, reading, layout))
 
@@ -128,11 +131,7 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
             "Give the op 'dtype': 'float64', or leave 'min_count' out.",
             "min_count",
         )
-    return _within_limits(Plan(reading, layout, tuple(parts), outputs, device, skipna, skipna or job.min_count > 0), settings)
-
-
-def _is_quantile(spec: OpSpec, field: str) -> bool:
-    return not is_custom(spec) and find_op(spec.name, field).trace is None
+    return _within_limits(Plan(reading, layout, tuple(parts), outputs, skipna, skipna or job.min_count > 0), settings)
 
 
 def _skipna(job: JobRequest, inputs: Inputs) -> bool:
@@ -177,7 +176,7 @@ def _count_bits(elements: int) -> int:
 
 
 def _within_limits(plan: Plan, settings: PlanSettings) -> Plan:
-    budget = min(settings.task_memory, settings.device_memory) if plan.device == "gpu" else settings.task_memory
+    budget = plan.reading.budget
     if any(part.tree.memory > (settings.task_memory if isinstance(part, QuantilePart) else budget) for part in plan.parts):
         raise too_large(
             f"A task would need {human_bytes(plan.task_memory)}, of which {human_bytes(plan.reading.memory)} is for "

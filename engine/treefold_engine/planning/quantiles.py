@@ -100,7 +100,7 @@ def _counting(reading: Reading, ranks: int) -> tuple[Tree, int]:
     options = []
     for bits in (4, 8, 11, 16):
         if bits <= 8 * _key_bytes(reading):
-            tree = plan_tree(reading, ranks * 8 * (2**bits + 1), ranks * BYTES_PER_RANK, budget, scratch=0)
+            tree = plan_tree(reading, ranks * 8 * 2**bits, ranks * BYTES_PER_RANK, budget, scratch=0)
             histograms = math.prod(reading.cells) * ranks * 8 * 2**bits
             tree = replace(tree, bytes_read=tree.bytes_read * _passes(reading, bits))
             options.append((tree.memory > budget, tree.bytes_read + 4 * histograms, bits, tree))

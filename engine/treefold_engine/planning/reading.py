@@ -15,7 +15,7 @@ from treefold_engine.chunking import AxisChunks, Box, box_of, ceil_div
 from treefold_engine.inputs import Inputs
 from treefold_engine.planning import tuning
 from treefold_engine.planning.tiles import Shape, TileAxis, sampled_cost
-from treefold_engine.settings import PlanSettings
+from treefold_engine.settings import DeviceName, PlanSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,17 @@ class Reading:
     axes: tuple[int, ...]
     """The reduced ones, ascending."""
     settings: PlanSettings
+    device: DeviceName
+
+    @property
+    def block_bytes(self) -> int:
+        return min(tuning.BLOCK_BYTES[self.device], self.settings.leaf_bytes)
+
+    @property
+    def budget(self) -> int:
+        """The most memory for a task that runs on the job's device."""
+        settings = self.settings
+        return min(settings.task_memory, settings.device_memory) if self.device == "gpu" else settings.task_memory
 
     @property
     def chunks(self) -> tuple[AxisChunks, ...]:
@@ -69,18 +80,18 @@ class Reading:
         widths = [axis.width for axis in self.chunks]
         room = self.settings.task_memory // 16
 
-        def block_bytes(counts: list[int]) -> int:
+        def bytes_of(counts: list[int]) -> int:
             return self.element_bytes * math.prod(map(min, self.inputs.shape, map(int.__mul__, counts, widths)))
 
         # A block that covers the other operands' chunks too spares decoding those many times over.
         chunked = [info for info in self.inputs.operands if info.chunk_bytes]
         counts = [max((ceil_div(o.chunks[k].width, w) for o in chunked), default=1) for k, w in enumerate(widths)]
-        if block_bytes(counts) > room:
+        if bytes_of(counts) > room:
             counts = [1] * len(widths)
         # Chunks stacked along the first axis decode in place. Joining along others costs a copy.
         for axis, chunks in enumerate(self.chunks):
-            target = min(room, tuning.BLOCK_BYTES if axis == 0 else tuning.BLOCK_BYTES // 8)
-            counts[axis] = max(1, min(chunks.count, counts[axis] * max(1, target // max(1, block_bytes(counts)))))
+            target = min(room, self.block_bytes if axis == 0 else self.block_bytes // 8)
+            counts[axis] = max(1, min(chunks.count, counts[axis] * max(1, target // max(1, bytes_of(counts)))))
         return tuple(counts)
 
     @property

@@ -2,7 +2,7 @@
 
 from treefold_engine.settings import MIB
 
-BLOCK_BYTES = 4 * MIB
+BLOCK_BYTES = {"cpu": 4 * MIB, "gpu": 32 * MIB}
 """Small chunks are read together up to this, so that Python's cost per block is a few per cent."""
 
 SMALL_TASK_BYTES = 4 * MIB

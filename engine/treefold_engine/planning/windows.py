@@ -16,7 +16,6 @@ from treefold_engine.planning.steps import Graph, Step
 from treefold_engine.planning.tiles import Shape, TileAxis, choose_tile, rereading, sampled_cost
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
-from treefold_engine.settings import DeviceName
 from treefold_engine.windows import AxisWindow
 
 FEW_TAPS = 9
@@ -70,36 +69,34 @@ class WindowPart:
     patch: Shape
     strip: Shape
     outputs: tuple[Output, ...]
-    device: DeviceName
 
     @classmethod
     def plan(
-        cls, program: Program, windows: tuple[AxisWindow, ...], reading: Reading, layout: Layout, device: DeviceName
+        cls, program: Program, windows: tuple[AxisWindow, ...], reading: Reading, layout: Layout
     ) -> WindowPart:
-        reducer, settings = build_reducer(program), reading.settings
+        reducer, budget = build_reducer(program), reading.budget
         # A custom reducer's `index` is the tap's number, which differs between the windows that share a cell.
         customs = program.only(lambda op, _: op.merge is not None)
         passes = Passes(windows, math.prod(w.size for w in windows) <= FEW_TAPS or build_reducer(customs).reads_index)
-        budget = min(settings.task_memory, settings.device_memory) if device == "gpu" else settings.task_memory
         output_bytes = sum(value.dtype.itemsize for value in reducer.finish)
         element_bytes = 1 + sum(max(info.dtype.itemsize, info.stored_itemsize) for info in reading.inputs.arrays)
         strip_bytes = 3 * reducer.state_bytes + output_bytes
-        strip = _choose_strip(passes, min(tuning.STRIP_BYTES[device], budget // 8) // strip_bytes)
+        strip = _choose_strip(passes, min(tuning.STRIP_BYTES[reading.device], budget // 8) // strip_bytes)
 
         def memory(tile: Shape, patch: Shape) -> int:
             scratch = passes.size(tuple(map(min, strip, patch))) * strip_bytes
             return reading.memory + scratch + passes.size(patch) * element_bytes + math.prod(tile) * 2 * output_bytes
 
         axes = [_tile_axis(reading, axis, window) for axis, window in enumerate(windows)]
-        fine = choose_tile(axes, lambda _: True, wanted=reading.bytes // tuning.BLOCK_BYTES)
+        fine = choose_tile(axes, lambda _: True, wanted=reading.bytes // reading.block_bytes)
         tile = choose_tile(axes, lambda t: memory(t, tuple(map(min, t, fine))) <= budget, reading.wanted_leaves)
         patch = tuple(map(min, tile, fine))
         tree = Tree((1, *tile), 1, 2, memory(tile, patch), reading.bytes_when_reread(rereading(axes, patch)))
         outputs = (layout.output(o.name, o.op, o.value.dtype, o.unit_power, tree.tile) for o in reducer.outputs)
-        return cls(program, passes, tree, patch, strip, tuple(outputs), device)
+        return cls(program, passes, tree, patch, strip, tuple(outputs))
 
     def add_steps(self, graph: Graph, reading: Reading, number: int, tile: Box) -> None:
-        graph.add(Step("window", number, tile, device=self.device))
+        graph.add(Step("window", number, tile, device=reading.device))
 
 
 def _tile_axis(reading: Reading, axis: int, window: AxisWindow) -> TileAxis:

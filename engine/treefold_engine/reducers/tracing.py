@@ -112,7 +112,7 @@ class Call:
         self.name = spec.as_ or (spec.name if spec.merge else spec.name.lower())
         self.operands = tuple(operand(*each) for each in enumerate(self.program.dtypes))
         self.x = self.operands[0]
-        self.weight = WEIGHT if self.program.weights else None
+        self.weight = None if self.program.weights is None else WEIGHT
         # Narrow counts and positions double the lanes in a register.
         self.count_dtype = I32 if self.program.count_bits <= 31 else I64
         self.index = cast(INDEX, I64 if self.program.windowed else self.count_dtype)

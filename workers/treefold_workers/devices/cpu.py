@@ -1,16 +1,14 @@
 """Running loops on one core, a vector of lanes at a time."""
 
 import math
-import threading
 from array import array
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache, cached
 
 from treefold_engine.dtypes import Array
-from treefold_engine.settings import MIB
 from treefold_engine.shapes import Run
 from treefold_workers.compiler.loop import Loop, Variant
 from treefold_workers.compiler.targets import Target, cpu_kernel, host
@@ -34,11 +32,7 @@ def _enough_lanes(runs: Sequence[Run]) -> Run | None:
     return next((run for run in reversed(runs) if run.length >= LANES), max(runs, default=None))
 
 
-def _table_bytes(schedule: Schedule) -> int:
-    return min(32 * MIB, 4096 + schedule.start_table.nbytes + schedule.panel_table.nbytes)
-
-
-@cached(LRUCache(32 * MIB, _table_bytes), key=lambda walk: walk, lock=threading.Lock())
+@lru_cache(maxsize=128)
 def _schedule(walk: Walk) -> Schedule:
     kept, reduced = walk.runs
     lanes = _enough_lanes([run for run in kept if not walk.changes_slot(run)]) or single(walk, False)
@@ -95,5 +89,4 @@ def address_of(values: Array) -> int:
 
 
 def host_header(schedule: Schedule) -> tuple[int, ...]:
-    starts, panels = schedule.start_table, schedule.panel_table
-    return len(starts), schedule.lanes.length, len(panels), address_of(starts), address_of(panels)
+    return schedule.header(address_of(schedule.start_table), address_of(schedule.panel_table))

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from treefold_engine.dtypes import Array, DType, native
 from treefold_engine.expr.nodes import variables
 from treefold_engine.shapes import Run
@@ -71,11 +69,7 @@ class Device(ABC):
 
     def download(self, view: View, shape: Sequence[int]) -> tuple[Array, ...]:
         """The fields of an allocation, as host arrays."""
-        raw, base = self._to_host(view.memory)
-        return tuple(
-            np.ndarray(shape, dtype, raw, address - base + view.offset * size, [s * size for s in view.strides])
-            for address, dtype, size in zip(view.addresses, view.dtypes, (d.itemsize for d in view.dtypes), strict=True)
-        )
+        return view.arrays(*self._to_host(view.memory), shape)
 
     def launch(
         self,

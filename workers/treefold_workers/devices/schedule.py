@@ -74,6 +74,10 @@ class Schedule:
             table = (table[:, None] + np.outer(np.arange(run.length), run.strides)).reshape(-1, table.shape[1])
         return table
 
+    def header(self, start_table: int, panel_table: int) -> tuple[int, ...]:
+        """A launch's first words, given where the device has the tables."""
+        return len(self.start_table), self.lanes.length, len(self.panel_table), start_table, panel_table
+
     @cached_property
     def reaches(self) -> tuple[range, ...]:
         return tuple(reach(self.walk.shape, strides) for strides in self.walk.strides)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from operator import mul
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from treefold_engine.dtypes import I64, Array, DType
 
 
@@ -30,6 +32,13 @@ class View(NamedTuple):
     def strided(self, strides: Iterable[int], shift: int = 0) -> View:
         return View(self.memory, self.addresses, self.dtypes, tuple(strides), self.offset + shift, self.bounds)
 
+    def arrays(self, raw: Array, base: int, shape: Sequence[int]) -> tuple[Array, ...]:
+        """The fields within `raw`, host bytes that mirror the memory from address `base` on."""
+        return tuple(
+            np.ndarray(shape, d, raw, at - base + self.offset * d.itemsize, [s * d.itemsize for s in self.strides])
+            for at, d in zip(self.addresses, self.dtypes, strict=True)
+        )
+
 
 def index_view(strides: Sequence[int], offset: int = 0) -> View:
     return View(None, (0,), (I64,), tuple(strides), offset, range(-(2**63), 2**63))
@@ -39,6 +48,11 @@ def reach(shape: Sequence[int], strides: Sequence[int]) -> range:
     """The offsets from the lowest that a walk touches to the highest."""
     ends = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     return range(sum(end for end in ends if end < 0), sum(end for end in ends if end > 0) + 1)
+
+
+def memory_order(strides: Sequence[int]) -> list[int]:
+    """The axes from outermost to innermost."""
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 
 def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:

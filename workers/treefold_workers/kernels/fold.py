@@ -15,9 +15,9 @@ from treefold_engine.shapes import Run, simplify
 from treefold_workers.compiler.loop import Loop
 from treefold_workers.devices.device import Device, slot_views
 from treefold_workers.devices.schedule import Split
-from treefold_workers.devices.view import View
+from treefold_workers.devices.view import View, memory_order
 from treefold_workers.kernels.feed import Feed, states
-from treefold_workers.kernels.states import memory_order, new_state
+from treefold_workers.kernels.states import new_state
 
 LABEL, FIRST_LABEL = var("label", I32), var("first_label", I64)
 LABELS_SLOT = cast(LABEL, I64) - FIRST_LABEL

@@ -12,12 +12,14 @@ from treefold_engine.dtypes import F64, I64, U64, Array, DType
 from treefold_engine.expr.functions import isnan, where
 from treefold_engine.expr.nodes import Expr, Limit, cast, const, var
 from treefold_engine.ops.quantiles import from_key, interpolate, key_dtype, to_key
-from treefold_engine.reducers.reducer import VALID, Reducer, operand
+from treefold_engine.reducers.reducer import VALID, Reducer, State, fields, operand
 from treefold_engine.reducers.tracing import Program, Trace, plain_sum
 from treefold_workers.compiler.loop import Loop
 from treefold_workers.devices.device import Device
+from treefold_workers.kernels.fold import LABELS_SLOT
 
-PREFIX, UNDECIDED, GROUP = var("prefix", U64), var("undecided", U64), var("group", I64)
+UNDECIDED = var("undecided", U64)
+"""How many bits lie below the digit that is being counted."""
 
 
 def _counter(*terms: Expr) -> Reducer:
@@ -33,21 +35,19 @@ def census(dtype: DType) -> Reducer:
 
 
 @lru_cache
-def tally() -> Reducer:
-    return _counter(const(1, I64))
-
-
-@lru_cache
 def sort_key(dtype: DType) -> Expr:
     """Elements that are left out sort last. One that ties with them has the same key, so it does no harm."""
     return where(VALID, to_key(operand(0, dtype)), Limit.HIGHEST)
 
 
 @lru_cache
-def digit_slot(dtype: DType, bits: int) -> Expr:
-    """A key's next digit if its decided ones are `PREFIX`, else a number out of range."""
-    digit = (cast(to_key(operand(0, dtype)), U64) >> UNDECIDED) - PREFIX
-    return where(digit < 2**bits, cast(digit, I64), -1)
+def digit_counter(dtype: DType, bits: int, grouped: bool) -> tuple[State, State, Expr]:
+    """A histogram's state, step and slot. Each bin holds the prefix that it counts, which differs by group."""
+    known = cast(to_key(operand(0, dtype)), U64) >> UNDECIDED
+    digit = cast(known, I64) & (2**bits - 1)
+    count, prefix = state = fields("a", (I64, U64))
+    step = count + cast(VALID & (known >> bits == prefix), I64), prefix
+    return state, step, (LABELS_SLOT << bits) + digit if grouped else digit
 
 
 def neighbours(count: Array, q: Sequence[float]) -> tuple[Array, Array]:

@@ -6,12 +6,7 @@ from treefold_engine.dtypes import Array, DType
 from treefold_engine.reducers.reducer import Reducer, State
 from treefold_workers.compiler.loop import Loop
 from treefold_workers.devices.device import Device
-from treefold_workers.devices.view import View
-
-
-def memory_order(strides: Sequence[int]) -> list[int]:
-    """The axes from outermost to innermost."""
-    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+from treefold_workers.devices.view import View, memory_order
 
 
 def new_state(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from treefold_engine.dtypes import F32
 from treefold_engine.planning import Step
 from treefold_engine.planning.steps import Kind
 from treefold_engine.settings import DeviceName
@@ -56,4 +57,4 @@ def run(
 
 
 def warm_up() -> None:
-    states.new_state(Cpu(), order.tally(), (2,))
+    states.new_state(Cpu(), order.census(F32), (2,))

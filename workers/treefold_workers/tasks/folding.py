@@ -12,7 +12,7 @@ from treefold_engine.planning.folds import FoldPart
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.reducer import Reducer
 from treefold_workers import results
-from treefold_workers.devices.view import View, dense_strides, index_view
+from treefold_workers.devices.view import View, dense_strides, index_view, memory_order
 from treefold_workers.kernels import states
 from treefold_workers.kernels.exact import exact_values
 from treefold_workers.kernels.feed import Feed
@@ -44,7 +44,7 @@ def _fold_leaf(task: Task, reducer: Reducer) -> View:
     for box, feed in task.leaf_feeds():
         if state is None:
             # States lie in the source's own order, so that both are read in whole vectors.
-            order = [0, *(axis + 1 for axis in states.memory_order(feed.views[0].strides))]
+            order = [0, *(axis + 1 for axis in memory_order(feed.views[0].strides))]
             state = states.new_state(task.device, reducer, shape, order)
         fold_block(task, reducer, box, feed, state)
     return state or states.new_state(task.device, reducer, shape)

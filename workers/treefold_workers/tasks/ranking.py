@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from treefold_engine.chunking import shape_of
 from treefold_engine.dtypes import I32, I64, U64, Array, DType
-from treefold_engine.expr.functions import where
 from treefold_engine.ops.quantiles import key_dtype
 from treefold_engine.planning import Report
 from treefold_engine.planning.quantiles import QuantilePart
 from treefold_workers.compiler.loop import Loop
 from treefold_workers.kernels import order
-from treefold_workers.kernels.fold import LABEL, LABELS_SLOT, Slots, fold
-from treefold_workers.kernels.states import new_state
+from treefold_workers.kernels.fold import LABEL
+from treefold_workers.kernels.states import dtypes_of, new_state
 from treefold_workers.tasks.folding import fold_block
 from treefold_workers.tasks.task import Partial, Task
+
+Counts: TypeAlias = dict[Any, Array]
+"""Histograms by the number of their rank, and the census under "count" and "nans"."""
 
 SORT_BATCH = 2**22
 """Keys sorted between two checks for cancellation."""
@@ -98,34 +100,34 @@ def count(task: Task, search: order.Search | None = None) -> Partial:
     device, dtype, cells = task.device, _dtype(task), shape_of(task.step.tile)
     undecided = search.undecided if search else 8 * dtype.itemsize
     bits = min(_part(task).digit_bits, undecided)
-    prefixes = {k: search.prefixes[k] << U64.type(bits) for k in search.distinct()} if search else {0: np.zeros(cells, U64)}
-    # Digits come last, so that a cell's counts share cache lines.
-    histograms = {k: new_state(device, order.tally(), (*cells, 2**bits)) for k in prefixes}
+    state, step, slot = order.digit_counter(dtype, bits, grouped=task.bound.groups is not None)
+    shape, histograms = (*cells, 2**bits), {}
+    for number in set(search.distinct()) if search else [0]:
+        # Groups and digits lie last, so that together they are one range of slots.
+        histograms[number] = device.allocate(dtypes_of(state), shape, [*range(1, len(cells)), 0, len(cells)])
+        counts, prefixes = device.download(histograms[number], shape)
+        counts[...], prefixes[...] = 0, search.prefixes[number][..., None] if search else 0
+
     census = None if search else new_state(device, order.census(dtype), cells)
     for box, feed in task.leaf_feeds():
         if census:
             fold_block(task, order.census(dtype), box, feed, census)
-        digit = feed.express([order.digit_slot(dtype, bits)])[0]
-        for k, histogram in histograms.items():
-            prefix = device.upload(prefixes[k])
-            for group in range(cells[0]):
-                corner = (group, *task.corner_in_tile(box))
-                one = feed.reading(order.PREFIX, prefix.at(corner).strided(prefix.strides[1:]))
-                one = one.given(order.UNDECIDED, U64.type(undecided - bits))
-                slot = digit
-                if task.bound.groups:
-                    one, slot = one.given(order.GROUP, I64.type(group)), where(LABELS_SLOT == order.GROUP, digit, -1)
-                state = histogram.at(corner).strided(histogram.strides[1:-1])
-                fold(device, order.tally(), one, shape_of(box), task.plan.reading.axes, state, Slots(slot, 2**bits, 1))
-    counts: dict[Any, Array] = {k: device.download(view, (*cells, 2**bits))[0] for k, view in histograms.items()}
-    return task.hand_on(counts | dict(zip(("count", "nans"), device.download(census, cells), strict=True)) if census else counts)
+        feed = feed.given(order.UNDECIDED, U64.type(undecided - bits))
+        loop = Loop(feed.inputs, feed.scalars, state, feed.express(step), slot=feed.express([slot])[0])
+        for histogram in histograms.values():
+            views = [*feed.views, histogram.strided(histogram.strides[1:-1]).at(task.corner_in_tile(box))]
+            device.launch(loop, shape_of(box), views, task.plan.reading.axes, feed.scalar_bits, (cells[0] << bits, 1))
+    found: Counts = {number: device.download(view, shape)[0].copy() for number, view in histograms.items()}
+    if census:
+        found["count"], found["nans"] = device.download(census, cells)
+    return task.hand_on(found)
 
 
-def _total(branches: tuple[dict[Any, Array], ...]) -> dict[Any, Array]:
+def _total(branches: tuple[Counts, ...]) -> Counts:
     return {key: sum((branch[key] for branch in branches[1:]), first) for key, first in branches[0].items()}
 
 
-def add(task: Task, *branches: dict[Any, Array]) -> Partial:
+def add(task: Task, *branches: Counts) -> Partial:
     return task.hand_on(_total(branches))
 
 

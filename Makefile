@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench constraints clean
+
+demo: $(VENV)/.has-run
+	$(BIN)/treefold demo
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.has-test $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# `make bench ONLY="workloads kernels"` runs some of the suites.
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-run: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[$*]"
+	touch $@
+
+# Pin the newest versions that pyproject.toml allows, for every supported Python. Needs uv.
+constraints:
+	uv pip compile pyproject.toml --extra test --extra lint --extra gpu --universal --python-version 3.11 \
+		--upgrade --no-header --no-annotate --quiet -o constraints.txt
+
+clean:
+	rm -rf $(VENV) benchmarks/data
