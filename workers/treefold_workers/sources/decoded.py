@@ -7,6 +7,7 @@ import numpy as np
 
 from treefold_engine.chunking import AxisChunks, Box, box_of, shape_of, slices_within
 from treefold_engine.dtypes import Array, has_nan, kind
+from treefold_workers.sources.layouts.layout import part_of
 from treefold_workers.sources.protocol import Block, Source
 
 
@@ -21,8 +22,8 @@ def read_decoded(source: Source, box: Box | None = None) -> tuple[Array, Array]:
     parts = list(product(*map(_between_seams, info.chunks, box)))
     if parts:
         for block, part in zip(source.blocks(parts), parts, strict=True):
-            place = (*slices_within(part, box), ...)
-            _decode(block, values[place], missing[place])
+            place = slices_within(part, box)
+            _decode(block, part_of(values, place), part_of(missing, place))
     return values, missing
 
 

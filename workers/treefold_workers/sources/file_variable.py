@@ -100,7 +100,7 @@ def choose_variable(container: Container, name: str | None, decode: bool) -> Fil
 
 def data_variables(container: Container) -> list[str]:
     """The arrays that are there for their own sake, not to describe others."""
-    arrays = {}
+    arrays: dict[str, StoredArray | None] = {}
     for name in container.names:
         arrays[name] = None
         with suppress(TreefoldError):  # It is still a candidate, and choosing it gives the reason.

@@ -19,7 +19,9 @@ def natural_key(name: str) -> tuple[list[int | str], str]:
 def expand(uri: str, access: Access, field: str) -> list[Location]:
     """What a path or pattern names. `**` stands for any folders; hidden names must be asked for."""
     parts = uri.rstrip("/").split("/")
-    first = next((number for number, part in enumerate(parts) if _WILDCARD.search(part)), None)
+    # A root's own name is never a pattern.
+    plain = max((root.count("/") + 1 for root in access.roots if uri.startswith(root + "/")), default=0)
+    first = next((n for n, part in enumerate(parts) if n >= plain and _WILDCARD.search(part)), None)
     literal = access.readable(uri, field)
     if first is None or literal.exists():
         return [literal]

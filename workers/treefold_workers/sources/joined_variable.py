@@ -93,7 +93,8 @@ class JoinedVariable(Variable):
         for part, piece in zip(self.parts, pieces, strict=True):
             if piece.dtype.kind != pieces[0].dtype.kind or piece.dtype.kind not in "mMO":
                 raise _misfit(part, first, "units", _units(part), _units(first))
-        return xarray.Variable.concat(pieces, pieces[0].dims[self._axis])
+        values = np.concatenate([piece.values for piece in pieces], self._axis)
+        return xarray.Variable(pieces[0].dims, values, pieces[0].attrs)
 
 
 def join_variables(parts: Sequence[Variable], concat: int | str | None, field: str) -> Variable:

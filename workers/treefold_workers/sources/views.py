@@ -8,6 +8,7 @@ from itertools import pairwise, tee
 
 from treefold_engine.chunking import AxisChunks, Box, Stretch, ceil_div
 from treefold_engine.inputs import ArrayInfo
+from treefold_workers.sources.layouts.layout import part_of
 from treefold_workers.sources.protocol import Block, Source
 from treefold_workers.sources.stored import TakesSteps
 
@@ -79,7 +80,7 @@ class Selection(TakesSteps):
         asked, answered = tee(map(self._in_source, boxes))
         with closing(self.source.blocks(box for box, _ in asked)) as blocks:
             for block, (_, pick) in zip(blocks, answered, strict=True):
-                yield block._replace(values=block.values[(*pick, ...)])
+                yield block._replace(values=part_of(block.values, pick))
 
     def _in_source(self, box: Box) -> tuple[Box, list[slice | int]]:
         """The box to read, and the index that takes ours from it."""
@@ -120,10 +121,10 @@ class Arrangement(TakesSteps):
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         order = [axis for axis in self.axes if axis is not None]
         places = [self.axes.index(axis) for axis in range(len(order))]
-        widen = (*(None if axis is None else slice(None) for axis in self.axes), ...)
+        widen = [None if axis is None else slice(None) for axis in self.axes]
         source = self.source
         if not isinstance(source, TakesSteps):
             source = Selection(source, tuple(map(range, source.info.shape)))
         with closing(source.blocks(tuple(box[place] for place in places) for box in boxes)) as blocks:
             for block in blocks:
-                yield block._replace(values=block.values.transpose(order)[widen])
+                yield block._replace(values=part_of(block.values.transpose(order), widen))

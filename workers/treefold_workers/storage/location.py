@@ -135,6 +135,9 @@ class Location(ABC):
     def write_stream(self, pieces: Iterable[Bytes], durable: bool = False) -> int:
         """As `write`, piece by piece; gives the size. If `pieces` raises, nothing is left behind."""
 
+    def copy_to(self, target: Location, durable: bool = False) -> None:
+        target.write_stream(self.stream(), durable)
+
     @abstractmethod
     def delete_tree(self) -> None:
         """Remove the file, or the folder and all in it, if it exists. Links are not followed."""

@@ -5,28 +5,30 @@ from __future__ import annotations
 import builtins
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, unreadable
-from treefold_engine.settings import MIB
+from treefold_engine.settings import GIB, MIB
 from treefold_workers.storage.files import Bytes, File, MemoryFile, Stamp, changed
 from treefold_workers.storage.location import Entry, Fence, Location, flat, forbidden, unwritable
 from treefold_workers.storage.s3_client import client_for
 
 if TYPE_CHECKING:
-    from obstore import GetOptions, ObjectMeta
+    from obstore import GetOptions, GetResult, ObjectMeta
     from obstore.store import S3Store
 
 SCHEME = "s3://"
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,254}")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _PART_BYTES = 16 * MIB
+_MOST_COPIED = 5 * GIB
+"""The most that S3 copies by itself in one request."""
 
 
 class S3File(File):
@@ -51,7 +53,7 @@ class S3File(File):
                 raise changed(self.name) from None
             if _stamp_of(answer.meta) != self.stamp:
                 raise changed(self.name)
-            content = np.frombuffer(answer.bytes(), U8)
+            content = np.frombuffer(_content(answer), U8)
         if len(content) != length:
             raise unreadable(f"S3 sent {len(content):,} bytes of {self.name} when asked for {length:,}.")
         return content
@@ -140,7 +142,7 @@ class S3Key(Location):
                 return None
             stamp = _stamp_of(answer.meta)
             self.check_size(stamp.size, most)
-            file = MemoryFile(str(self), memoryview(answer.bytes()))
+            file = MemoryFile(str(self), _content(answer))
         if file.size != stamp.size:
             raise unreadable(f"S3 sent {file.size:,} of the {stamp.size:,} bytes of {self}.")
         file.stamp = stamp
@@ -151,16 +153,18 @@ class S3Key(Location):
             client.put(self.key, flat(content), chunk_size=_PART_BYTES)
 
     def write_stream(self, pieces: Iterable[Bytes], durable: bool = False) -> int:
-        size = 0
+        size, waiting = 0, iter(pieces)
         failure: BaseException | None = None
 
         def counted() -> Iterator[bytes]:
             nonlocal size, failure
             try:
-                for piece in chain([b""], pieces):
-                    content = bytes(flat(piece))
-                    size += len(content)
-                    yield content
+                # obstore cannot be called from inside itself, and `pieces` may be reading S3.
+                with ThreadPoolExecutor(1) as thread:
+                    while (piece := thread.submit(next, waiting, None).result()) is not None:
+                        content = bytes(flat(piece))
+                        size += len(content)
+                        yield content
             except Exception as error:
                 failure = error
                 raise
@@ -173,12 +177,24 @@ class S3Key(Location):
                 raise failure  # The caller's own error, which obstore would have wrapped.
         return size
 
+    def copy_to(self, target: Location, durable: bool = False) -> None:
+        if not (isinstance(target, S3Key) and target.bucket == self.bucket and self.size() <= _MOST_COPIED):
+            Location.copy_to(self, target, durable)
+            return
+        with target.calling(writing=True) as client:
+            client.copy(self.key, target.key)
+
     def delete_tree(self) -> None:
         with self.calling(writing=True) as client:
             for page in client.list(self.key or None, chunk_size=1000):
                 client.delete([meta["path"] for meta in page])
             if self.stamp() is not None:
                 client.delete(self.key)
+
+
+def _content(answer: GetResult) -> memoryview:
+    buffer: Any = answer.bytes()
+    return memoryview(buffer)
 
 
 def _stamp_of(meta: ObjectMeta) -> Stamp:

@@ -16,8 +16,6 @@ from treefold_workers.sources.layouts.layout import InMemory, Layout
 
 _MOST_TEXT_BYTES = 256 * MIB
 _DEFAULT_FILLS = {
-    "int8": -127,
-    "uint8": 255,
     "int16": -32767,
     "uint16": 65535,
     "int32": -2147483647,
@@ -29,9 +27,9 @@ _DEFAULT_FILLS = {
 }
 
 
-def default_fill(dtype: DType, prefilled: bool = True) -> np.generic | None:
-    """What cells that were never written hold. Bytes have too few values to give one up needlessly."""
-    if dtype.name not in _DEFAULT_FILLS or (dtype.itemsize == 1 and not prefilled):
+def default_fill(dtype: DType) -> np.generic | None:
+    """What cells that were never written hold. Bytes have too few values to give one up."""
+    if dtype.name not in _DEFAULT_FILLS:
         return None
     fill: np.generic = native(dtype).type(_DEFAULT_FILLS[dtype.name])
     return fill

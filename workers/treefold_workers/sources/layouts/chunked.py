@@ -17,7 +17,7 @@ from treefold_engine.errors import unreadable
 from treefold_engine.settings import MIB
 from treefold_workers.sources.layouts.buffers import Buffer
 from treefold_workers.sources.layouts.codecs import Codecs, CorruptChunk
-from treefold_workers.sources.layouts.layout import Stored
+from treefold_workers.sources.layouts.layout import Stored, part_of
 from treefold_workers.sources.layouts.prefetch import look_ahead, prefetched, without_repeats
 from treefold_workers.storage import File, MemoryFile
 
@@ -158,13 +158,9 @@ class _BoxReader:
                 if tuple(part.stop for part in place) == shape:
                     chunk = self._load(index, None)
                     if chunk is not None:
-                        return chunk[(*wanted, ...)], ()
+                        return part_of(chunk, wanted), ()
                 out = self._arranged(self._box.take(prod(shape) * self._fill.itemsize), shape)
-                if index == self._last_index and self._last is None:
-                    out[(*place, ...)] = self._fill
-                    self._note_absent(index)
-                    continue
-            target = out[place]
+            target = part_of(out, place)
             chunk = self._load(index, target if target.shape == chunk_shape else None)
             if chunk is None:
                 target[...] = self._fill

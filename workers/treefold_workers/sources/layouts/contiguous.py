@@ -15,7 +15,7 @@ from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import Array, DType
 from treefold_engine.settings import MIB
 from treefold_workers.sources.layouts.buffers import Buffer
-from treefold_workers.sources.layouts.layout import CONTIGUOUS_BYTES, Stored, contiguous_chunks
+from treefold_workers.sources.layouts.layout import CONTIGUOUS_BYTES, Stored, contiguous_chunks, part_of
 from treefold_workers.sources.layouts.prefetch import look_ahead, prefetched
 from treefold_workers.storage import File, Location, Stamp
 
@@ -98,7 +98,7 @@ class Contiguous:
             if out is None:
                 out = self._empty(shape_of(box), buffer)
             place = (slice(b.index(p[0]), b.index(p[-1]) + 1) for p, b in zip(piece.box, box, strict=True))
-            out[(*place, ...)] = values
+            part_of(out, place)[...] = values
         assert out is not None
         return out
 

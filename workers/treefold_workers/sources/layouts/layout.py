@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import Array, DType
@@ -35,6 +35,13 @@ def slices_of(box: Box) -> tuple[slice, ...]:
     return tuple(slice(axis.start, axis.stop, axis.step) for axis in box)
 
 
+def part_of(values: Array, index: Iterable[slice | int | None]) -> Array:
+    """A view, even where plain indexing would give a scalar."""
+    key: Any = (*index, ...)
+    part: Array = values[key]
+    return part
+
+
 @dataclass(frozen=True, eq=False)
 class InMemory:
     values: Array
@@ -42,7 +49,7 @@ class InMemory:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.values.shape
+        return tuple(self.values.shape)
 
     @property
     def dtype(self) -> DType:
@@ -54,7 +61,7 @@ class InMemory:
 
     def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
         for box in boxes:
-            yield self.values[(*slices_of(box), ...)], ()
+            yield part_of(self.values, slices_of(box)), ()
 
 
 CONTIGUOUS_BYTES = 8 * 2**20

@@ -1,5 +1,6 @@
 """Reading ahead from stores where each request takes long."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ from treefold_engine.settings import MIB
 AHEAD_BYTES = 64 * MIB
 AHEAD_REQUESTS = 16
 _THREADS = 64
+_THREAD_NAME = "treefold-prefetch"
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -20,13 +22,16 @@ Answer = TypeVar("Answer")
 
 @cache
 def _executor() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_THREADS, thread_name_prefix="treefold-prefetch")
+    return ThreadPoolExecutor(_THREADS, thread_name_prefix=_THREAD_NAME)
 
 
 def prefetched(
     fetch: Callable[[Request], Answer], requests: Iterable[Request], bytes_each: int
 ) -> Generator[Answer, None, None]:
     """As `map`, with a bounded number of requests under way at once."""
+    if threading.current_thread().name.startswith(_THREAD_NAME):
+        yield from map(fetch, requests)  # Waiting here for the same threads could leave none to run.
+        return
     depth = max(1, min(AHEAD_REQUESTS, AHEAD_BYTES // max(1, bytes_each)))
     waiting = iter(requests)
     under_way: deque[Future[Answer]] = deque()

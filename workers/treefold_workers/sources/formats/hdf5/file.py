@@ -16,7 +16,7 @@ from treefold_workers.sources.formats.container import Candidate, Container, Sto
 from treefold_workers.sources.formats.hdf5.layouts import layout_of
 from treefold_workers.sources.formats.hdf5.library import Hdf5File
 from treefold_workers.sources.formats.netcdf import as_text, attribute, default_fill
-from treefold_workers.sources.layouts.layout import Layout
+from treefold_workers.sources.layouts.layout import Layout, part_of
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _USER_BLOCKS = (0, 512, 1024, 2048, 4096)
@@ -63,7 +63,7 @@ class Hdf5(Container):
     def _read_array(self, name: str) -> StoredArray | None:
         group, leaf = posixpath.split(name)
         with self._file.open() as root:
-            for path in (posixpath.join(group, _RENAMED + leaf), name):
+            for path in (name, posixpath.join(group, _RENAMED + leaf)):
                 dataset = self._file.dataset(root, path)
                 if dataset is not None and _is_variable(dataset):
                     return self._described(dataset, path, self.title_of(name))
@@ -77,7 +77,6 @@ class Hdf5(Container):
         shape = dataset.shape
         if is_netcdf:
             shape = tuple(map(_full_length, shape, dataset.maxshape, scales))
-        prefilled = dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
         array = StoredArray(
             title,
             shape,
@@ -87,7 +86,7 @@ class Hdf5(Container):
             _attrs(dataset),
             dataset.chunks,
             is_netcdf,
-            default_fill(dataset.dtype, prefilled) if is_netcdf else None,
+            default_fill(dataset.dtype) if is_netcdf else None,
         )
         text = h5py.check_string_dtype(dataset.dtype)
         if text is None:
@@ -110,7 +109,7 @@ class Hdf5(Container):
         with self._file.open() as root:
             dataset = self._file.dataset(root, path)
             assert dataset is not None
-            strings[(*map(slice, dataset.shape), ...)] = dataset[...]
+            part_of(strings, map(slice, dataset.shape))[...] = dataset[...]
         return strings
 
 

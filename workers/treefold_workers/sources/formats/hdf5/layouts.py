@@ -44,7 +44,12 @@ def layout_of(file: Hdf5File, dataset: Any, shape: tuple[int, ...], title: str) 
                 file.location, file.stamp, offset, shape, dtype, packed_strides(shape, dtype.itemsize)
             )
         steps = _direct_steps(filters, dtype)
-        if dataset.chunks is not None and steps is not None and shape == dataset.shape:
+        if (
+            dataset.chunks is not None
+            and steps is not None
+            and shape == dataset.shape
+            and _can_index(dataset)
+        ):
             store = Hdf5Chunks(file, dataset.name, title, steps, shape, dataset.chunks)
             return Chunked(store, shape, dtype, dataset.chunks, fill, reports_absent=False)
     for code, _, _, name in filters:
@@ -59,7 +64,7 @@ def layout_of(file: Hdf5File, dataset: Any, shape: tuple[int, ...], title: str) 
 
 def _direct_steps(filters: list[Any], dtype: DType) -> tuple[Step, ...] | None:
     codes = [code for code, *_ in filters]
-    # Edge chunks may be stored unfiltered with nothing to say so. After a shuffle alone, that would go unseen.
+    # Edge chunks may be stored unfiltered with no mark. After a shuffle alone, that would go unseen.
     if codes == [_SHUFFLE] or not all(code == _SHUFFLE or code in _FILTERS for code in codes):
         return None
     steps = tuple(
@@ -67,6 +72,11 @@ def _direct_steps(filters: list[Any], dtype: DType) -> tuple[Step, ...] | None:
         for code, _, values, _ in filters
     )
     return None if Codecs.chain(steps) is None else steps
+
+
+def _can_index(dataset: Any) -> bool:
+    """HDF5 2.0 lists wrong positions for chunks if the one unlimited axis is not the first."""
+    return bool(dataset.maxshape.count(None) != 1 or dataset.maxshape[0] is None)
 
 
 def _is_available(code: int) -> bool:
@@ -115,7 +125,8 @@ def _chunk_table(store: Hdf5Chunks) -> Array:
         assert found is not None
         found.id.chunk_iter(lambda c: cells.extend((*c.chunk_offset, c.byte_offset, c.size, c.filter_mask)))
     chunks = np.frombuffer(cells, I64).reshape(-1, len(store.shape) + 3)
-    chunks = chunks[(chunks[:, :-3] < store.shape).all(axis=1)]
+    if (chunks[:, :-3] >= store.shape).any():
+        raise unreadable(f"{store.title} is corrupt or still being written: it has chunks outside its shape.")
     numbers = (chunks[:, :-3] // store.chunk_shape) @ np.array(store.weights, I64)
     return np.ascontiguousarray(np.vstack([numbers, chunks[:, -3:].T])[:, np.argsort(numbers)])
 

@@ -61,7 +61,7 @@ def parse_v2(document: Json, attrs: Json) -> Metadata:
     shape = sizes(document["shape"], 0)
     description = document["dtype"]
     if isinstance(description, list):
-        dtype = np.dtype([(field[0], "u1") for field in description])  # Only ever named, to refuse it.
+        dtype: DType = np.dtype([(field[0], "u1") for field in description])  # Only ever named, to refuse it.
     else:
         dtype = BF16 if description in ("bfloat16", "<V2") else np.dtype(description)
     attrs = dict(attrs)

@@ -1,4 +1,4 @@
-"""From an array's codecs to a way of decoding its chunks: directly if they are common, else by zarr-python."""
+"""How to decode an array's chunks: directly if its codecs are common, else by zarr-python."""
 
 from __future__ import annotations
 

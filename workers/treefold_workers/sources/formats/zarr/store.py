@@ -22,7 +22,7 @@ from treefold_workers.sources.formats.zarr.metadata import Json, Metadata, parse
 from treefold_workers.sources.formats.zarr.pipeline import LibraryDecoder, Pipeline, pipeline_for
 from treefold_workers.sources.layouts.chunked import Chunked, most_encoded
 from treefold_workers.sources.layouts.codecs import Transform
-from treefold_workers.sources.layouts.layout import InMemory, Layout
+from treefold_workers.sources.layouts.layout import InMemory, Layout, part_of
 from treefold_workers.storage import Location, Stamp
 
 _METADATA_FILES = {"zarr.json": 3, ".zarray": 2, ".zgroup": 2}
@@ -180,6 +180,6 @@ def _read_strings(store: ZarrChunks, metadata: Metadata, pipeline: Pipeline) -> 
             if (extent := finder.find(index)) is not None:
                 chunk = step.decode.values(extent.file.view(extent.start, extent.length), store.most_bytes)
                 place = (slice(i * size, (i + 1) * size) for i, size in zip(index, chunk_shape, strict=True))
-                target = strings[(*place, ...)]
-                target[...] = chunk[(*map(slice, target.shape), ...)]
+                target = part_of(strings, place)
+                target[...] = part_of(chunk, map(slice, target.shape))
     return InMemory(strings.astype(str))

@@ -1,0 +1,67 @@
+"""Opening sources, and holding what they read to an array in memory."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from treefold_engine.errors import TreefoldError
+from treefold_engine.job.sources import StoredSource
+from treefold_workers.sources import Source, Variable, open_source, read_decoded, select
+from treefold_workers.storage import Access
+
+
+def opened(root: object, uri: str | list[str], **options) -> Variable:
+    return open_source(StoredSource(uri=uri, **options), Access((str(root),)), "source")
+
+
+def values_of(root: object, uri: str | list[str], **options) -> np.ndarray:
+    return read_decoded(opened(root, uri, **options).source)[0]
+
+
+@contextmanager
+def refused(code: str, *words: str) -> Iterator[None]:
+    with pytest.raises(TreefoldError) as caught:
+        yield
+    assert caught.value.code == code, caught.value.detail
+    for word in words:
+        assert word in caught.value.detail
+
+
+def sample(shape: tuple[int, ...], dtype: object = "float32", seed: int = 0) -> np.ndarray:
+    numbers = np.random.default_rng(seed).integers(0, 100, shape)
+    return np.asarray(numbers % 2 if np.dtype(dtype).kind == "b" else numbers).astype(dtype)
+
+
+def random_range(rng: np.random.Generator, start: int, stop: int) -> range:
+    first, last = sorted(rng.integers(start, stop, 2).tolist())
+    return range(first, last + 1)
+
+
+def assert_boxes_agree(source: Source, expected: np.ndarray, count: int = 12, seed: int = 0) -> None:
+    """Random boxes in one pass, some twice in a row, as a task would ask for them."""
+    rng = np.random.default_rng(seed)
+    spans = [[span for span in pairwise(axis.seams) if span[0] < span[1]] for axis in source.info.chunks]
+    boxes = []
+    for _ in range(count if expected.size else 0):
+        box = tuple(random_range(rng, *each[rng.integers(len(each))]) for each in spans)
+        boxes += [box] * rng.integers(1, 3)
+    for box, block in zip(boxes, source.blocks(boxes), strict=True):
+        assert block.values.flags.aligned
+        assert block.values.shape == tuple(map(len, box))
+        assert (block.values == expected[np.ix_(*box)]).all()
+
+
+def assert_reads(source: Source, expected: np.ndarray, count: int = 12) -> None:
+    """A source with nothing to decode gives `expected`: whole, in boxes, and in steps."""
+    source = pickle.loads(pickle.dumps(source))
+    assert source.info.shape == expected.shape
+    assert source.info.dtype == (expected.dtype if expected.dtype.isnative else expected.dtype.newbyteorder())
+    assert (read_decoded(source)[0] == expected).all()
+    assert_boxes_agree(source, expected, count)
+    steps = [slice(None, None, step) for step in (2, -3, 5, -1)[: expected.ndim]]
+    stepped = select(source, tuple(range(n)[step] for n, step in zip(expected.shape, steps, strict=True)))
+    assert_boxes_agree(stepped, expected[tuple(steps)], count // 3)
