@@ -168,3 +168,24 @@ def test_bad_groups_name_the_cause(root, calendar, groupby, words):
 def test_too_many_groups_are_refused(root, calendar, groupby):
     access = {"limits": Limits(max_groups=10)}
     assert "limit is 10" in refusal(root, source(calendar), "too_large", access=access, groupby=groupby)
+
+
+@pytest.mark.usefixtures("_size")
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.int8([127, -128, 0]),
+        np.uint64([2**64 - 1, 2**64 - 9]),
+        np.uint64([2**63 + 1, 2**63 - 1]),
+        [2**62, -(2**62)],
+    ],
+    ids=str,
+)
+def test_whole_labels_at_the_limits_of_their_dtype(tmp_path, labels):
+    labels = np.tile(labels, 3)
+    found = bound(tmp_path, inline(np.zeros(len(labels))), groupby={"labels": inline(labels)})
+    distinct, numbers = np.unique(labels, return_inverse=True)
+    assert (labels_of(found).tolist(), values_of(found.groups).tolist()) == (
+        distinct.tolist(),
+        numbers.tolist(),
+    )

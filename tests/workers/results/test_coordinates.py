@@ -78,7 +78,7 @@ def test_centres_agree_with_coarsen_in_two_dimensions(tmp_path):
     grid = xr.DataArray(np.random.default_rng(0).random((4, 6)), dims=["y", "x"])
     origins = [Windowed(0, 1, 4, 2), Windowed(1, 1, 4, 2)]
     store_one(tmp_path, np.zeros((2, 3)), Labels({"lat": coordinate(grid, 0, 1)}), dims="yx", origins=origins)
-    np.testing.assert_allclose(opened(tmp_path).lat, grid.coarsen(y=2, x=2).mean())
+    np.testing.assert_allclose(opened(tmp_path).lat, grid.coarsen(y=2, x=2).reduce(np.mean))
 
 
 def test_a_centre_on_the_date_line_stays_there(tmp_path):

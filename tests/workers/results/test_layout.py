@@ -1,5 +1,6 @@
 import json
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,12 +8,14 @@ import xarray as xr
 import zarr
 
 from tests.support.results import coordinate, output_for, store, store_one
+from tests.support.s3 import s3, s3_server  # noqa: F401
 from treefold_engine.chunking import box_of
 from treefold_engine.dtypes import BF16, NUMBERS
 from treefold_engine.errors import TreefoldError
 from treefold_workers import results
 from treefold_workers.results import Labels
 from treefold_workers.results.layout import key_for, slabs
+from treefold_workers.storage import locate
 
 DTYPES = [*NUMBERS.values(), np.dtype("M8[ns]"), np.dtype("M8[D]"), np.dtype("m8[s]")]
 
@@ -123,3 +126,12 @@ def test_writing_again_changes_nothing(tmp_path):
     results.write_box(str(tmp_path), output_for(values), box_of((4,)), values)
     store_one(tmp_path, values)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_a_result_on_s3_has_the_same_files(tmp_path, s3):  # noqa: F811
+    values, labels = np.arange(24.0).reshape(4, 6), Labels({"x": coordinate(list("abcdef"), 1)})
+    url = f"{s3.new_bucket()}/result"
+    stored = [store_one(place, values, labels, dims="yx", chunks=(1, 2)) for place in (tmp_path, url)]
+    for path in filter(Path.is_file, tmp_path.rglob("*")):
+        assert (locate(url) / str(path.relative_to(tmp_path))).read() == path.read_bytes()
+    assert stored[1].values("mean") == values.tolist()

@@ -55,7 +55,7 @@ def killed_after(changes, remote):
 
         return call
 
-    on_s3 = S3Key, ("write", "write_stream", "delete_tree")
+    on_s3 = S3Key, ("write", "copy_to", "delete_tree")
     owner, functions = on_s3 if remote else (os, ("rename", "replace", "mkdir", "unlink", "rmdir"))
     with pytest.MonkeyPatch.context() as patch:
         for name in functions:

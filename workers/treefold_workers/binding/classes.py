@@ -3,17 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from treefold_engine.dtypes import F64, Array
+from treefold_engine.dtypes import F64, I32, I64, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, too_large
 from treefold_workers.binding.derived import present_labels
 from treefold_workers.sources.protocol import Source
 
 Key: TypeAlias = Callable[[Array], Array] | None
 """What of a label counts, such as a date's month; None for all of it."""
+
+_LONGEST_TABLE = 2**18
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,25 @@ class Lookup:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Table:
+    """For whole numbers that lie close together, where indexing is far quicker than searching."""
+
+    known: Array
+    numbers: Array
+
+    @classmethod
+    def of(cls, known: Array) -> Self:
+        numbers = np.full(int(known[-1]) - int(known[0]) + 1, -1, I32)
+        numbers[np.subtract(known, known[0], dtype=I64, casting="unsafe")] = np.arange(len(known))
+        return cls(known, numbers)
+
+    def __call__(self, labels: Array) -> Array:
+        offsets = np.subtract(labels, self.known[0], dtype=I64, casting="unsafe")
+        inside = (labels >= self.known[0]) & (labels <= self.known[-1])
+        return np.where(inside, self.numbers.take(offsets, mode="clip"), -1)
+
+
 def by_value(source: Source, key: Key, attrs: Mapping[str, str], most: int) -> Classes:
     if source.info.dtype.kind == "c":
         raise invalid("Complex numbers have no order, so they cannot label groups.", "groupby")
@@ -64,7 +85,8 @@ def by_value(source: Source, key: Key, attrs: Mapping[str, str], most: int) -> C
     distinct = np.unique(np.concatenate(found))
     if len(distinct) > most:
         raise too_many_groups(f"at least {len(distinct):,}", most)
-    return Classes(distinct, attrs, Lookup(distinct, key))
+    is_dense = distinct.dtype.kind in "iu" and int(distinct[-1]) - int(distinct[0]) < _LONGEST_TABLE
+    return Classes(distinct, attrs, _Table.of(distinct) if is_dense and not key else Lookup(distinct, key))
 
 
 @dataclass(frozen=True, eq=False)

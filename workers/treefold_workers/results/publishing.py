@@ -19,7 +19,7 @@ _PREFIX = ".treefold-"
 _ZARR_MARKS = (METADATA, ".zgroup", ".zarray")
 _CLAIM = "claim"
 """On S3: holds the output's URL, from when its old content may be deleted."""
-_COPIES_AT_ONCE = 4
+_COPIES_AT_ONCE = 16
 
 
 def staging_for(target: Location, job_id: str) -> str:
@@ -129,7 +129,7 @@ def _copy_over(new: Location, target: Location) -> None:
     arrays = [name for name in names if _is_metadata(name) and name != METADATA]
     with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
         for batch in (chunks, arrays, [METADATA]):
-            list(pool.map(lambda name: (target / name).write((new / name).read()), batch))
+            list(pool.map(lambda name: (new / name).copy_to(target / name), batch))
 
 
 def _is_draft(name: str) -> bool:
