@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from treefold.cli import _inspect, _jobs, _reduce, _roles
+from treefold.cli._head_start import embedded_service
 from treefold_engine import __version__
 
 app = typer.Typer(
@@ -35,7 +36,7 @@ def demo() -> None:
     """Take a short tour, on generated data."""
     from treefold.cli._demo import run_demo
 
-    run_demo()
+    run_demo(embedded_service())
 
 
 for command in (_reduce.reduce, _inspect.info, _jobs.submit, _jobs.jobs, _jobs.fetch, _jobs.cancel, demo):

@@ -1,10 +1,10 @@
 """`treefold demo`: real jobs through an embedded service, on data made for the occasion."""
 
-import contextlib
 import tempfile
+import textwrap
 import time
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rich.console import Console
@@ -18,36 +18,94 @@ from treefold.cli._demo_data import write_climate
 from treefold_engine.errors import human_bytes
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-SOURCE = "climate.zarr"
 
 console = Console(highlight=False, markup=False)
 
 
-def run_demo() -> None:
-    console.print("\nTreefold: exact, fast reductions over large arrays", style="bold cyan")
+def run_demo(service: EmbeddedService) -> None:
+    heading("Treefold: exact, fast reductions over large arrays")
     with tempfile.TemporaryDirectory(prefix="treefold-demo-") as folder:
-        service = EmbeddedService().configure({"root": [folder]})
         try:
-            shape = write_climate(Path(folder, SOURCE))
+            service.configure({"root": [folder]})
+            show(f"climate.zarr holds made-up temperatures: {write_climate(Path(folder, 'climate.zarr'))}.")
             with LocalClient(service) as client:
-                console.print(f"A service is running. {SOURCE} holds made-up daily temperatures, {shape}.")
+                show("A service and its workers are running, and `client` talks to them.")
                 for stop in (one_pass, climatology, warm_spells, exactness, own_reducer):
                     stop(client)
         finally:
             service.stop()
-    console.print("\nYour turn", style="bold cyan")
+    heading("Your turn")
     show(
-        "treefold reduce FILE --op mean,std --axis time", "treefold serve --root DIR    # REST and a console"
+        "treefold reduce FILE --op mean,std --axis time", "treefold serve --root DIR    # REST, and a console"
     )
 
 
-@contextlib.contextmanager
-def heading(title: str, code: str) -> Iterator[None]:
-    console.print(f"\n{title}", style="bold cyan")
+def one_pass(client: treefold.Client) -> None:
+    code = 'result = client.reduce("climate.zarr", ["mean", "std", "min", "max"])'
+    result = run(client, "Four statistics from one read, skipping the gaps", code)["result"]
+    show("   ".join(f"{name} {value!s}" for name, value in result.items()))
+    show(
+        "It read {} in {} tasks.".format(human_bytes(result.job.plan["bytes_read"]), result.job.plan["tasks"])
+    )
+
+
+def climatology(client: treefold.Client) -> None:
+    code = """
+        result = client.reduce(
+            "climate.zarr", "mean", sel={"lat": slice(30, 90)},
+            groupby="time.month", axis=["time", "lat", "lon"],
+            weights={"coslat": "lat"})
+    """
+    show_bars(
+        MONTHS, run(client, "A monthly climatology of the north, weighted by area", code)["result"]["mean"]
+    )
+
+
+def warm_spells(client: treefold.Client) -> None:
+    code = """
+        rolling = {"size": {"time": 7}, "padding": "trailing"}
+        weeks = client.submit("climate.zarr", "mean", window=rolling, min_count=7)
+        result = client.reduce(weeks, "max", groupby="time.year", axis=[0, 1, 2])
+    """
+    result = run(client, "Each year's warmest week: a rolling window, then a second job", code)["result"]
+    show_bars(result.to_xarray()["year"].values, result["max"])
+
+
+def exactness(client: treefold.Client) -> None:
+    code = """
+        values = np.tile([2.0**53, 1, 1, -2.0**53], 250_000)
+        result = client.reduce(values, "sum")
+    """
+    names = run(client, "Sums are correctly rounded", code)
+    ours, values = names["result"]["sum"], names["values"]
+    show(f"Treefold {ours:,.0f}   NumPy {values.sum():,.0f}   exact {sum(map(int, values)):,}")
+
+
+def own_reducer(client: treefold.Client) -> None:
+    code = """
+        hot = treefold.Reducer(
+            name="hot", init=0, lift=lambda x: treefold.int64(x > 300),
+            merge=lambda a, b: a + b, finish=lambda count, n: 100 * count / n)
+        result = client.reduce("climate.zarr", hot)
+    """
+    result = run(client, "Your own reducer, compiled to vector code like the built-in ones", code)["result"]
+    show(f"{result['hot']:.1f}% of the readings are above 300 K.")
+
+
+def run(client: treefold.Client, title: str, code: str) -> dict[str, Any]:
+    """Show some code and run that very text. Returns the names that it defines."""
+    code = textwrap.dedent(code).strip()
+    heading(title)
     console.print(Padding(Syntax(code, "python", theme="ansi_dark", word_wrap=True), (0, 2), expand=False))
+    names = {"client": client, "np": np, "treefold": treefold}
     started = time.perf_counter()
-    yield
+    exec(code, names)
     console.print(f"  done in {time.perf_counter() - started:.2f} s", style="dim")
+    return names
+
+
+def heading(title: str) -> None:
+    console.print(f"\n{title}", style="bold cyan")
 
 
 def show(*lines: str | Text) -> None:
@@ -55,72 +113,8 @@ def show(*lines: str | Text) -> None:
         console.print(" ", line)
 
 
-def bar(label: object, value: float, values: np.ndarray, note: str = "") -> Text:
-    length = 1 + round(30 * (value - values.min()) / (np.ptp(values) or 1))
+def show_bars(labels: Any, kelvin: Any) -> None:
     block = "#" if console.options.ascii_only else "\N{BLACK SQUARE}"
-    return Text.assemble(f"{label!s:<5}{value:7.2f} K{note}  ", (block * length, "green"))
-
-
-def one_pass(client: treefold.Client) -> None:
-    code = f'client.reduce("{SOURCE}", ["mean", "std", "min", "max", "count"])'
-    with heading("Five statistics from one read", code):
-        stats = client.reduce(SOURCE, ["mean", "std", "min", "max", "count"])
-    plan = stats.job.plan
-    show("   ".join(f"{name} {value!s}" for name, value in stats.items()))
-    show(f"It read {human_bytes(plan['bytes_read'])} in {plan['tasks']} task(s), and skipped the gaps.")
-
-
-def climatology(client: treefold.Client) -> None:
-    code = (
-        f'client.reduce("{SOURCE}", "mean", sel={{"lat": slice(30, 90)}}, groupby="time.month",\n'
-        '              axis=["time", "lat", "lon"], weights={"coslat": "lat"})'
-    )
-    with heading("A monthly climatology of the north, weighted by area", code):
-        means = client.reduce(
-            SOURCE,
-            "mean",
-            sel={"lat": slice(30, 90)},
-            groupby="time.month",
-            axis=["time", "lat", "lon"],
-            weights={"coslat": "lat"},
-        )["mean"]
-    show(*(bar(month, mean, means) for month, mean in zip(MONTHS, means, strict=True)))
-
-
-def warm_spells(client: treefold.Client) -> None:
-    code = (
-        f'week = client.submit("{SOURCE}", "mean", min_count=7,\n'
-        '                     window={"size": {"time": 7}, "padding": "trailing"})\n'
-        'client.reduce(week, "max", groupby="time.year", axis=["time", "lat", "lon"])'
-    )
-    with heading("Each year's warmest week: a rolling window, chained to a second job", code):
-        week = client.submit(SOURCE, "mean", min_count=7, window={"size": {"time": 7}, "padding": "trailing"})
-        warmest = client.reduce(week, "max", groupby="time.year", axis=["time", "lat", "lon"])
-    years, peaks = warmest.to_xarray()["year"].values, warmest["max"]
-    show(*(bar(year, peak, peaks) for year, peak in zip(years, peaks, strict=True)))
-
-
-def exactness(client: treefold.Client) -> None:
-    code = 'values = np.tile([2.0**53, 1, 1, -(2.0**53)], 250_000)\nclient.reduce(values, "sum")'
-    values = np.tile([2.0**53, 1, 1, -(2.0**53)], 250_000)
-    with heading("Sums are correctly rounded", code):
-        total = client.reduce(values, "sum")["sum"]
-    show(f"Treefold {total:,.0f}   NumPy {values.sum():,.0f}   exact {sum(map(int, values)):,}")
-
-
-def own_reducer(client: treefold.Client) -> None:
-    code = (
-        'hot = treefold.Reducer(name="hot", init=0, lift=lambda x: treefold.int64(x > 300),\n'
-        "                       merge=lambda a, b: a + b, finish=lambda count, n: 100 * count / n)\n"
-        f'client.reduce("{SOURCE}", hot)'
-    )
-    hot = treefold.Reducer(
-        name="hot",
-        init=0,
-        lift=lambda x: treefold.int64(x > 300),
-        merge=lambda a, b: a + b,
-        finish=lambda count, n: 100 * count / n,
-    )
-    with heading("Your own reducer, compiled to vector code like the built-in ones", code):
-        share = client.reduce(SOURCE, hot)["hot"]
-    show(f"{share:.1f}% of the readings are above 300 K.")
+    for label, value in zip(labels, kelvin, strict=True):
+        length = 1 + round(30 * (value - kelvin.min()) / np.ptp(kelvin))
+        show(Text.assemble(f"{label!s:<5}{value:7.2f} K  ", (block * length, "green")))

@@ -10,8 +10,9 @@ _spawned: list[EmbeddedService] = []
 def spawn_if_likely(arguments: list[str]) -> None:
     """A wrong guess costs little: a service that is never configured is ended at exit."""
     flags = {argument.partition("=")[0] for argument in arguments}
-    is_elsewhere = flags & {"--url", "--help", "-h"} or os.environ.get("TREEFOLD_URL")
-    if arguments[:1] in (["reduce"], ["submit"]) and not is_elsewhere:
+    is_elsewhere = "--url" in flags or os.environ.get("TREEFOLD_URL")
+    runs_here = arguments[:1] == ["demo"] or (arguments[:1] in (["reduce"], ["submit"]) and not is_elsewhere)
+    if runs_here and not flags & {"--help", "-h"}:
         _spawned.append(EmbeddedService())
 
 

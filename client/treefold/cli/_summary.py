@@ -1,5 +1,6 @@
 """A result, for someone who asked for no file."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def series_table(result: Result) -> list[str]:
 
 def _texts(coordinate: dict[str, Any]) -> list[str]:
     values = coordinate.get("text") or from_json(coordinate["data"], dtype_named(coordinate["dtype"]))
-    return [str(value).removesuffix("T00:00:00") for value in values]
+    return [re.sub(r"(?<=\d)T00:00:00(\.0+)?$", "", str(value)) for value in values]
 
 
 def _block(result: Result, name: str) -> list[str]:

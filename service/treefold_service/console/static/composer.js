@@ -5,6 +5,7 @@ import { $, fill, latest } from "./dom.js";
 import { clearProblem, showProblem } from "./field-errors.js";
 import { showVariables } from "./files.js";
 import { describeSource, describeVariable, offerOps, readForm, revealFields } from "./form.js";
+import { compactJson } from "./format.js";
 import { planView } from "./plan.js";
 import { asCurl, asPython } from "./snippets.js";
 
@@ -13,7 +14,7 @@ const planning = latest();
 const opening = latest();
 let timer;
 
-const jobText = () => ($("as-json").checked ? $("json").value : JSON.stringify(readForm(), null, 2));
+const jobText = () => ($("as-json").checked ? $("json").value : compactJson(readForm()));
 
 function stopPlanning() {
   clearTimeout(timer);
@@ -94,7 +95,7 @@ export function startComposer(ops, onSubmitted) {
   $("uri").addEventListener("change", () => $("uri").value && chooseSource($("uri").value));
   $("variable").addEventListener("change", () => chooseVariable($("variable").value));
   $("as-json").addEventListener("change", () => {
-    if ($("as-json").checked) $("json").value = JSON.stringify(readForm(), null, 2);
+    if ($("as-json").checked) $("json").value = compactJson(readForm());
     $("json-part").hidden = !$("as-json").checked;
     $("fields").hidden = $("as-json").checked;
   });

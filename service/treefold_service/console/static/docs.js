@@ -1,6 +1,7 @@
 // The API page: the service's OpenAPI document, drawn for people.
 
 import { $, el, fill } from "./dom.js";
+import { compactJson } from "./format.js";
 
 const LIMITS = { minimum: "≥", exclusiveMinimum: ">", maximum: "≤", default: "default" };
 
@@ -35,7 +36,7 @@ const bodies = (content = {}) => Object.entries(content).map(([media, { schema }
 
 function examples(content = {}) {
   const all = Object.values(content).flatMap((body) => Object.entries(body.examples ?? {}));
-  return all.map(([name, { summary, value }]) => [el("h3", {}, summary ?? name), el("pre", { tabindex: 0 }, JSON.stringify(value, null, 2))]);
+  return all.map(([name, { summary, value }]) => [el("h3", {}, summary ?? name), el("pre", { tabindex: 0 }, compactJson(value))]);
 }
 
 function operationView({ method, path, summary, description, parameters = [], requestBody, responses }) {

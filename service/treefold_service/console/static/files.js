@@ -6,6 +6,7 @@ import { bytes, sizes } from "./format.js";
 
 const browsing = latest();
 let onChoice = () => {};
+let firstRoot = ""; // Paths under it are written short, as jobs may write them.
 
 /** A job names no variable for a file that is just one array. */
 export const dataVariables = ({ variables, named }) =>
@@ -33,7 +34,7 @@ export function showVariables(description, chooseVariable) {
 
 function choose(uri) {
   mark($("entries"), uri);
-  onChoice(uri);
+  onChoice(uri.startsWith(firstRoot) && !uri.includes("://") ? uri.slice(firstRoot.length) : uri);
 }
 
 function entryRow(entry, trail) {
@@ -58,6 +59,7 @@ async function open(trail, takeFocus) {
   if (!isLatest()) return;
   if (folder.kind === "zarr" && $("entries").childElementCount) return choose(uri);
   const { entries, truncated } = folder;
+  if (!uri && entries.length) firstRoot = entries[0].uri.replace(/\/?$/, "/");
   const crumb = ({ name }, k) =>
     el("button", { class: "link", title: name, onclick: () => open(trail.slice(0, k + 1), true) }, name.split("/").findLast(Boolean) ?? name);
   fill($("trail"), trail.map(crumb));

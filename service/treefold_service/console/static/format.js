@@ -38,3 +38,15 @@ export function value(number, dtype) {
 }
 
 export const TONES = { queued: "busy", running: "busy", succeeded: "good", failed: "bad", cancelled: "" };
+
+/** JSON with each value on one line where that fits. */
+export function compactJson(item, indent = "") {
+  const isList = Array.isArray(item);
+  if (item === null || typeof item !== "object") return JSON.stringify(item);
+  const parts = Object.entries(item).filter(([, inner]) => inner !== undefined)
+    .map(([key, inner]) => (isList ? "" : `${JSON.stringify(key)}: `) + compactJson(inner, `${indent}  `));
+  const [open, close] = isList ? "[]" : "{}";
+  const line = open + parts.join(", ") + close;
+  if (indent && indent.length + line.length <= 60) return line;
+  return `${open}\n${parts.map((part) => `${indent}  ${part}`).join(",\n")}\n${indent}${close}`;
+}
