@@ -110,11 +110,15 @@ def test_threads_share_a_source_that_carries_no_index(tmp_path):
     assert len(pickle.dumps(source)) < 3000
 
 
-def test_a_file_that_changes_is_noticed(tmp_path):
-    write(tmp_path / "f", chunks=True)
+@pytest.mark.parametrize("compression", [None, "lzf"])
+def test_a_file_that_changes_is_noticed(tmp_path, compression):
+    write(tmp_path / "f", chunks=True, compression=compression)
     source = opened(tmp_path, "f").source
-    read_decoded(source)
+    blocks = source.blocks((range(n, n + 1), range(7), range(60)) for n in range(2))
+    next(blocks)
     os.utime(tmp_path / "f", (1, 1))
+    with refused("unreadable_source", "changed"):
+        next(blocks)
     with refused("unreadable_source", "changed"):
         read_decoded(source)
 

@@ -105,3 +105,13 @@ def test_other_dimensions_and_variables_are_named(tmp_path):
         opened(tmp_path, ["a.nc", "c.nc"])
     with refused("invalid_request", "time, x"):
         opened(tmp_path, ["a.nc", "a.nc"], concat="depth")
+
+
+def test_times_of_other_dtypes_and_beyond_datetime64(tmp_path):
+    for year, days in ((2000, np.array([0, 1])), (2400, np.array([0.5, 1.5]))):
+        time = ("time", days, {"units": f"days since {year}-01-01"})
+        xr.Dataset({"v": ("time", np.ones(2))}, {"time": time}).to_netcdf(tmp_path / f"{year}.nc")
+    variable = opened(tmp_path, "*.nc")
+    assert (variable.warnings, variable.sibling("time").source.info.dtype) == ([], "f8")
+    dates = variable.labels("time").values
+    assert [(date.year, date.day, date.hour) for date in dates[1:3]] == [(2000, 2, 0), (2400, 1, 12)]

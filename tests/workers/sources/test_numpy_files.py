@@ -125,9 +125,9 @@ def test_npz_members(tmp_path, save):
 
 def test_a_long_deflated_member_is_read_in_any_order(tmp_path):
     values = np.arange(2_400_000).reshape(1200, 2000) // 7
-    with zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("a.npy", "w") as member:
-            np.save(member, values)
+    archive = zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with archive, archive.open("a.npy", "w") as member:
+        np.save(member, values)
     source = opened(tmp_path, "a.npz").source
     assert source.info.chunks[0].count == 3
     assert_boxes_agree(source, values, count=8)

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import ml_dtypes
 import numcodecs
@@ -45,6 +46,7 @@ COMMON = {
     "lz4 2": lambda: v2(numcodecs.LZ4()),
     "zstd 2 fortran": lambda: v2(numcodecs.Zstd(), order="F"),
     "gzip 2": lambda: v2(numcodecs.GZip()),
+    "lzma 2": lambda: v2(numcodecs.LZMA(preset=0)),
     "bz2 2": lambda: v2(numcodecs.BZ2()),
     "shuffle zlib 2": lambda: v2(numcodecs.Zlib(), filters=[numcodecs.Shuffle(4)]),
     "raw": lambda: {"compressors": None},
@@ -59,7 +61,7 @@ COMMON = {
 }
 UNUSUAL = {
     "delta 2": lambda: v2(numcodecs.Blosc(), filters=[numcodecs.Delta("f4")], order="F"),
-    "lzma 2": lambda: v2(numcodecs.LZMA()),
+    "raw lzma 2": lambda: v2(numcodecs.LZMA(format=3, filters=[{"id": 33, "preset": 0}])),
     "twice compressed": lambda: {"compressors": [GzipCodec(), ZstdCodec()]},
     "delta": lambda: {"filters": [wrapped.Delta(dtype="f4")]},
     "nested shards": lambda: sharded(ShardingCodec(chunk_shape=(1, 2, 3))),
@@ -129,6 +131,13 @@ def test_bfloat16_is_uint16_with_an_attribute(tmp_path, endian):
     options = {"attributes": {"treefold_dtype": "bfloat16"}, "serializer": BytesCodec(endian=endian)}
     write(tmp_path / "a", options, values.view("u2"), (4,))
     assert_reads(opened(tmp_path, "a").source, values)
+
+
+def test_a_marker_of_bfloat16_is_stored_bits_too(tmp_path):
+    values = np.array([1, 16256], ml_dtypes.bfloat16)
+    attributes = {"treefold_dtype": "bfloat16", "_FillValue": int(values.view("u2")[0])}
+    write(tmp_path / "a", {"attributes": attributes}, values.view("u2"), (2,))
+    assert read_decoded(opened(tmp_path, "a").source)[1].tolist() == [True, False]
 
 
 def test_shards_report_their_inner_chunks(tmp_path):
@@ -207,6 +216,22 @@ def test_a_sound_chunk_of_another_size_is_refused(tmp_path, name, rows):
     os.replace(first_chunk(tmp_path / "b"), first_chunk(tmp_path / "a"))
     with refused("unreadable_source", "corrupt"):
         values_of(tmp_path, "a")
+
+
+@pytest.mark.parametrize("filters", [None, [numcodecs.Delta("f4")]])
+@pytest.mark.parametrize("name", ["blosc", "lz4", "zstd", "zlib", "gzip"])
+def test_a_chunk_that_would_swell_is_stopped_early(tmp_path, name, filters):
+    compressor = numcodecs.get_codec({"id": name})
+    write(tmp_path / "a", v2(compressor, filters=filters))
+    first_chunk(tmp_path / "a").write_bytes(compressor.encode(bytes(20_000_000)))
+    source = opened(tmp_path, "a").source
+    tracemalloc.start()
+    try:
+        with refused("unreadable_source", "decodes to"):
+            read_decoded(source)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(("length", "fits"), [(8, True), (7, False), (9, False)])

@@ -29,7 +29,7 @@ def source_for(array: StoredArray, decode: bool, warnings: list[str]) -> ArraySo
     if not decode or kind(seen) not in "iufc":
         return ArraySource(layout, Decoding(seen), seen_as, skipna=array.is_netcdf)
 
-    markers = _Markers(array, dtype if seen.kind == "u" else seen, seen, warnings)
+    markers = _Markers(array, dtype, seen, warnings)
     missing = markers.missing()
     low, high = markers.valid_range()
     decoded, scale, offset = _packing(array, seen)
@@ -97,8 +97,8 @@ class _Markers:
     def _scalar(self, number: Any, may_round: bool) -> np.generic | None:
         if number is None or (isinstance(number, complex) and self._seen.kind != "c"):
             return None
-        if self._seen.kind in "iu":
-            for dtype in (self._stored, self._seen):
+        if self._seen.kind in "iu" or (self._stored.kind == "u" and isinstance(number, int)):
+            for dtype in (self._stored, self._seen) if self._seen.kind == "u" else (self._stored,):
                 if np.iinfo(dtype).min <= number <= np.iinfo(dtype).max and number == int(number):
                     whole: np.generic = dtype.type(int(number)).view(self._seen)
                     return whole

@@ -25,9 +25,9 @@ _CALENDAR_NAMES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all
 
 
 class JoinedVariable(Variable):
-    def __init__(self, parts: Sequence[Variable], axis: int) -> None:
+    def __init__(self, parts: Sequence[Variable], axis: int, are_labels: bool = False) -> None:
         first = parts[0]
-        self.parts, self._axis = parts, axis
+        self.parts, self._axis, self._are_labels = parts, axis, are_labels
         self.title = f"{first.title} (the first of {len(parts)} files)"
         self.name, self.dims, self.attrs, self.warnings = first.name, first.dims, first.attrs, []
         for part in parts[1:]:
@@ -47,7 +47,7 @@ class JoinedVariable(Variable):
         first = self.parts[0]
         dtype = first.source.info.dtype
         for other, part in dtypes.items():
-            common = _holding_both(dtype, other)
+            common = _holding_both(dtype, other, may_round=self._are_labels)
             if common is None:
                 raise _misfit(part, first, "dtype", other, dtype)
             dtype = common
@@ -55,7 +55,7 @@ class JoinedVariable(Variable):
 
     @property
     def same_units(self) -> bool:
-        return len({(_units(part), _calendar(part)) for part in self.parts}) == 1
+        return _have_same_units(self.parts)
 
     def coordinate_names(self) -> list[str]:
         names = self.parts[0].coordinate_names()
@@ -78,9 +78,9 @@ class JoinedVariable(Variable):
         if first is None or first.dims is None or dim not in first.dims:
             return first
         siblings = [first, *(part.sibling(name) for part in self.parts[1:])]
-        return JoinedVariable(siblings, first.dims.index(dim))
+        return JoinedVariable(siblings, first.dims.index(dim), are_labels=True)
 
-    def load(self) -> xarray.Variable:
+    def load(self, use_cftime: bool | None = None) -> xarray.Variable:
         import xarray
 
         first = self.parts[0]
@@ -88,8 +88,8 @@ class JoinedVariable(Variable):
             if _calendar(part) != _calendar(first):
                 raise _misfit(part, first, "calendar", _calendar(part), _calendar(first))
         if self.same_units:
-            return super().load()
-        pieces = [part.load() for part in self.parts]
+            return super().load(use_cftime)
+        pieces = _loaded(self.parts, use_cftime)
         for part, piece in zip(self.parts, pieces, strict=True):
             if piece.dtype.kind != pieces[0].dtype.kind or piece.dtype.kind not in "mMO":
                 raise _misfit(part, first, "units", _units(part), _units(first))
@@ -133,8 +133,8 @@ def _misfit(part: Variable, first: Variable, what: str, found: object, expected:
     )
 
 
-def _holding_both(a: DType, b: DType) -> DType | None:
-    """A dtype that holds every value of both exactly."""
+def _holding_both(a: DType, b: DType, may_round: bool) -> DType | None:
+    """A dtype for the values of both. Writers store times as int64 in one file and float64 in the next."""
     if a == b:
         return a
     if a.kind == b.kind and a.kind in "SU":
@@ -143,7 +143,8 @@ def _holding_both(a: DType, b: DType) -> DType | None:
         return None
     with suppress(TypeError):
         common = np.promote_types(a, b)
-        if kind(common) != "f" or not any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in (a, b)):
+        rounds = kind(common) == "f" and any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in (a, b))
+        if may_round or not rounds:
             return common
     return None
 
@@ -157,6 +158,17 @@ def _calendar(variable: Variable) -> str:
     return _CALENDAR_NAMES.get(name, name)
 
 
+def _have_same_units(parts: Sequence[Variable]) -> bool:
+    return len({(_units(part), str(part.attrs.get("calendar"))) for part in parts}) == 1
+
+
+def _loaded(parts: Sequence[Variable], use_cftime: bool | None = None) -> list[xarray.Variable]:
+    """If some files' dates are beyond datetime64, all become cftime."""
+    pieces = [part.load(use_cftime) for part in parts]
+    is_mixed = {"M", "O"} <= {piece.dtype.kind for piece in pieces}
+    return [part.load(use_cftime=True) for part in parts] if is_mixed else pieces
+
+
 def _is_time(coordinate: Variable) -> bool:
     return (
         has_date_units(coordinate.attrs)
@@ -168,9 +180,9 @@ def _is_time(coordinate: Variable) -> bool:
 
 def _comparable(coordinates: list[Variable]) -> list[Array]:
     """Dates are decoded only if their units differ, which spares importing xarray."""
-    if len(set(map(_units, coordinates))) == 1:
+    if _have_same_units(coordinates):
         return [read_decoded(coordinate.source)[0] for coordinate in coordinates]
-    return [coordinate.load().values for coordinate in coordinates]
+    return [piece.values for piece in _loaded(coordinates)]
 
 
 def _first_differing(first: Variable, others: list[Variable]) -> Variable | None:

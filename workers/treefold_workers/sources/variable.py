@@ -64,7 +64,7 @@ class Variable(ABC):
         """A sibling's values as xarray would give them: dates decoded, missing numbers as NaN."""
         return self.sibling(name).load()
 
-    def load(self) -> xarray.Variable:
+    def load(self, use_cftime: bool | None = None) -> xarray.Variable:
         import xarray
 
         size = self.source.info.dtype.itemsize * float(np.prod(self.shape, dtype=F64))
@@ -74,7 +74,8 @@ class Variable(ABC):
             )
         values, missing = read_decoded(self.source)
         dims = self.dims or tuple(f"dim_{axis}" for axis in range(values.ndim))
-        if values.dtype.kind in "iuf" and (times := _as_times(dims, values, missing, self.attrs)) is not None:
+        times = _as_times(dims, values, missing, self.attrs, use_cftime)
+        if times is not None:
             return times
         if values.dtype.kind in "iu" and missing.any():
             values = np.where(missing, np.nan, values)
@@ -87,19 +88,21 @@ def has_date_units(attrs: dict[str, Any]) -> bool:
     return " since " in str(attrs.get("units"))
 
 
-def _as_times(dims: tuple[str, ...], values: Array, missing: Array, attrs: Any) -> xarray.Variable | None:
+def _as_times(
+    dims: tuple[str, ...], values: Array, missing: Array, attrs: dict[str, Any], use_cftime: bool | None
+) -> xarray.Variable | None:
     import warnings
 
     import xarray
 
     is_duration = str(attrs.get("dtype")).startswith("timedelta64")
-    if not (is_duration or has_date_units(attrs)):
+    if values.dtype.kind not in "iuf" or not (is_duration or has_date_units(attrs)):
         return None
     if missing.any() and values.dtype.kind in "iu":
         # float64 would round nanoseconds, and xarray reads the least int64 as NaT.
         is_wide = values.dtype.itemsize == 8
         values = np.where(missing, np.iinfo(np.int64).min if is_wide else np.nan, values.astype(np.int64))
-    coder = xarray.coders.CFTimedeltaCoder() if is_duration else xarray.coders.CFDatetimeCoder()
+    coder = xarray.coders.CFTimedeltaCoder() if is_duration else xarray.coders.CFDatetimeCoder(use_cftime)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # It warns when dates need cftime.

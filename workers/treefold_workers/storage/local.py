@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import errno
-import mmap
 import os
 import secrets
 import shutil
@@ -13,72 +12,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-import numpy as np
-
-from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, unreadable
-from treefold_workers.storage.files import Bytes, File, Stamp, changed
+from treefold_workers.storage.files import Bytes, Stamp, changed
+from treefold_workers.storage.local_file import LocalFile, cannot_read, stamp_of
 from treefold_workers.storage.location import Entry, Fence, Location, flat, forbidden, unwritable
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
 _NOT_THERE = (FileNotFoundError, NotADirectoryError)
 _HAS_PROC = os.path.isdir("/proc/self/fd")
-_POPULATE = getattr(mmap, "MAP_POPULATE", 0)
-_LEAST_MAPPED = 128 * 1024
-"""Below this, copying is quicker than mapping."""
-
-
-class LocalFile(File):
-    def __init__(self, name: str, descriptor: int, stamp: Stamp) -> None:
-        self.name = name
-        self.stamp = stamp
-        self._descriptor = descriptor
-
-    def read_into(self, start: int, out: Array) -> None:
-        self.check_range(start, len(out))
-        done = 0
-        while done < len(out):
-            try:
-                count = os.preadv(self._descriptor, [out[done:].data], start + done)
-            except OSError as error:
-                raise _cannot_read(self.name, error) from error
-            if count == 0:
-                raise changed(self.name)
-            done += count
-
-    def read(self, start: int, length: int) -> bytes:
-        return self._copy(start, length).tobytes()
-
-    def view(self, start: int, length: int, dense: bool = True) -> Array:
-        """Large ranges are mapped, and unmapped when the last array over them is dropped."""
-        self.check_range(start, length)
-        if length >= _LEAST_MAPPED:
-            skip = start % mmap.ALLOCATIONGRANULARITY
-            flags = mmap.MAP_SHARED | (_POPULATE if dense else 0)
-            with suppress(OSError, ValueError):  # Not every file system can map.
-                pages = mmap.mmap(self._descriptor, skip + length, flags, mmap.PROT_READ, offset=start - skip)
-                return np.frombuffer(pages, U8, length, skip)
-        return self._copy(start, length)
-
-    def _copy(self, start: int, length: int) -> Array:
-        self.check_range(start, length)
-        out = np.empty(length, U8)
-        self.read_into(start, out)
-        return out
-
-    def check_unchanged(self) -> None:
-        try:
-            now = _stamp_of(os.fstat(self._descriptor))
-        except OSError as error:
-            raise _cannot_read(self.name, error) from error
-        if now != self.stamp:
-            raise changed(self.name)
-
-    def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-            self._descriptor = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,11 +58,11 @@ class LocalPath(Location):
         except _NOT_THERE:
             return None
         except OSError as error:
-            raise _cannot_read(self.path, error) from error
+            raise cannot_read(self.path, error) from error
 
     def stamp(self) -> Stamp | None:
         status = self._status()
-        return None if status is None or stat.S_ISDIR(status.st_mode) else _stamp_of(status)
+        return None if status is None or stat.S_ISDIR(status.st_mode) else stamp_of(status)
 
     def is_dir(self) -> bool:
         status = self._status()
@@ -134,7 +76,7 @@ class LocalPath(Location):
         except _NOT_THERE:
             return []
         except OSError as error:
-            raise _cannot_read(self.path, error) from error
+            raise cannot_read(self.path, error) from error
 
     def _entry(self, entry: os.DirEntry[str]) -> Entry:
         with suppress(OSError, TreefoldError):
@@ -173,8 +115,8 @@ class LocalPath(Location):
                 os.close(descriptor)
                 raise
         except OSError as error:
-            raise _cannot_read(self.path, error) from error
-        return LocalFile(self.path, descriptor, _stamp_of(status))
+            raise cannot_read(self.path, error) from error
+        return LocalFile(self.path, descriptor, stamp_of(status))
 
     def _open_descriptor(self) -> int | None:
         if _HAS_PROC:
@@ -247,11 +189,3 @@ def _make_folder(folder: str, durable: bool) -> None:
         os.mkdir(folder)
     if durable:
         sync_folder(above)
-
-
-def _stamp_of(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_size, status.st_mtime_ns)
-
-
-def _cannot_read(path: str, error: OSError) -> TreefoldError:
-    return unreadable(f"Cannot read {path[:300]}: {error.strerror or error}.")

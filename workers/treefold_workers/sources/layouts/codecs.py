@@ -7,7 +7,9 @@ neither a short chunk nor a bomb gets through.
 from __future__ import annotations
 
 import struct
+import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
@@ -108,18 +110,18 @@ def _header(layout: str, data: Array) -> tuple[Any, ...]:
         raise CorruptChunk(f"it has only {len(data)} bytes") from None
 
 
-def blosc_size(data: Array) -> int:
+def _blosc_size(data: Array) -> int:
     decoded, encoded = _header("<4xI4xI", data)
     if encoded > len(data):  # Blosc would read on past the end.
         raise CorruptChunk(f"it has {len(data):,} of its {encoded:,} bytes")
     return int(decoded)
 
 
-def lz4_size(data: Array) -> int:
+def _lz4_size(data: Array) -> int:
     return int(_header("<I", data)[0])
 
 
-def zstd_size(data: Array) -> int | None:
+def _zstd_size(data: Array) -> int | None:
     """The content size in the frame's header (RFC 8878, 3.1.1.1), which a streaming writer leaves out."""
     magic, flags = _header("<IB", data)
     if magic != 0xFD2FB528:
@@ -132,22 +134,30 @@ def zstd_size(data: Array) -> int | None:
     return int(_header(f"<{before}x{field}", data)[0]) + (256 if field == "H" else 0)
 
 
-DECLARED_SIZES: dict[str, Callable[[Array], int | None]] = {
-    "blosc": blosc_size,
-    "lz4": lz4_size,
-    "zstd": zstd_size,
+_DECLARED_SIZES: dict[str, Callable[[Array], int | None]] = {
+    "blosc": _blosc_size,
+    "lz4": _lz4_size,
+    "zstd": _zstd_size,
 }
 
 
 def _numcodec(name: str, data: Array, out: Array) -> None:
-    declared = DECLARED_SIZES[name](data)
+    declared = _DECLARED_SIZES[name](data)
     if declared is not None:  # Otherwise numcodecs insists on filling `out` exactly.
         _check_size(declared, len(out))
     _module("numcodecs." + name).decompress(data, out)
 
 
-def _stream(module: str, decompressor: str, data: Array, out: Array) -> None:
-    stream = getattr(_module(module), decompressor)()
+_STREAMS: dict[str, Callable[[], Any]] = {
+    "zlib": zlib.decompressobj,
+    "gzip": partial(zlib.decompressobj, 16 + zlib.MAX_WBITS),
+    "bz2": lambda: _module("bz2").BZ2Decompressor(),
+    "lzma": lambda: _module("lzma").LZMADecompressor(),
+}
+
+
+def _stream(name: str, data: Array, out: Array) -> None:
+    stream = _STREAMS[name]()
     try:
         content = stream.decompress(data, len(out) + 1)
     except Exception as error:
@@ -155,6 +165,16 @@ def _stream(module: str, decompressor: str, data: Array, out: Array) -> None:
     if len(content) != len(out) or not stream.eof:
         raise CorruptChunk(f"it does not decode to {len(out):,} bytes")
     out.data[:] = content
+
+
+def check_at_most(name: str, data: Array, most: int) -> None:
+    """Stop a bomb before it reaches a library that would decode all of it."""
+    size = _DECLARED_SIZES[name](data) if name in _DECLARED_SIZES else None
+    if name in _STREAMS:
+        with suppress(Exception):  # The library will say what is wrong with it.
+            size = len(_STREAMS[name]().decompress(data, most + 1))
+    if size is not None and size > most:
+        raise CorruptChunk(f"it decodes to over {most:,} bytes")
 
 
 def _unshuffle(width: int, data: Array, out: Array) -> None:
@@ -189,7 +209,8 @@ STEPS: dict[str, Step] = {
     "zstd": Transform(partial(_numcodec, "zstd")),
     "gzip": Transform(partial(inflate, "gzip")),
     "zlib": Transform(partial(inflate, "zlib")),
-    "bz2": Transform(partial(_stream, "bz2", "BZ2Decompressor")),
+    "bz2": Transform(partial(_stream, "bz2")),
+    "lzma": Transform(partial(_stream, "lzma")),
     "crc32c": Checksum(_verify_crc32c),
     "fletcher32": Checksum(_verify_fletcher32),
 }

@@ -184,6 +184,7 @@ class ThroughLibrary:
             for box in boxes:
                 if box != previous:
                     previous, values = box, self._read_box(dataset, box, buffer)
+                self.file.check_unchanged()
                 yield values, ()
 
     def _read_box(self, dataset: Any, box: Box, buffer: Buffer) -> Array:

@@ -34,6 +34,9 @@ class Hdf5File:
         ):
             yield root
 
+    def check_unchanged(self) -> None:
+        self.location.open(self.stamp).close()
+
     def dataset(self, root: Any, path: str) -> Any | None:
         """Links are followed one by one here, since HDF5 would follow an external one unasked."""
         import h5py

@@ -17,23 +17,25 @@ from treefold_workers.sources.formats.zarr.metadata import Json, Metadata, named
 from treefold_workers.sources.layouts.chunked import most_encoded
 from treefold_workers.sources.layouts.codecs import (
     CHECKSUM_BYTES,
-    DECLARED_SIZES,
     STEPS,
     Checksum,
     Codecs,
     CorruptChunk,
     Step,
     Transform,
+    check_at_most,
     shuffle,
 )
 
 # A list of what is safe, since a codec from any installed package may run what it reads, as pickle does.
 _SAFE = {
     *STEPS,
-    *("bytes", "transpose", "sharding_indexed", "shuffle", "lzma", "vlen-utf8", "base64", "zfpy", "pcodec"),
+    *("bytes", "transpose", "sharding_indexed", "shuffle", "vlen-utf8", "base64", "zfpy", "pcodec"),
     *("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize", "categorize"),
     *("adler32", "crc32", "jenkins_lookup3"),
 }
+_RAW_LZMA = 3
+"""A stream that does not say how it was encoded."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,11 @@ def _direct(codecs: list[tuple[str, Json]]) -> Codecs | None:
         name = full_name.removeprefix("numcodecs.")
         if name == "shuffle":
             steps.append(shuffle(int(settings.get("elementsize", 4))))
-        elif name in STEPS and settings.get("location") in (None, "end"):
+        elif (
+            name in STEPS
+            and settings.get("location") in (None, "end")
+            and settings.get("format") != _RAW_LZMA
+        ):
             steps.append(STEPS[name])
         else:
             return None
@@ -166,9 +172,7 @@ class LibraryDecoder:
         from zarr.core.buffer import default_buffer_prototype
         from zarr.storage import MemoryStore, StorePath
 
-        size_of = DECLARED_SIZES.get(self.outermost.removeprefix("numcodecs."))
-        if size_of is not None and (size_of(data) or 0) > most:
-            raise CorruptChunk(f"it claims to decode to {size_of(data):,} bytes")
+        check_at_most(self.outermost.removeprefix("numcodecs."), data, most)
         store = MemoryStore({self.key: default_buffer_prototype().buffer.from_bytes(data.tobytes())})
         try:
             return np.asarray(zarr.Array(zarr.AsyncArray(_parsed(self.document), StorePath(store)))[...])
