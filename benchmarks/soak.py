@@ -141,9 +141,8 @@ def steady_phase(crowd: Crowd, jobs: int, url: str, pids: dict[str, int]) -> lis
 
     tenths = [np.median(part, axis=0) / MIB for part in np.array_split(np.array(samples), 10)]
     for name, halfway, end in zip(pids, tenths[5], tenths[9], strict=True):
-        print(
-            f"{name} memory: {halfway:.0f} MiB after half, {end:.0f} MiB at the end ({end / halfway - 1:+.1%})"
-        )
+        growth = end / halfway - 1
+        print(f"{name} memory: {halfway:.0f} MiB after half, {end:.0f} MiB at the end ({growth:+.1%})")
         passed.append(end < LEVEL * halfway)
     median, high = np.percentile(health := answers.get(), [50, 99], method="higher")
     print(f"/healthz: median {median:.1f} ms, 99th percentile {high:.1f} ms, of {len(health):,} requests")

@@ -4,6 +4,7 @@ It reads one line of settings as JSON, answers with one line that holds `url` an
 ends when its standard input closes.
 """
 
+import gc
 import json
 import os
 import sys
@@ -26,6 +27,7 @@ _NOT_INHERITED = (
 
 
 def main() -> None:
+    gc.disable()  # Until the imports are done.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever a library prints must not pass for the answer.
 

@@ -6,6 +6,11 @@ import sys
 from datetime import UTC, datetime
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_DASK_LOGGERS = {
+    "distributed": logging.WARNING,
+    "distributed.client": logging.CRITICAL,
+    "distributed.worker.state_machine": logging.ERROR,
+}
 
 
 class JsonLines(logging.Formatter):
@@ -33,12 +38,12 @@ def configure(level: str) -> None:
     logging.getLogger("treefold_service").setLevel(_number(level))
 
     # Dask reports every failed task and lost connection at length. The service says what they mean for a job.
-    dask_log = logging.getLogger("distributed")
-    dask_log.handlers.clear()
-    dask_log.propagate = True
-    dask_log.setLevel({"debug": logging.INFO, "error": logging.CRITICAL}.get(level, logging.WARNING))
-    for name in ("distributed.client", "distributed.worker"):
-        logging.getLogger(name).setLevel(logging.NOTSET)
+    dask_level = {"debug": logging.INFO, "error": logging.CRITICAL}.get(level, logging.WARNING)
+    for name, quietest in _DASK_LOGGERS.items():
+        logger = logging.getLogger(name)
+        logger.handlers.clear()
+        logger.propagate = True
+        logger.setLevel(dask_level if level == "debug" else max(dask_level, quietest))
     logging.getLogger("distributed.worker").addFilter(
         lambda record: not str(record.msg).startswith(("Compute Failed", "Run Failed"))
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import socket
 import sys
 from collections.abc import Callable
@@ -41,6 +42,7 @@ def run(
             supervisors.append(Supervisor({"CUDA_VISIBLE_DEVICES": machine.gpu_name(index)}))
             stack.callback(supervisors[-1].stop)
 
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread per core.
         gc.disable()  # Imports make many objects and no garbage.
         from treefold_service.lifecycle import Lifecycle
 

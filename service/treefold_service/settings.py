@@ -43,7 +43,9 @@ Port: TypeAlias = Annotated[int, Field(ge=0, le=65535)]
 class RoleSettings(BaseSettings):
     """What the service, the scheduler and the workers have in common."""
 
-    model_config = SettingsConfigDict(env_prefix="TREEFOLD_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="TREEFOLD_", env_ignore_empty=True, frozen=True, defer_build=True
+    )
 
     tls_dir: Path | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"

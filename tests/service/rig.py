@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import zarr
 
 from tests.support.servers import REPOSITORY, eventually
 
@@ -61,7 +62,7 @@ class Gate:
 
 
 class Rig:
-    """A root that holds `large.npy`, which `leaf_bytes` of 64 KiB cuts into dozens of tasks."""
+    """A root that holds `large.zarr`, which `leaf_bytes` of 64 KiB cuts into dozens of tasks."""
 
     def __init__(self, folder: Path) -> None:
         self.root, self.faults = folder / "root", folder / "faults"
@@ -70,7 +71,7 @@ class Rig:
         random = np.random.default_rng(0)
         self.large = random.normal(size=2**19) * 10.0 ** random.integers(-8, 8, 2**19)
         self.large_sum = math.fsum(self.large)
-        np.save(self.root / "large.npy", self.large)
+        zarr.create_array(self.root / "large.zarr", data=self.large, chunks=(2**14,))
         self.env = {
             "PYTHONPATH": f"{Path(__file__).parent / 'faults'}:{REPOSITORY}",
             "FAULTS": str(self.faults),

@@ -2,12 +2,15 @@
 
 import json
 
+import httpx
 import numpy as np
 import pytest
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.service.rig import SMALL, npy, refusal, values
+from tests.support.servers import eventually
 from treefold_service.api.bodies import _depth, encode
 
 JOB = json.dumps({"source": SMALL, "op": {"name": "sum", "as": "größe"}}, ensure_ascii=False, indent=1)
@@ -61,8 +64,8 @@ def test_what_metadata_reveals_is_refused_at_submission(team, fields, code, fiel
 
 
 def test_a_plan_of_too_many_tasks_is_refused(team, rig):
-    np.lib.format.open_memmap(rig.root / "sparse.npy", "w+", "float64", (2**24,))
-    response = team.http.post("/v1/jobs", json={"source": "sparse.npy", "op": "sum"})
+    zarr.create_array(rig.root / "vast.zarr", shape=(2, 2**34), chunks=(2, 2**16), dtype="float64")
+    response = team.http.post("/v1/jobs", json={"source": "vast.zarr", "op": "sum", "axis": 0})
     assert "500" in refusal(response, 413, "too_large")
 
 
@@ -84,6 +87,20 @@ def test_a_bad_upload_is_refused_and_leaves_nothing(team, body, status, code, wo
     before = set(team.state.glob("storage/uploads/*"))
     assert words in refusal(team.http.post("/v1/uploads", content=body), status, code)
     assert set(team.state.glob("storage/uploads/*")) <= before
+
+
+def test_an_upload_that_breaks_off_leaves_nothing(team):
+    def drafts():
+        return list(team.state.glob("storage/uploads/.*"))
+
+    def body():
+        yield npy(np.zeros(400_000))[: 2 * 2**20]
+        eventually(drafts)
+        raise InterruptedError
+
+    with pytest.raises((InterruptedError, httpx.TransportError)):
+        team.as_caller(team.token).post("/v1/uploads", content=body())
+    eventually(lambda: not drafts())
 
 
 def test_wrong_routes_and_parameters_are_problems_too(team):

@@ -11,6 +11,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+import zarr
 from distributed import Client
 from distributed.core import rpc
 
@@ -130,7 +131,7 @@ def test_every_port_is_on_loopback_and_dask_s_http_serves_nothing(cluster, team)
 
 def test_the_scheduler_holds_a_slice_of_a_job_and_the_prepared_job_once(cluster, rig, scheduler_says):
     gate = rig.gate()
-    job = cluster.service.submit(source="large.npy", op=gate.op)
+    job = cluster.service.submit(source="large.zarr", op=gate.op)
     gate.reached(2)
     prefixes = scheduler_says("[task.prefix.name for task in s.tasks.values()]")
     assert prefixes.count("prepared") == 1
@@ -155,8 +156,8 @@ def test_the_scheduler_remembers_nothing_of_finished_jobs(cluster, rig, schedule
 
 def test_dask_sees_the_size_of_states(cluster, rig, scheduler_says):
     """Spilling goes by these sizes."""
-    np.save(rig.root / "wide.npy", np.ones((4096, 128)))
-    job = cluster.service.submit(source="wide.npy", op=faulty("slow"), axis=0)
+    zarr.create_array(rig.root / "wide.zarr", data=np.ones((4096, 128)), chunks=(256, 128))
+    job = cluster.service.submit(source="wide.zarr", op=faulty("slow"), axis=0)
     sizes = "[task.nbytes for task in s.tasks.values() if task.prefix.name == 'fold' and task.who_has]"
     assert min(eventually(lambda: scheduler_says(sizes))) >= 128 * 8 * 2
     cluster.service.http.delete(f"/v1/jobs/{job['id']}")
@@ -164,8 +165,8 @@ def test_dask_sees_the_size_of_states(cluster, rig, scheduler_says):
 
 def test_jobs_and_workers_outlive_kill_9_of_the_scheduler(cluster, rig):
     service, gate = cluster.service, rig.gate()
-    calm = service.submit(60, source="large.npy", op=["sum", "var"])
-    job = service.submit(source="large.npy", op=[gate.op, "var"])
+    calm = service.submit(60, source="large.zarr", op=["sum", "var"])
+    job = service.submit(source="large.zarr", op=[gate.op, "var"])
     gate.reached()
     cluster.scheduler.kill()
     eventually(lambda: service.http.get("/readyz").status_code == 503)
@@ -179,7 +180,7 @@ def test_jobs_and_workers_outlive_kill_9_of_the_scheduler(cluster, rig):
 def test_leaves_spread_over_workers_and_a_stopped_worker_hands_over(cluster, rig, tls_dir, tmp_path):
     service, gate = cluster.service, rig.gate()
     with WorkerProcess(tmp_path / "log", cluster.scheduler.address, tls_dir, rig.env, threads=2) as second:
-        job = service.ready(2).submit(source="large.npy", op=gate.op)
+        job = service.ready(2).submit(source="large.zarr", op=gate.op)
         assert len(set(gate.reached(4))) == 2
         gate.open()
         assert second.terminate() == 0
@@ -189,7 +190,7 @@ def test_leaves_spread_over_workers_and_a_stopped_worker_hands_over(cluster, rig
 
 def test_a_worker_of_another_version_is_named_and_given_no_work(cluster, rig, tls_dir, tmp_path):
     service, env = cluster.service, rig.env | {"FAULT_VERSION": "0.0.1"}
-    job = service.submit(source="large.npy", op=faulty("slow"))
+    job = service.submit(source="large.zarr", op=faulty("slow"))
     with WorkerProcess(tmp_path / "log", cluster.scheduler.address, tls_dir, env, threads=2):
         (problem,) = eventually(
             lambda: [w["problem"] for w in service.workers() if "0.0.1" in str(w["problem"])]
@@ -236,6 +237,14 @@ def test_a_silent_worker_is_dropped_and_a_job_does_not_wait_for_ever(rig, tmp_pa
         assert values(service.submit(60, source=SMALL, op="sum")) == [10]
 
 
+def test_a_frozen_worker_ends_itself(rig, tmp_path):
+    with ServiceProcess(tmp_path, rig.env, worker_ttl=4) as service:
+        job = service.ready().submit(source=SMALL, op=faulty("freeze"))
+        eventually(lambda: "A worker process ended" in service.log.read_text())
+        service.http.post(f"/v1/jobs/{job['id']}/cancel")
+        assert values(service.submit(60, source=SMALL, op="sum")) == [10]
+
+
 def test_a_site_s_own_cluster_needs_only_its_address(rig, tmp_path):
     """Plain `dask scheduler` and `dask worker`. Then the root vanishes from under the next worker."""
     port, root = free_port(), tmp_path / "mount"
@@ -251,7 +260,7 @@ def test_a_site_s_own_cluster_needs_only_its_address(rig, tmp_path):
         dask("worker", address, "--no-nanny", "--nthreads", "2") as worker,
         ServiceProcess(tmp_path, scheduler=address, **rig.settings | {"root": [rig.root, root]}) as service,
     ):
-        assert values(service.ready().submit(60, source="large.npy", op="sum")) == [rig.large_sum]
+        assert values(service.ready().submit(60, source="large.zarr", op="sum")) == [rig.large_sum]
         assert "has no TLS" in service.log.read_text()
         worker.kill()
         root.rmdir()

@@ -35,8 +35,8 @@ def fragile(rig, tmp_path_factory):
 
 
 def test_a_killed_worker_is_replaced_and_the_bits_are_the_same(team, rig):
-    calm = team.submit(60, source="large.npy", op=["sum", "var"])
-    job = team.submit(source="large.npy", op=[faulty("slow"), "var"])
+    calm = team.submit(60, source="large.zarr", op=["sum", "var"])
+    job = team.submit(source="large.zarr", op=[faulty("slow"), "var"])
     eventually(lambda: team.job(job)["progress"]["done"] > 3)
     (worker,) = team.workers()
     os.kill(worker["pid"], signal.SIGKILL)
@@ -113,32 +113,32 @@ def test_a_source_that_changes_under_a_job_fails_it(team, rig):
 def test_storage_on_s3_works_and_its_outage_is_named(rig, tmp_path):
     with running_s3() as s3:
         bucket, gate = s3.new_bucket(), rig.gate()
-        s3.upload(rig.root / "large.npy", f"{bucket}/data/large.npy")
+        s3.upload(rig.root / "large.zarr", f"{bucket}/data/large.zarr")
         roots = {"root": [f"{bucket}/data"], "writable_root": [f"{bucket}/out"]}
         with ServiceProcess(tmp_path, rig.env | s3.environment, storage=f"{bucket}/own", **roots) as service:
             upload = service.ready().http.post("/v1/uploads", content=npy([3, 4])).json()["id"]
             assert values(service.submit(60, source={"upload": upload}, op="norm")) == [5]
-            assert values(service.submit(60, source="large.npy", op="sum", output="a.zarr")) == [
+            assert values(service.submit(60, source="large.zarr", op="sum", output="a.zarr")) == [
                 rig.large_sum
             ]
             assert not (service.state / "storage").exists()
 
-            job = service.submit(source="large.npy", op=gate.op)
+            job = service.submit(source="large.zarr", op=gate.op)
             s3.stop()
             gate.open()
             eventually(lambda: bucket in service.http.get("/readyz").json().get("detail", ""))
             error = service.job(job, 80)["error"]
             assert error["code"] == "unreadable_source"
-            assert f"{bucket}/data/large.npy" in error["detail"]
+            assert f"{bucket}/data/large.zarr" in error["detail"]
 
 
 def test_every_accepted_job_outlives_kill_9_of_the_service(rig, tmp_path):
     gate = rig.gate()
     with ServiceProcess(tmp_path, rig.env, **rig.settings, max_running=2) as service:
-        calm = service.ready().submit(60, source="large.npy", op=["sum", "var"], output="before.zarr")
+        calm = service.ready().submit(60, source="large.zarr", op=["sum", "var"], output="before.zarr")
         upload = service.http.post("/v1/uploads", content=npy([3, 4])).json()["id"]
         client = treefold.Client(service.url, token=service.token)
-        watched = client.submit("large.npy", [gate.op, "var"])
+        watched = client.submit("large.zarr", [gate.op, "var"])
         replacing = service.submit(source=SMALL, op=gate.op, output="before.zarr", overwrite=True)
         queued = service.submit(source={"upload": upload}, op="sum")
         cancelled = service.submit(source=SMALL, op="sum")

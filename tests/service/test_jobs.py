@@ -33,7 +33,7 @@ def test_a_job_that_ends_in_time_is_answered_whole(team):
 
 
 def test_a_job_of_many_tasks_is_exact(team, rig):
-    job = team.submit(60, source="large.npy", op="sum")
+    job = team.submit(60, source="large.zarr", op="sum")
     assert values(job) == [rig.large_sum]
     assert job["progress"]["done"] == job["progress"]["total"] >= job["plan"]["tasks"] > 30
 
@@ -127,7 +127,7 @@ def test_pages_hold_each_job_once_while_jobs_come_and_go(team):
 
 def test_events_show_progress_and_end_with_the_job(team, rig):
     gate = rig.gate()
-    job = team.submit(source="large.npy", op=gate.op)
+    job = team.submit(source="large.zarr", op=gate.op)
     events = []
     with team.http.stream("GET", f"/v1/jobs/{job['id']}/events") as response:
         assert response.headers["content-type"].startswith("text/event-stream")
@@ -145,7 +145,7 @@ def test_events_show_progress_and_end_with_the_job(team, rig):
 
 def test_cancel_stops_running_tasks(team, rig):
     gate = rig.gate()
-    job = team.submit(source="large.npy", op=gate.op)
+    job = team.submit(source="large.zarr", op=gate.op)
     gate.reached(2)
     assert team.http.post(f"/v1/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
     eventually(lambda: not gate.waiting())
@@ -203,6 +203,8 @@ def test_a_full_queue_is_busy_for_that_caller_only(team, bob, rig):
     gate = rig.gate()
     jobs = [team.submit(source={"data": [n]}, op=gate.op) for n in range(5)]
     assert [team.job(job)["status"] for job in jobs] == ["running"] * 3 + ["queued"] * 2
+    listed = team.http.get("/v1/jobs?status=queued").json()["jobs"]
+    assert [job["id"] for job in listed] == [jobs[4]["id"], jobs[3]["id"]]
     response = team.http.post("/v1/jobs", json={"source": SMALL, "op": "sum"})
     assert "5" in refusal(response, 429, "busy")
     assert int(response.headers["retry-after"]) >= 1
@@ -214,7 +216,7 @@ def test_a_full_queue_is_busy_for_that_caller_only(team, bob, rig):
 
 
 def test_a_small_job_overtakes_another_caller_s_large_ones(team, bob):
-    large = [team.submit(source="large.npy", op=faulty("slow")) for _ in range(3)]
+    large = [team.submit(source="large.zarr", op=faulty("slow")) for _ in range(3)]
 
     def done():
         return sum(team.job(job)["progress"]["done"] for job in large)

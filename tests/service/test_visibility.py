@@ -54,9 +54,9 @@ def test_workers_show_their_threads_and_memory(team):
 
 def test_the_catalog_lists_ops_files_and_variables(team):
     assert {"sum", "quantile"} <= {op["name"] for op in team.http.get("/v1/ops").json()["ops"]}
-    (variable,) = team.http.get("/v1/sources?uri=large.npy").json()["variables"].values()
+    (variable,) = team.http.get("/v1/sources?uri=large.zarr").json()["variables"].values()
     assert (variable["shape"], variable["dtype"]) == ([2**19], "float64")
-    assert "large.npy" in [entry["name"] for entry in team.http.get("/v1/files?uri=.").json()["entries"]]
+    assert "large.zarr" in [entry["name"] for entry in team.http.get("/v1/files?uri=.").json()["entries"]]
 
 
 def test_the_document_s_inline_examples_run(team):

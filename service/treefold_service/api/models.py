@@ -8,7 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from treefold_service.jobs.record import Status
 
 
-class Problem(BaseModel):
+class Answer(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # Most starts never need the schemas.
+
+
+class Problem(Answer):
     """An error, as in RFC 9457."""
 
     type: str
@@ -19,7 +23,7 @@ class Problem(BaseModel):
     field: str | None = Field(default=None, description="The part of the job at fault.", examples=["axis"])
 
 
-class Plan(BaseModel):
+class Plan(Answer):
     """How a job runs."""
 
     model_config = ConfigDict(extra="allow")
@@ -34,14 +38,14 @@ class Plan(BaseModel):
     device: Literal["cpu", "gpu"]
 
 
-class Progress(BaseModel):
+class Progress(Answer):
     """In tasks."""
 
     done: int
     total: int
 
 
-class Output(BaseModel):
+class Output(Answer):
     shape: list[int]
     dtype: str
     dims: list[str]
@@ -49,7 +53,7 @@ class Output(BaseModel):
     values: Any = Field(default=None, description="Present when there are at most 1,000.")
 
 
-class Job(BaseModel):
+class Job(Answer):
     id: str
     title: str = Field(examples=["mean, std of t2m in era5.zarr"])
     status: Status
@@ -65,12 +69,12 @@ class Job(BaseModel):
     expires_at: datetime | None
 
 
-class JobPage(BaseModel):
+class JobPage(Answer):
     jobs: list[Job] = Field(description="Newest first, without `values`.")
     next_cursor: str | None
 
 
-class Upload(BaseModel):
+class Upload(Answer):
     id: str
     shape: list[int]
     dtype: str
@@ -78,7 +82,7 @@ class Upload(BaseModel):
     expires_at: datetime
 
 
-class Worker(BaseModel):
+class Worker(Answer):
     """Sizes are in bytes. What the worker itself reports is null when it does not answer."""
 
     address: str
@@ -94,20 +98,20 @@ class Worker(BaseModel):
     spilled_bytes: int | None = Field(default=None, description="Written to disk since it started.")
 
 
-class Workers(BaseModel):
+class Workers(Answer):
     workers: list[Worker]
 
 
-class Ops(BaseModel):
+class Ops(Answer):
     ops: list[dict[str, Any]]
 
 
-class Health(BaseModel):
+class Health(Answer):
     status: Literal["ok"]
     version: str
 
 
-class Readiness(BaseModel):
+class Readiness(Answer):
     status: Literal["ready"]
     workers: int
     problems: list[str] = Field(description="Why some other workers are not used.")

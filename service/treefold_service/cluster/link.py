@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,6 +46,7 @@ class Member:
     problem: str | None = UNCHECKED
     check_at: float = 0.0
     calls: int = 0
+    gone: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
 class ClusterLink:
@@ -102,10 +103,11 @@ class ClusterLink:
                     log.warning(self._unreachable)
             finally:
                 self.client = None
-                self.members.clear()
+                while self.members:
+                    self.members.popitem()[1].gone.set_result(None)
                 self.changes.notify()
             with contextlib.suppress(Exception):
-                await asyncio.wait_for(client.close(), 2)
+                await asyncio.wait_for(asyncio.shield(client.close()), 0.1)  # It finishes by itself.
             await asyncio.sleep(0.1)
 
     async def _follow(self, client: Client) -> None:
@@ -114,10 +116,24 @@ class ClusterLink:
         stream.interval = 0  # Dask would hold a small job's messages back for 10 ms.
         self.client = client
         log.info("Connected to the scheduler.", extra={"scheduler": self.address})
-        while client.scheduler_comm is stream:
-            await self.refresh()
-            await asyncio.sleep(0.5 if self.fit() else 0.02)
+        polling = asyncio.create_task(self._poll())
+        try:
+            # A poll of a scheduler that has gone takes seconds to fail, so the stream is watched as well.
+            while client.scheduler_comm is stream:
+                if (await asyncio.wait([polling], timeout=0.1))[0]:
+                    await polling
+        finally:
+            polling.cancel()
         raise LinkLostError("the connection closed")
+
+    async def _poll(self) -> None:
+        """Eagerly while a worker is likely to be starting, since jobs are waiting for it."""
+        last_staffed = time.monotonic()
+        while True:
+            await self.refresh()
+            if self.fit():
+                last_staffed = time.monotonic()
+            await asyncio.sleep(0.01 if not self.fit() and time.monotonic() - last_staffed < 5 else 0.5)
 
     async def refresh(self) -> None:
         """Ask the scheduler for its workers, and start checking the new ones."""
@@ -131,7 +147,7 @@ class ClusterLink:
         if client is not self.client:
             raise LinkLostError("the connection closed")
         for address in self.members.keys() - workers.keys():
-            del self.members[address]
+            self.members.pop(address).gone.set_result(None)
             log.warning("A worker has left.", extra={"worker": address})
             self.changes.notify()
         for address, facts in workers.items():
@@ -192,20 +208,26 @@ class ClusterLink:
             member.calls -= 1
 
     async def _run(self, member: Member, function: Callable[..., Any], *arguments: Any) -> Any:
-        if self.client is None:
+        client = self.client
+        if client is None:
             raise LinkLostError("not connected")
+        call = asyncio.ensure_future(
+            client.run(function, *arguments, workers=[member.address], on_error="return")
+        )
         try:
-            answers = await self.client.run(function, *arguments, workers=[member.address], on_error="return")
+            # The scheduler would go on dialling a worker that has left, for its whole connection timeout.
+            await asyncio.wait([call, member.gone], return_when=asyncio.FIRST_COMPLETED)
+            answer = call.result()[member.address] if call.done() else ConnectionResetError()
         except (OSError, RuntimeError) as error:
-            await asyncio.sleep(0.1)
             raise LinkLostError(str(error)) from error
-        answer = answers[member.address]
+        finally:
+            call.cancel()
         # The scheduler returns its own failure to reach the worker just as it returns the function's error.
         if isinstance(answer, OSError):
             await asyncio.sleep(0.05)
             await self.refresh()
-            if self.members.get(member.address) is not member:
-                raise WorkerDiedError(member.address)
+            if member.gone.done():
+                raise WorkerDiedError(member.address) if client is self.client else LinkLostError("it closed")
         if isinstance(answer, BaseException):
             raise answer
         return answer

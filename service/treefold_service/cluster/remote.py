@@ -19,6 +19,7 @@ from distributed import Reschedule, get_worker
 
 import treefold_engine
 from treefold_engine.settings import PlanSettings
+from treefold_service import imports
 from treefold_service.cluster import fitness
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Preparation:
 
 
 async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
+    imports.one_thread_at_a_time()  # For a site's own workers. Checking one is the first call that it gets.
     return await asyncio.get_running_loop().run_in_executor(_side_threads, function, *arguments)
 
 
@@ -76,6 +78,7 @@ def run_step(
     expectations: fitness.Expectations, prepared: Any, step: "Step", location: str, inputs: list[Any]
 ) -> Any:
     fitness.require(expectations)
+    from treefold_engine.planning import Report
     from treefold_workers import tasks
 
     worker = get_worker()
@@ -86,7 +89,9 @@ def run_step(
         if task.state == "cancelled":
             raise Reschedule
 
-    return tasks.run_step(prepared, step, location, inputs, checkpoint)
+    value = tasks.run_step(prepared, step, location, inputs, checkpoint)
+    # Dask tells the service each result's type unasked, so None saves it fetching an empty report.
+    return None if step.reports and value == Report() else value
 
 
 def vital_signs(dask_worker: Any) -> dict[str, Any]:

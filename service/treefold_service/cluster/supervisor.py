@@ -21,6 +21,7 @@ from treefold_engine.errors import human_bytes
 
 log = logging.getLogger(__name__)
 
+STANDARD_ERROR = 2
 MEMORY_CHECK_SECONDS = 0.2
 LONGEST_PAUSE_SECONDS = 5.0
 
@@ -83,7 +84,7 @@ class Supervisor:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "treefold_service.cluster.worker"],
             stdin=subprocess.PIPE,
-            stdout=sys.stderr.fileno(),
+            stdout=STANDARD_ERROR,
             bufsize=0,
             env=self._environment,
             start_new_session=True,

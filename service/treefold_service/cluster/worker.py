@@ -13,7 +13,7 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 
-from treefold_service import logs
+from treefold_service import imports, logs
 from treefold_service.cluster.supervisor import WorkerSpec
 
 log = logging.getLogger("treefold_service.cluster.worker")
@@ -29,6 +29,7 @@ def main() -> None:
     from treefold_service.cluster.tuning import configure_dask
 
     configure_dask()
+    imports.one_thread_at_a_time()
     threading.Thread(target=_warm_up, daemon=True).start()
     logs.configure(spec.result().log_level)
     asyncio.run(_work(spec.result()))
@@ -86,12 +87,18 @@ async def _work(spec: WorkerSpec) -> None:
 
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, lambda: loop.create_task(worker.close_gracefully()))
-    while worker.status.name not in ("closing", "closed", "failed"):
-        # Fires without the GIL, so it also ends a worker that a library has frozen.
-        faulthandler.dump_traceback_later(spec.ttl, exit=True)
+    watchdog = asyncio.create_task(_end_if_frozen(spec.ttl))
+    while worker.status.name not in ("closing", "closed", "failed") and not watchdog.done():
         await asyncio.sleep(0.1)
     # Closing in good order would wait for the running tasks, whose results nobody can receive.
     os._exit(0)
+
+
+async def _end_if_frozen(seconds: float) -> None:
+    """This timer fires without the GIL, so it works when a library hangs while holding that."""
+    while True:
+        faulthandler.dump_traceback_later(seconds, exit=True)
+        await asyncio.sleep(seconds / 10)
 
 
 def _offers_gpu(spec: WorkerSpec) -> bool:

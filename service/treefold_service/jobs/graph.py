@@ -7,6 +7,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any
 
 from dask.task_spec import List, Task, TaskRef
@@ -79,7 +80,8 @@ class Attempt:
     async def _run_stage(self, steps: tuple[planning.Step, ...]) -> list[planning.Report]:
         # Dask keeps the old task of a key that it has seen, and never forgets what comes before the hex.
         token = uuid.uuid4().hex
-        users = Counter(position for step in steps for position in step.inputs)
+        uses = (position for step in steps for position in step.inputs)
+        users: Counter[int] = await _think(len(steps) > LARGEST_SLICE, Counter, uses)
         total = max(self._preparation.plan.tasks, self._done + len(steps))
         reports: dict[int, planning.Report] = {}
         sent = 0
@@ -159,8 +161,10 @@ class Attempt:
         try:
             assert future._state
             await future._state.wait()  # The public `wait` needs a default client.
-            value = await future if reports or future.status == "error" else None
-            self._finished.put_nowait((position, value, None))
+            must_fetch = future.status in ("error", "cancelled") or (reports and future.type is not NoneType)
+            # Dask joins concurrent fetches into one, which this job's end must not cancel for the others.
+            value = await asyncio.shield(future) if must_fetch else None
+            self._finished.put_nowait((position, value or planning.Report(), None))
         except Exception as error:
             self._finished.put_nowait((position, None, error))
         except asyncio.CancelledError as error:

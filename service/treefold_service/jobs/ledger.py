@@ -86,7 +86,8 @@ class Ledger:
         self, caller: str, before: int | None, limit: int, status: Status | None
     ) -> tuple[list[Job], int | None]:
         jobs, cursor = await self._store.page(caller, before, limit, status)
-        return [self._live[job.id].job if job.id in self._live else job for job in jobs], cursor
+        current = (self._live[job.id].job if job.id in self._live else job for job in jobs)
+        return [job for job in current if status in (None, job.status)], cursor
 
     async def result(self, caller: str, job_id: str) -> str:
         """Where a job's outputs are."""

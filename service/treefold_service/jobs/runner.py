@@ -72,9 +72,9 @@ class Runner:
             live.set(status="running", started_at=started_at)
             deadline = live.job.deadline
             clock = asyncio.timeout(deadline and started_at + deadline - time.time())
+            noting = asyncio.create_task(self._note_start(live))
             try:
                 async with clock:
-                    await self._store.update(live.job, durable=False)
                     if resumed:
                         await self._start_afresh(live, "the service restarted")
                     await self._run_to_the_end(live, preparations.pop() if preparations else None)
@@ -87,6 +87,14 @@ class Runner:
                     "tasks done. Raise `deadline`, or select less.",
                     "deadline",
                 ) from None
+            finally:
+                noting.cancel()
+
+    async def _note_start(self, live: LiveJob) -> None:
+        """So that a deadline holds across a restart. A small job has ended before this is worth a write."""
+        await asyncio.sleep(0.1)
+        with contextlib.suppress(TreefoldError):
+            await self._store.update(live.job, durable=False)
 
     async def _run_to_the_end(self, live: LiveJob, preparation: Preparation | None) -> None:
         """Dask blames a worker's deaths on every task that it held. So a blamed job runs again, apart from
@@ -156,8 +164,8 @@ class Runner:
         log.warning(f"Starting the job again: {reason}.", extra={"job": job.id})
         self._metrics.reruns.inc()
         staging = self._storage.staging(job.id, job.attempt + 1, job.target)
-        await self._store.update(replace(job, attempt=job.attempt + 1, staging=staging), litter=job.staging)
         live.set(attempt=job.attempt + 1, staging=staging, done=0)
+        await self._store.update(live.job, litter=job.staging)
 
 
 def _killer(error: KilledWorker) -> TreefoldError:

@@ -1,5 +1,6 @@
 """Jobs, uploads, and the litter that waits to be removed, on disk."""
 
+import asyncio
 import time
 from collections.abc import Iterable
 from sqlite3 import Connection
@@ -56,13 +57,15 @@ class Store:
     async def page(
         self, caller: str, before: int | None, limit: int, status: Status | None
     ) -> tuple[list[Job], int | None]:
-        """The caller's jobs, newest first, and where the next page starts."""
+        """The caller's jobs, newest first, and where the next page starts. Whether an unfinished job is
+        queued or running is not current here, so asking for either gives both."""
+        unfinished = status in ("queued", "running")
         rows = await self._database.rows(
             f"SELECT number, record FROM jobs WHERE caller = ? AND number < ? AND {_UNEXPIRED} "
-            "AND status = coalesce(?, status) ORDER BY number DESC LIMIT ?",
-            *(caller, 2**62 if before is None else before, time.time(), status, limit + 1),
+            "AND (status = coalesce(?, status) OR (? AND expires_at IS NULL)) ORDER BY number DESC LIMIT ?",
+            *(caller, 2**62 if before is None else before, time.time(), status, unfinished, limit + 1),
         )
-        jobs = [Job.from_json(record) for _, record in rows[:limit]]
+        jobs = await asyncio.to_thread(lambda: [Job.from_json(record) for _, record in rows[:limit]])
         return jobs, rows[limit - 1][0] if len(rows) > limit else None
 
     async def unfinished(self) -> list[Job]:

@@ -1,6 +1,7 @@
 """Receives `.npy` files, checking them as they stream to storage."""
 
 import asyncio
+import contextlib
 import io
 import math
 import time
@@ -8,16 +9,17 @@ import uuid
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from queue import SimpleQueue
 
 import numpy as np
 
-from treefold_engine.errors import human_bytes, invalid, too_large, unreadable
+from treefold_engine.errors import TreefoldError, human_bytes, invalid, too_large, unreadable
 from treefold_engine.settings import MIB
 from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
-from treefold_workers.storage import locate
+from treefold_workers.storage import Location, locate
 
 PIECE_BYTES = MIB
 SILENCE_SECONDS = 60
@@ -53,21 +55,7 @@ class Uploads:
         shape, dtype, size = self._read_header(first)
         upload_id = uuid.uuid4().hex
         location = self._storage.upload(upload_id)
-        loop = asyncio.get_running_loop()
-
-        def pieces() -> Iterator[bytes]:
-            piece, received = first, len(first)
-            while piece and received <= size:
-                yield piece
-                piece = asyncio.run_coroutine_threadsafe(_next_piece(body), loop).result()
-                received += len(piece)
-            if received != size:
-                fault = "more" if received > size else f"only {received:,}"
-                raise unreadable(
-                    f"The upload's header calls for {size:,} bytes, and the body has {fault}. Send it again."
-                )
-
-        await loop.run_in_executor(self._threads, locate(location).write_stream, pieces(), True)
+        await self._write(locate(location), _exactly(size, first, body))
         expires_at = time.time() + self._settings.retention
         try:
             await self._store.add_upload(caller, upload_id, location, expires_at)
@@ -77,6 +65,34 @@ class Uploads:
         self._metrics.upload_bytes.inc(size)
         name = "bfloat16" if dtype == np.dtype("V2") else dtype.name
         return Upload(upload_id, shape, name, size, expires_at)
+
+    async def _write(self, location: Location, pieces: AsyncIterator[bytes]) -> None:
+        """A thread writes one piece while the next arrives. Any failure here makes it drop the file."""
+        loop, wanted = asyncio.get_running_loop(), asyncio.Semaphore(2)
+        handed: SimpleQueue[bytes | None] = SimpleQueue()
+
+        def taken() -> Iterator[bytes]:
+            while piece := handed.get():
+                loop.call_soon_threadsafe(wanted.release)
+                yield piece
+            if piece is None:
+                raise invalid("The upload broke off. Send it again.")
+
+        writing = loop.run_in_executor(self._threads, location.write_stream, taken(), True)
+        writing.add_done_callback(lambda _: wanted.release())
+        try:
+            async for piece in pieces:
+                await wanted.acquire()
+                if writing.done():
+                    break
+                handed.put(piece)
+        except BaseException:
+            handed.put(None)
+            with contextlib.suppress(TreefoldError):
+                await writing
+            raise
+        handed.put(b"")
+        await writing
 
     def _read_header(self, start: bytes) -> tuple[tuple[int, ...], np.dtype[np.generic], int]:
         """The array's shape and dtype, and the size that the whole file must have."""
@@ -98,6 +114,19 @@ class Uploads:
         size = file.tell() + math.prod(shape) * dtype.itemsize
         self.check_size(min(size, 2**90))
         return shape, dtype, size
+
+
+async def _exactly(size: int, first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    piece, received = first, len(first)
+    while piece and received <= size:
+        yield piece
+        piece = await _next_piece(rest)
+        received += len(piece)
+    if received != size:
+        fault = "more" if received > size else f"only {received:,}"
+        raise unreadable(
+            f"The upload's header calls for {size:,} bytes, and the body has {fault}. Send it again."
+        )
 
 
 async def _next_piece(body: AsyncIterator[bytes]) -> bytes:

@@ -41,7 +41,10 @@ async def readiness(request: Request) -> Response:
 @router.get("/v1/workers", responses=answers(models.Workers, "The workers."))
 async def list_workers(request: Request) -> Response:
     """The cluster's workers, with the reason for any that is not used."""
-    link = service_of(request).link
+    service = service_of(request)
+    link = service.link
+    if not service.settings.scheduler and not link.unfit():
+        await link.wait_for_worker(service.settings.submit_timeout)  # Its own workers are on their way.
     await _is_current(link)
     members = list(link.members.values())
     signs = await asyncio.gather(*map(link.vital_signs, members))
