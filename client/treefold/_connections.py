@@ -11,6 +11,8 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from treefold_engine.errors import brief, invalid
 
+CONNECT_TIMEOUT = 10.0
+
 
 class Connections:
     def __init__(self, url: str, timeout: float) -> None:
@@ -29,6 +31,8 @@ class Connections:
         """A connection for one exchange. It is kept for the next only if this one ends well."""
         connection = self._reuse() or self._open()
         try:
+            if connection.sock is None:
+                self._connect(connection)
             yield connection
         except BaseException:
             connection.close()
@@ -38,6 +42,10 @@ class Connections:
     def close(self) -> None:
         while connection := self._reuse():
             connection.close()
+
+    def _connect(self, connection: HTTPConnection) -> None:
+        connection.connect()
+        connection.sock.settimeout(self._timeout)
 
     def _reuse(self) -> HTTPConnection | None:
         if self._process != os.getpid():  # After a fork, the sockets are the parent's.
@@ -53,10 +61,10 @@ class Connections:
     def _open(self) -> HTTPConnection:
         address, proxy = self._address, self._proxy
         kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
-        port = address.port or kind.default_port
+        port, timeout = address.port or kind.default_port, min(self._timeout, CONNECT_TIMEOUT)
         if proxy is None:
-            return kind(address.hostname or "", port, timeout=self._timeout)
-        connection = kind(proxy.hostname or "", proxy.port or 80, timeout=self._timeout)
+            return kind(address.hostname or "", port, timeout=timeout)
+        connection = kind(proxy.hostname or "", proxy.port or 80, timeout=timeout)
         if address.scheme == "https":
             connection.set_tunnel(address.hostname or "", port, self.proxy_headers)
         return connection

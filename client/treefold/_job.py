@@ -132,6 +132,7 @@ class Job:
                         detail = f"Job {self.id} is still {self.record['status']} after {timeout:g} s."
                         raise TreefoldError("timeout", detail)
                     bar.show(self.record)
+                    time.sleep(0.005)  # A service that is shutting down answers without waiting.
         except KeyboardInterrupt:
             self._abandon()
             raise

@@ -124,8 +124,6 @@ class Transport:
 def _exchange(
     connection: HTTPConnection, method: str, target: str, headers: dict[str, str], body: Body
 ) -> HTTPResponse:
-    if connection.sock is None:
-        connection.connect()
     # A service that refuses a long body hangs up before its end. Its answer says why.
     with contextlib.suppress(BrokenPipeError, ConnectionResetError):
         connection.request(method, target, body() if callable(body) else body, headers)

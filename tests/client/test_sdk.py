@@ -138,8 +138,11 @@ def test_bins_become_intervals(client, folder):
     assert list(ours.lat_bins.values) == [pd.Interval(-np.inf, 0), pd.Interval(0, 90)]
 
 
-def test_text_labels(client):
-    result = client.reduce(np.arange(4), "sum", groupby={"labels": np.array(["b", "a", "b", "a"]), "axis": 0})
+@pytest.mark.parametrize("dtype", ["U", "S", "O", "T"])
+def test_text_labels(client, dtype):
+    result = client.reduce(
+        np.arange(4), "sum", groupby={"labels": np.array(["b", "a", "b", "a"], dtype), "axis": 0}
+    )
     assert result.to_xarray()["sum"].to_series().to_dict() == {"a": 4, "b": 2}
 
 
@@ -167,6 +170,7 @@ def test_pythons_spellings(client, folder):
         ({"source": [1, 2, 3]}, "np.array"),
         ({"source": np.array([{}, 1])}, "dtype object"),
         ({"source": xr.Dataset({"rain": 1})}, "rain"),
+        ({"groupby": np.array(["a", None, "b"])}, "holds None"),
         ({"weights": [[1], [2, 3]]}, "different lengths"),
     ],
 )
@@ -244,3 +248,13 @@ def test_the_consoles_link_carries_the_token(service):
     with pytest.raises(treefold.TreefoldError) as caught:
         treefold.Client(service.url, token="wrong").reduce(np.ones(10**6), "sum")
     assert caught.value.code == "unauthorized"
+
+
+def test_a_lazy_array_that_cannot_be_read_is_not_a_network_failure(client):
+    def unreadable(block):
+        raise OSError("the disk has gone")
+
+    lazy = xr.DataArray(np.ones(2000)).chunk().data.map_blocks(unreadable, meta=np.ones(0))
+    with pytest.raises(treefold.TreefoldError, match="the disk has gone") as caught:
+        client.reduce(lazy, "sum")
+    assert caught.value.code == "unreadable_source"

@@ -11,7 +11,7 @@ from treefold._sending.masks import has_mask
 from treefold._sending.npy import NpyStream
 from treefold._sending.values import plain
 from treefold._transport import Transport
-from treefold_engine.errors import invalid, unreadable
+from treefold_engine.errors import brief, invalid, unreadable
 
 INLINE_ELEMENTS = 1024
 """Up to here an array rides in the job, which saves the requests to upload and delete it."""
@@ -67,8 +67,8 @@ class Uploads:
         is_lazy = hasattr(array, "chunks") and isinstance(getattr(array, "dtype", None), np.dtype)
         if not is_lazy or math.prod(array.shape) <= inline:
             array = np.asarray(array)
-        if array.dtype.kind in "OUT" and field == "groupby.labels":
-            return {"data": plain(np.asarray(array), field)}
+        if array.dtype.kind in "OST" and field == "groupby.labels":
+            array = _as_labels(np.asarray(array), field)
         if array.dtype.hasobject or array.dtype.names:
             detail = f"{field} has dtype {array.dtype}, which cannot be reduced. Convert it with astype()."
             raise invalid(detail, field)
@@ -110,6 +110,14 @@ def _as_text(values: Any) -> Any:
     if all(isinstance(item, int | float) for item in texts):
         return np.array(texts).reshape(values.shape)
     return np.array([str(item) for item in texts], str).reshape(values.shape)
+
+
+def _as_labels(values: Any, field: str) -> Any:
+    """Unlike a coordinate's labels, these decide the numbers, so None must not become the group "None"."""
+    odd = [item for item in values.flat if not isinstance(item, str | bytes)]
+    if odd and (len(odd) < values.size or not all(isinstance(item, int | float) for item in odd)):
+        raise invalid(f"{field} must be all text or all numbers, but it holds {brief(odd[0])}.", field)
+    return _as_text(values)
 
 
 def _encode_calendar_dates(dates: Any) -> tuple[Any, dict[str, str]]:

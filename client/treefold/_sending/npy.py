@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from treefold_engine.errors import unreadable
+
 SLAB_BYTES = 64 * 2**20
 
 
@@ -27,8 +29,11 @@ class NpyStream:
 
     def __call__(self) -> Iterator[bytes | memoryview]:
         yield self._header
-        for slab in _slabs(self._array):
-            yield np.ascontiguousarray(slab, self._array.dtype).reshape(-1).view(np.uint8).data
+        try:
+            for slab in _slabs(self._array):
+                yield np.ascontiguousarray(slab, self._array.dtype).reshape(-1).view(np.uint8).data
+        except OSError as error:  # A lazy array's own file, which must not pass for a network failure.
+            raise unreadable(f"Cannot read the array to upload it: {error}") from error
 
 
 def _slabs(array: Any) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 
 from treefold.cli import _spelling as spelling
 from treefold.cli._options import AsJson, Text, Texts, Token, Url, argument, option
@@ -10,7 +10,7 @@ from treefold.cli._printing import say, table
 from treefold.cli._running import remote
 from treefold_engine.errors import brief, invalid, suggest
 
-TARGETS = ("llvm", "asm", "ptx")
+TARGETS: Final = ("llvm", "asm", "ptx")
 
 
 def info(
@@ -50,9 +50,8 @@ def kernel(
     target: Annotated[Text, option("llvm (default), asm or ptx.", metavar="NAME")] = "llvm",
 ) -> None:
     """Print an op's generated kernels, as one module."""
-    from treefold_workers.kernels.listing import kernel_listing
-
     from treefold_engine.job import parse_job
+    from treefold_workers.kernels.listing import kernel_listing
 
     chosen = next((name for name in TARGETS if name == str(target).lower()), None)
     if chosen is None:

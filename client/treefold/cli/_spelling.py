@@ -79,11 +79,11 @@ def _selection(text: str, flag: str, read: Callable[[str], Any]) -> Any:
     parts = _range_parts(text)
     if len(parts) > 3:
         raise invalid(f"{flag} takes one value or START:STOP:STEP, not {brief(text)}.")
-    ends = [read(part) if part else None for part in parts[:2]]
-    return (
-        ends[0]
-        if len(parts) == 1
-        else slice(*ends, whole(parts[2], flag) if parts[2:] and parts[2] else None)
+    if len(parts) == 1:
+        return read(text)
+    start, stop, step = [*parts, ""][:3]
+    return slice(
+        read(start) if start else None, read(stop) if stop else None, whole(step, flag) if step else None
     )
 
 

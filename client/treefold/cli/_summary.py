@@ -49,5 +49,10 @@ def _block(result: Result, name: str) -> list[str]:
         return [heading]
     return [
         heading,
-        np.array2string(result[name], max_line_width=110, threshold=MOST_ROWS, floatmode="unique"),
+        np.array2string(
+            result[name],
+            max_line_width=110,
+            threshold=MOST_ROWS,
+            edgeitems=3 if len(output["shape"]) < 3 else 2,
+        ),
     ]

@@ -23,20 +23,21 @@ export function planView(plan) {
 }
 
 /** Leaves on top, narrowing level by level to the tiles of the result. A wide level is cut to MOST_DOTS. */
-function tree({ tasks, depth, leaves = tasks, tiles = 1 }) {
+function tree({ tasks, depth, leaves = Math.max(1, tasks - depth + 1), tiles = 1 }) {
   const scale = Math.min(1, MOST_DOTS / leaves);
   const [top, bottom] = [leaves, tiles].map((count) => Math.max(1, Math.round(count * scale)));
-  const rows = Math.max(2, depth);
-  const levels = Array.from({ length: rows }, (_, row) => {
-    const count = Math.ceil(top * (bottom / top) ** (row / (rows - 1)) - 1e-9);
-    const y = 6 + ((HEIGHT - 12) * row) / (rows - 1);
+  const steps = Math.max(1, depth - 1);
+  const height = depth > 1 ? HEIGHT : 12;
+  const levels = Array.from({ length: Math.max(1, depth) }, (_, row) => {
+    const count = Math.ceil(top * (bottom / top) ** (row / steps) - 1e-9);
+    const y = 6 + ((height - 12) * row) / steps;
     return Array.from({ length: count }, (_, k) => ({ x: (WIDTH * (k + 0.5)) / count, y }));
   });
   const edges = levels.slice(1).map((parents, row) => levels[row].map(({ x, y }, k, { length }) => {
     const parent = parents[Math.floor((k * parents.length) / length)];
     return svg("line", { x1: x, y1: y, x2: parent.x, y2: parent.y });
   }));
-  const summary = `${counted(leaves, "leaf task")} folded into ${counted(tiles, "tile")}`;
-  return svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" }, svg("title", {}, summary), edges,
+  const summary = `A sketch of ${counted(tasks, "task")} in ${counted(depth, "level")}`;
+  return svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img" }, svg("title", {}, summary), edges,
     levels.flat().map(({ x, y }) => svg("circle", { cx: x, cy: y, r: 3.5 })));
 }
