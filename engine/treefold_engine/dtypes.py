@@ -18,7 +18,8 @@ BF16: DType = np.dtype(ml_dtypes.bfloat16)
 C64, C128 = (np.dtype(f"complex{bits}") for bits in (64, 128))
 
 NUMBERS: dict[str, DType] = {
-    dtype.name: dtype for dtype in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128)
+    dtype.name: dtype
+    for dtype in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128)
 }
 
 

@@ -20,7 +20,7 @@ class AxisWindow:
     """Tap `k` of output `o` is padded position `o * stride + k * dilation`.
 
     The source's position `i` is padded position `low + i * base_dilation`. Taps that meet only padding in
-    every output are left out, so a window far larger than the array costs no more than one that just covers it.
+    every output are left out, so a window that dwarfs the array costs no more than one that covers it.
     """
 
     length: int
@@ -49,16 +49,23 @@ class AxisWindow:
         return range(max(0, start), max(0, min(self.length, stop)))
 
 
-def resolve_window(spec: WindowSpec, dimensions: Dimensions, shape: tuple[int, ...]) -> tuple[AxisWindow, ...]:
+def resolve_window(
+    spec: WindowSpec, dimensions: Dimensions, shape: tuple[int, ...]
+) -> tuple[AxisWindow, ...]:
     steps = {name: _per_axis(getattr(spec, name), 1, dimensions, name) for name in _STEPS}
     for name, values in steps.items():
         for dim, value in zip(dimensions.remaining, values, strict=True):
             if value < 1:
-                raise invalid(f"window.{name} is {value} along {dim!r}; it must be at least 1.", f"window.{name}")
+                raise invalid(
+                    f"window.{name} is {value} along {dim!r}; it must be at least 1.", f"window.{name}"
+                )
     named = isinstance(spec.padding, str)
-    padding = [spec.padding] * len(shape) if named else _per_axis(spec.padding, "valid", dimensions, "padding")
+    padding = (
+        [spec.padding] * len(shape) if named else _per_axis(spec.padding, "valid", dimensions, "padding")
+    )
     windows = tuple(
-        _axis_window(axis, n, padding[axis], *(steps[name][axis] for name in _STEPS)) for axis, n in enumerate(shape)
+        _axis_window(axis, n, padding[axis], *(steps[name][axis] for name in _STEPS))
+        for axis, n in enumerate(shape)
     )
     if math.prod(w.outputs * w.stride + w.full_size * w.dilation for w in windows) >= 2**62:
         raise too_large("The padded array has 2**62 positions or more. Use a smaller window.", "window")
@@ -72,7 +79,11 @@ def _per_axis(given: Any, default: Any, dimensions: Dimensions, name: str) -> li
     field, rank = f"window.{name}", len(dimensions.remaining)
     if isinstance(given, list):
         if len(given) == len(dimensions.names):
-            given = [entry for axis, entry in enumerate(given) if axis not in dimensions.dropped or entry not in (default, [0, 0])]
+            given = [
+                entry
+                for axis, entry in enumerate(given)
+                if axis not in dimensions.dropped or entry not in (default, [0, 0])
+            ]
         if len(given) != rank:
             raise invalid(
                 f"{field} has {len(given)} entries, but the source has rank {rank}. Give one for each axis, "
@@ -84,12 +95,16 @@ def _per_axis(given: Any, default: Any, dimensions: Dimensions, name: str) -> li
     return [by_axis.get(axis, default) for axis in range(rank)]
 
 
-def _axis_window(axis: int, n: int, padding: Padding, size: int, stride: int, dilation: int, base: int) -> AxisWindow:
+def _axis_window(
+    axis: int, n: int, padding: Padding, size: int, stride: int, dilation: int, base: int
+) -> AxisWindow:
     dilated = (n - 1) * base + 1 if n else 0
     span = (size - 1) * dilation + 1
     if padding in ("same", "same_lower"):
         if base != 1:
-            raise invalid(f"The padding {padding!r} is not defined with base_dilation. Give pairs.", "window.padding")
+            raise invalid(
+                f"The padding {padding!r} is not defined with base_dilation. Give pairs.", "window.padding"
+            )
         total = max(0, (ceil_div(n, stride) - 1) * stride + span - n)
         low = total // 2 if padding == "same" else total - total // 2
         high = total - low
@@ -100,10 +115,14 @@ def _axis_window(axis: int, n: int, padding: Padding, size: int, stride: int, di
     outputs = max(0, (low + dilated + high - span) // stride + 1)
 
     reach = span - 1
-    origin: Origin = Windowed(axis, (2 * reach if padding == "trailing" else reach) - 2 * low, 2 * stride, 2 * base)
+    origin: Origin = Windowed(
+        axis, (2 * reach if padding == "trailing" else reach) - 2 * low, 2 * stride, 2 * base
+    )
     if (size, stride, base, low, high) == (1, 1, 1, 0, 0):
         origin = Kept(axis)
     first = min(size - 1, max(0, ceil_div(low - (outputs - 1) * stride, dilation)))
     last = max(first, min(size - 1, (dilated - 1 + low) // dilation))
     dilation, low = (dilation if last > first else 1), low - first * dilation
-    return AxisWindow(n, outputs, last - first + 1, stride if outputs > 1 else 1, dilation, base, low, first, size, origin)
+    return AxisWindow(
+        n, outputs, last - first + 1, stride if outputs > 1 else 1, dilation, base, low, first, size, origin
+    )

@@ -45,7 +45,7 @@ def execute(prepared, location, devices=dispatch.open_device):
 
 
 def run(job, root, devices=dispatch.open_device, access=None, **settings):
-    """The result stays in a new folder under `root`; `results.open_result(outcome.location)` has its labels."""
+    """The result stays in a new folder under `root`, at `outcome.location`."""
     prepared = prepare(parse_job(job), access or Access(roots=(str(root),)), PlanSettings(**settings))
     location = f"{tempfile.mkdtemp(dir=root)}/result.zarr"
     stages = execute(prepared, location, devices)

@@ -66,7 +66,7 @@ def _extreme(ufunc: np.ufunc, negative_zero_wins: bool) -> Callable[[DType, Arra
 
 def _complex(dtype: DType, real: Array, imag: Array) -> Array:
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), dtype)
-    result.real, result.imag = real, imag  # type: ignore[misc]
+    result.real, result.imag = real, imag
     return result
 
 

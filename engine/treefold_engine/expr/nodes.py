@@ -148,14 +148,12 @@ def const(value: Any, dtype: DType) -> Expr:
 
 
 def _limit(limit: Limit, dtype: DType) -> Any:
-    low, high = {
-        "b": lambda: (False, True),
-        "f": lambda: (-np.inf, np.inf),
-        "c": lambda: (complex(-np.inf, -np.inf), complex(np.inf, np.inf)),
-        "i": lambda: (np.iinfo(dtype).min, np.iinfo(dtype).max),
-        "u": lambda: (0, np.iinfo(dtype).max),
-    }.get(kind(dtype), lambda: (1 - 2**63, 2**63 - 1))()  # The lowest int64 is NaT.
-    return low if limit is Limit.LOWEST else high
+    is_high = limit is Limit.HIGHEST
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if is_high else np.iinfo(dtype).min
+    infinity = limit.value * np.inf
+    by_kind = {"b": is_high, "f": infinity, "c": complex(infinity, infinity)}
+    return by_kind.get(kind(dtype), limit.value * (2**63 - 1))  # For dates, the lowest int64 is NaT.
 
 
 def typed(value: Value) -> Expr:
@@ -183,7 +181,8 @@ def apply(name: str, *args: Value) -> Expr:
     strong = next(arg.dtype for arg in args if isinstance(arg, Expr))
     args = tuple(_strengthen(arg, strong) for arg in args)
     if name in COMPARISONS and strong.kind in "biu" and _is_beyond(args, I64 if strong == BOOL else strong):
-        return const(getattr(np, name)(*(0 if isinstance(arg, Expr) else np.sign(arg) for arg in args)), BOOL)
+        signs = (np.sign(float(arg)) if isinstance(arg, int) else 0 for arg in args)
+        return const(getattr(np, name)(*signs), BOOL)
     signature = tuple(arg.dtype if isinstance(arg, Expr) else type(arg) for arg in args)
     try:
         *loop, result = getattr(np, name).resolve_dtypes((*signature, None))

@@ -11,7 +11,9 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
-from treefold_engine.dtypes import BOOL, NUMBERS
+import numpy as np
+
+from treefold_engine.dtypes import BOOL, C64, C128, NUMBERS
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.expr import functions
 from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, apply, cast, const, typed
@@ -20,7 +22,12 @@ MAX_LENGTH = 8000
 MAX_DEPTH = 64
 MAX_POWER = 16
 
-CONSTANTS: dict[str, Value] = {"inf": math.inf, "nan": math.nan, "lowest": Limit.LOWEST, "highest": Limit.HIGHEST}
+CONSTANTS: dict[str, Value] = {
+    "inf": math.inf,
+    "nan": math.nan,
+    "lowest": Limit.LOWEST,
+    "highest": Limit.HIGHEST,
+}
 RESERVED = re.compile(rf"a|b|n|x\d*|index|{'|'.join(CONSTANTS)}")
 
 FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
@@ -119,6 +126,8 @@ class Text:
                 return typed(truth)
             case ast.Constant(value=int() | float() as number):
                 return number
+            case ast.Constant(value=complex() as number):
+                return const(number, C64 if number == np.complex64(number) else C128)
             case ast.Name(id=name):
                 return _look_up(name, scope)
             case ast.Attribute(value=ast.Name(id=side), attr=field):
@@ -134,19 +143,28 @@ class Text:
             case ast.BoolOp(op=op, values=values):
                 join = operator.and_ if isinstance(op, ast.And) else operator.or_
                 return reduce(join, (cast(child(value), BOOL) for value in values))
-            case ast.Compare(left=left, ops=ops, comparators=rest) if all(type(op) in _OPERATORS for op in ops):
+            case ast.Compare(left=left, ops=ops, comparators=rest) if all(
+                type(op) in _OPERATORS for op in ops
+            ):
                 terms = [child(term) for term in (left, *rest)]
-                return reduce(operator.and_, (typed(_operate(*link)) for link in zip(ops, terms, terms[1:], strict=False)))
+                return reduce(
+                    operator.and_,
+                    (typed(_operate(*link)) for link in zip(ops, terms, terms[1:], strict=False)),
+                )
             case ast.IfExp(test=test, body=yes, orelse=no):
                 return functions.where(child(test), child(yes), child(no))
             case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
                 if name not in FUNCTIONS:
-                    raise ExprTypeError(f"unknown function {brief(name)}. {suggest(name, FUNCTIONS, _ELSEWHERE)}")
+                    raise ExprTypeError(
+                        f"unknown function {brief(name)}. {suggest(name, FUNCTIONS, _ELSEWHERE)}"
+                    )
                 count, function = FUNCTIONS[name]
                 if len(args) != count:
                     raise ExprTypeError(f"{name} takes {count} argument{'s' * (count > 1)}, not {len(args)}")
                 return function(*map(child, args))
-        raise ExprTypeError("only numbers, names, operators, conditional expressions and plain calls are allowed")
+        raise ExprTypeError(
+            "only numbers, names, operators, conditional expressions and plain calls are allowed"
+        )
 
 
 def _look_up(name: str, scope: Mapping[str, Value]) -> Value:

@@ -189,6 +189,6 @@ def _path(body: Any, location: tuple[int | str, ...], error_type: str) -> list[i
     path: list[int | str] = []
     for key in location:
         if (isinstance(body, dict) and key in body) or (isinstance(body, list) and isinstance(key, int)):
-            body = body[key]
+            body = body[key]  # type: ignore[index]
             path.append(key)
     return [*path, location[-1]] if error_type == "missing" else path

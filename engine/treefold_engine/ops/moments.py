@@ -80,7 +80,9 @@ def _variance(call: Call, dtype: DType) -> Expr:
 
 def _moments(call: Call, values: Sequence[Expr], pairs: Pairs, dtype: DType) -> tuple[Expr, list[Expr]]:
     """The total weight, and for each pair of values the sum of the products of their deviations."""
-    moments = _Moments(len(values), pairs, 1 if call.weight is None else 2, 2 if real_part(dtype) == F64 else 1)
+    moments = _Moments(
+        len(values), pairs, 1 if call.weight is None else 2, 2 if real_part(dtype) == F64 else 1
+    )
     means = [(*words(value), ZERO)[:2] for value in values]
     # Zero, unless a value is not finite.
     squares = [(means[i][0] * 0 * means[j][0], ZERO) for i, j in pairs]

@@ -34,8 +34,16 @@ class Op:
 OPS: dict[str, Op] = {}
 
 _ELSEWHERE = {
-    **{"average": "'mean'", "avg": "'mean'", "product": "'prod'", "variance": "'var'", "stddev": "'std'"},
-    **{"amin": "'min'", "amax": "'max'", "minimum": "'min'", "maximum": "'max'", "add": "'sum'"},
+    "average": "'mean'",
+    "avg": "'mean'",
+    "product": "'prod'",
+    "variance": "'var'",
+    "stddev": "'std'",
+    "amin": "'min'",
+    "amax": "'max'",
+    "minimum": "'min'",
+    "maximum": "'max'",
+    "add": "'sum'",
     "percentile": "'quantile', with 'q' from 0 to 1",
     "euclidean_norm": "'norm'",
 }
@@ -73,7 +81,9 @@ def check_op(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str
     for given, value in spec:
         if value is not None and given not in ("name", "as_", *parameters):
             takes = ", ".join(map(repr, parameters)) or "no parameters"
-            raise invalid(f"The op {spec.name!r} cannot honour {given!r}. It takes {takes}.", f"{field}.{given}")
+            raise invalid(
+                f"The op {spec.name!r} cannot honour {given!r}. It takes {takes}.", f"{field}.{given}"
+            )
     if weighted and not (found and found.weights):
         able = ", ".join(name for name, each in OPS.items() if each.weights)
         raise invalid(f"The op {spec.name!r} cannot honour 'weights'. These can: {able}.", "weights")
@@ -101,7 +111,9 @@ def result_dtype(spec: OpSpec, default: DType, field: str) -> DType:
     able = {"c": "c", "f": "fc", "i": "iufc", "u": "iufc"}.get(kind(default), "")
     if kind(asked) not in able and asked != default:
         choices = ", ".join(name for name, dtype in NUMBERS.items() if kind(dtype) in able) or default
-        raise invalid(f"This {spec.name} cannot be given as {asked}. Choose from: {choices}.", f"{field}.dtype")
+        raise invalid(
+            f"This {spec.name} cannot be given as {asked}. Choose from: {choices}.", f"{field}.dtype"
+        )
     return asked
 
 

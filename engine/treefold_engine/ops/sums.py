@@ -2,7 +2,16 @@
 
 from treefold_engine.dtypes import F64, I64, U64, DType, kind, real_part
 from treefold_engine.expr.floats import two_product, words
-from treefold_engine.expr.functions import FALSE, TRUE, bitcast, from_parts, isfinite, not_a_value, parts, where
+from treefold_engine.expr.functions import (
+    FALSE,
+    TRUE,
+    bitcast,
+    from_parts,
+    isfinite,
+    not_a_value,
+    parts,
+    where,
+)
 from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.ops.registry import ANY, float_for, op, result_dtype
 from treefold_engine.ops.totals import (
@@ -100,7 +109,10 @@ def _weighted(call: Call, x: Expr, weight: Expr, part: int, dtype: DType, averag
     call.doubt_if(
         unsure & finite,
         part,
-        lambda: (exact_tally(call, terms), exact_tally(call, [weight]) if average else Tally((const(1, I64),))),
+        lambda: (
+            exact_tally(call, terms),
+            exact_tally(call, [weight]) if average else Tally((const(1, I64),)),
+        ),
     )
     if not average:
         return finite_or(totals[0].special, rounded(totals[0].high, totals[0].low, None, dtype))

@@ -94,7 +94,9 @@ def exact_tally(call: Call, terms: Sequence[Expr]) -> Tally:
         place, sign = maximum(biased, 1) - (1075 + least), bits >> 63
         for k, limb in enumerate(limbs):
             # A shift by a negative count, or by 64 or more, gives zero.
-            piece = ((significand << (place - k * width)) | (significand >> (k * width - place))) & (2**width - 1)
+            piece = ((significand << (place - k * width)) | (significand >> (k * width - place))) & (
+                2**width - 1
+            )
             limbs[k] = limb + ((piece ^ sign) - sign)
     return Tally(call.fold(plain_sum(*limbs)), least, width)
 

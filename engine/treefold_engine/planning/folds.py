@@ -59,10 +59,14 @@ class FoldPart:
     @classmethod
     def plan(cls, program: Program, reading: Reading, layout: Layout) -> FoldPart:
         reducer, budget = build_reducer(program), reading.budget
-        scratch = LANE_BYTES[reading.device] * min(reading.block_bytes, reading.block_size * reading.element_bytes)
+        scratch = LANE_BYTES[reading.device] * min(
+            reading.block_bytes, reading.block_size * reading.element_bytes
+        )
         output_bytes = sum(value.dtype.itemsize for value in reducer.finish)
         tree = plan_tree(reading, reducer.state_bytes, output_bytes, budget, scratch)
-        outputs = (layout.output(o.name, o.op, o.value.dtype, o.unit_power, tree.tile) for o in reducer.outputs)
+        outputs = (
+            layout.output(o.name, o.op, o.value.dtype, o.unit_power, tree.tile) for o in reducer.outputs
+        )
         return cls(program, tree, tuple(outputs))
 
     @property
@@ -86,7 +90,10 @@ class FoldPart:
         """Recompute the doubtful cells of a tile in batches that fit, then patch what was stored."""
         state_bytes = build_reducer(self.exact_program).state_bytes
         room = reading.settings.task_memory - reading.memory
-        axes = [replace(axis, length=min(axis.length, n)) for axis, n in zip(reading.tile_axes(), self.tree.tile, strict=True)]
+        axes = [
+            replace(axis, length=min(axis.length, n))
+            for axis, n in zip(reading.tile_axes(), self.tree.tile, strict=True)
+        ]
         sides = shape_of(doubtful)
         batch = choose_tile(axes, lambda shape: 4 * state_bytes * math.prod(map(min, shape, sides)) <= room)
         settled = []

@@ -61,7 +61,10 @@ def with_quantile_axis(output: Output, q: tuple[float, ...], dim: str) -> Output
         (len(q), *output.shape),
         (dim, *output.dims),
         (Quantiles(q), *output.origins),
-        (max(1, min(len(q), RESULT_CHUNK_BYTES // (math.prod(output.chunks) * output.dtype.itemsize))), *output.chunks),
+        (
+            max(1, min(len(q), RESULT_CHUNK_BYTES // (math.prod(output.chunks) * output.dtype.itemsize))),
+            *output.chunks,
+        ),
         output.unit_power,
     )
 
@@ -72,7 +75,10 @@ def _stored_chunks(shape: Shape, tile: list[int], itemsize: int) -> Shape:
     for axis, size in enumerate(tile):
         parts = ceil_div(math.prod(chunks) * itemsize, RESULT_CHUNK_BYTES)
         if size < shape[axis]:
-            parts = next((k for k in range(parts, min(size, 64 * parts)) if size % k == 0), size if size <= 64 * parts else 1)
+            parts = next(
+                (k for k in range(parts, min(size, 64 * parts)) if size % k == 0),
+                size if size <= 64 * parts else 1,
+            )
         chunks[axis] = ceil_div(size, max(1, parts))
     return tuple(chunks)
 
@@ -85,12 +91,16 @@ def check_outputs(outputs: Sequence[Output], limits: Limits) -> None:
         if folded.count(name.casefold()) > 1:
             raise invalid(f"Two outputs are named {brief(name)}. Rename one with 'as'.", "op")
         if name in dims:
-            raise invalid(f"An output and a dimension are both named {brief(name)}. Rename it with 'as'.", "op")
-        is_reserved = name.startswith((".", "__")) or name == "zarr.json" or len(name.encode(errors="replace")) > 200
+            raise invalid(
+                f"An output and a dimension are both named {brief(name)}. Rename it with 'as'.", "op"
+            )
+        is_reserved = (
+            name.startswith((".", "__")) or name == "zarr.json" or len(name.encode(errors="replace")) > 200
+        )
         if is_reserved or not name.isprintable() or set(name) & set("/\\"):
             raise invalid(
-                f"An output cannot be named {brief(name)}: names are printable, up to 200 bytes, have no slashes, "
-                "and do not start with '.' or '__'.",
+                f"An output cannot be named {brief(name)}: names are printable, up to 200 bytes, "
+                "have no slashes, and do not start with '.' or '__'.",
                 "op",
             )
     size = sum(math.prod(output.shape) * output.dtype.itemsize for output in outputs)

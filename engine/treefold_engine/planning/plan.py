@@ -10,7 +10,7 @@ from treefold_engine.chunking import box_of
 from treefold_engine.dtypes import has_nan
 from treefold_engine.errors import human_bytes, invalid, too_large
 from treefold_engine.inputs import Inputs
-from treefold_engine.job.model import JobRequest, OpSpec, as_list
+from treefold_engine.job.model import JobRequest, as_list
 from treefold_engine.ops.quantiles import quantile_op
 from treefold_engine.ops.registry import check_op, is_quantile
 from treefold_engine.outputs import Output
@@ -56,6 +56,10 @@ class Plan:
     def bytes_read(self) -> int:
         return sum(part.tree.bytes_read for part in self.parts)
 
+    @property
+    def tiles(self) -> int:
+        return sum(tile_count(self.layout.cells, part.tree.tile) for part in self.parts)
+
     def stage(self) -> Stage:
         graph = Graph()
         for number, part in enumerate(self.parts):
@@ -67,9 +71,14 @@ class Plan:
         simplified = simplify(self.reading.inputs.shape, self.reading.axes)
         return {
             "outputs": {
-                o.name: {"shape": list(o.shape), "dtype": o.dtype.name, "dims": list(o.dims)} for o in self.outputs
+                o.name: {"shape": list(o.shape), "dtype": o.dtype.name, "dims": list(o.dims)}
+                for o in self.outputs
             },
             "simplified": {"shape": list(simplified.shape), "reduce_first": simplified.reduce_first},
+            "tiles": self.tiles,
+            "leaves": sum(
+                tile_count(self.layout.cells, part.tree.tile) * part.tree.leaves for part in self.parts
+            ),
             "tasks": self.tasks,
             "depth": self.depth,
             "bytes_read": self.bytes_read,
@@ -95,8 +104,12 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
     fields = ["op" if len(job.ops) == 1 else f"op[{number}]" for number in range(len(job.ops))]
     for spec, field in zip(job.ops, fields, strict=True):
         check_op(spec, dtypes, inputs.weights is not None, field)
-    folded = {field: spec for spec, field in zip(job.ops, fields, strict=True) if not is_quantile(spec, field)}
-    quantiles = {f: quantile_op(spec, dtypes[0], f) for spec, f in zip(job.ops, fields, strict=True) if f not in folded}
+    folded = {
+        field: spec for spec, field in zip(job.ops, fields, strict=True) if not is_quantile(spec, field)
+    }
+    quantiles = {
+        f: quantile_op(spec, dtypes[0], f) for spec, f in zip(job.ops, fields, strict=True) if f not in folded
+    }
     skipna, device = _skipna(job, inputs), job.device or settings.device
     weights = inputs.weights.dtype if inputs.weights else None
     if weights is not None and weights.kind in "cmM":
@@ -131,7 +144,9 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
             "Give the op 'dtype': 'float64', or leave 'min_count' out.",
             "min_count",
         )
-    return _within_limits(Plan(reading, layout, tuple(parts), outputs, skipna, skipna or job.min_count > 0), settings)
+    return _within_limits(
+        Plan(reading, layout, tuple(parts), outputs, skipna, skipna or job.min_count > 0), settings
+    )
 
 
 def _skipna(job: JobRequest, inputs: Inputs) -> bool:
@@ -150,7 +165,9 @@ def _skipna(job: JobRequest, inputs: Inputs) -> bool:
 def _check_window_is_alone(job: JobRequest, has_quantiles: bool) -> None:
     for field in ("axis", "groupby", "weights"):
         if getattr(job, field) is not None:
-            raise invalid(f"A job has 'window' or {field!r}, not both. Chain two jobs with {{'job': id}}.", field)
+            raise invalid(
+                f"A job has 'window' or {field!r}, not both. Chain two jobs with {{'job': id}}.", field
+            )
     if has_quantiles:
         raise invalid("median and quantile cannot be taken over a 'window'.", "op")
 
@@ -163,7 +180,9 @@ def _reduced_axes(job: JobRequest, inputs: Inputs) -> tuple[int, ...]:
     for axis in grouped:
         if axis not in axes:
             name = inputs.dimensions.remaining[axis]
-            raise invalid(f"The grouped dimension {name!r} must be among the reduced ones. Add it to 'axis'.", "axis")
+            raise invalid(
+                f"The grouped dimension {name!r} must be among the reduced ones. Add it to 'axis'.", "axis"
+            )
     return tuple(sorted(axes))
 
 
@@ -177,13 +196,16 @@ def _count_bits(elements: int) -> int:
 
 def _within_limits(plan: Plan, settings: PlanSettings) -> Plan:
     budget = plan.reading.budget
-    if any(part.tree.memory > (settings.task_memory if isinstance(part, QuantilePart) else budget) for part in plan.parts):
+    if any(
+        part.tree.memory > (settings.task_memory if isinstance(part, QuantilePart) else budget)
+        for part in plan.parts
+    ):
         raise too_large(
-            f"A task would need {human_bytes(plan.task_memory)}, of which {human_bytes(plan.reading.memory)} is for "
-            f"reading chunks; the limit is {human_bytes(budget)}. Store the source in smaller chunks, use a smaller "
-            "window or fewer ops, or raise the setting task_memory."
+            f"A task would need {human_bytes(plan.task_memory)}, {human_bytes(plan.reading.memory)} of it "
+            f"to read chunks; the limit is {human_bytes(budget)}. Store the source in smaller chunks, use "
+            "a smaller window or fewer ops, or raise the setting task_memory."
         )
-    tasks = sum(tile_count(plan.layout.cells, part.tree.tile) for part in plan.parts)
+    tasks = plan.tiles
     if tasks <= settings.limits.max_tasks:
         stage = plan.stage()
         plan = replace(plan, tasks=(tasks := len(stage.steps)), depth=stage.depth)

@@ -31,7 +31,9 @@ class QuantilePart:
     outputs: tuple[Output, ...]
 
     @classmethod
-    def plan(cls, ops: tuple[QuantileOp, ...], min_count: int, reading: Reading, layout: Layout) -> QuantilePart:
+    def plan(
+        cls, ops: tuple[QuantileOp, ...], min_count: int, reading: Reading, layout: Layout
+    ) -> QuantilePart:
         ranks = 2 * len({q for op in ops for q in op.q})
         budget = reading.settings.task_memory
         tree, digit_bits = _sorting(reading, ranks), 0
@@ -89,7 +91,9 @@ def _sorting(reading: Reading, ranks: int) -> Tree:
     groups, *kept = reading.tile_axes()
     axes = [TileAxis(groups.length, 1, lambda size: ceil_div(groups.length, size) ** 2), *kept]
     # One tile would leave all cores but one idle, which is worse than reading everything twice.
-    budget = min(reading.settings.task_memory, max(memory(reading.cells) * 3 // 4, reading.settings.leaf_bytes // 2))
+    budget = min(
+        reading.settings.task_memory, max(memory(reading.cells) * 3 // 4, reading.settings.leaf_bytes // 2)
+    )
     tile = choose_tile(axes, lambda tile: memory(tile) <= budget, reading.wanted_leaves)
     return Tree(tile, 1, 2, memory(tile), reading.bytes_when_reread(rereading([groups, *kept], tile)))
 

@@ -20,7 +20,7 @@ from treefold_engine.settings import DeviceName, PlanSettings
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """The first operand's chunks set the grid. Cells are a group axis, then the input's with reduced ones at 1."""
+    """The first operand's chunks set the grid."""
 
     inputs: Inputs
     axes: tuple[int, ...]
@@ -36,7 +36,11 @@ class Reading:
     def budget(self) -> int:
         """The most memory for a task that runs on the job's device."""
         settings = self.settings
-        return min(settings.task_memory, settings.device_memory) if self.device == "gpu" else settings.task_memory
+        return (
+            min(settings.task_memory, settings.device_memory)
+            if self.device == "gpu"
+            else settings.task_memory
+        )
 
     @property
     def chunks(self) -> tuple[AxisChunks, ...]:
@@ -44,6 +48,7 @@ class Reading:
 
     @cached_property
     def cells(self) -> Shape:
+        """A group axis, then the input's axes with the reduced ones at length 1."""
         groups = self.inputs.grouping.count if self.inputs.grouping else 1
         return (groups, *(1 if axis in self.axes else n for axis, n in enumerate(self.inputs.shape)))
 
@@ -81,17 +86,23 @@ class Reading:
         room = self.settings.task_memory // 16
 
         def bytes_of(counts: list[int]) -> int:
-            return self.element_bytes * math.prod(map(min, self.inputs.shape, map(int.__mul__, counts, widths)))
+            return self.element_bytes * math.prod(
+                map(min, self.inputs.shape, map(int.__mul__, counts, widths))
+            )
 
         # A block that covers the other operands' chunks too spares decoding those many times over.
         chunked = [info for info in self.inputs.operands if info.chunk_bytes]
-        counts = [max((ceil_div(o.chunks[k].width, w) for o in chunked), default=1) for k, w in enumerate(widths)]
+        counts = [
+            max((ceil_div(o.chunks[k].width, w) for o in chunked), default=1) for k, w in enumerate(widths)
+        ]
         if bytes_of(counts) > room:
             counts = [1] * len(widths)
         # Chunks stacked along the first axis decode in place. Joining along others costs a copy.
         for axis, chunks in enumerate(self.chunks):
             target = min(room, self.block_bytes if axis == 0 else self.block_bytes // 8)
-            counts[axis] = max(1, min(chunks.count, counts[axis] * max(1, target // max(1, bytes_of(counts)))))
+            counts[axis] = max(
+                1, min(chunks.count, counts[axis] * max(1, target // max(1, bytes_of(counts))))
+            )
         return tuple(counts)
 
     @property
@@ -116,7 +127,10 @@ class Reading:
             cost = sampled_cost(length, lambda span: self.chunks_touched(axis, span))
             return TileAxis(length, self.chunks[axis].width, cost)
 
-        return [TileAxis(self.cells[0], 1, self._group_cost()), *itertools.starmap(kept, enumerate(self.cells[1:]))]
+        return [
+            TileAxis(self.cells[0], 1, self._group_cost()),
+            *itertools.starmap(kept, enumerate(self.cells[1:])),
+        ]
 
     def _group_cost(self) -> Callable[[int], float]:
         grouping = self.inputs.grouping
@@ -162,21 +176,27 @@ class Reading:
             if (count := min(wanted, touched)) > 1:
                 first = chunks.chunk_at(span.start)
                 inner = (chunks.border(first + touched * k // count) for k in range(1, count))
-                per_axis[axis] = list(itertools.starmap(range, itertools.pairwise((span.start, *inner, span.stop))))
+                per_axis[axis] = list(
+                    itertools.starmap(range, itertools.pairwise((span.start, *inner, span.stop)))
+                )
                 wanted //= count
         return list(itertools.product(*per_axis))
 
     def seams_within(self, axis: int, span: range) -> list[int]:
         """Where any array passes from one file to the next, strictly inside a span."""
         every = (info.chunks[axis].seams for info in self.inputs.arrays if info.shape[axis] > 1)
-        return sorted({at for s in every for at in s[bisect_right(s, span.start) : bisect_left(s, span.stop)]})
+        return sorted(
+            {at for s in every for at in s[bisect_right(s, span.start) : bisect_left(s, span.stop)]}
+        )
 
     def blocks(self, reads: Box, groups: range | None = None) -> Iterator[Box]:
         """The boxes to read in turn. Reduced axes run fastest, so that the state in use stays in cache."""
 
         def pieces(axis: int) -> Iterator[range]:
             for span in self._spans_in_groups(axis, reads[axis], groups):
-                for start, stop in itertools.pairwise((span.start, *self.seams_within(axis, span), span.stop)):
+                for start, stop in itertools.pairwise(
+                    (span.start, *self.seams_within(axis, span), span.stop)
+                ):
                     yield from self.chunks[axis].cut(range(start, stop), self.block_chunks[axis])
 
         order = sorted(range(len(reads)), key=self.axes.__contains__)

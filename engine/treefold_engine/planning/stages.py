@@ -36,5 +36,6 @@ def warnings_from(reports: list[Report]) -> list[str]:
     if not absent:
         return []
     is_capped = any(len(report.absent) >= MOST_ABSENT_NAMED for report in reports)
-    count = f"{'At least ' if is_capped else ''}{len(absent)} absent {'chunk was' if len(absent) == 1 else 'chunks were'}"
+    chunks = "1 absent chunk was" if len(absent) == 1 else f"{len(absent)} absent chunks were"
+    count = f"At least {chunks}" if is_capped else chunks
     return [f"{count} read as the fill value. Set 'strict': true on the source to fail instead."]

@@ -8,7 +8,19 @@ from treefold_engine.chunking import Box, ceil_div
 from treefold_engine.settings import DeviceName
 
 Kind: TypeAlias = Literal[
-    "describe", "reduce", "fold", "merge", "finish", "settle", "patch", "window", "sort", "count", "add", "narrow", "pick"
+    "describe",
+    "reduce",
+    "fold",
+    "merge",
+    "finish",
+    "settle",
+    "patch",
+    "window",
+    "sort",
+    "count",
+    "add",
+    "narrow",
+    "pick",
 ]
 _REPORTING = frozenset({"describe", "reduce", "finish", "patch", "window", "sort", "pick"})
 
@@ -61,6 +73,8 @@ class Graph:
         for start in range(0, len(leaves), size):
             step, *others = share = leaves[start : start + size]
             if others:
-                step = Step(merge, step.part, step.tile, (), self.branches(share, fan_in, merge), exact=step.exact)
+                step = Step(
+                    merge, step.part, step.tile, (), self.branches(share, fan_in, merge), exact=step.exact
+                )
             roots.append(self.add(step))
         return tuple(roots)

@@ -49,14 +49,16 @@ def tile_count(lengths: Shape, tile: Shape) -> int:
 
 
 def choose_tile(axes: Sequence[TileAxis], fits: Callable[[Shape], bool], wanted: int = 1) -> Shape:
-    """Halve the axis that costs least until a tile fits, then on towards `wanted` tiles while that is nearly free.
+    """Halve the axis that costs least until a tile fits, then towards `wanted` tiles while that is cheap.
 
     If nothing fits, the answer is a single cell.
     """
     lengths = tuple(axis.length for axis in axes)
     tile = tuple(max(1, length) for length in lengths)
     while (must := not fits(tile)) or 0 < tile_count(lengths, tile) < wanted:
-        options = [(*tile[:k], axis.halved(tile[k]), *tile[k + 1 :]) for k, axis in enumerate(axes) if tile[k] > 1]
+        options = [
+            (*tile[:k], axis.halved(tile[k]), *tile[k + 1 :]) for k, axis in enumerate(axes) if tile[k] > 1
+        ]
         if not options:
             break
         # Rounded, so that near ties go to the outer axis, whose tiles are contiguous.
@@ -70,7 +72,10 @@ def choose_tile(axes: Sequence[TileAxis], fits: Callable[[Shape], bool], wanted:
 def tiles_of(box: Box, tile: Shape) -> Iterator[Box]:
     """The pieces of `box` on a grid that starts at zero."""
     per_axis = (
-        [range(max(span.start, at), min(span.stop, at + size)) for at in range(span.start // size * size, span.stop, size)]
+        [
+            range(max(span.start, at), min(span.stop, at + size))
+            for at in range(span.start // size * size, span.stop, size)
+        ]
         if span
         else []
         for span, size in zip(box, tile, strict=True)

@@ -37,7 +37,9 @@ class Passes:
     @cached_property
     def scanned(self) -> tuple[bool, ...]:
         most = (*[DIRECT_OVERLAP] * (len(self.windows) - 1), DIRECT_OVERLAP_LAST_AXIS)
-        return tuple(not self.whole and w.size > limit * w.stride for w, limit in zip(self.windows, most, strict=False))
+        return tuple(
+            not self.whole and w.size > limit * w.stride for w, limit in zip(self.windows, most, strict=False)
+        )
 
     def padded(self, axis: int, outputs: range) -> range:
         """The padded positions that are walked. A scan walks whole blocks, each one window long."""
@@ -77,22 +79,35 @@ class WindowPart:
         reducer, budget = build_reducer(program), reading.budget
         # A custom reducer's `index` is the tap's number, which differs between the windows that share a cell.
         customs = program.only(lambda op, _: op.merge is not None)
-        passes = Passes(windows, math.prod(w.size for w in windows) <= FEW_TAPS or build_reducer(customs).reads_index)
+        passes = Passes(
+            windows, math.prod(w.size for w in windows) <= FEW_TAPS or build_reducer(customs).reads_index
+        )
         output_bytes = sum(value.dtype.itemsize for value in reducer.finish)
-        element_bytes = 1 + sum(max(info.dtype.itemsize, info.stored_itemsize) for info in reading.inputs.arrays)
+        element_bytes = 1 + sum(
+            max(info.dtype.itemsize, info.stored_itemsize) for info in reading.inputs.arrays
+        )
         strip_bytes = 3 * reducer.state_bytes + output_bytes
         strip = _choose_strip(passes, min(tuning.STRIP_BYTES[reading.device], budget // 8) // strip_bytes)
 
         def memory(tile: Shape, patch: Shape) -> int:
             scratch = passes.size(tuple(map(min, strip, patch))) * strip_bytes
-            return reading.memory + scratch + passes.size(patch) * element_bytes + math.prod(tile) * 2 * output_bytes
+            return (
+                reading.memory
+                + scratch
+                + passes.size(patch) * element_bytes
+                + math.prod(tile) * 2 * output_bytes
+            )
 
         axes = [_tile_axis(reading, axis, window) for axis, window in enumerate(windows)]
         fine = choose_tile(axes, lambda _: True, wanted=reading.bytes // reading.block_bytes)
-        tile = choose_tile(axes, lambda t: memory(t, tuple(map(min, t, fine))) <= budget, reading.wanted_leaves)
+        tile = choose_tile(
+            axes, lambda t: memory(t, tuple(map(min, t, fine))) <= budget, reading.wanted_leaves
+        )
         patch = tuple(map(min, tile, fine))
         tree = Tree((1, *tile), 1, 2, memory(tile, patch), reading.bytes_when_reread(rereading(axes, patch)))
-        outputs = (layout.output(o.name, o.op, o.value.dtype, o.unit_power, tree.tile) for o in reducer.outputs)
+        outputs = (
+            layout.output(o.name, o.op, o.value.dtype, o.unit_power, tree.tile) for o in reducer.outputs
+        )
         return cls(program, passes, tree, patch, strip, tuple(outputs))
 
     def add_steps(self, graph: Graph, reading: Reading, number: int, tile: Box) -> None:
@@ -100,8 +115,12 @@ class WindowPart:
 
 
 def _tile_axis(reading: Reading, axis: int, window: AxisWindow) -> TileAxis:
-    cost = sampled_cost(window.outputs, lambda span: reading.chunks_touched(axis, window.cells(window.taps(span))))
-    return TileAxis(window.outputs, ceil_div(reading.chunks[axis].width * window.base_dilation, window.stride), cost)
+    cost = sampled_cost(
+        window.outputs, lambda span: reading.chunks_touched(axis, window.cells(window.taps(span)))
+    )
+    return TileAxis(
+        window.outputs, ceil_div(reading.chunks[axis].width * window.base_dilation, window.stride), cost
+    )
 
 
 def _choose_strip(passes: Passes, cells: int) -> Shape:
@@ -112,10 +131,14 @@ def _choose_strip(passes: Passes, cells: int) -> Shape:
         units = ceil_div(window.outputs, unit)
         short_rows = 64 if axis == len(passes.windows) - 1 else 0
         step = unit * window.stride
-        return TileAxis(units, 1, lambda size: 1 + (max(0, window.span - window.stride) + short_rows) / (size * step))
+        return TileAxis(
+            units, 1, lambda size: 1 + (max(0, window.span - window.stride) + short_rows) / (size * step)
+        )
 
     def outputs(units: Shape) -> Shape:
-        sizes = (n * ceil_div(w.size * w.dilation, w.stride) for n, w in zip(units, passes.windows, strict=True))
+        sizes = (
+            n * ceil_div(w.size * w.dilation, w.stride) for n, w in zip(units, passes.windows, strict=True)
+        )
         return tuple(max(1, min(size, w.outputs)) for size, w in zip(sizes, passes.windows, strict=True))
 
     axes = [strip_axis(*each) for each in enumerate(passes.windows)]

@@ -88,23 +88,27 @@ class CustomReducer:
 
     def _run_merge(self, a: Sequence[Value], b: Sequence[Value]) -> dict[str, Value]:
         sides = (("a", a), ("b", b))
-        scope = {f"{side}.{name}": v for side, state in sides for name, v in zip(self.names, state, strict=True)}
+        scope = {
+            f"{side}.{name}": v for side, state in sides for name, v in zip(self.names, state, strict=True)
+        }
         return self._run(self._merge, scope)
 
     def _field_dtypes(self, lifted: dict[str, Value]) -> tuple[DType, ...]:
         """A field that `lift` sets to a bare literal takes what `merge` gives it, once that settles."""
-        open_fields = [name for name, value in lifted.items() if not isinstance(value, Expr)]
-        state = {name: 0 if isinstance(value, Limit) else value for name, value in lifted.items()}
-        for _ in range(2 * len(open_fields) + 2):
-            # Distinct variables, so that nothing is simplified away.
-            a, b = ([var(side + k, v.dtype) if isinstance(v, Expr) else v for k, v in state.items()] for side in "ab")
-            merged = self._run_merge(a, b)
-            changed = [name for name in open_fields if _type_of(merged[name]) != _type_of(state[name])]
-            changed = [name for name in changed if isinstance(merged[name], Expr | float)]
-            weak = [name for name in open_fields if not isinstance(state[name], Expr)]
-            if not changed and not weak:
+        literal = [name for name, value in lifted.items() if not isinstance(value, Expr)]
+        state: dict[str, Value] = {name: 0 if isinstance(v, Limit) else v for name, v in lifted.items()}
+        for _ in range(2 * len(literal) + 2):
+            merged = self._run_merge(_stand_ins("a", state), _stand_ins("b", state))
+            changes: dict[str, Value] = {
+                name: merged[name]
+                for name in literal
+                if isinstance(merged[name], Expr | float) and _type_of(merged[name]) != _type_of(state[name])
+            }
+            # What no typed value has reached by now becomes int64 or float64, which may widen others.
+            changes = changes or {k: _plain(state[k]) for k in literal if not isinstance(state[k], Expr)}
+            if not changes:
                 break
-            state |= {name: merged[name] for name in changed} if changed else {k: _plain(state[k]) for k in weak}  # type: ignore[misc]
+            state |= changes
         return tuple(_plain(value).dtype for value in state.values())
 
     def _as_state(self, text: Text, values: dict[str, Value]) -> State:
@@ -123,6 +127,11 @@ class CustomReducer:
             except ExprTypeError as error:
                 raise text.error(text.places.get(name), error) from None
         return tuple(state)
+
+
+def _stand_ins(side: str, state: dict[str, Value]) -> list[Value]:
+    """Distinct variables for the typed fields, so that nothing is simplified away."""
+    return [var(side + name, v.dtype) if isinstance(v, Expr) else v for name, v in state.items()]
 
 
 def _type_of(value: Value) -> str:

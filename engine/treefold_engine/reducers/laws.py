@@ -29,9 +29,23 @@ def check_laws(reducer: CustomReducer, name: str) -> None:
         ("identity", 1, "merge(init, p)", merge(init, p), "p", p),
         ("identity", 1, "merge(p, init)", merge(p, init), "p", p),
         ("commutativity", 2, "merge(p, q)", pq, "merge(q, p)", merge(q, p)),
-        ("associativity", 3, "merge(merge(p, q), r)", merge(pq, r), "merge(p, merge(q, r))", merge(p, merge(q, r))),
+        (
+            "associativity",
+            3,
+            "merge(merge(p, q), r)",
+            merge(pq, r),
+            "merge(p, merge(q, r))",
+            merge(p, merge(q, r)),
+        ),
         ("commutativity", 3, "merge(merge(p, q), r)", merge(pq, r), "merge(r, merge(p, q))", merge(r, pq)),
-        ("associativity", 4, "merge(merge(p, q), merge(r, s))", merge(pq, rs), "merging from the left", merge(merge(pq, r), s)),
+        (
+            "associativity",
+            4,
+            "merge(merge(p, q), merge(r, s))",
+            merge(pq, rs),
+            "merging from the left",
+            merge(merge(pq, r), s),
+        ),
     ]
     samples = _samples(reducer)
     for law, count, left_text, left, right_text, right in laws:
@@ -41,10 +55,10 @@ def check_laws(reducer: CustomReducer, name: str) -> None:
         for output, one, other in zip(lefts, values, values[len(lefts) :], strict=False):
             for trial in np.flatnonzero(_differ(one, other, tolerance))[:1]:
                 raise invalid(
-                    f"The reducer {name!r} breaks the law of {law}, so its answer would depend on the chunking. "
-                    f"Counterexample: with {_describe(samples, ELEMENTS[:count], element, trial)}, "
-                    f"{left_text} gives {output or name} = {one[trial]} but {right_text} gives {other[trial]}. "
-                    "If the law does hold on your data, set 'check': false.",
+                    f"The reducer {name!r} breaks the law of {law}, so its answer would depend on the "
+                    f"chunking. Counterexample: with {_describe(samples, ELEMENTS[:count], element, trial)}, "
+                    f"{left_text} gives {output or name} = {one[trial]} but {right_text} gives "
+                    f"{other[trial]}. If the law does hold on your data, set 'check': false.",
                     reducer.field,
                 )
 
@@ -74,7 +88,8 @@ def _differ(one: Array, other: Array, tolerance: float) -> Array:
     if kind(one.dtype) not in "fc":
         return np.asarray(one != other)
     with np.errstate(all="ignore"):
-        return ~np.isclose(one.astype(C128), other.astype(C128), tolerance, tolerance, equal_nan=True)
+        close = np.isclose(one.astype(C128), other.astype(C128), tolerance, tolerance, equal_nan=True)
+    return np.asarray(~close)
 
 
 def _describe(samples: dict[str, Array], letters: str, element: State, trial: int) -> str:

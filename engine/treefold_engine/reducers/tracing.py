@@ -89,7 +89,9 @@ class Trace:
     def reducer(self) -> Reducer:
         states = (self.identity, self.lift, self.step, self.merge)
         identity, lift, step, merge = map(tuple, states)
-        return Reducer(identity, lift, step, merge, tuple(self.outputs), tuple(self.faults), tuple(self.doubts))
+        return Reducer(
+            identity, lift, step, merge, tuple(self.outputs), tuple(self.faults), tuple(self.doubts)
+        )
 
 
 def choose(condition: Expr, yes: Sequence[Expr], no: Sequence[Expr]) -> State:
@@ -134,7 +136,9 @@ class Call:
             condition = condition & (self.n >= self.program.min_count)
         self._trace.doubts.append(Doubt(self.name, part, condition, ratio() if self.program.exact else None))
 
-    def output(self, name: str, value: Expr, unit_power: int | None = None, is_position: bool = False) -> None:
+    def output(
+        self, name: str, value: Expr, unit_power: int | None = None, is_position: bool = False
+    ) -> None:
         if has_nan(value.dtype):
             # One bit pattern for NaN, whichever path made it.
             nan = not_a_value(value.dtype)

@@ -1,7 +1,6 @@
 """NumPy's meaning of the operations that machines lack or trap on, in terms of those they have."""
 
 import math
-from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from treefold_engine.dtypes import BOOL, F64
 from treefold_engine.expr.functions import bitcast, floor, isnan, sqrt, where
 from treefold_engine.expr.nodes import COMPARISONS, Expr, apply, cast, node
-from treefold_workers.compiler import elementary
 
 Pair: TypeAlias = tuple[Expr, Expr]
 
@@ -72,9 +70,6 @@ def real_operation(name: str, *args: Expr) -> Expr:
         return (_float_divmod if dtype.kind == "f" else _integer_divmod)(*args)[name == "remainder"]
     if name in ("left_shift", "right_shift"):
         return _shift(name, *args)
-    if name in ("exp", "log", "log1p"):
-        function: Callable[[Expr], Expr] = getattr(elementary, name)
-        return cast(function(cast(a, F64)), dtype)
     if name == "absolute" and dtype.kind != "f":
         return where(a < 0, -a, a) if dtype.kind == "i" else a
     if name in ("add", "multiply") and dtype == BOOL:
@@ -90,7 +85,9 @@ def real_operation(name: str, *args: Expr) -> Expr:
 
 def _hypot(re: Expr, im: Expr) -> Expr:
     x, y = abs(cast(re, F64)), abs(cast(im, F64))
-    scale = where((x > 2.0**500) | (y > 2.0**500), 2.0**-600, where((x < 2.0**-500) & (y < 2.0**-500), 2.0**600, 1.0))
+    scale = where(
+        (x > 2.0**500) | (y > 2.0**500), 2.0**-600, where((x < 2.0**-500) & (y < 2.0**-500), 2.0**600, 1.0)
+    )
     size = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) / scale
     return cast(where((x == math.inf) | (y == math.inf), math.inf, size), re.dtype)
 
@@ -123,7 +120,11 @@ def complex_operation(name: str, a: Pair, *others: Pair) -> tuple[Expr, ...]:
     if name == "divide":
         return _complex_divide(a, b)
     if name in ("minimum", "maximum"):
-        keep = isnan(a[0]) | isnan(a[1]) | _complex_order("greater_equal" if name == "maximum" else "less_equal", a, b)
+        keep = (
+            isnan(a[0])
+            | isnan(a[1])
+            | _complex_order("greater_equal" if name == "maximum" else "less_equal", a, b)
+        )
         return where(keep, a[0], b[0]), where(keep, a[1], b[1])
     if name in ("equal", "not_equal"):
         equal = (a[0] == b[0]) & (a[1] == b[1])

@@ -1,4 +1,4 @@
-"""exp, log and log1p in float64, as expressions: LLVM's own are scalar calls on a CPU and missing on a GPU."""
+"""exp, log and log1p as expressions: LLVM's own are scalar calls on a CPU and missing on a GPU."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def exp(x: Expr) -> Expr:
 
 
 def log(x: Expr) -> Expr:
-    """`k * ln(2) + 2 * atanh(f / (2 + f))`, where `x = 2**k * (1 + f)` and `1 + f` is within a factor √2 of 1."""
+    """`k * ln(2) + 2 * atanh(f / (2 + f))`, where `x = 2**k * (1 + f)` and `f` is from -0.3 to 0.42."""
     is_subnormal = x < 2.0**-1022
     bits = bitcast(where(is_subnormal, x * 2.0**54, x), I64)
     exponent = (bits - bitcast(const(math.sqrt(0.5), F64), I64)) >> 52

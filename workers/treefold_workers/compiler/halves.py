@@ -1,4 +1,4 @@
-"""float16 and bfloat16 by bit operations. LLVM's conversions call runtime symbols that a JIT does not have."""
+"""float16 and bfloat16 by bit operations. LLVM's conversions call runtime symbols that a JIT lacks."""
 
 import math
 

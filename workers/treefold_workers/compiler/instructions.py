@@ -53,7 +53,9 @@ done:
 
 
 def type_of(dtype: DType, width: int = 1) -> str:
-    scalar = {"b": "i1", "f": "float" if dtype.itemsize == 4 else "double"}.get(dtype.kind, f"i{8 * dtype.itemsize}")
+    scalar = {"b": "i1", "f": "float" if dtype.itemsize == 4 else "double"}.get(
+        dtype.kind, f"i{8 * dtype.itemsize}"
+    )
     return scalar if width == 1 else f"<{width} x {scalar}>"
 
 
@@ -62,7 +64,7 @@ def _suffix(dtype: DType, width: int) -> str:
 
 
 class Function:
-    """The body of one function, as text. Values are names; LLVM's passes turn its variables into registers."""
+    """The body of one function, as text. LLVM's passes turn its variables into registers."""
 
     def __init__(self) -> None:
         self.declarations: dict[str, None] = {}
@@ -109,7 +111,8 @@ class Function:
         yield current
         following = self.let(f"add nsw i64 {current}, {step}")
         more = self.let(f"icmp slt i64 {following}, {stop}")
-        self.do(f"store i64 {following}, ptr {counter}\nbr i1 {more}, label %{label}.loop, label %{label}.end\n{label}.end:")
+        self.do(f"store i64 {following}, ptr {counter}")
+        self.do(f"br i1 {more}, label %{label}.loop, label %{label}.end\n{label}.end:")
 
 
 class Lanes:
@@ -147,9 +150,13 @@ class Lanes:
             case "where":
                 return self.f.let(f"select {', '.join(typed)}")
             case "negative":
-                return self.f.let(f"fneg {typed[0]}" if given.kind == "f" else f"sub {result} zeroinitializer, {args[0]}")
+                return self.f.let(
+                    f"fneg {typed[0]}" if given.kind == "f" else f"sub {result} zeroinitializer, {args[0]}"
+                )
             case "invert":
-                return self.f.let(f"xor {typed[0]}, {self._everywhere(given, 'true' if given == BOOL else '-1')}")
+                return self.f.let(
+                    f"xor {typed[0]}, {self._everywhere(given, 'true' if given == BOOL else '-1')}"
+                )
             case "bitcast":
                 return self.f.let(f"bitcast {typed[0]} to {result}")
             case "cast":
@@ -157,7 +164,9 @@ class Lanes:
             case "fmod":
                 self.f.declarations[_FMOD] = None
                 a, b = (self._each_lane(arg, given) for arg in args)
-                return self._build(given, lambda k: self.f.let(f"call double @long_remainder(double {a[k]}, double {b[k]})"))
+                return self._build(
+                    given, lambda k: self.f.let(f"call double @long_remainder(double {a[k]}, double {b[k]})")
+                )
         raise NotImplementedError(expr.op)
 
     def _everywhere(self, dtype: DType, literal: str) -> str:
@@ -174,10 +183,14 @@ class Lanes:
             return value
         if given.kind == "f" and wanted.kind != "f":
             name = f"llvm.fpto{'s' if wanted.kind == 'i' else 'u'}i.sat"
-            return self.f.call(f"{name}.{_suffix(wanted, self.width)}.{_suffix(given, self.width)}", result, (source, value))
+            return self.f.call(
+                f"{name}.{_suffix(wanted, self.width)}.{_suffix(given, self.width)}", result, (source, value)
+            )
         narrows, signed = wanted.itemsize < given.itemsize, given.kind == "i"
         if wanted.kind == "f":
-            instruction = ("fptrunc" if narrows else "fpext") if given.kind == "f" else "sitofp" if signed else "uitofp"
+            instruction = (
+                ("fptrunc" if narrows else "fpext") if given.kind == "f" else "sitofp" if signed else "uitofp"
+            )
         else:
             instruction = "trunc" if narrows else "sext" if signed else "zext"
         return self.f.let(f"{instruction} {source} {value} to {result}")
@@ -187,7 +200,9 @@ class Lanes:
             return lane(0)
         vector = "poison"
         for k in range(self.width):
-            vector = self.f.let(f"insertelement {self.type(dtype)} {vector}, {type_of(dtype)} {lane(k)}, i32 {k}")
+            vector = self.f.let(
+                f"insertelement {self.type(dtype)} {vector}, {type_of(dtype)} {lane(k)}, i32 {k}"
+            )
         return vector
 
     def _each_lane(self, value: str, dtype: DType) -> list[str]:
@@ -214,7 +229,9 @@ class Lanes:
         return self.f.let(f"add {self.type(dtype)} {self.broadcast(first, dtype)}, {steps}")
 
     def _lane_address(self, address: str, dtype: DType, lane: int, stride: str | int) -> str:
-        return self.f.let(f"getelementptr {type_of(dtype)}, ptr {address}, i64 {self.f.plus('0', str(lane), stride)}")
+        return self.f.let(
+            f"getelementptr {type_of(dtype)}, ptr {address}, i64 {self.f.plus('0', str(lane), stride)}"
+        )
 
     def load(self, address: str, dtype: DType, stride: str | int, align: int) -> str:
         """Lanes that lie `stride` elements apart. Nothing beyond the last lane is touched."""
@@ -225,7 +242,9 @@ class Lanes:
         if self.width == 1 or stride == 0:
             return self.broadcast(read(type_of(dtype), address), dtype)
         if isinstance(stride, str):
-            return self._build(dtype, lambda k: read(type_of(dtype), self._lane_address(address, dtype, k, stride)))
+            return self._build(
+                dtype, lambda k: read(type_of(dtype), self._lane_address(address, dtype, k, stride))
+            )
         span = type_of(dtype, (self.width - 1) * stride + 1)
         whole = read(span, address)
         return whole if stride == 1 else self._shuffle(whole, span, range(0, self.width * stride, stride))
@@ -240,5 +259,7 @@ class Lanes:
     def swap_bytes(self, value: str, dtype: DType) -> str:
         whole = np.dtype(f"u{dtype.itemsize}")
         bits = self.f.let(f"bitcast {self.type(dtype)} {value} to {self.type(whole)}")
-        bits = self.f.call(f"llvm.bswap.{_suffix(whole, self.width)}", self.type(whole), (self.type(whole), bits))
+        bits = self.f.call(
+            f"llvm.bswap.{_suffix(whole, self.width)}", self.type(whole), (self.type(whole), bits)
+        )
         return self.f.let(f"bitcast {self.type(whole)} {bits} to {self.type(dtype)}")

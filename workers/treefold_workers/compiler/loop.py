@@ -64,5 +64,7 @@ Offsets and strides count elements.
 
 def word_names(loop: Loop) -> list[str]:
     strides = (f"{axis}_stride{view}" for view in range(len(loop.views)) for axis in ("lane", "row"))
-    addresses = (f"address{view}_{field}" for view, fields in enumerate(loop.views) for field in range(len(fields)))
+    addresses = (
+        f"address{view}_{field}" for view, fields in enumerate(loop.views) for field in range(len(fields))
+    )
     return [*HEADER, *strides, *addresses, *(f"scalar{number}" for number in range(len(loop.scalars)))]

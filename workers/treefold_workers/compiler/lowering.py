@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from treefold_engine.dtypes import BF16, BOOL, F16, F32, I64, U8, U16, DType, real_part
+from treefold_engine.dtypes import BF16, BOOL, F16, F32, F64, I64, U8, U16, DType, real_part
 from treefold_engine.expr.functions import bitcast, where
-from treefold_engine.expr.nodes import Expr, cast, const, var, walk
-from treefold_workers.compiler import halves
+from treefold_engine.expr.nodes import Expr, cast, const, substitute, var, walk
+from treefold_workers.compiler import elementary, halves
 from treefold_workers.compiler.arithmetic import complex_operation, date_operation, real_operation
 
 Parts: TypeAlias = tuple[Expr, ...]
@@ -74,6 +74,10 @@ def _lower(expr: Expr, args: Sequence[Any]) -> Parts:
             return (args[0][0], args[1][0])
         case "cast":
             return _convert(args[0], expr.dtype)
+        case "exp" | "log" | "log1p":
+            x = var("x", F64)
+            (value,) = lower([getattr(elementary, expr.op)(x)])
+            return _convert(substitute(value, {parts_of(x)[0]: cast(args[0][0], F64)}), expr.dtype)
         case "bitcast":
             return unpack((bitcast(pack(args[0], given)[0], stored_as(expr.dtype)[0]),), expr.dtype)
     if given.kind == "c":
@@ -90,4 +94,4 @@ def _convert(parts: Parts, dtype: DType) -> Parts:
         return ((parts[0] != 0) | (parts[-1] != 0),)
     if _is_half(dtype):
         return (halves.round_to(parts[0], dtype),)
-    return tuple(cast(part, held) for part, held in zip((*parts, 0), held_as(dtype), strict=False))
+    return tuple(map(cast, (*parts, const(0, F32)), held_as(dtype)))

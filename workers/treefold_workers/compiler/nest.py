@@ -20,7 +20,9 @@ class _Nest:
         self.loop, self.variant, self._aligned = loop, variant, align
         self._state = _flat([parts_of(field) for field in loop.state])
         self._step, self._start = _flat(lower(loop.step)), _flat(lower(loop.start or ()))
-        self._emit = _flat([pack(parts, e.dtype) for parts, e in zip(lower(loop.emit), loop.emit, strict=True)])
+        self._emit = _flat(
+            [pack(parts, e.dtype) for parts, e in zip(lower(loop.emit), loop.emit, strict=True)]
+        )
         self._state_view, self._emit_view = len(loop.inputs), len(loop.views) - 1
 
     def table_row(self, table: str, row: str, columns: int) -> list[str]:
@@ -41,10 +43,14 @@ class _Nest:
         for number, field in enumerate(self.loop.views[view]):
             dtypes, stride = stored_as(field.dtype), self._lane_stride(view)
             base = self.f.let(f"inttoptr i64 %address{view}_{number} to ptr")
-            stride = stride * len(dtypes) if isinstance(stride, int) else self.f.plus("0", stride, len(dtypes))
+            stride = (
+                stride * len(dtypes) if isinstance(stride, int) else self.f.plus("0", stride, len(dtypes))
+            )
             for k, dtype in enumerate(dtypes):
                 element = f"[{len(dtypes)} x {type_of(dtype)}]"
-                places.append((self.f.let(f"getelementptr {element}, ptr {base}, i64 {offset}, i64 {k}"), dtype, stride))
+                places.append(
+                    (self.f.let(f"getelementptr {element}, ptr {base}, i64 {offset}, i64 {k}"), dtype, stride)
+                )
         return places
 
     def _bind(self, lanes: Lanes, fields: State, stored: list[str], known: dict[Expr, str]) -> None:
@@ -57,7 +63,9 @@ class _Nest:
     def _load(self, lanes: Lanes, view: int, offset: str, known: dict[Expr, str]) -> None:
         fields = self.loop.views[view]
         if is_index(fields):
-            stored = [lanes.ramp(self.f.let(f"add i64 %address{view}_0, {offset}"), self._lane_stride(view), I64)]
+            stored = [
+                lanes.ramp(self.f.let(f"add i64 %address{view}_0, {offset}"), self._lane_stride(view), I64)
+            ]
         else:
             stored = []
             for address, dtype, stride in self._places(view, offset):
@@ -71,7 +79,12 @@ class _Nest:
 
     def _store_state(self, lanes: Lanes, offset: str, values: list[str]) -> None:
         stored = _flat([pack(parts_of(field), field.dtype) for field in self.loop.state])
-        self._store(lanes, self._state_view, offset, lanes.compute(stored, dict(zip(self._state, values, strict=True))))
+        self._store(
+            lanes,
+            self._state_view,
+            offset,
+            lanes.compute(stored, dict(zip(self._state, values, strict=True))),
+        )
 
     def _scalars(self, lanes: Lanes) -> dict[Expr, str]:
         known: dict[Expr, str] = {}
@@ -95,7 +108,10 @@ class _Nest:
         first = Lanes(self.f, 1)
         (number,) = first.compute(lower([slot])[0], self._read_row(first, offsets, variables([slot])))
         with self.f.when(self.f.let(f"icmp ult i64 {number}, %slots")):
-            known, offset = self._read_row(lanes, offsets), self.f.plus(offsets[self._state_view], number, "%slot_stride")
+            known, offset = (
+                self._read_row(lanes, offsets),
+                self.f.plus(offsets[self._state_view], number, "%slot_stride"),
+            )
             self._load(lanes, self._state_view, offset, known)
             self._store_state(lanes, offset, lanes.compute(self._step, known))
 
@@ -112,7 +128,9 @@ class _Nest:
                 f.do(f"store {type_} {value}, ptr {register}")
 
         def kept() -> dict[Expr, str]:
-            return {part: f.let(f"load {t}, ptr {at}") for (part, t), at in zip(carried, registers, strict=True)}
+            return {
+                part: f.let(f"load {t}, ptr {at}") for (part, t), at in zip(carried, registers, strict=True)
+            }
 
         if loop.start is not None:
             keep(lanes.compute(self._start, {}))
@@ -123,7 +141,9 @@ class _Nest:
 
         with f.count("0", "%panels") as panel:
             shifts = self.table_row("panel_table", panel, len(firsts))
-            origins = [f.let(f"add i64 {first}, {shift}") for first, shift in zip(firsts, shifts, strict=True)]
+            origins = [
+                f.let(f"add i64 {first}, {shift}") for first, shift in zip(firsts, shifts, strict=True)
+            ]
             with f.count("0", rows) as row:
                 offsets = [f.plus(origin, row, f"%row_stride{view}") for view, origin in enumerate(origins)]
                 if loop.slot is not None:
@@ -135,7 +155,9 @@ class _Nest:
                     keep(lanes.compute(self._step, known))
 
         if loop.start is not None:
-            self._store(lanes, self._emit_view, firsts[-1], lanes.compute(self._emit, self._scalars(lanes) | kept()))
+            self._store(
+                lanes, self._emit_view, firsts[-1], lanes.compute(self._emit, self._scalars(lanes) | kept())
+            )
         elif carried:
             self._store_state(lanes, firsts[self._state_view], list(kept().values()))
 
@@ -154,7 +176,7 @@ class _Nest:
 
 
 def cpu_function(name: str, loop: Loop, variant: Variant, width: int) -> list[str]:
-    """Whole vectors of lanes, then the rest one at a time. Lanes are independent, so width never shows in bits."""
+    """Whole vectors, then the other lanes one by one. Lanes are independent, so bits never show the width."""
     nest = _Nest(loop, variant, align=False)
     f = nest.f
     nest.read_words(word_names(loop))
@@ -174,11 +196,13 @@ def gpu_function(name: str, loop: Loop, variant: Variant) -> list[str]:
         for register in ("ctaid", "ntid", "tid")
     )
     nest.walk_thread(nest.f.plus(within, block, size))
-    return nest.definition(f"ptx_kernel void @{name}({', '.join(f'i64 %{word}' for word in word_names(loop))})")
+    return nest.definition(
+        f"ptx_kernel void @{name}({', '.join(f'i64 %{word}' for word in word_names(loop))})"
+    )
 
 
 def threads_on_cpu_function(name: str, loop: Loop, variant: Variant) -> list[str]:
-    """The GPU's kernel with its threads as a loop. Two more words give their count and a table of their order."""
+    """The GPU's kernel with its threads as a loop. Two more words give their count and order."""
     nest = _Nest(loop, variant, align=True)
     nest.read_words([*word_names(loop), "threads", "order"])
     with nest.f.count("0", "%threads") as turn:

@@ -35,7 +35,9 @@ class Target:
         """A new one each time: a TargetMachine must not serve two engines."""
         _initialise()
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(cpu=self.cpu, features=self.features, opt=2, reloc="pic", codemodel="small")
+        return target.create_target_machine(
+            cpu=self.cpu, features=self.features, opt=2, reloc="pic", codemodel="small"
+        )
 
 
 PTX = Target("nvptx64-nvidia-cuda", "sm_70", "+ptx70")
@@ -60,9 +62,15 @@ def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
     if not variant.vectorised:
         return 1
     sizes = [dtype.itemsize for field in (*loop.state, *loop.emit) for dtype in held_as(field.dtype)]
-    narrowest = min((each.dtype.itemsize for each in walk((*loop.step, *loop.emit)) if each.op == "var"), default=8)
+    narrowest = min(
+        (each.dtype.itemsize for each in walk((*loop.step, *loop.emit)) if each.op == "var"), default=8
+    )
     width = max(16, target.register_bytes // narrowest) if None not in variant.lane_strides else 16
-    while width > 2 and width * sum(sizes) > 16 * target.register_bytes and width * max(sizes) > target.register_bytes:
+    while (
+        width > 2
+        and width * sum(sizes) > 16 * target.register_bytes
+        and width * max(sizes) > target.register_bytes
+    ):
         width //= 2
     return width
 
@@ -73,7 +81,9 @@ def _optimised(pieces: Iterable[str], target: Target) -> tuple[Any, Any]:
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
     tuning = llvm.create_pipeline_tuning_options(speed_level=1)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = (
+        tuning.loop_interleaving
+    ) = False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     return module, machine
@@ -97,7 +107,9 @@ class Kernel:
     def __init__(self, pieces: list[str], target: Target) -> None:
         module, machine = _optimised(pieces, target)
         library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module))
-        self._code = library.add_current_process().export_symbol(KERNEL).link(_linker(), f"{KERNEL}{next(_numbers)}")
+        self._code = (
+            library.add_current_process().export_symbol(KERNEL).link(_linker(), f"{KERNEL}{next(_numbers)}")
+        )
         self.run: Callable[[bytes], None] = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._code[KERNEL])
 
 

@@ -20,7 +20,7 @@ LANES = 16
 """The same on every CPU, so that no result's bits depend on the machine."""
 LANES_FOR_SMALL_STATES = 64
 ROWS_PER_LANE = 8
-"""A fold is split only if each lane then takes this many elements; fewer would not repay merging the lanes."""
+"""A fold is split only if each lane then takes this many elements, enough to repay merging them."""
 STREAMS = 8
 """Rows that lie far apart are taken this many per load of the state: as many as the prefetchers follow."""
 VISIT_ELEMENTS = 4096
@@ -46,7 +46,9 @@ def _schedule(walk: Walk) -> Schedule:
         return Schedule(walk, others, lanes, panels, rows, rows.length, lanes.length > 1)
     in_one_vector = lanes.length <= LANES or abs(rows.strides[0]) < abs(lanes.strides[0])
     visit = rows.length if in_one_vector else max(STREAMS, VISIT_ELEMENTS // lanes.length)
-    starts = sorted(others + panels, key=lambda run: -abs(run.strides[0])) if len(panels) < 2 else others + panels
+    starts = (
+        sorted(others + panels, key=lambda run: -abs(run.strides[0])) if len(panels) < 2 else others + panels
+    )
     return Schedule(walk, starts, lanes, (), rows, visit, lanes.length > 1)
 
 
@@ -65,7 +67,9 @@ class Cpu(Device):
         return host_view(fields)
 
     def split(self, runs: Sequence[Run], fixed_slot: Sequence[bool], state_bytes: int) -> Split | None:
-        per_output = math.prod(run.length for run, fixed in zip(runs, fixed_slot, strict=True) if run.reduced and fixed)
+        per_output = math.prod(
+            run.length for run, fixed in zip(runs, fixed_slot, strict=True) if run.reduced and fixed
+        )
         for number, run in reversed(list(enumerate(runs))):
             if run.length >= LANES and fixed_slot[number]:
                 if not run.reduced:

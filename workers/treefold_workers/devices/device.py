@@ -48,7 +48,11 @@ class Device(ABC):
         """Launch with these words, which lack the header's counts and tables."""
 
     def allocate(
-        self, dtypes: Sequence[DType], shape: Sequence[int], order: Sequence[int] | None = None, reuse: str = ""
+        self,
+        dtypes: Sequence[DType],
+        shape: Sequence[int],
+        order: Sequence[int] | None = None,
+        reuse: str = "",
     ) -> View:
         """Uninitialised fields. Under a `reuse` name they take the place of the last that had that name."""
         size, offsets, end = math.prod(shape), [], 0
@@ -80,22 +84,37 @@ class Device(ABC):
         scalars: Sequence[int] = (),
         slots: tuple[int, int] = (1, 0),
     ) -> None:
-        """Run a loop over `shape`. `scalars` are their bits; `slots` is the count of states and their stride."""
+        """Run a loop over `shape`. `scalars` are bits; `slots` is the count of states and their stride."""
         if 0 in shape or slots[0] == 0:
             return
         swapped = _check_dtypes(loop, tuple(view.dtypes for view in views), len(scalars))
         strides = tuple(view.strides for view in views)
-        schedule = self.schedule(Walk(tuple(shape), tuple(axes), strides, loop.start is None, slot_views(loop)))
+        schedule = self.schedule(
+            Walk(tuple(shape), tuple(axes), strides, loop.start is None, slot_views(loop))
+        )
         words = [*slots, *schedule.stride_words]
         for number, (view, touched) in enumerate(zip(views, schedule.reaches, strict=True)):
             beyond = (slots[0] - 1) * slots[1] if number == len(loop.inputs) else 0
-            if view.offset + touched.start not in view.bounds or view.offset + touched[-1] + beyond not in view.bounds:
-                raise IndexError(f"A kernel would leave view {number}: {touched} from {view.offset} of {view.bounds}")
+            if (
+                view.offset + touched.start not in view.bounds
+                or view.offset + touched[-1] + beyond not in view.bounds
+            ):
+                raise IndexError(
+                    f"A kernel would leave view {number}: {touched} from {view.offset} of {view.bounds}"
+                )
             if view.memory is None:
                 words.append(view.offset)
             else:
-                words += [at + view.offset * dtype.itemsize for at, dtype in zip(view.addresses, view.dtypes, strict=True)]
-        self._run(loop, Variant(schedule.fixed_lane_strides, swapped, schedule.vectorised), schedule, [*words, *scalars])
+                words += [
+                    at + view.offset * dtype.itemsize
+                    for at, dtype in zip(view.addresses, view.dtypes, strict=True)
+                ]
+        self._run(
+            loop,
+            Variant(schedule.fixed_lane_strides, swapped, schedule.vectorised),
+            schedule,
+            [*words, *scalars],
+        )
 
 
 @lru_cache(maxsize=1024)
@@ -103,7 +122,9 @@ def slot_views(loop: Loop) -> tuple[int, ...] | None:
     if loop.slot is None:
         return None
     names = variables([loop.slot])
-    return tuple(number for number, view in enumerate(loop.inputs) if any(field.value in names for field in view))
+    return tuple(
+        number for number, view in enumerate(loop.inputs) if any(field.value in names for field in view)
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -118,8 +139,12 @@ def _check_dtypes(loop: Loop, given: tuple[tuple[DType, ...], ...], scalars: int
 def host_view(fields: Sequence[Array]) -> View:
     """Host arrays where they lie, if their layouts allow."""
     strides = element_strides(fields[0])
-    if any(element_strides(each) != strides or any(s % each.itemsize for s in each.strides) for each in fields):
+    if any(
+        element_strides(each) != strides or any(s % each.itemsize for s in each.strides) for each in fields
+    ):
         fields = [each.copy() for each in fields]
         strides = element_strides(fields[0])
     addresses = tuple(each.__array_interface__["data"][0] for each in fields)
-    return View(fields, addresses, tuple(each.dtype for each in fields), strides, 0, reach(fields[0].shape, strides))
+    return View(
+        fields, addresses, tuple(each.dtype for each in fields), strides, 0, reach(fields[0].shape, strides)
+    )

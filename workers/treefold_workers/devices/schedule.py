@@ -16,7 +16,7 @@ from treefold_workers.devices.view import reach
 
 
 class Walk(NamedTuple):
-    """A launch's geometry, without its addresses. The first view is the one whose memory order matters most."""
+    """A launch's geometry, without its addresses. It follows the first view's order in memory."""
 
     shape: tuple[int, ...]
     axes: tuple[int, ...]
@@ -30,7 +30,9 @@ class Walk(NamedTuple):
     @property
     def runs(self) -> tuple[list[Run], list[Run]]:
         """The kept runs, outermost in memory first, and the reduced ones."""
-        order = sorted(range(len(self.shape)), key=lambda k: (1, k) if k in self.axes else (0, -abs(self.strides[0][k])))
+        order = sorted(
+            range(len(self.shape)), key=lambda k: (1, k) if k in self.axes else (0, -abs(self.strides[0][k]))
+        )
         moved = [[each[axis] for axis in order] for each in (self.shape, *self.strides)]
         runs = simplify(moved[0], range(len(order) - len(self.axes), len(order)), moved[1:]).runs
         return [run for run in runs if not run.reduced], [run for run in runs if run.reduced]
@@ -71,7 +73,9 @@ class Schedule:
     def _table(self, runs: Sequence[Run]) -> Array:
         table = np.zeros((1, len(self.walk.strides)), np.int64)
         for run in runs:
-            table = (table[:, None] + np.outer(np.arange(run.length), run.strides)).reshape(-1, table.shape[1])
+            table = (table[:, None] + np.outer(np.arange(run.length), run.strides)).reshape(
+                -1, table.shape[1]
+            )
         return table
 
     def header(self, start_table: int, panel_table: int) -> tuple[int, ...]:
@@ -88,7 +92,9 @@ class Schedule:
 
     @cached_property
     def fixed_lane_strides(self) -> tuple[int | None, ...]:
-        return tuple(s if self.vectorised and 0 <= s <= MOST_FIXED_STRIDE else None for s in self.lanes.strides)
+        return tuple(
+            s if self.vectorised and 0 <= s <= MOST_FIXED_STRIDE else None for s in self.lanes.strides
+        )
 
 
 def single(walk: Walk, reduced: bool) -> Run:

@@ -30,12 +30,16 @@ class View(NamedTuple):
         return View(self.memory, self.addresses, self.dtypes, self.strides, offset, self.bounds)
 
     def strided(self, strides: Iterable[int], shift: int = 0) -> View:
-        return View(self.memory, self.addresses, self.dtypes, tuple(strides), self.offset + shift, self.bounds)
+        return View(
+            self.memory, self.addresses, self.dtypes, tuple(strides), self.offset + shift, self.bounds
+        )
 
     def arrays(self, raw: Array, base: int, shape: Sequence[int]) -> tuple[Array, ...]:
         """The fields within `raw`, host bytes that mirror the memory from address `base` on."""
         return tuple(
-            np.ndarray(shape, d, raw, at - base + self.offset * d.itemsize, [s * d.itemsize for s in self.strides])
+            np.ndarray(
+                shape, d, raw, at - base + self.offset * d.itemsize, [s * d.itemsize for s in self.strides]
+            )
             for at, d in zip(self.addresses, self.dtypes, strict=True)
         )
 
@@ -56,7 +60,7 @@ def memory_order(strides: Sequence[int]) -> list[int]:
 
 
 def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
-    """Strides with no gaps, `order` naming the axes from outermost to innermost. An axis of length 1 broadcasts."""
+    """Strides with no gaps, for axes in `order` from outermost in. An axis of length 1 broadcasts."""
     strides, step = [0] * len(shape), 1
     for axis in reversed(order or range(len(shape))):
         strides[axis] = step if shape[axis] > 1 else 0
@@ -65,4 +69,6 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> t
 
 
 def element_strides(array: Array) -> tuple[int, ...]:
-    return tuple(stride // array.itemsize if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True))
+    return tuple(
+        stride // array.itemsize if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True)
+    )

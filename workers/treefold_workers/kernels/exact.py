@@ -21,7 +21,7 @@ def exact_values(reducer: Reducer, doubt: Doubt, state: Sequence[Array], dtype: 
 
 
 def _whole(tally: Tally, known: dict[str, Array]) -> tuple[Array, int]:
-    """Python's integers, and the power of two that they count. Most limbs are zero throughout, and skipped."""
+    """Python's integers, and the power of two that they count. Most limbs are zero, and skipped."""
     limbs = evaluate(tally.limbs, known)
     used = [number for number, limb in enumerate(limbs) if limb.any()] or [0]
     total = sum(limbs[number].astype(object) << (number - used[0]) * tally.width for number in used)

@@ -38,7 +38,9 @@ class Feed(NamedTuple):
         return self.reading(INDEX, view)
 
     def given(self, variable: Expr, value: np.generic) -> Feed:
-        return self._replace(scalars=(*self.scalars, variable), scalar_bits=(*self.scalar_bits, bits_of(value)))
+        return self._replace(
+            scalars=(*self.scalars, variable), scalar_bits=(*self.scalar_bits, bits_of(value))
+        )
 
     def express(self, exprs: Iterable[Expr]) -> State:
         """Expressions over a reducer's element, as expressions over this feed's inputs."""
@@ -87,13 +89,15 @@ def elements(operands: Sequence[Stored], weights: Stored | None, mask: Stored | 
         forms.append(_Form(stored, decoding.dtype, len(decoding.missing), rules))
         if decoding.missing:
             values += list(np.array(decoding.missing, stored).view(real_part(stored)))
-        values += [np.array(getattr(decoding, r), stored if "valid" in r else decoding.dtype)[()] for r in rules]
+        values += [(stored if "valid" in r else decoding.dtype).type(getattr(decoding, r)) for r in rules]
     inputs, meaning, scalars = _decoded(tuple(forms), weights is not None, mask is not None, skipna)
     return Feed(inputs, tuple(each.view for each in arrays), meaning, scalars, tuple(map(bits_of, values)))
 
 
 @lru_cache(maxsize=256)
-def _decoded(forms: tuple[_Form, ...], weighted: bool, masked: bool, skipna: bool) -> tuple[tuple[State, ...], Meaning, State]:
+def _decoded(
+    forms: tuple[_Form, ...], weighted: bool, masked: bool, skipna: bool
+) -> tuple[tuple[State, ...], Meaning, State]:
     scalars: list[Expr] = []
 
     def scalar(dtype: DType) -> Expr:

@@ -24,10 +24,10 @@ LABELS_SLOT = cast(LABEL, I64) - FIRST_LABEL
 
 
 class Slots(NamedTuple):
-    """Several states per output. Each element goes to the one that `which` names, if that is below `count`."""
+    """Several states per output. Each element goes to the one that `which` names, if there is one."""
 
     which: Expr
-    count: int
+    number: int
     stride: int
 
 
@@ -67,11 +67,15 @@ def fold(
         piece_views = [*piece, lanes.strided(lanes.strides[1:])]
         device.launch(loop, piece_shape, piece_views, axes, feed.scalar_bits, (count, lanes.strides[0]))
     target = state.strided((stride, *views[-1].strides, 0))
-    fold(device, reducer, states(reducer, lanes), lanes_shape, [len(lanes_shape) - 1], target, depth=depth + 1)
+    fold(
+        device, reducer, states(reducer, lanes), lanes_shape, [len(lanes_shape) - 1], target, depth=depth + 1
+    )
 
 
 @lru_cache(maxsize=1024)
-def _runs(shape: tuple[int, ...], axes: tuple[int, ...], strides: tuple[tuple[int, ...], ...]) -> tuple[Run, ...]:
+def _runs(
+    shape: tuple[int, ...], axes: tuple[int, ...], strides: tuple[tuple[int, ...], ...]
+) -> tuple[Run, ...]:
     """The shape simplified in the first view's memory order, so that Fortran order costs nothing more."""
     order = memory_order(strides[0])
     moved = [[each[axis] for axis in order] for each in (shape, *strides)]

@@ -36,7 +36,7 @@ def census(dtype: DType) -> Reducer:
 
 @lru_cache
 def sort_key(dtype: DType) -> Expr:
-    """Elements that are left out sort last. One that ties with them has the same key, so it does no harm."""
+    """Elements that are left out sort last. One that ties with them has the same key: no harm."""
     return where(VALID, to_key(operand(0, dtype)), Limit.HIGHEST)
 
 
@@ -51,7 +51,7 @@ def digit_counter(dtype: DType, bits: int, grouped: bool) -> tuple[State, State,
 
 
 def neighbours(count: Array, q: Sequence[float]) -> tuple[Array, Array]:
-    """For each q: the ranks below and above it, on a new first axis of twice the length, and how far between."""
+    """The ranks below each q and then those above, on a new first axis; and how far between them it is."""
     last = np.maximum(count - 1, 0)
     position = np.multiply.outer(np.array(q), last)
     below = np.minimum(position.astype(I64), last)
@@ -62,20 +62,27 @@ def interpolated(device: Device, keys: Array, fraction: Array, dtype: DType, res
     """The values between the two halves of `keys`."""
     low, high = np.split(keys.astype(key_dtype(dtype), copy=False), 2)
     target = device.allocate([result], fraction.shape)
-    device.launch(_interpolation(dtype, result), fraction.shape, [device.upload(low, high), device.upload(fraction), target])
+    device.launch(
+        _interpolation(dtype, result),
+        fraction.shape,
+        [device.upload(low, high), device.upload(fraction), target],
+    )
     return device.download(target, fraction.shape)[0]
 
 
 @lru_cache
 def _interpolation(dtype: DType, result: DType) -> Loop:
     low, high, fraction = var("low", key_dtype(dtype)), var("high", key_dtype(dtype)), var("fraction", F64)
-    return Loop(((low, high), (fraction,)), emit=(interpolate(from_key(low, dtype), from_key(high, dtype), fraction, result),))
+    return Loop(
+        ((low, high), (fraction,)),
+        emit=(interpolate(from_key(low, dtype), from_key(high, dtype), fraction, result),),
+    )
 
 
 class Search(NamedTuple):
     """Where the counting passes stand, for each wanted rank (the first axis) of each cell."""
 
-    count: Array
+    valid: Array
     nans: Array
     prefixes: Array
     """The keys' decided digits."""

@@ -40,21 +40,32 @@ def _held(holding: Holding) -> tuple[State, State, Expr]:
     return operands, operands, TRUE
 
 
-def lay_out(device: Device, passes: Passes, padded: Box, blocks: Iterable[tuple[Box, Feed]], holding: Holding) -> Feed:
+def lay_out(
+    device: Device, passes: Passes, padded: Box, blocks: Iterable[tuple[Box, Feed]], holding: Holding
+) -> Feed:
     """Decode blocks into one buffer. Whatever else it holds is masked, or reaches no wanted output."""
     variables, written, valid = _held(holding)
     buffer = device.allocate(dtypes_of(variables), shape_of(padded), reuse="patch")
-    spread = [stride * window.base_dilation for stride, window in zip(buffer.strides, passes.windows, strict=True)]
+    spread = [
+        stride * window.base_dilation for stride, window in zip(buffer.strides, passes.windows, strict=True)
+    ]
     for box, feed in blocks:
-        corner = (w.low + span.start * w.base_dilation - p.start for w, span, p in zip(passes.windows, box, padded, strict=True))
+        corner = (
+            w.low + span.start * w.base_dilation - p.start
+            for w, span, p in zip(passes.windows, box, padded, strict=True)
+        )
         loop = Loop(feed.inputs, feed.scalars, emit=feed.express(written))
-        device.launch(loop, shape_of(box), [*feed.views, buffer.at(corner).strided(spread)], scalars=feed.scalar_bits)
+        device.launch(
+            loop, shape_of(box), [*feed.views, buffer.at(corner).strided(spread)], scalars=feed.scalar_bits
+        )
 
     feed, inside = Feed((variables,), (buffer,), ()), []
     for axis, (window, span) in enumerate(zip(passes.windows, padded, strict=True)):
         cells, is_cell = window.cells(span), np.zeros(len(span), BOOL)
         if len(cells) < len(span):
-            is_cell[max(0, window.low + cells.start * window.base_dilation - span.start) :: window.base_dilation][: len(cells)] = True
+            is_cell[
+                max(0, window.low + cells.start * window.base_dilation - span.start) :: window.base_dilation
+            ][: len(cells)] = True
             inside.append(var(f"inside{axis}", BOOL))
             feed = feed.reading(inside[-1], device.upload(along(axis, len(padded), is_cell)))
     return _redefined(feed, VALID, reduce(and_, inside, valid))
@@ -76,7 +87,11 @@ def window_origins(passes: Passes, outputs: Box) -> Array:
     total = np.zeros((), I64)
     for axis, (window, weight) in enumerate(zip(passes.windows, tap_weights(passes), strict=True)):
         starts = np.arange(outputs[axis].start, outputs[axis].stop) * window.stride // window.dilation
-        total = total + along(axis, len(outputs), (starts if window.size > 1 else starts[:1] * 0) - window.first_tap) * weight
+        total = (
+            total
+            + along(axis, len(outputs), (starts if window.size > 1 else starts[:1] * 0) - window.first_tap)
+            * weight
+        )
     return total
 
 

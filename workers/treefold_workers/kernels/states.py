@@ -10,7 +10,11 @@ from treefold_workers.devices.view import View, memory_order
 
 
 def new_state(
-    device: Device, reducer: Reducer, shape: Sequence[int], order: Sequence[int] | None = None, reuse: str = ""
+    device: Device,
+    reducer: Reducer,
+    shape: Sequence[int],
+    order: Sequence[int] | None = None,
+    reuse: str = "",
 ) -> View:
     state = device.allocate(reducer.dtypes, shape, order, reuse)
     device.launch(Loop((), emit=reducer.identity), shape, [state])
@@ -25,7 +29,11 @@ def merge(device: Device, reducer: Reducer, states: Sequence[Sequence[Array]]) -
     first, *others = (device.upload(*state) for state in states)
     merged = device.allocate(reducer.dtypes, shape, memory_order(first.strides))
     for number, other in enumerate(others):
-        device.launch(Loop((reducer.a, reducer.b), emit=reducer.merge), shape, [merged if number else first, other, merged])
+        device.launch(
+            Loop((reducer.a, reducer.b), emit=reducer.merge),
+            shape,
+            [merged if number else first, other, merged],
+        )
     return device.download(merged, shape)
 
 

@@ -17,7 +17,7 @@ from treefold_workers.kernels.feed import Feed, states
 from treefold_workers.kernels.states import dtypes_of, new_state
 
 MOST_TAPS_AT_ONCE = 16
-"""More taps than this are taken a few at a time, through states in memory, so that reads stay sequential."""
+"""More taps are taken a few at a time, through states in memory, so that reads stay sequential."""
 
 
 def tap_weights(passes: Passes) -> list[int]:
@@ -61,7 +61,9 @@ class Strip:
         if not self.reducer.reads_index:
             return feed
         weights = tap_weights(self.passes)
-        first = sum(window.first_tap * weight for window, weight in zip(self.passes.windows, weights, strict=True))
+        first = sum(
+            window.first_tap * weight for window, weight in zip(self.passes.windows, weights, strict=True)
+        )
         return feed.with_index(index_view([0] * len(weights) + weights, first))
 
     def _fold(self, feed: Feed, shape: list[int], axes: Sequence[int], results: View | None) -> View:
@@ -82,7 +84,11 @@ class Strip:
         for axis in axes:
             shape[axis] = len(self.outputs[axis])
         taps = [window.size for window in windows]
-        walk, reduced, views = [*shape, *taps], range(rank, rank + len(axes)), list(map(with_taps, feed.views))
+        walk, reduced, views = (
+            [*shape, *taps],
+            range(rank, rank + len(axes)),
+            list(map(with_taps, feed.views)),
+        )
         loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer))
         if math.prod(taps) <= MOST_TAPS_AT_ONCE:
             target = results or device.allocate(reducer.dtypes, shape, reuse=self._spare(axes[0]))
@@ -112,7 +118,13 @@ class Strip:
         def in_blocks(view: View, backwards: bool = False, blocks_on: int = 0) -> View:
             step = view.strides[axis]
             tap = step * window.dilation
-            strides = (*view.strides[:axis], step * block, -tap if backwards else tap, step, *view.strides[axis + 1 :])
+            strides = (
+                *view.strides[:axis],
+                step * block,
+                -tap if backwards else tap,
+                step,
+                *view.strides[axis + 1 :],
+            )
             return view.strided(strides, shift=tap * (size - 1) * backwards + step * block * blocks_on)
 
         def run(loop: Loop, *views: View) -> None:
@@ -127,7 +139,12 @@ class Strip:
         suffix, joined = _joined(reducer, finished=results is not None)
         target = device.allocate(dtypes_of(joined), shape, reuse=self._spare(axis))
         following = (in_blocks(view, blocks_on=1) for view in feed.views)
-        run(Loop((*feed.inputs, suffix), feed.scalars, reducer.a, step, emit=joined), *following, in_blocks(suffixes), in_blocks(target))
+        run(
+            Loop((*feed.inputs, suffix), feed.scalars, reducer.a, step, emit=joined),
+            *following,
+            in_blocks(suffixes),
+            in_blocks(target),
+        )
 
         strides = list(target.strides)
         skipped = self.outputs[axis].start * window.stride % block * strides[axis]

@@ -10,7 +10,9 @@ from treefold_workers.tasks.prepared import Prepared, prepare
 __all__ = ["Prepared", "prepare", "run_step", "warm_up"]
 
 
-def run_step(prepared: Prepared, step: Step, location: str, inputs: Sequence[Any], checkpoint: Callable[[], None]) -> Any:
+def run_step(
+    prepared: Prepared, step: Step, location: str, inputs: Sequence[Any], checkpoint: Callable[[], None]
+) -> Any:
     """Run a step, given the values of its inputs. `checkpoint` is called between blocks, and may raise."""
     # The service imports this module to name the function, and must not load LLVM by doing so.
     from treefold_workers.tasks.dispatch import run

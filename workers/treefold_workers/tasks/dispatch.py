@@ -1,6 +1,7 @@
 """From a step's kind to the function that runs it."""
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -57,4 +58,5 @@ def run(
 
 
 def warm_up() -> None:
+    import_module("numcodecs")
     states.new_state(Cpu(), order.census(F32), (2,))

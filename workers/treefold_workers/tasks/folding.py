@@ -51,13 +51,20 @@ def _fold_leaf(task: Task, reducer: Reducer) -> View:
 
 
 def _finish(task: Task, reducer: Reducer, state: View) -> Report:
-    values, doubts = split_finish(reducer, states.finish(task.device, reducer, state, shape_of(task.step.tile)))
+    values, doubts = split_finish(
+        reducer, states.finish(task.device, reducer, state, shape_of(task.step.tile))
+    )
     doubts = tuple(doubt for doubt in doubts if doubt.any())
-    return task.write(values, _bounding_box(reduce(np.logical_or, doubts), task.step.tile) if doubts else None)
+    return task.write(
+        values, _bounding_box(reduce(np.logical_or, doubts), task.step.tile) if doubts else None
+    )
 
 
 def _bounding_box(marked: Array, tile: Box) -> Box:
-    along = (np.flatnonzero(marked.any(axis=tuple(set(range(marked.ndim)) - {axis}))) for axis in range(marked.ndim))
+    along = (
+        np.flatnonzero(marked.any(axis=tuple(set(range(marked.ndim)) - {axis})))
+        for axis in range(marked.ndim)
+    )
     return tuple(span[at[0] : at[-1] + 1] for span, at in zip(tile, along, strict=True))
 
 
@@ -83,7 +90,9 @@ def settle(task: Task, *branches: Fields) -> Partial:
     """A batch's outputs, with every doubtful one taken from its exact totals."""
     reducer = _reducer(task)
     state = states.merge(task.device, reducer, branches)
-    values, doubts = split_finish(reducer, states.finish(task.device, reducer, task.device.upload(*state), state[0].shape))
+    values, doubts = split_finish(
+        reducer, states.finish(task.device, reducer, task.device.upload(*state), state[0].shape)
+    )
     for doubt, marked in zip(reducer.doubts, doubts, strict=True):
         output = values[doubt.output]
         part = (output.real, output.imag)[doubt.part] if output.dtype.kind == "c" else output

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treefold_engine.chunking import shape_of
-from treefold_engine.dtypes import I32, I64, U64, Array, DType
+from treefold_engine.dtypes import I32, U64, Array, DType
 from treefold_engine.ops.quantiles import key_dtype
 from treefold_engine.planning import Report
 from treefold_engine.planning.quantiles import QuantilePart
@@ -41,8 +41,12 @@ def _write(task: Task, keys: Array, count: Array, nans: Array) -> Report:
     _, fractions = order.neighbours(count, part.q)
     for op in part.ops:
         rows = np.searchsorted(part.q, op.q)
-        result = order.interpolated(task.device, keys[[*rows, *rows + len(part.q)]], fractions[rows], _dtype(task), op.dtype)
-        result[:, (count < max(1, part.min_count)) | (nans > 0)] = complex(np.nan, np.nan) if op.dtype.kind == "c" else np.nan
+        result = order.interpolated(
+            task.device, keys[[*rows, *rows + len(part.q)]], fractions[rows], _dtype(task), op.dtype
+        )
+        result[:, (count < max(1, part.min_count)) | (nans > 0)] = (
+            complex(np.nan, np.nan) if op.dtype.kind == "c" else np.nan
+        )
         result[np.isnan(result) & (op.dtype.kind != "c")] = np.nan
         values[op.name] = result if op.has_axis else result[0]
     return task.write(values)
@@ -77,9 +81,15 @@ def sort(task: Task) -> Report:
         batch = max(1, SORT_BATCH // rows.shape[1])
         for first in range(0, len(rows), batch):
             task.checkpoint()
-            some = rows[first : first + batch] if members is None else rows[first : first + batch].take(members, axis=1)
+            some = (
+                rows[first : first + batch]
+                if members is None
+                else rows[first : first + batch].take(members, axis=1)
+            )
             some.sort(axis=1, kind="stable" if rows.itemsize == 1 else None)
-            found[:, group, first : first + batch] = np.take_along_axis(some, ranks[:, group, first : first + batch].T, 1).T
+            found[:, group, first : first + batch] = np.take_along_axis(
+                some, ranks[:, group, first : first + batch].T, 1
+            ).T
     return _write(task, found.reshape(-1, *cells), count, nans)
 
 
@@ -116,7 +126,9 @@ def count(task: Task, search: order.Search | None = None) -> Partial:
         loop = Loop(feed.inputs, feed.scalars, state, feed.express(step), slot=feed.express([slot])[0])
         for histogram in histograms.values():
             views = [*feed.views, histogram.strided(histogram.strides[1:-1]).at(task.corner_in_tile(box))]
-            device.launch(loop, shape_of(box), views, task.plan.reading.axes, feed.scalar_bits, (cells[0] << bits, 1))
+            device.launch(
+                loop, shape_of(box), views, task.plan.reading.axes, feed.scalar_bits, (cells[0] << bits, 1)
+            )
     found: Counts = {number: device.download(view, shape)[0].copy() for number, view in histograms.items()}
     if census:
         found["count"], found["nans"] = device.download(census, cells)
@@ -137,7 +149,9 @@ def _narrowed(task: Task, inputs: tuple[Any, ...]) -> order.Search:
     else:
         counts = _total(inputs)
         ranks, _ = order.neighbours(counts["count"], _part(task).q)
-        search = order.Search(counts["count"], counts["nans"], np.zeros(ranks.shape, U64), ranks, 8 * _dtype(task).itemsize)
+        search = order.Search(
+            counts["count"], counts["nans"], np.zeros(ranks.shape, U64), ranks, 8 * _dtype(task).itemsize
+        )
     return search.narrowed(counts, min(_part(task).digit_bits, search.undecided))
 
 
@@ -147,4 +161,4 @@ def narrow(task: Task, *inputs: Any) -> Partial:
 
 def pick(task: Task, *inputs: Any) -> Report:
     search = _narrowed(task, inputs)
-    return _write(task, search.prefixes, search.count, search.nans)
+    return _write(task, search.prefixes, search.valid, search.nans)

@@ -44,22 +44,25 @@ class Task:
         """Each box with its elements, which last until the next is asked for."""
         bound = self.bound
         sources = [*bound.operands, bound.weights, bound.where, bound.groups]
-        own, *copies = tee(boxes, 1 + sum(source is not None for source in sources))
+        present = {number: source for number, source in enumerate(sources) if source is not None}
+        own, *copies = tee(boxes, 1 + len(present))
         with ExitStack() as stack:
-            readers = [
-                source and stack.enter_context(closing(source.blocks(_broadcast(copies.pop(), source)))) for source in sources
-            ]
+            readers = {
+                number: stack.enter_context(closing(source.blocks(_broadcast(copy, source))))
+                for (number, source), copy in zip(present.items(), copies, strict=True)
+            }
             for box in own:
                 self.checkpoint()
-                stored: list[Any] = [None] * len(readers)
-                for number, reader in enumerate(readers):
-                    if reader is not None:
-                        block = next(reader)
-                        self.note_absent(block.absent)
-                        stored[number] = Stored(self.device.upload(block.values), block.decoding)
+                stored: list[Any] = [None] * len(sources)
+                for number, reader in readers.items():
+                    block = next(reader)
+                    self.note_absent(block.absent)
+                    stored[number] = Stored(self.device.upload(block.values), block.decoding)
                 *operands, weights, mask, labels = stored
                 feed = elements(operands, weights, mask, self.plan.skipna)
                 yield box, labelled(feed, labels.view, self.step.tile[0].start) if labels else feed
+            for reader in readers.values():
+                next(reader, None)  # At its end, a reader checks that its file has not changed.
 
     def leaf_feeds(self) -> Iterator[tuple[Box, Feed]]:
         return self.feeds(self.plan.reading.blocks(self.step.reads, self.step.tile[0]))
@@ -67,7 +70,9 @@ class Task:
     def corner_in_tile(self, box: Box) -> list[int]:
         """Where a block's first element lands among the tile's cells, leaving out the group axis."""
         sides = enumerate(zip(box, self.step.tile[1:], strict=True))
-        return [0 if axis in self.plan.reading.axes else span.start - cells.start for axis, (span, cells) in sides]
+        return [
+            0 if axis in self.plan.reading.axes else span.start - cells.start for axis, (span, cells) in sides
+        ]
 
     def note_absent(self, names: Iterable[str]) -> None:
         if len(self.absent) < MOST_ABSENT_NAMED:
@@ -79,9 +84,13 @@ class Task:
     def write(self, values: Mapping[str, Array], doubtful: Box | None = None) -> Report:
         """Store the tile's outputs. The first tile describes the whole result too."""
         for output in self.outputs(values):
-            results.write_box(self.location, output, *self.plan.layout.place(self.step.tile, values[output.name]))
+            results.write_box(
+                self.location, output, *self.plan.layout.place(self.step.tile, values[output.name])
+            )
         if self.step.part == 0 and not self.step.exact and not any(span.start for span in self.step.tile):
-            results.write_metadata(self.location, self.plan.outputs, self.bound.labels, self.plan.keeps_skipna)
+            results.write_metadata(
+                self.location, self.plan.outputs, self.bound.labels, self.plan.keeps_skipna
+            )
         return Report(frozenset(self.absent), doubtful)
 
     def outputs(self, names: Iterable[str]) -> list[Output]:
@@ -100,4 +109,6 @@ def split_finish(reducer: Reducer, finished: tuple[Array, ...]) -> tuple[dict[st
     for fault, holds in zip(reducer.faults, finished[outputs:], strict=False):
         if holds.any():
             raise TreefoldError(fault.code, fault.detail)
-    return {output.name: values for output, values in zip(reducer.outputs, finished, strict=False)}, finished[outputs + faults :]
+    return {output.name: values for output, values in zip(reducer.outputs, finished, strict=False)}, finished[
+        outputs + faults :
+    ]

@@ -28,7 +28,9 @@ def window(task: Task) -> Report:
             feed = with_positions(device, passes, padded, feed) if by_position else feed
             for strip in tiles_of(patch, part.strip):
                 task.checkpoint()
-                corner = [passes.padded(axis, span).start - padded[axis].start for axis, span in enumerate(strip)]
+                corner = [
+                    passes.padded(axis, span).start - padded[axis].start for axis, span in enumerate(strip)
+                ]
                 target = results.at(span.start - whole.start for span, whole in zip(strip, tile, strict=True))
                 moved = feed._replace(views=tuple(view.at(corner) for view in feed.views))
                 Strip(device, reducer, passes, strip).reduce(moved, target)

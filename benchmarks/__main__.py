@@ -1,0 +1,27 @@
+"""Run the named suites, or all of them, and print their tables as Markdown."""
+
+import argparse
+import importlib
+import os
+import platform
+from importlib.metadata import version
+
+SUITES = ("workloads", "kernels", "windows", "latency", "scaling", "memory")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    suites = parser.parse_args().suites or SUITES
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(unknown)}")
+    versions = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "dask", "xarray", "zarr", "llvmlite")
+    )
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}")
+    for suite in suites:
+        importlib.import_module(f"benchmarks.{suite}").main()
+
+
+if __name__ == "__main__":
+    main()

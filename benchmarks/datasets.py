@@ -1,0 +1,79 @@
+"""The data, about 20 GiB, generated once into benchmarks/data or $TREEFOLD_BENCH_DATA."""
+
+import os
+import shutil
+from pathlib import Path
+
+import dask.array as da
+import netCDF4
+import numpy as np
+import pandas as pd
+import xarray as xr
+from zarr.codecs import BloscCodec, ZstdCodec
+
+FOLDER = Path(os.environ.get("TREEFOLD_BENCH_DATA", Path(__file__).parent / "data")).resolve()
+CUBE, SLABS = (1024, 512, 512), (16, 512, 512)
+COMPRESSORS = {"raw": None, "zstd": [ZstdCodec()], "lz4": [BloscCodec(cname="lz4", shuffle="shuffle")]}
+
+
+def slab(shape, seed, nans=True):
+    """280 + 10 * noise to two decimals, and about 8% NaN."""
+    random = np.random.default_rng(seed)
+    values = (280 + 10 * random.standard_normal(shape, "float32")).round(2)
+    if nans:
+        values[random.random(shape, "float32") < 0.08] = np.nan
+    return values
+
+
+def _once(name, write):
+    path, partial = FOLDER / name, FOLDER / f"partial-{name}"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(partial, ignore_errors=True)
+        write(partial)
+        partial.rename(path)
+        os.sync()
+    return path
+
+
+def zarr_store(codec, chunks=SLABS, shape=CUBE):
+    def write(path):
+        pieces = da.empty(
+            shape,
+            chunks=(max(16, chunks[0]), *(shape[1:] if chunks[0] <= 16 else chunks[1:])),
+            dtype="float32",
+        )
+        values = pieces.map_blocks(
+            lambda block, block_id: slab(block.shape, block_id), dtype="float32", meta=np.float32([])
+        )
+        time = pd.date_range("2001-01-01", periods=shape[0])
+        coords = {"time": time, "lat": np.linspace(-90, 90, shape[1]), "lon": np.linspace(0, 359, shape[2])}
+        encoding = {"t": {"chunks": chunks, "compressors": COMPRESSORS[codec]}}
+        xr.Dataset({"t": (("time", "lat", "lon"), values)}, coords).to_zarr(
+            path, encoding=encoding, consolidated=False
+        )
+
+    return _once(f"{codec}-{'x'.join(map(str, shape))}-in-{'x'.join(map(str, chunks))}.zarr", write)
+
+
+def npy_file():
+    def write(path):
+        values = np.lib.format.open_memmap(path, "w+", "float32", CUBE)
+        for start in range(0, CUBE[0], SLABS[0]):
+            values[start : start + SLABS[0]] = slab(SLABS, start, nans=False)
+        values.flush()
+
+    return _once("cube.npy", write)
+
+
+def netcdf_file():
+    def write(path):
+        with netCDF4.Dataset(path, "w") as file:
+            for dim, length in (("time", 256), ("lat", 512), ("lon", 512)):
+                file.createDimension(dim, length)
+            options = {"zlib": True, "shuffle": True, "chunksizes": (1, 512, 512), "fill_value": np.nan}
+            values = file.createVariable("t", "f4", tuple(file.dimensions), **options)
+            for start in range(0, 256, SLABS[0]):
+                values[start : start + SLABS[0]] = slab(SLABS, start)
+
+    return _once("cube.nc", write)

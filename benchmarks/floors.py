@@ -1,0 +1,71 @@
+"""The cost of reading and decoding alone: every core, reused buffers, and no arithmetic."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import deflate
+import h5py
+import numcodecs
+import numpy as np
+
+from benchmarks.measure import CORES
+
+numcodecs.blosc.use_threads = False
+PIECE = 2**20
+
+
+def _on_every_core(pieces, read_share):
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(read_share, [pieces[k::CORES] for k in range(CORES)]))
+
+
+def plain_files(paths):
+    def read_share(share):
+        buffer = bytearray(PIECE)
+        for path, start, stop in share:
+            with open(path, "rb", buffering=0) as file:
+                for offset in range(start, stop, PIECE):
+                    os.preadv(file.fileno(), [buffer], offset)
+
+    pieces = [
+        (path, at, min(size, at + 16 * PIECE))
+        for path in paths
+        for size in [path.stat().st_size]
+        for at in range(0, size, 16 * PIECE)
+    ]
+    return lambda: _on_every_core(pieces, read_share)
+
+
+def zarr_chunks(store, codec, chunks):
+    paths = sorted(path for path in (store / "t" / "c").rglob("*") if path.is_file())
+    if codec == "raw":
+        return plain_files(paths)
+    decode, size = (
+        {"zstd": numcodecs.Zstd(), "lz4": numcodecs.Blosc()}[codec].decode,
+        4 * int(np.prod(chunks)),
+    )
+
+    def read_share(share):
+        encoded, decoded = np.empty(2 * size, "uint8"), np.empty(size, "uint8")
+        for path in share:
+            with open(path, "rb", buffering=0) as file:
+                decode(encoded[: file.readinto(encoded)], decoded)
+
+    return lambda: _on_every_core(paths, read_share)
+
+
+def netcdf_chunks(path):
+    with h5py.File(path) as file:
+        chunks, size = [], 4 * int(np.prod(file["t"].chunks))
+        file["t"].id.chunk_iter(chunks.append)
+
+    def read_share(share):
+        decoded, unshuffle = np.empty(size, "uint8"), numcodecs.Shuffle(4).decode
+        with open(path, "rb", buffering=0) as file:
+            for chunk in share:
+                unshuffle(
+                    deflate.zlib_decompress(os.pread(file.fileno(), chunk.size, chunk.byte_offset), size),
+                    decoded,
+                )
+
+    return lambda: _on_every_core(chunks, read_share)

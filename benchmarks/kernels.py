@@ -1,0 +1,118 @@
+"""Ops x dtypes x layouts beside NumPy on one core. A cell is NumPy's time over Treefold's."""
+
+import os
+import warnings
+from functools import partial
+
+import numpy as np
+import scipy.special
+
+from benchmarks.in_memory import Job
+from benchmarks.measure import best, heading, row
+
+SIZE = 2**24
+LAYOUTS = {
+    "all": ((SIZE,), (0,)),
+    "rows": ((4096, 4096), (1,)),
+    "columns": ((4096, 4096), (0,)),
+    "middle": ((64, 512, 512), (1,)),
+    "(N,3) down": ((SIZE // 3, 3), (0,)),
+    "(N,3) across": ((SIZE // 3, 3), (1,)),
+    "five runs": ((16, 32, 32, 32, 32), (0, 2, 4)),
+    "Fortran": ((4096, 4096), (1,)),
+    "big-endian": ((4096, 4096), (0,)),
+}
+DTYPES = ("int8", "int32", "int64", "float16", "float32", "float64", "complex128")
+CUSTOM_SUM = {"name": "total", "init": "s = 0", "merge": "s = a.s + b.s"}
+
+
+def _argmax(values, axis):
+    if len(axis) == 1:
+        return np.argmax(values, axis[0])
+    moved = np.moveaxis(values, axis, range(-len(axis), 0))
+    return moved.reshape(*moved.shape[: -len(axis)], -1).argmax(-1)
+
+
+PLAIN = {name: getattr(np, name) for name in ("sum", "mean", "prod", "max", "all", "var")}
+PLAIN |= {"argmax": _argmax, "norm": np.linalg.vector_norm, "logsumexp": scipy.special.logsumexp}
+SKIPPING = {name: getattr(np, f"nan{name}") for name in ("sum", "mean", "max", "var")}
+
+
+def sample(dtype, skipna, op):
+    """No zeros, so that `all` reads everything; and for `prod`, values that do not overflow."""
+    random = np.random.default_rng(0)
+    if dtype.kind == "i":
+        return (random.choice([-1, 1], SIZE) if op == "prod" else random.integers(1, 100, SIZE)).astype(dtype)
+    values = (
+        np.exp(random.standard_normal(SIZE) / 1000) if op == "prod" else random.standard_normal(SIZE) + 0.01
+    )
+    values[values.astype(dtype) == 0] = 1
+    if skipna:
+        values[random.random(SIZE) < 0.08] = np.nan
+    return (values * (1 + 1e-4j) if dtype.kind == "c" else values).astype(dtype)
+
+
+def arranged(flat, layout):
+    shape, axes = LAYOUTS[layout]
+    values = flat[: np.prod(shape)].reshape(shape, order="F" if layout == "Fortran" else "C")
+    return values.astype(values.dtype.newbyteorder()) if layout == "big-endian" else values, axes
+
+
+def ratio(values, axes, op, peer, skipna):
+    ours = Job(values, op, axis=list(axes), skipna=skipna)
+    wide = (
+        values.astype("float64")
+        if values.dtype.kind == "f" or (op in ("norm", "logsumexp") and values.dtype.kind == "i")
+        else values
+    )
+    got = ours.result()
+    np.testing.assert_allclose(
+        got,
+        np.asarray(peer(wide, axis=axes)).astype(got.dtype),
+        2e-3 if got.dtype == "float16" else 1e-6,
+        1e-7,
+    )
+    return best(partial(peer, values, axis=axes), runs=2) / best(ours, runs=3)
+
+
+def table(title, peers, dtypes, skipna):
+    heading(title, "Op", "Dtype", *LAYOUTS)
+    for op, peer in peers.items():
+        for dtype in map(np.dtype, dtypes):
+            if (op, dtype.kind) != ("logsumexp", "c") and os.environ.get(
+                "TREEFOLD_BENCH_ROWS", ""
+            ) in f"{op} {dtype}":
+                flat = sample(dtype, skipna, op)
+                row(
+                    op,
+                    dtype,
+                    *(f"{ratio(*arranged(flat, layout), op, peer, skipna):.2g}" for layout in LAYOUTS),
+                )
+
+
+def against_memory():
+    values = np.random.default_rng(0).standard_normal(2**27)
+    # The fastest plain read that NumPy or Treefold can make of the same bytes.
+    words = values.view("int64")
+    reading = min(best(words.max), best(values.max), best(Job(words, "max")))
+    heading(
+        "A sum of 1 GiB on one core", "Kernel", "GB/s", "Share of the read speed", "Time over NumPy's sum"
+    )
+    row("Reading alone", values.nbytes / reading / 1e9, 1.0, "")
+    for name, data, op in (
+        ("Exact float64 sum", values, "sum"),
+        ("Custom float64 sum", values, CUSTOM_SUM),
+        ("Custom float32 sum", np.tile(values.astype("float32"), 2), CUSTOM_SUM),
+    ):
+        np.testing.assert_allclose(Job(data, op).result(), data.sum(dtype="float64"), rtol=1e-3)
+        taken = best(Job(data, op))
+        row(name, data.nbytes / taken / 1e9, reading / taken, taken / best(data.sum))
+
+
+def main():
+    warnings.simplefilter("ignore")
+    against_memory()
+    table("Kernels beside NumPy", PLAIN, DTYPES, skipna=False)
+    table(
+        "Kernels that skip NaN, beside NumPy's nan-functions", SKIPPING, ("float32", "float64"), skipna=True
+    )

@@ -1,0 +1,46 @@
+"""How time grows with the data, shrinks with threads, and how planning copes with a petabyte."""
+
+from functools import partial
+
+import zarr
+
+import treefold
+from benchmarks import datasets
+from benchmarks.measure import best, heading, row
+
+STATS = {"op": ["mean", "std", "min", "max"], "axis": "time"}
+
+
+def petabyte():
+    """Metadata alone: 10**8 chunks of 10 MB."""
+    path = datasets.FOLDER / "petabyte.zarr"
+    dims = ("time", "lat", "lon")
+    zarr.create_array(
+        path,
+        shape=(10**6, 16_000, 16_000),
+        chunks=(1, 1600, 1600),
+        dtype="float32",
+        dimension_names=dims,
+        overwrite=True,
+    )
+    return path.name
+
+
+def main():
+    small, large = datasets.zarr_store("lz4"), datasets.zarr_store("lz4", shape=(10_240, 512, 512))
+    heading("Scaling of mean, std, min and max (seconds)", "Change", "Before", "After", "Ratio")
+    with treefold.local(roots=[datasets.FOLDER], threads=1) as client:
+        one_thread = best(partial(client.reduce, small.name, **STATS))
+    with treefold.local(roots=[datasets.FOLDER], threads=2) as client:
+        base, tenfold = (best(partial(client.reduce, store.name, **STATS)) for store in (small, large))
+        row("1 GiB to 10 GiB", base, tenfold, tenfold / base)
+        row("One thread to two", one_thread, base, one_thread / base)
+
+        heading("Planning a petabyte in 10^8 chunks", "Job", "Seconds", "Tasks", "Depth")
+        for name, job in (
+            ("Sum of everything", {"op": "sum"}),
+            ("Time mean, std, min and max", STATS),
+            ("Mean over lat and lon", {"op": "mean", "axis": [1, 2]}),
+        ):
+            plan = partial(client.plan, petabyte(), **job)
+            row(name, best(plan, runs=2), plan()["tasks"], plan()["depth"])

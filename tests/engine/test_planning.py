@@ -1,0 +1,183 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+from tests.support.synthetic import plan_for
+from treefold_engine.chunking import shape_of
+from treefold_engine.errors import TreefoldError
+from treefold_engine.settings import GIB, MIB, Limits
+
+CUBE, SLABS = (1024, 512, 512), (16, 512, 512)
+DAYS = np.arange(3650, dtype="int32") % 365
+
+
+@pytest.mark.parametrize(
+    ("job", "tile", "tasks", "depth"),
+    [
+        ({"op": "sum"}, (1, 1, 1, 1), 9, 2),
+        ({"op": "mean", "axis": "time"}, (1, 1, 512, 512), 15, 4),
+        ({"op": "mean", "axis": ["lat", "lon"]}, (1, 128, 1, 1), 8, 1),
+        ({"op": "mean", "window": {"size": [8, 8, 8], "stride": [8, 8, 8]}}, (1, 16, 64, 64), 8, 1),
+        ({"op": "median", "axis": "time"}, (1, 1, 256, 512), 2, 1),
+    ],
+)
+def test_snapshots(job, tile, tasks, depth):
+    plan = plan_for(CUBE, SLABS, **job)
+    assert (plan.parts[0].tree.tile, plan.tasks, plan.depth) == (tile, tasks, depth)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_element_is_read_once_by_tiles_that_own_whole_result_chunks(seed):
+    random = np.random.default_rng(seed)
+    shape = tuple(map(int, random.integers(1, 60, 3)))
+    chunks, axes = (
+        tuple(int(random.integers(1, n + 1)) for n in shape),
+        [k for k in range(3) if random.random() < 0.5],
+    )
+    plan = plan_for(shape, chunks, op="mean", axis=axes, settings={"leaf_bytes": 4000})
+    seen, steps = np.zeros(shape, int), plan.stage().steps
+    for number, step in enumerate(steps):
+        assert (
+            all(earlier < number and steps[earlier].tile == step.tile for earlier in step.inputs)
+            and len(step.inputs) <= 8
+        )
+        for block in plan.reading.blocks(step.reads) if step.reads else ():
+            seen[np.ix_(*block)] += 1
+        spans = [step.tile[axis] for axis in plan.layout.order]
+        assert all(span.start % chunk == 0 for span, chunk in zip(spans, plan.outputs[0].chunks, strict=True))
+    assert (seen == 1).all()
+
+
+@pytest.mark.parametrize(
+    "job", [{"op": "sum"}, {"op": ["mean", "std"], "axis": 0}, {"op": "mean", "axis": [1, 2]}]
+)
+def test_a_petabyte_has_a_bounded_graph(job):
+    plan = plan_for((1_000_000, 16_000, 16_000), (1, 1600, 1600), **job)
+    assert (
+        plan.bytes_read == pytest.approx(1024e12, rel=1e-3)
+        and plan.tasks < 70_000
+        and plan.task_memory <= GIB
+    )
+    assert len(pickle.dumps(plan)) < 10_000
+
+
+def test_a_state_that_dwarfs_the_data_is_cut_by_group():
+    plan = plan_for(
+        (3650, 721, 1440),
+        (1, 721, 1440),
+        codes=DAYS,
+        op=["mean", "std", "max"],
+        settings={"task_memory": 256 * MIB},
+    )
+    assert plan.task_memory <= 256 * MIB and plan.bytes_read == 3650 * 721 * 1440 * 4
+    step = plan.stage().steps[0]
+    assert sum(len(block[0]) for block in plan.reading.blocks(step.reads, step.tile[0])) == 10 * len(
+        step.tile[0]
+    )
+
+
+def test_a_tile_is_cut_inside_a_chunk_when_nothing_else_fits():
+    plan = plan_for(
+        (4, 4000, 4000), (1, 4000, 4000), op=["mean", "var"], axis=0, settings={"task_memory": 400 * MIB}
+    )
+    assert plan.task_memory <= 400 * MIB and math.prod(shape_of(plan.stage().steps[0].tile)) < 4000 * 4000
+
+
+def test_a_rolling_window_needs_no_more_memory_than_its_halo():
+    short, long = (
+        plan_for(
+            (3650, 512, 512), (3650, 64, 64), op="std", window={"size": {"time": n}, "padding": "trailing"}
+        )
+        for n in (15, 365)
+    )
+    assert long.task_memory < 1.2 * short.task_memory
+
+
+@pytest.mark.parametrize(
+    ("job", "code", "words"),
+    [
+        ({"op": "sum", "axis": 3}, "invalid_request", "Axis 3 is out of range for a source of rank 3"),
+        ({"op": "sum", "axis": ["lon", -1]}, "invalid_request", "Axis -1 repeats axis 2"),
+        ({"op": "sum", "axis": "tme"}, "invalid_request", "Did you mean 'time'"),
+        ({"op": "sum", "dim": 0}, "invalid_request", "Use 'axis'"),
+        ({"op": "sum", "min_periods": 1}, "invalid_request", "Use 'min_count'"),
+        ({"op": "sum", "axis": True}, "invalid_request", "axis: Input should be a valid integer"),
+        ({"op": "nanmean"}, "invalid_request", "'mean' with 'skipna': true"),
+        ({"op": "maen"}, "invalid_request", "Did you mean 'mean'"),
+        ({"op": ["sum", "SUM"]}, "invalid_request", "Two outputs are named 'sum'"),
+        ({"op": {"name": "sum", "as": "../x"}}, "invalid_request", "cannot be named"),
+        ({"op": {"name": "sum", "as": "lat"}, "axis": 0}, "invalid_request", "both named 'lat'"),
+        ({"op": {"name": "max", "ddof": 1}}, "invalid_request", "cannot honour 'ddof'"),
+        ({"op": {"name": "mean", "dtype": "int32"}}, "invalid_request", "cannot be given as int32"),
+        ({"op": {"name": "sum", "dtype": "flaot32"}}, "invalid_request", "Did you mean 'float32'"),
+        ({"op": "count", "min_count": 2}, "invalid_request", "No output can honour 'min_count'"),
+        ({"op": "quantile"}, "invalid_request", "needs 'q'"),
+        (
+            {"op": {"name": "quantile", "q": 90}},
+            "invalid_request",
+            "op.q: Input should be less than or equal to 1",
+        ),
+        ({"op": "cov"}, "invalid_request", "a list of 2 sources"),
+        ({"op": "sum", "dtypes": ["M8[s]"]}, "invalid_request", "not defined for datetime64[s]"),
+        (
+            {"op": "sum", "window": {"size": [2]}},
+            "invalid_request",
+            "window.size has 1 entries, but the source has rank 3",
+        ),
+        (
+            {"op": "sum", "window": {"size": {"lat": 2}, "stride": {"lat": 0}}},
+            "invalid_request",
+            "window.stride is 0 along 'lat'",
+        ),
+        ({"op": "sum", "window": {"size": {}, "window_strides": [1]}}, "invalid_request", "Use 'stride'"),
+        (
+            {"op": "sum", "window": {"size": {}, "base_dilation": {"0": 2}, "padding": "SAME"}},
+            "invalid_request",
+            "base_dilation",
+        ),
+        ({"op": "sum", "window": {"size": {}}, "axis": 0}, "invalid_request", "'window' or 'axis'"),
+        ({"op": "median", "window": {"size": {}}}, "invalid_request", "over a 'window'"),
+        (
+            {"op": "sum", "codes": np.zeros(1024, "int32"), "axis": 1},
+            "invalid_request",
+            "'time' must be among the reduced",
+        ),
+        (
+            {"op": "sum", "window": {"size": {}, "padding": {"0": [0, 10**9]}}},
+            "too_large",
+            "max_result_bytes",
+        ),
+        ({"op": "sum", "window": {"size": [2**62] * 3, "padding": "same"}}, "too_large", "2**62"),
+        ({"op": "sum", "settings": {"task_memory": MIB}}, "too_large", "raise the setting task_memory"),
+        (
+            {"op": "sum", "axis": [], "settings": {"limits": Limits(max_tasks=4)}},
+            "too_large",
+            "the limit is 4",
+        ),
+    ],
+)
+def test_refusals_name_the_cause(job, code, words):
+    with pytest.raises(TreefoldError) as refusal:
+        plan_for(CUBE, SLABS, **job)
+    assert refusal.value.code == code and words in refusal.value.detail
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ops", "results"),
+    [
+        ("bool", "sum prod mean min any count argmax", "int64 int64 float64 bool bool int64 int64"),
+        (
+            "uint8",
+            "sum prod var norm logsumexp median max",
+            "uint64 uint64 float64 float64 float64 float64 uint8",
+        ),
+        ("float16", "median sum mean std norm", "float16 float16 float16 float16 float16"),
+        ("complex64", "sum mean var std norm", "complex64 complex64 float32 float32 float32"),
+    ],
+)
+def test_outputs_come_in_the_order_of_the_ops_with_their_dtypes(dtype, ops, results):
+    outputs = plan_for((4, 4), dtypes=[dtype], op=ops.split(), axis=0, keepdims=True).outputs
+    assert [(o.name, o.dtype.name) for o in outputs] == list(zip(ops.split(), results.split(), strict=True))
+    assert {(o.shape, o.dims) for o in outputs} == {((1, 4), ("time", "lat"))}

@@ -1,0 +1,18 @@
+"""The GPU's own kernels and launch geometry, run on the CPU with the threads in a shuffled order."""
+
+from array import array
+
+import numpy as np
+
+from treefold_workers.compiler.targets import threads_on_cpu_kernel
+from treefold_workers.devices.cpu import Cpu, address_of, host_header
+from treefold_workers.devices.threads import BLOCK_THREADS, Threads
+
+
+class ThreadsOnCpu(Threads):
+    _reserve, _to_host, upload = Cpu._reserve, Cpu._to_host, Cpu.upload
+
+    def _launch_blocks(self, loop, variant, schedule, words, blocks):
+        order = np.random.default_rng(blocks).permutation(blocks * BLOCK_THREADS)
+        words = [*host_header(schedule), *words, len(order), address_of(order)]
+        threads_on_cpu_kernel(loop, variant).run(array("q", words).tobytes())
