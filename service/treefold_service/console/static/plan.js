@@ -23,8 +23,8 @@ export function planView(plan) {
 }
 
 /** Leaves on top, narrowing level by level to the tiles of the result. A wide level is cut to MOST_DOTS. */
-function tree({ tasks, depth, leaves = Math.max(1, tasks - depth + 1), tiles = 1 }) {
-  const scale = Math.min(1, MOST_DOTS / leaves);
+function tree({ tasks, depth, leaves, tiles }) {
+  const scale = Math.min(1, MOST_DOTS / Math.max(1, leaves, tiles));
   const [top, bottom] = [leaves, tiles].map((count) => Math.max(1, Math.round(count * scale)));
   const steps = Math.max(1, depth - 1);
   const height = depth > 1 ? HEIGHT : 12;
