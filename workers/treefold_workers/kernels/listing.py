@@ -5,13 +5,13 @@ from typing import Literal
 
 from treefold_engine.dtypes import parse_dtype
 from treefold_engine.errors import invalid
+from treefold_engine.expr.functions import TRUE
+from treefold_engine.expr.nodes import substitute
 from treefold_engine.job.model import OpSpec
 from treefold_engine.ops.registry import check_op, is_quantile
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.reducer import INDEX, VALID, Reducer, operand
 from treefold_engine.reducers.tracing import Program
-from treefold_engine.expr.functions import TRUE
-from treefold_engine.expr.nodes import substitute
 from treefold_workers.compiler import targets
 from treefold_workers.compiler.loop import Loop, Variant
 from treefold_workers.compiler.nest import cpu_function, gpu_function
@@ -31,12 +31,17 @@ def kernel_listing(op: OpSpec, dtypes: Sequence[str], target: Literal["llvm", "a
             pieces += gpu_function(name, loop, variant)
         else:
             pieces += cpu_function(name, loop, variant, targets.vector_width(loop, variant, targets.host()))
-    return targets.listing(pieces, targets.PTX if target == "ptx" else targets.host(), assembly=target != "llvm")
+    return targets.listing(
+        pieces, targets.PTX if target == "ptx" else targets.host(), assembly=target != "llvm"
+    )
 
 
 def _loops(reducer: Reducer, program: Program) -> Iterator[tuple[str, Loop]]:
     inputs = [*(operand(*each) for each in enumerate(program.dtypes)), *[INDEX] * reducer.reads_index]
     yield "fill", Loop((), emit=reducer.identity)
-    yield "fold", Loop(tuple((each,) for each in inputs), (), reducer.a, substitute(reducer.step, {VALID: TRUE}))
+    yield (
+        "fold",
+        Loop(tuple((each,) for each in inputs), (), reducer.a, substitute(reducer.step, {VALID: TRUE})),
+    )
     yield "merge", Loop((reducer.a, reducer.b), emit=reducer.merge)
     yield "finish", Loop((reducer.a,), emit=reducer.finish)
