@@ -60,7 +60,7 @@ def resolve_window(
                     f"window.{name} is {value} along {dim!r}; it must be at least 1.", f"window.{name}"
                 )
     named = isinstance(spec.padding, str)
-    padding = (
+    padding: list[Any] = (
         [spec.padding] * len(shape) if named else _per_axis(spec.padding, "valid", dimensions, "padding")
     )
     windows = tuple(

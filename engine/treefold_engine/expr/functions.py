@@ -16,6 +16,11 @@ def where(condition: Value, yes: Value, no: Value) -> Expr:
     return node("where", yes.dtype, (condition, yes, no))
 
 
+def usually(condition: Expr, yes: Expr, no: Expr) -> Expr:
+    """`where`, with the hint that the condition mostly holds in every lane, so that `no` is worth skipping."""
+    return yes if yes is no else node("usually", yes.dtype, (condition, yes, no))
+
+
 def minimum(a: Value, b: Value) -> Expr:
     """NaN wins, and -0 is below +0."""
     return apply("minimum", a, b)

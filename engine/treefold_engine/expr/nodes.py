@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
+from operator import attrgetter
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -223,12 +224,12 @@ def common(*values: Value) -> tuple[Expr, ...]:
     return tuple(cast(value, dtype) for value in values)
 
 
-def walk(roots: Iterable[Expr]) -> list[Expr]:
+def walk(roots: Iterable[Expr], args_of: Callable[[Expr], Iterable[Expr]] = attrgetter("args")) -> list[Expr]:
     """Every node once, arguments first. Not recursive: graphs may be deeper than Python's stack."""
     seen: dict[Expr, None] = {}
     stack = list(roots)[::-1]
     while stack:
-        pending = [arg for arg in stack[-1].args if arg not in seen]
+        pending = [arg for arg in args_of(stack[-1]) if arg not in seen]
         if pending:
             stack.extend(reversed(pending))
         else:

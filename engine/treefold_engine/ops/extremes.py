@@ -55,5 +55,6 @@ def _position(call: Call, beats: Callable[[Expr, Expr], Expr], worst: Limit) -> 
         return choose(better | (tie & (other_at < at)), b, a)
 
     nowhere = const(Limit.HIGHEST, call.index.dtype)
-    _, at = call.fold(Accumulator((const(worst, call.x.dtype), nowhere), (call.x, call.index), merge))
+    identity, lift = (const(worst, call.x.dtype), nowhere), (call.x, call.index)
+    _, at = call.fold(Accumulator(identity, lift, merge, shortcut=lambda a: (beats(a[0], call.x), a)))
     return where(at == nowhere, -1, cast(at, I64))

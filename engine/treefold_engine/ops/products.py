@@ -1,5 +1,8 @@
 """Products that do not overflow on the way."""
 
+from functools import reduce
+from operator import add
+
 from treefold_engine.dtypes import F64, I64, DType, kind
 from treefold_engine.expr.floats import ONE, ZERO, binary_exponent, ldexp, power_of_two
 from treefold_engine.expr.functions import from_parts, maximum, minimum, parts, where
@@ -42,13 +45,21 @@ def _float_product(call: Call, dtype: DType) -> Expr:
         shift = minimum(shift, 1022)
         return (exponent + shift, *(part * power_of_two(-shift) for part in factor))
 
+    def times(a: State, b: State) -> State:
+        return (a[0] * b[0],) if len(a) == 1 else (a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0])
+
     def merge(a: State, b: State) -> State:
-        if len(a) == 2:
-            return normalised(a[0] + b[0], a[1] * b[1])
-        return normalised(a[0] + b[0], a[1] * b[1] - a[2] * b[2], a[1] * b[2] + a[2] * b[1])
+        return normalised(a[0] + b[0], *times(a[1:], b[1:]))
+
+    def shortcut(a: State) -> tuple[Expr, State]:
+        """The factor may drift, as long as two such factors can still be multiplied."""
+        factor = times(a[1:], x)
+        size = reduce(add, map(abs, factor))
+        return (size > 2.0**-400) & (size < 2.0**400), (a[0], *factor)
 
     none = const(0, I64)
-    x = [cast(part, F64) for part in parts(call.x)]
+    x = tuple(cast(part, F64) for part in parts(call.x))
     lift = normalised(none, *x) if parts(call.x)[0].dtype == F64 else (none, *x)
-    exponent, *factor = call.fold(Accumulator((none, ONE, ZERO)[: len(lift)], lift, merge))
+    state = call.fold(Accumulator((none, ONE, ZERO)[: len(lift)], lift, merge, shortcut=shortcut))
+    exponent, *factor = normalised(*state)
     return from_parts([ldexp(part, exponent) for part in factor], dtype)

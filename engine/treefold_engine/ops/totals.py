@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from treefold_engine.dtypes import F32, F64, I64, U64, DType
 from treefold_engine.expr.floats import ZERO, round_to_odd, two_sum
-from treefold_engine.expr.functions import bitcast, fma, isfinite, maximum, where
+from treefold_engine.expr.functions import TRUE, bitcast, fma, isfinite, maximum, where
 from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.reducers.reducer import State, Tally
 from treefold_engine.reducers.tracing import Accumulator, Call, plain_sum
@@ -30,13 +31,23 @@ def float_total(call: Call, terms: Sequence[Expr]) -> Total:
     def add(state: State, value: Expr) -> State:
         high, error = two_sum(state[0], value)
         low, lost = two_sum(state[1], error)
-        # Scaled down, a plain sum cannot overflow, so it tells an infinite term from an overflow.
-        return (high, low, state[2] + abs(lost), *(shadow + value * 2.0**-100 for shadow in state[3:]))
+        # Terms that are not finite are summed apart too, to tell them from an overflow.
+        specials = (special + where(isfinite(value), 0, value) for special in state[3:])
+        return (high, low, state[2] + abs(lost), *specials)
 
     def step(state: State) -> State:
-        for value in wide:
-            state = add(state, value)
-        return state
+        return reduce(add, wide, state)
+
+    def shortcut(state: State) -> tuple[Expr, State]:
+        """Narrow terms nearly always fit the first word exactly, and the errors of wide ones the second."""
+        words, exact = list(state), TRUE
+        for rest in wide:
+            if can_overflow:
+                words[0], rest = two_sum(words[0], rest)
+            before = words[can_overflow]
+            after = words[can_overflow] = before + rest
+            exact &= (after - before == rest) & (after - rest == before)
+        return exact, tuple(words)
 
     def merge(a: State, b: State) -> State:
         high, low, dropped = add(a[:3], b[0])
@@ -44,7 +55,7 @@ def float_total(call: Call, terms: Sequence[Expr]) -> Total:
         return (high, low, dropped + b[2] + abs(lost), *(p + q for p, q in zip(a[3:], b[3:], strict=True)))
 
     identity = (ZERO,) * (4 if can_overflow else 3)
-    state = call.fold(Accumulator(identity, step(identity), merge, step))
+    state = call.fold(Accumulator(identity, step(identity), merge, step, shortcut))
     high, low = two_sum(state[0], state[1])
     # Wide enough to survive its own rounding errors, and being added to `low`.
     bound = where(state[2] == 0, 0, 2 * state[2] + abs(low) * 2.0**-51)

@@ -27,6 +27,9 @@ from treefold_engine.settings import DeviceName, PlanSettings
 from treefold_engine.shapes import simplify
 from treefold_engine.windows import resolve_window
 
+MAX_GPU_FIELDS = 100
+"""Each field's address is a kernel parameter, up to four times over, and PTX allows 512."""
+
 Part: TypeAlias = FoldPart | WindowPart | QuantilePart
 """Ops that share one reading of the data."""
 
@@ -134,6 +137,8 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
         if quantiles:
             parts.append(QuantilePart.plan(tuple(quantiles.values()), job.min_count, reading, layout))
 
+    if device == "gpu" and (count := len(build_reducer(program).dtypes)) > MAX_GPU_FIELDS:
+        raise too_large(f"The ops keep {count} fields; a GPU takes {MAX_GPU_FIELDS}. Split the job.", "op")
     asked = [each.field for each in build_reducer(program).outputs] + list(quantiles)
     made = zip(asked, (output for part in parts for output in part.outputs), strict=True)
     outputs = tuple(output for _, output in sorted(made, key=lambda each: fields.index(each[0])))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from treefold_engine.dtypes import I32, I64, DType, has_nan
-from treefold_engine.expr.functions import from_parts, isnan, not_a_value, parts, where
+from treefold_engine.expr.functions import from_parts, isnan, not_a_value, parts, usually, where
 from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.job.model import OpSpec
 from treefold_engine.reducers.reducer import (
@@ -56,6 +56,8 @@ class Accumulator:
     merge: Callable[[State, State], Sequence[Expr]]
     step: Callable[[State], Sequence[Expr]] | None = None
     """A cheaper way to `merge(state, lift)`."""
+    shortcut: Callable[[State], tuple[Expr, Sequence[Expr]]] | None = None
+    """A still cheaper one that is only right under a condition, which usually holds: the two together."""
 
 
 @dataclass
@@ -79,9 +81,16 @@ class Trace:
         if key not in self.folded:
             a, b = (fields(side, dtypes, first=len(self.identity)) for side in "ab")
             stepped = accumulator.step(a) if accumulator.step else accumulator.merge(a, accumulator.lift)
+            stepped = choose(VALID, stepped, a)
+            if accumulator.shortcut:
+                holds, quick = accumulator.shortcut(a)
+                stepped = [
+                    usually(holds | ~VALID, *each)
+                    for each in zip(choose(VALID, quick, a), stepped, strict=True)
+                ]
             self.identity += accumulator.identity
             self.lift += choose(VALID, accumulator.lift, accumulator.identity)
-            self.step += choose(VALID, stepped, a)
+            self.step += stepped
             self.merge += accumulator.merge(a, b)
             self.folded[key] = a
         return self.folded[key]

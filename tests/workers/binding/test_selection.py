@@ -102,6 +102,7 @@ def test_numbers_and_text_select_by_label(root, sel, isel):
         ({"sel": {"time": {"start": "2030"}}}, "from 1999-11-20"),
         ({"sel": {"time": {"start": "soon"}}}, "from 1999-11-20"),
         ({"sel": {"time": "2000-13-45"}}, "from 1999-11-20"),
+        ({"sel": {"time": {"start": "03/02/2001"}}}, "YYYY-MM-DD"),
         ({"sel": {"time": 2000}}, "give text"),
         ({"sel": {"time": {"start": "NaT"}}}, "from 1999-11-20"),
         ({"sel": {"lat": "north"}}, "give a number"),

@@ -1,5 +1,6 @@
 """From labels to positions, by xarray's indexes."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,8 @@ from treefold_workers.results.dates import as_dates
 MOST_LABELS = 2**26
 """An index holds its labels in memory."""
 
+_YEAR_FIRST = re.compile(r"\s*[+-]?\d{4}")
+"""pandas would take 03/02/2001 for the second of March, and say nothing."""
 _DURATION_UNITS = ("days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds")
 
 
@@ -79,6 +82,12 @@ def _comparable(label: Label, labels: Array, coordinate: LabelledArray, field: s
         raise invalid(
             f"{brief(coordinate.name)} runs {extent(coordinate)}, so give "
             f"{'a number' if is_numeric else 'text'}, not {brief(label)}. To select by position use 'isel'.",
+            field,
+        )
+    if labels.dtype.kind in "MO" and not _YEAR_FIRST.match(str(label)):
+        raise invalid(
+            f"{brief(label)} is not a date that starts with its year. Write it as YYYY-MM-DD; "
+            f"{brief(coordinate.name)} runs {extent(coordinate)}.",
             field,
         )
     if labels.dtype.kind != "f":

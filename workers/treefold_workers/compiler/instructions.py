@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from treefold_engine.dtypes import BOOL, DType
+from treefold_engine.expr.functions import where
 from treefold_engine.expr.nodes import COMPARISONS, Expr, walk
 
 # Per operation: the instruction for floats, signed integers, and unsigned integers or bools.
@@ -96,9 +97,9 @@ class Function:
         return self.let(f"add i64 {base}, {self.let(f'mul i64 {count}, {stride}')}")
 
     @contextmanager
-    def when(self, condition: str) -> Iterator[None]:
-        label = f"b{len(self._lines)}"
-        self.do(f"br i1 {condition}, label %{label}.then, label %{label}.end\n{label}.then:")
+    def when(self, condition: str, rarely: bool = False) -> Iterator[None]:
+        label, odds = f"b{len(self._lines)}", ', !prof !{!"branch_weights", i32 1, i32 2000}' * rarely
+        self.do(f"br i1 {condition}, label %{label}.then, label %{label}.end{odds}\n{label}.then:")
         yield
         self.do(f"br label %{label}.end\n{label}.end:")
 
@@ -128,10 +129,32 @@ class Lanes:
     def compute(self, roots: Iterable[Expr], known: dict[Expr, str]) -> list[str]:
         """Emit whatever the roots need beyond `known`, which must hold their variables, and which grows."""
         roots = list(roots)
-        for each in walk(roots):
-            if each not in known:
+        needed = walk(
+            roots, lambda expr: () if expr in known else expr.args[: 2 if expr.op == "usually" else 3]
+        )
+        for each in needed:
+            if each.op == "usually" and each not in known:
+                self._usually([e for e in needed if e.op == "usually" and e.args[0] is each.args[0]], known)
+            elif each not in known:
                 known[each] = self._operation(each, [known[arg] for arg in each.args])
         return [known[root] for root in roots]
+
+    def _usually(self, choices: list[Expr], known: dict[Expr, str]) -> None:
+        """Choices that share a condition share one branch, which is taken if any lane fails it."""
+        f, holds = self.f, known[choices[0].args[0]]
+        places = [(f.variable(self.type(each.dtype)), self.type(each.dtype)) for each in choices]
+
+        def keep(values: list[str]) -> None:
+            for (place, type_), value in zip(places, values, strict=True):
+                f.do(f"store {type_} {value}, ptr {place}")
+
+        keep(self.compute((each.args[1] for each in choices), known))
+        bits = f.let(f"bitcast {self.type(BOOL)} {holds} to i{self.width}")
+        with f.when(f.let(f"icmp ne i{self.width} {bits}, -1"), rarely=True):
+            keep(self.compute((where(*each.args) for each in choices), dict(known)))
+        known.update(
+            (each, f.let(f"load {t}, ptr {place}")) for each, (place, t) in zip(choices, places, strict=True)
+        )
 
     def _operation(self, expr: Expr, args: list[str]) -> str:
         result = self.type(expr.dtype)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treefold_engine.dtypes import BF16, BOOL, F16, F32, F64, I64, U8, U16, DType, real_part
-from treefold_engine.expr.functions import bitcast, where
+from treefold_engine.expr.functions import bitcast, usually, where
 from treefold_engine.expr.nodes import Expr, cast, const, substitute, var, walk
 from treefold_workers.compiler import elementary, halves
 from treefold_workers.compiler.arithmetic import complex_operation, date_operation, real_operation
@@ -68,8 +68,9 @@ def _lower(expr: Expr, args: Sequence[Any]) -> Parts:
             values = np.array([expr.value], expr.dtype)
             values = values.astype(F32) if _is_half(expr.dtype) else values.view(held_as(expr.dtype)[0])
             return tuple(const(value, values.dtype) for value in values)
-        case "where":
-            return tuple(where(args[0][0], yes, no) for yes, no in zip(args[1], args[2], strict=True))
+        case "where" | "usually":
+            pick = where if expr.op == "where" else usually
+            return tuple(pick(args[0][0], yes, no) for yes, no in zip(args[1], args[2], strict=True))
         case "complex":
             return (args[0][0], args[1][0])
         case "cast":

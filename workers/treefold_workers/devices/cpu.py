@@ -67,17 +67,22 @@ class Cpu(Device):
         return host_view(fields)
 
     def split(self, runs: Sequence[Run], fixed_slot: Sequence[bool], state_bytes: int) -> Split | None:
-        per_output = math.prod(
+        outside = math.prod(
             run.length for run, fixed in zip(runs, fixed_slot, strict=True) if run.reduced and fixed
         )
+        within = 1
         for number, run in reversed(list(enumerate(runs))):
-            if run.length >= LANES and fixed_slot[number]:
-                if not run.reduced:
-                    return None
-                if state_bytes <= 4 and run.length >= LANES_FOR_SMALL_STATES * ROWS_PER_LANE:
-                    return Split(number, LANES_FOR_SMALL_STATES)
-                if per_output >= LANES * ROWS_PER_LANE:
-                    return Split(number, LANES)
+            if not fixed_slot[number]:
+                continue
+            if run.reduced:
+                outside //= run.length
+                for lanes in (LANES_FOR_SMALL_STATES, LANES)[state_bytes > 4 :]:
+                    if run.length >= lanes * ROWS_PER_LANE:
+                        return Split(number, lanes)
+                if outside >= ROWS_PER_LANE:
+                    return Split(number, run.length)
+            elif (within := within * run.length) >= LANES:
+                return None
         return None
 
     def schedule(self, walk: Walk) -> Schedule:

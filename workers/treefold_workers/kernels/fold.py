@@ -62,7 +62,9 @@ def fold(
     # One state per slot, kept position and lane; the lanes come last, and are then folded like any states.
     kept = [1 if run.reduced else run.length for run in runs]
     lanes_shape = (count, *kept, split.lanes)
-    lanes = new_state(device, reducer, lanes_shape, reuse=f"lanes{depth}")
+    # In memory they lie where the split run does, so that they join its neighbours into longer vectors.
+    order = [*range(split.run + 2), len(runs) + 1, *range(split.run + 2, len(runs) + 1)]
+    lanes = new_state(device, reducer, lanes_shape, order, reuse=f"lanes{depth}")
     for piece_shape, piece in _dealt(shape, views[:-1], split):
         piece_views = [*piece, lanes.strided(lanes.strides[1:])]
         device.launch(loop, piece_shape, piece_views, axes, feed.scalar_bits, (count, lanes.strides[0]))

@@ -42,7 +42,7 @@ def sort_key(dtype: DType) -> Expr:
 
 @lru_cache
 def digit_counter(dtype: DType, bits: int, grouped: bool) -> tuple[State, State, Expr]:
-    """A histogram's state, step and slot. Each bin holds the prefix that it counts, which differs by group."""
+    """A histogram's state, step and slot. Each bin holds the prefix that it counts: groups' differ."""
     known = cast(to_key(operand(0, dtype)), U64) >> UNDECIDED
     digit = cast(known, I64) & (2**bits - 1)
     count, prefix = state = fields("a", (I64, U64))

@@ -34,7 +34,7 @@ class Strip:
     outputs: Box
 
     def reduce(self, feed: Feed, results: View) -> None:
-        """Write `reducer.finish` for each output. Views start at the strip's first padded position and output."""
+        """Write each output's `reducer.finish`. Views start at the first padded position and output."""
         windows = self.passes.windows
         shape = [len(self.passes.padded(axis, span)) for axis, span in enumerate(self.outputs)]
         if self.passes.whole:

@@ -1,16 +1,15 @@
 """The file formats, told apart by content. To add one, write its `Container` and list it here."""
 
+from collections.abc import Iterator
+from pkgutil import resolve_name
+
 from treefold_engine.errors import unreadable
 from treefold_engine.settings import Limits
 from treefold_workers.sources.formats.container import Candidate, Container, parsing
-from treefold_workers.sources.formats.hdf5 import Hdf5
-from treefold_workers.sources.formats.netcdf3 import NetCdf3
-from treefold_workers.sources.formats.npy import Npy
-from treefold_workers.sources.formats.npz import Npz
-from treefold_workers.sources.formats.zarr import Zarr
 from treefold_workers.storage import Location
 
-FORMATS: tuple[type[Container], ...] = (Zarr, Npy, Npz, NetCdf3, Hdf5)
+FORMATS = ("zarr:Zarr", "npy:Npy", "npz:Npz", "netcdf3:NetCdf3", "hdf5:Hdf5")
+"""Each is imported only when those before it have passed, so the common ones need no other's libraries."""
 
 _HEAD_BYTES = 4096 + 8
 _UNSUPPORTED = {
@@ -27,20 +26,24 @@ _UNSUPPORTED = {
 }
 
 
+def _formats() -> Iterator[type[Container]]:
+    return (resolve_name(f"{__name__}.{name}") for name in FORMATS)
+
+
 def open_container(location: Location, limits: Limits, strict: bool = False) -> Container:
     stamp, head = location.stamp(), b""
     if stamp is not None:
         with location.open(stamp) as file:
             head = file.read(0, min(file.size, _HEAD_BYTES))
     candidate = Candidate(location, stamp, head, limits, strict)
-    for format in FORMATS:
+    for format in _formats():
         with parsing(location, format.title):
             container = format.recognise(candidate)
         if container is not None:
             return container
     if stamp is None and not location.is_dir():
         raise location.missing()
-    known = ", ".join(format.title for format in FORMATS)
+    known = ", ".join(format.title for format in _formats())
     raise unreadable(f"{location} is {_what_else(candidate)}. Treefold reads {known}.")
 
 
