@@ -135,7 +135,7 @@ def test_the_scheduler_holds_a_slice_of_a_job_and_the_prepared_job_once(cluster,
     gate.reached(2)
     prefixes = scheduler_says("[task.prefix.name for task in s.tasks.values()]")
     assert prefixes.count("prepared") == 1
-    assert len(prefixes) <= 9 < job["plan"]["tasks"]
+    assert len(prefixes) <= 17 < job["plan"]["tasks"]
     assert scheduler_says("all(task.run_spec is not None for task in s.tasks.values())")  # None is scattered.
     gate.open()
     assert values(cluster.service.job(job, 60)) == [rig.large_sum]
@@ -204,6 +204,15 @@ def test_a_worker_of_another_version_is_named_and_given_no_work(cluster, rig, tl
         places = {service.submit(60, source=SMALL, op=faulty("where"))["error"]["detail"] for _ in range(5)}
         assert places == {fit}
     eventually(lambda: len(service.workers()) == 1)
+
+
+def test_a_scheduler_of_another_version_is_named(rig, tls_dir, tmp_path):
+    with (
+        SchedulerProcess(tmp_path, tls_dir, rig.env | {"FAULT_VERSION": "0.0.1"}) as scheduler,
+        ServiceProcess(tmp_path, scheduler=scheduler.address, tls_dir=tls_dir) as service,
+    ):
+        eventually(lambda: "runs Treefold 0.0.1" in service.http.get("/readyz").text)
+        assert scheduler.terminate() == 0
 
 
 def test_gpu_steps_go_to_the_workers_that_have_one(cluster, rig, tls_dir, tmp_path):

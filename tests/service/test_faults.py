@@ -1,5 +1,6 @@
 """Nothing is lost: workers and the whole service are killed, and files and disks misbehave."""
 
+import asyncio
 import os
 import signal
 import sqlite3
@@ -14,6 +15,8 @@ import treefold
 from tests.service.rig import SMALL, faulty, npy, refusal, values
 from tests.support.s3 import running_s3
 from tests.support.servers import ServiceProcess, eventually
+from treefold_engine.errors import TreefoldError
+from treefold_service.jobs.database import Database
 
 # Two deaths condemn a task, not Dask's four, so that these tests wait for fewer restarts.
 IMPATIENT = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
@@ -97,6 +100,20 @@ def test_a_full_disk_is_named(team):
     error = team.submit(60, source=SMALL, op=faulty("disk_full"))["error"]
     assert error["code"] == "storage_failed"
     assert "full" in error["detail"]
+
+
+def test_a_full_job_store_is_named_and_stays_usable(tmp_path):
+    async def fill():
+        await database.rows("PRAGMA max_page_count = 30")
+        with pytest.raises(TreefoldError, match="disk is full") as refused:
+            await database.change(
+                lambda db: db.execute("INSERT INTO requests VALUES ('a', ?)", ("x" * 2**20,))
+            )
+        assert refused.value.code == "storage_failed"
+        assert await database.rows("SELECT count(*) FROM requests") == [(0,)]
+
+    with closing(Database(tmp_path / "jobs.sqlite")) as database:
+        asyncio.run(fill())
 
 
 def test_a_source_that_changes_under_a_job_fails_it(team, rig):

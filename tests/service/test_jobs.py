@@ -224,7 +224,7 @@ def test_a_small_job_overtakes_another_caller_s_large_ones(team, bob):
     small = bob.post("/v1/jobs", json={"source": SMALL, "op": "sum"}).json()
     before = done()
     assert values(bob.get(f"/v1/jobs/{small['id']}?wait=60").json()) == [10]
-    assert done() - before < 12  # In arrival order it would wait for at least the 24 that were submitted.
+    assert done() - before < 12  # In arrival order it would wait for at least the 48 that were submitted.
     for job in large:
         assert team.http.post(f"/v1/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
 

@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +14,7 @@ from treefold_engine.errors import TreefoldError
 from treefold_service.changes import Changes
 from treefold_service.cluster import remote
 from treefold_service.cluster.fitness import Expectations
+from treefold_service.cluster.member import UNCHECKED, Member
 from treefold_service.cluster.tuning import security
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,6 @@ T = TypeVar("T")
 
 ANSWER_SECONDS = 10
 RECHECK_UNFIT_SECONDS = 5
-UNCHECKED = "It has just joined and is being checked."
 
 
 class LinkLostError(Exception):
@@ -34,19 +33,8 @@ class WorkerDiedError(Exception):
     """The worker went away before it answered."""
 
 
-@dataclass
-class Member:
-    """A worker, as the service knows it."""
-
-    address: str
-    threads: int
-    memory_limit: int
-    gpu: bool
-    supervised: bool
-    problem: str | None = UNCHECKED
-    check_at: float = 0.0
-    calls: int = 0
-    gone: asyncio.Future[None] = field(default_factory=asyncio.Future)
+class UnfitSchedulerError(Exception):
+    """It answers, but lacks this version of Treefold."""
 
 
 class ClusterLink:
@@ -93,14 +81,17 @@ class ClusterLink:
             )
             try:
                 await client
+                await self._check_scheduler(client)
                 await self._follow(client)
+            except UnfitSchedulerError as error:
+                self._report(f"The scheduler at {self.address} is not used. {error}")
+                await asyncio.sleep(RECHECK_UNFIT_SECONDS)
             except Exception as error:
-                if self.client or not self._unreachable:
-                    self._unreachable = (
+                if not self._unreachable:
+                    self._report(
                         f"The scheduler at {self.address} does not answer ({str(error) or repr(error)}). "
                         "Check that it runs, and that it has the same certificates as the service."
                     )
-                    log.warning(self._unreachable)
             finally:
                 self.client = None
                 while self.members:
@@ -110,11 +101,32 @@ class ClusterLink:
                 await asyncio.wait_for(asyncio.shield(client.close()), 0.1)  # It finishes by itself.
             await asyncio.sleep(0.1)
 
+    def _report(self, problem: str) -> None:
+        if problem != self._unreachable:
+            log.warning(problem)
+        self._unreachable = problem
+
+    async def _check_scheduler(self, client: Client) -> None:
+        """It unpickles every task, so it needs the same code as the workers."""
+        wanted = self.expectations.version
+        try:
+            version = await asyncio.wait_for(client.run_on_scheduler(remote.version), 3 * ANSWER_SECONDS)
+        except (OSError, TimeoutError):
+            raise
+        except Exception as error:
+            raise UnfitSchedulerError(
+                f"It cannot run Treefold's code ({error!r}). Install Treefold {wanted}."
+            ) from None
+        if version != wanted:
+            raise UnfitSchedulerError(
+                f"It runs Treefold {version} and the service runs {wanted}. Use one version."
+            )
+
     async def _follow(self, client: Client) -> None:
         stream = client.scheduler_comm
         assert stream
         stream.interval = 0  # Dask would hold a small job's messages back for 10 ms.
-        self.client = client
+        self.client, self._unreachable = client, None
         log.info("Connected to the scheduler.", extra={"scheduler": self.address})
         polling = asyncio.create_task(self._poll())
         try:
@@ -152,13 +164,7 @@ class ClusterLink:
             self.changes.notify()
         for address, facts in workers.items():
             if address not in self.members:
-                self.members[address] = Member(
-                    address=address,
-                    threads=facts["nthreads"],
-                    memory_limit=facts["memory_limit"] or 0,
-                    gpu=bool(facts["resources"].get(remote.GPU)),
-                    supervised=facts.get("supervised", False),
-                )
+                self.members[address] = Member.of(address, facts)
             member = self.members[address]
             if member.problem and member.check_at <= time.monotonic() and address not in self._checks:
                 self._checks[address] = asyncio.create_task(self._check(member))

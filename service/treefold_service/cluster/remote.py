@@ -94,12 +94,16 @@ def run_step(
     return None if step.reports and value == Report() else value
 
 
+def version() -> str:
+    return treefold_engine.__version__
+
+
 def vital_signs(dask_worker: Any) -> dict[str, Any]:
     """Read on request, since a heartbeat's figures can be a second old."""
     memory = dask_worker.monitor.get_process_memory()
     spill = getattr(dask_worker.data, "cumulative_metrics", {})
     return {
-        "version": treefold_engine.__version__,
+        "version": version(),
         "pid": os.getpid(),
         "running": dask_worker.state.executing_count,
         "memory": memory,

@@ -19,7 +19,7 @@ from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink, LinkLostError
 from treefold_service.jobs.fairness import FairShare
 
-TASKS_PER_THREAD = 4
+TASKS_PER_THREAD = 8
 LARGEST_SLICE = 256
 # Below this, handing a slice to a thread costs the event loop more than pickling it.
 LARGEST_SLICE_ON_LOOP = 16

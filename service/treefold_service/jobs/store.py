@@ -93,8 +93,8 @@ class Store:
 
     async def expire(self) -> None:
         def edit(db: Connection) -> None:
-            for delete, table in ((_delete_jobs, "jobs"), (_delete_uploads, "uploads")):
-                delete(db, f"id IN (SELECT id FROM {table} WHERE expires_at <= ? LIMIT 500)", time.time())
+            for delete in (_delete_jobs, _delete_uploads):
+                delete(db, "expires_at <= ?", time.time())
 
         await self._database.change(edit, durable=False)
 
@@ -114,14 +114,19 @@ class Store:
 
 
 def _delete_jobs(db: Connection, condition: str, value: object) -> list[str]:
-    records = db.execute(f"DELETE FROM jobs WHERE {condition} RETURNING record", (value,)).fetchall()
-    jobs = [Job.from_json(record) for (record,) in records]
+    jobs = map(Job.from_json, _take(db, "jobs", "record", condition, value))
     return _add_litter(db, (job.result for job in jobs if job.result and not job.target))
 
 
 def _delete_uploads(db: Connection, condition: str, value: object) -> list[str]:
-    rows = db.execute(f"DELETE FROM uploads WHERE {condition} RETURNING location", (value,)).fetchall()
-    return _add_litter(db, (location for (location,) in rows))
+    return _add_litter(db, _take(db, "uploads", "location", condition, value))
+
+
+def _take(db: Connection, table: str, column: str, condition: str, value: object) -> list[str]:
+    """Delete some rows, and give one column of them."""
+    rows = db.execute(f"SELECT id, {column} FROM {table} WHERE {condition} LIMIT 500", (value,)).fetchall()
+    db.executemany(f"DELETE FROM {table} WHERE id = ?", [(row_id,) for row_id, _ in rows])
+    return [taken for _, taken in rows]
 
 
 def _add_litter(db: Connection, locations: Iterable[str]) -> list[str]:
