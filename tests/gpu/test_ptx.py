@@ -1,5 +1,7 @@
 """Every kernel that jobs launch is PTX that ptxas accepts, and that rounds as the CPU's code does."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -10,8 +12,10 @@ from tests.support.stores import chunked
 from treefold_engine.dtypes import kind
 from treefold_engine.errors import TreefoldError
 from treefold_engine.ops.registry import OPS
+from treefold_engine.planning.plan import MAX_GPU_FIELDS
+from treefold_workers.compiler.loop import word_names
 from treefold_workers.compiler.targets import ptx_kernel
-from treefold_workers.devices.threads import MOST_WORDS
+from treefold_workers.devices import threads
 
 DTYPES = [*oracle.DTYPES, np.dtype("datetime64[s]"), np.dtype("timedelta64[ns]")]
 SHAPE = (4, 130)
@@ -99,14 +103,19 @@ def wide(fields):
     return ops
 
 
-def test_a_wide_state_fits_a_kernels_parameters_or_is_refused(tmp_path):
-    job = {"source": chunked(tmp_path, np.zeros(99, "int32")), "window": {"size": [40]}}
-    widest = max(
-        launches_of(job | {"op": wide(200)}, tmp_path), key=lambda each: sum(map(len, each.loop.views))
-    )
-    module = ptx_kernel(widest.loop, widest.variant)
-    assert 400 < module.count(".param .u64") <= MOST_WORDS == 4096 // 8
+def test_the_widest_state_that_is_planned_fits_a_kernels_parameters(tmp_path):
+    # A scan between two others has the most views of a state. Each reducer also keeps a count.
+    job = {"source": chunked(tmp_path, np.zeros((45, 45, 45), "int8")), "window": {"size": [40, 40, 40]}}
+    fields = MAX_GPU_FIELDS - math.ceil(MAX_GPU_FIELDS / 33)
+    loops = {each[:2] for each in launches_of(job | {"op": wide(fields)}, tmp_path)}
+    module = ptx_kernel(*max(loops, key=lambda each: len(word_names(each[0]))))
+    assert 4 * fields < module.count(".param .u64") <= threads.MOST_WORDS == 4096 // 8
     ptxas.assemble([module], tmp_path)
-    with pytest.raises(TreefoldError, match=r"GPU.*separate jobs") as refusal:
-        launches_of(job | {"op": wide(256)}, tmp_path)
-    assert refusal.value.code == "too_large"
+    with pytest.raises(TreefoldError, match=f"a GPU takes {MAX_GPU_FIELDS}"):
+        launches_of(job | {"op": wide(MAX_GPU_FIELDS + 1)}, tmp_path)
+
+
+def test_a_launch_with_too_many_parameters_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(threads, "MOST_WORDS", 12)
+    with pytest.raises(TreefoldError, match=r"the limit is 12.*separate jobs"):
+        launches_of({"source": chunked(tmp_path, np.zeros(9)), "op": "sum"}, tmp_path)
