@@ -1,5 +1,6 @@
 """What every request passes through: authentication before any body is read, metrics, and a last catch."""
 
+import asyncio
 import logging
 import time
 import uuid
@@ -16,6 +17,7 @@ from treefold_service.metrics import Metrics
 log = logging.getLogger(__name__)
 
 PRIVATE = ("/v1", "/metrics")
+PASSES_PER_REQUEST = 4
 
 
 class Gate:
@@ -23,6 +25,7 @@ class Gate:
         self._app = app
         self._callers = callers
         self._metrics = metrics
+        self._turn = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         arrived, answered = time.perf_counter(), False
@@ -44,6 +47,7 @@ class Gate:
             self._callers.check_origin(headers)
             if scope["path"].startswith(PRIVATE):
                 scope["caller"] = self._callers.identify(headers)
+                await self._take_turn()
             await self._app(scope, receive, answer)
         except ClientDisconnect:
             pass
@@ -51,6 +55,18 @@ class Gate:
             if answered:
                 raise  # The server breaks the connection, so that a part cannot pass for the whole.
             await problem_response(_for_caller(error))(scope, receive, answer)
+
+    async def _take_turn(self) -> None:
+        """Lets one request start every few passes of the event loop. Under load a crowd then waits here,
+        and the passes stay short enough for the health routes and for Dask's messages."""
+        await self._turn.acquire()
+        self._release_after(PASSES_PER_REQUEST)
+
+    def _release_after(self, passes: int) -> None:
+        if passes:
+            asyncio.get_running_loop().call_soon(self._release_after, passes - 1)
+        else:
+            self._turn.release()
 
 
 def _for_caller(error: Exception) -> TreefoldError:
