@@ -14,7 +14,8 @@ from treefold_engine.dtypes import BF16, NUMBERS
 from treefold_engine.errors import TreefoldError
 from treefold_workers import results
 from treefold_workers.results import Labels
-from treefold_workers.results.layout import key_for, slabs
+from treefold_workers.results.layout import key_for
+from treefold_workers.sources.boxes import slabs
 from treefold_workers.storage import locate
 
 DTYPES = [*NUMBERS.values(), np.dtype("M8[ns]"), np.dtype("M8[D]"), np.dtype("m8[s]")]

@@ -9,8 +9,8 @@ from treefold_workers.binding.derived import MOST_IN_MEMORY
 from treefold_workers.binding.opening import LabelledArray
 from treefold_workers.results.coordinates import read_labels
 from treefold_workers.results.dates import as_dates, iso_text
-from treefold_workers.results.layout import slabs
 from treefold_workers.sources import Source, select
+from treefold_workers.sources.boxes import slabs
 
 
 class Agreement(Enum):

@@ -8,14 +8,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from treefold_engine.chunking import Box, box_of, ceil_div, shape_of, slices_within
+from treefold_engine.chunking import Box, box_of, shape_of, slices_within
 from treefold_engine.dtypes import BF16, Array, DType
 from treefold_engine.errors import TreefoldError, unreadable
+from treefold_workers.sources.boxes import chunks_touched, overlap, slabs
 from treefold_workers.storage import Location
 
 LAYOUT_VERSION = 1
@@ -32,35 +32,6 @@ def key_for(name: str, *, spaces: bool = True) -> str:
         return name
     readable = re.sub(r"\W+", "_", name[:40]).strip("_")
     return f"{readable or 'name'}-{hashlib.sha256(encoded).hexdigest()[:8]}"
-
-
-def tiles(box: Box, chunks: tuple[int, ...]) -> Iterator[Box]:
-    """The whole cells of a chunk grid that `box` touches, in C order."""
-    return product(
-        *(
-            [range(i * c, (i + 1) * c) for i in range(r.start // c, ceil_div(r.stop, c))] if r else []
-            for r, c in zip(box, chunks, strict=True)
-        )
-    )
-
-
-def overlap(a: Box, b: Box) -> Box:
-    return tuple(range(max(r.start, s.start), min(r.stop, s.stop)) for r, s in zip(a, b, strict=True))
-
-
-def slab_shape(shape: tuple[int, ...], elements: int) -> tuple[int, ...]:
-    """The largest chunk of at most `elements` whose tiles follow one another in C order."""
-    slab = []
-    for length in reversed(shape):
-        slab.append(max(1, min(length, elements)))
-        elements //= max(1, length)
-    return tuple(reversed(slab))
-
-
-def slabs(shape: tuple[int, ...], elements: int) -> Iterator[Box]:
-    """Boxes of at most `elements` that cover an array in C order."""
-    whole = box_of(shape)
-    return (overlap(tile, whole) for tile in tiles(whole, slab_shape(shape, elements)))
 
 
 @dataclass(frozen=True)
@@ -85,16 +56,16 @@ class StoredArray:
         """The files that hold `values`, which fill whole chunks up to the array's edge."""
         if values.shape != shape_of(box) or values.dtype != self.dtype:
             raise ValueError(f"{values.dtype}{values.shape} is not {self.dtype}{shape_of(box)}")
-        for tile in tiles(box, self.chunks):
-            part = overlap(tile, box_of(self.shape))
+        for chunk in chunks_touched(box, self.chunks):
+            part = overlap(chunk, box_of(self.shape))
             if overlap(part, box) != part:
                 raise ValueError(f"{box} cuts through a chunk of {self.chunks}")
-            chunk = np.asarray(values[slices_within(part, box)])
-            if part != tile:
+            stored = np.asarray(values[slices_within(part, box)])
+            if part != chunk:
                 padded = np.zeros(self.chunks, self.dtype)
-                padded[slices_within(part, tile)] = chunk
-                chunk = padded
-            yield self._file(tile), np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data
+                padded[slices_within(part, chunk)] = stored
+                stored = padded
+            yield self._file(chunk), np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data
 
     def read(self, box: Box | None = None) -> Array:
         """Any box, reading of each chunk only the bytes from its first wanted element to its last."""
@@ -102,20 +73,20 @@ class StoredArray:
         values = np.empty(shape_of(box), self.dtype)
         itemsize = self.dtype.itemsize
         strides = [math.prod(self.chunks[axis + 1 :]) * itemsize for axis in range(len(box))]
-        for tile in tiles(box, self.chunks):
-            part = overlap(tile, box)
-            within = list(zip(slices_within(part, tile), strides, strict=True))
+        for chunk in chunks_touched(box, self.chunks):
+            part = overlap(chunk, box)
+            within = list(zip(slices_within(part, chunk), strides, strict=True))
             start = sum(span.start * stride for span, stride in within)
             stop = sum((span.stop - 1) * stride for span, stride in within) + itemsize
-            data = self._read_bytes(self._file(tile), start, stop)
+            data = self._read_bytes(self._file(chunk), start, stop)
             values[slices_within(part, box)] = np.ndarray(shape_of(part), self.dtype, data, strides=strides)
         return values
 
     def stream(self, elements: int) -> Iterator[tuple[Box, Array]]:
         return ((box, self.read(box)) for box in slabs(self.shape, elements))
 
-    def _file(self, tile: Box) -> Location:
-        return self.group / self.key / ".".join(["c", *(str(r.start // len(r)) for r in tile)])
+    def _file(self, chunk: Box) -> Location:
+        return self.group / self.key / ".".join(["c", *(str(r.start // len(r)) for r in chunk)])
 
     def _read_bytes(self, file: Location, start: int, stop: int) -> bytes:
         try:

@@ -13,6 +13,7 @@ from treefold_engine.dtypes import BF16, F16, F32, I8, I64, Array, DType
 from treefold_engine.errors import human_bytes, too_large
 from treefold_workers.results.layout import StoredArray
 from treefold_workers.results.stored_output import StoredOutput
+from treefold_workers.sources.layouts.layout import slices_of
 from treefold_workers.storage.location import unwritable
 
 BYTES_AT_ONCE = 2**23
@@ -61,7 +62,7 @@ def _write(file: h5netcdf.File, array: StoredArray) -> None:
     for name, text in {**array.attrs, **attrs}.items():
         variable.attrs[name] = text.encode(errors="replace").decode().replace("\0", "")
     for box, values in array.stream(max(1, BYTES_AT_ONCE // array.dtype.itemsize)):
-        variable[tuple(slice(span.start, span.stop) for span in box) or ...] = _encoded(values)[0]
+        variable[slices_of(box) or ...] = _encoded(values)[0]
 
 
 def _encoded(values: Array) -> tuple[Array, dict[str, Any]]:

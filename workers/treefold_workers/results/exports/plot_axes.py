@@ -14,8 +14,10 @@ from matplotlib.ticker import MaxNLocator
 from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import F64, I64, Array
 from treefold_workers.results.dates import as_dates, iso_text
-from treefold_workers.results.layout import StoredArray, slabs
+from treefold_workers.results.layout import StoredArray
 from treefold_workers.results.stored_output import StoredOutput
+from treefold_workers.sources.boxes import slabs
+from treefold_workers.sources.layouts.layout import slices_of
 
 _LARGEST = 1e300
 _DATES = (np.datetime64("0100-01-01"), np.datetime64("9000-01-01"))
@@ -46,7 +48,7 @@ def sampled(array: StoredArray, steps: Sequence[int]) -> Array:
         places = [range(ceil_div(r.start, s), ceil_div(r.stop, s)) for r, s in zip(box, steps, strict=True)]
         if all(places):
             taken = tuple(slice(-r.start % s, None, s) for r, s in zip(box, steps, strict=True))
-            sample[tuple(slice(r.start, r.stop) for r in places)] = array.read(box)[taken]
+            sample[slices_of(tuple(places))] = array.read(box)[taken]
     return sample
 
 

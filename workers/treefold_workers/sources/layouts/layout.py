@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import Array, DType
+from treefold_workers.sources.boxes import slab_shape
 
 Stored: TypeAlias = tuple[Array, tuple[str, ...]]
 """A box's values as they are stored, and the names of the chunks that were absent."""
@@ -70,9 +71,6 @@ CONTIGUOUS_BYTES = 8 * 2**20
 
 def contiguous_chunks(shape: tuple[int, ...], itemsize: int, order: Iterable[int]) -> tuple[int, ...]:
     """A chunk shape for an array that has none. `order` lists the axes from slowest to fastest."""
-    chunk = [1] * len(shape)
-    room = CONTIGUOUS_BYTES // max(1, itemsize)
-    for axis in reversed(list(order)):
-        chunk[axis] = max(1, min(shape[axis], room))
-        room //= max(1, shape[axis])
-    return tuple(chunk)
+    axes = list(order)
+    slab = slab_shape(tuple(shape[axis] for axis in axes), CONTIGUOUS_BYTES // max(1, itemsize))
+    return tuple(slab[axes.index(axis)] for axis in range(len(shape)))
