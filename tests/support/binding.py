@@ -10,7 +10,7 @@ import xarray as xr
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_workers.binding import Bound, bind
-from treefold_workers.results.coordinates import read_labels
+from treefold_workers.sources.labels import read_labels
 from treefold_workers.storage import Access
 
 

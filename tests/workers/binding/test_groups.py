@@ -5,7 +5,7 @@ import xarray as xr
 from tests.support.binding import bound, climate, inline, refusal, save, values_of
 from treefold_engine.settings import Limits
 from treefold_workers.binding import derived
-from treefold_workers.results.dates import as_dates
+from treefold_workers.sources.dates import as_dates
 
 CALENDARS = ["standard", "noleap", "360_day"]
 

@@ -25,7 +25,7 @@ def test_every_format(tmp_path, s3, name):
     assert_reads(variable.source, VALUES, count=5)
     assert b"testing" not in pickle.dumps(variable.source)
     if variable.dims:
-        assert variable.labels("x").values.tolist() == list("abcd")
+        assert variable.sibling("x").load().values.tolist() == list("abcd")
 
 
 def test_globs_and_browsing(tmp_path, s3):

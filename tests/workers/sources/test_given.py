@@ -89,10 +89,10 @@ def test_uploads_with_labels(tmp_path):
     )
     assert_reads(variable.source, sample((2, 3)))
     assert variable.coordinate_names() == list(coords)
-    assert [date.month for date in variable.labels("time").values] == [1, 2]
-    assert variable.labels("site").values.tolist() == ["a", "b", "c"]
-    assert variable.labels("basin").dims == ("site",)
-    assert variable.labels("issued").values == np.datetime64("2001-02-03")
+    assert [date.month for date in variable.sibling("time").load().values] == [1, 2]
+    assert variable.sibling("site").load().values.tolist() == ["a", "b", "c"]
+    assert variable.sibling("basin").load().dims == ("site",)
+    assert variable.sibling("issued").load().values == np.datetime64("2001-02-03")
     with refused("not_found", "other"):
         open_source(UploadSource(upload="other"), access, "source")
     with refused("unreadable_source", "text"):

@@ -60,8 +60,8 @@ def test_each_file_is_decoded_with_its_own_attributes(tmp_path):
     np.testing.assert_array_equal(values_of(tmp_path, "*.nc"), expected.v.values, strict=True)
     assert (variable.warnings, variable.coordinate_names()) == ([], ["time", "x"])
     assert not variable.sibling("time").same_units
-    assert variable.labels("time").equals(expected.time.variable)
-    assert variable.labels("x").equals(expected.x.variable)
+    assert variable.sibling("time").load().equals(expected.time.variable)
+    assert variable.sibling("x").load().equals(expected.x.variable)
 
 
 @pytest.mark.parametrize(
@@ -113,5 +113,5 @@ def test_times_of_other_dtypes_and_beyond_datetime64(tmp_path):
         xr.Dataset({"v": ("time", np.ones(2))}, {"time": time}).to_netcdf(tmp_path / f"{year}.nc")
     variable = opened(tmp_path, "*.nc")
     assert (variable.warnings, variable.sibling("time").source.info.dtype) == ([], "f8")
-    dates = variable.labels("time").values
+    dates = variable.sibling("time").load().values
     assert [(date.year, date.day, date.hour) for date in dates[1:3]] == [(2000, 2, 0), (2400, 1, 12)]

@@ -139,8 +139,8 @@ def test_groups_see_the_coordinates_above_them(tmp_path):
         file.createGroup("g").createVariable("v", "i4", ("x",))[:] = [1, 2]
     variable = opened(tmp_path, "f")
     assert (variable.name, variable.coordinate_names()) == ("v", ["x"])
-    assert variable.labels("x").values.tolist() == [10, 20]
-    assert (variable.sibling("y").dims, variable.labels("y").values.sum()) == (("x", "y"), 42)
+    assert variable.sibling("x").load().values.tolist() == [10, 20]
+    assert (variable.sibling("y").dims, variable.sibling("y").load().values.sum()) == (("x", "y"), 42)
     assert values_of(tmp_path, "f", variable="/g/v").tolist() == [1, 2]
 
 
@@ -161,7 +161,7 @@ def test_labels_are_xarrays(tmp_path, options):
     variable = opened(tmp_path, "f")
     assert set(variable.coordinate_names()) == set(coords)
     for name in coords:
-        assert variable.labels(name).equals(dataset[name].variable), name
+        assert variable.sibling(name).load().equals(dataset[name].variable), name
 
 
 @pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])

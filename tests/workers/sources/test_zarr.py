@@ -318,7 +318,7 @@ def test_stores_as_xarray_writes_them(tmp_path, version):
             assert (variable.name, variable.dims) == (name, ("time", "site"))
             assert set(variable.coordinate_names()) == set(dataset.coords)
     for name in dataset.coords:
-        assert variable.labels(name).equals(dataset[name].variable)
+        assert variable.sibling(name).load().equals(dataset[name].variable)
     assert variable.attrs["units"] == "K"
     assert values_of(tmp_path, "s", variable="g/h/packed", decode=False)[0].tolist() == [1, -9, 4]
     with refused("invalid_request", "g/h/filled, g/h/packed."):

@@ -10,8 +10,8 @@ import numpy as np
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import Array, DType
 from treefold_engine.inputs import ArrayInfo, Decoding
-from treefold_workers.results.coordinates import read_with_gaps
 from treefold_workers.sources import array_source
+from treefold_workers.sources.labels import read_with_gaps
 from treefold_workers.sources.protocol import Block, Source
 
 MOST_IN_MEMORY = 2**21

@@ -13,8 +13,9 @@ from treefold_workers.binding.frame import Frame, is_named
 from treefold_workers.binding.opening import LabelledArray, Opener
 from treefold_workers.binding.periods import DATE_PARTS, DatePart, by_period, check_dates
 from treefold_workers.binding.selection import Selection
-from treefold_workers.results.labels import Coordinate, descriptive, is_cf_time
+from treefold_workers.results.labels import Coordinate, descriptive
 from treefold_workers.sources import array_source
+from treefold_workers.sources.dates import is_cf_time
 from treefold_workers.sources.protocol import Source
 
 

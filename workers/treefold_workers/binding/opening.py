@@ -13,8 +13,8 @@ from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.job.sources import ResultSource, SourceSpec
 from treefold_workers.results import open_result
-from treefold_workers.results.dates import as_storable
 from treefold_workers.sources import Variable, array_source, open_source, open_stored
+from treefold_workers.sources.dates import as_storable
 from treefold_workers.sources.protocol import Block, Source
 from treefold_workers.storage import Access
 

@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 
 from treefold_engine.chunking import Box
-from treefold_engine.dtypes import BF16, F32, F64, Array, native
+from treefold_engine.dtypes import F64, Array
 from treefold_engine.outputs import Groups, Kept, Output, Quantiles, Windowed
 from treefold_workers.results.centres import at_centres, source_span
 from treefold_workers.results.labels import Coordinate, Labels
-from treefold_workers.sources import read_decoded
-from treefold_workers.sources.protocol import Source
+from treefold_workers.sources.labels import read_labels
 
 
 @dataclass(frozen=True)
@@ -48,39 +47,6 @@ def coordinates_of(output: Output, labels: Labels) -> Iterator[OutputCoordinate]
             continue
         stride = int(np.prod([max(1.0, window.step / window.scale) for window in windows]).clip(1, 2**40))
         yield OutputCoordinate(name, axes, partial(_follow, coordinate, origins), coordinate.attrs, stride)
-
-
-def read_labels(source: Source, box: Box | None = None) -> Array:
-    """Decoded labels, with NaN, NaT or "" for a missing one. Integers with a gap become floats."""
-    values, missing = read_with_gaps(source, box)
-    if values.dtype.kind == "U" or not missing.any():
-        return values
-    return np.where(missing, np.array("NaT", values.dtype) if values.dtype.kind in "mM" else np.nan, values)
-
-
-def read_with_gaps(source: Source, box: Box | None = None) -> tuple[Array, Array]:
-    """Decoded labels in a dtype that NumPy can sort, and which of them are missing."""
-    values, declared = read_decoded(source, box)
-    values = np.asarray(values)
-    if values.dtype.kind in "USOT":
-        values = _as_text(values)
-        return values, np.asarray(values == "")
-    values = values.astype(F32 if values.dtype == BF16 else native(values.dtype), copy=False)
-    return values, np.asarray((values != values) | (False if declared is None else declared))
-
-
-def _as_text(values: Array) -> Array:
-    if values.dtype.kind == "U":
-        return values.astype(native(values.dtype), copy=False)
-    texts = [
-        label.decode(errors="replace")
-        if isinstance(label, bytes)
-        else label
-        if isinstance(label, str)
-        else ""
-        for label in values.ravel().tolist()
-    ]
-    return np.array(texts, str).reshape(values.shape)
 
 
 def _cut(values: Array, box: Box) -> Array:

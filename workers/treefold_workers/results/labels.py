@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from treefold_workers.sources.dates import is_cf_duration
 from treefold_workers.sources.protocol import Source
 
 # Packing and fill attributes describe stored bytes, and `bounds` names a variable that results lack.
@@ -35,12 +36,6 @@ def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:
     kept = {key: attrs[key] for key in DESCRIPTIVE if isinstance(attrs.get(key), str)}
     if "scale_factor" in attrs or "add_offset" in attrs:  # Read with `decode: false`, so still packed.
         kept.pop("units", None)
-    if str(attrs.get("dtype")).startswith(
-        "timedelta64"
-    ):  # How xarray tells a duration from a number of days.
+    if is_cf_duration(attrs):
         kept["dtype"] = str(attrs["dtype"])
     return kept
-
-
-def is_cf_time(attrs: Mapping[str, Any]) -> bool:
-    return " since " in str(attrs.get("units", ""))

@@ -13,9 +13,10 @@ from treefold_engine.dtypes import Array
 from treefold_engine.outputs import Output
 from treefold_workers.results.coordinates import OutputCoordinate, coordinates_of
 from treefold_workers.results.durable import File, write_durably
-from treefold_workers.results.labels import Labels, is_cf_time
+from treefold_workers.results.labels import Labels
 from treefold_workers.results.layout import METADATA, StoredArray, group_document, key_for
 from treefold_workers.sources.boxes import slab_shape, slabs
+from treefold_workers.sources.dates import is_cf_time
 from treefold_workers.storage import Location, locate
 
 LABELS_AT_ONCE = 2**20

@@ -13,10 +13,11 @@ import numpy as np
 from treefold_engine.dtypes import Array, DType, kind
 from treefold_engine.errors import TreefoldError, invalid
 from treefold_engine.inputs import Dimensions
+from treefold_workers.sources.dates import is_cf_time
 from treefold_workers.sources.decoded import read_decoded
 from treefold_workers.sources.joined import join
 from treefold_workers.sources.protocol import Source
-from treefold_workers.sources.variable import Variable, has_date_units
+from treefold_workers.sources.variable import Variable
 
 if TYPE_CHECKING:
     import xarray
@@ -171,7 +172,7 @@ def _loaded(parts: Sequence[Variable], use_cftime: bool | None = None) -> list[x
 
 def _is_time(coordinate: Variable) -> bool:
     return (
-        has_date_units(coordinate.attrs)
+        is_cf_time(coordinate.attrs)
         or coordinate.name == "time"
         or str(coordinate.attrs.get("axis")) == "T"
         or coordinate.source.info.dtype.kind == "M"

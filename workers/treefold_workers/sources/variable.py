@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from treefold_engine.dtypes import F64, Array
+from treefold_engine.dtypes import F64
 from treefold_engine.errors import TreefoldError, brief, human_bytes, invalid, suggest, too_large
 from treefold_engine.settings import GIB
+from treefold_workers.sources.dates import as_time_variable
 from treefold_workers.sources.decoded import read_decoded
 from treefold_workers.sources.protocol import Source
 
@@ -36,7 +37,7 @@ class Variable(ABC):
 
     @property
     def same_units(self) -> bool:
-        """Whether `attrs` give the units and calendar of every file. If not, use `labels`."""
+        """Whether `attrs` give the units and calendar of every file. If not, use `load`."""
         return True
 
     @abstractmethod
@@ -60,11 +61,8 @@ class Variable(ABC):
         remedy = suggest(name, self.sibling_names())
         return invalid(f"There is no coordinate or variable {brief(name)} beside {self.title}. {remedy}")
 
-    def labels(self, name: str) -> xarray.Variable:
-        """A sibling's values as xarray would give them: dates decoded, missing numbers as NaN."""
-        return self.sibling(name).load()
-
     def load(self, use_cftime: bool | None = None) -> xarray.Variable:
+        """The values as xarray would give them: dates decoded, missing numbers as NaN."""
         import xarray
 
         size = self.source.info.dtype.itemsize * float(np.prod(self.shape, dtype=F64))
@@ -74,7 +72,7 @@ class Variable(ABC):
             )
         values, missing = read_decoded(self.source)
         dims = self.dims or tuple(f"dim_{axis}" for axis in range(values.ndim))
-        times = _as_times(dims, values, missing, self.attrs, use_cftime)
+        times = as_time_variable(dims, values, missing, self.attrs, use_cftime)
         if times is not None:
             return times
         if values.dtype.kind in "iu" and missing.any():
@@ -82,33 +80,3 @@ class Variable(ABC):
         elif values.dtype.kind == "S":
             values = np.char.decode(values, "utf-8", "replace")
         return xarray.Variable(dims, values, self.attrs)
-
-
-def has_date_units(attrs: dict[str, Any]) -> bool:
-    return " since " in str(attrs.get("units"))
-
-
-def _as_times(
-    dims: tuple[str, ...], values: Array, missing: Array, attrs: dict[str, Any], use_cftime: bool | None
-) -> xarray.Variable | None:
-    import warnings
-
-    import xarray
-
-    is_duration = str(attrs.get("dtype")).startswith("timedelta64")
-    if values.dtype.kind not in "iuf" or not (is_duration or has_date_units(attrs)):
-        return None
-    if missing.any() and values.dtype.kind in "iu":
-        # float64 would round nanoseconds, and xarray reads the least int64 as NaT.
-        is_wide = values.dtype.itemsize == 8
-        values = np.where(missing, np.iinfo(np.int64).min if is_wide else np.nan, values.astype(np.int64))
-    coder = xarray.coders.CFTimedeltaCoder() if is_duration else xarray.coders.CFDatetimeCoder(use_cftime)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # It warns when dates need cftime.
-            decoded: xarray.Variable = coder.decode(xarray.Variable(dims, values, attrs)).load()
-    except (ValueError, OverflowError):
-        return None  # Such as months in the standard calendar: the numbers still serve as labels.
-    if decoded.dtype.hasobject and missing.any():
-        decoded.values[missing] = np.nan  # cftime has no NaT, and would give the epoch.
-    return decoded

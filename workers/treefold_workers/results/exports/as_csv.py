@@ -10,10 +10,10 @@ import numpy as np
 
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import BF16, F16, F32, I64, Array
-from treefold_workers.results.dates import as_dates, iso_text
 from treefold_workers.results.layout import StoredArray
 from treefold_workers.results.stored_output import StoredOutput
 from treefold_workers.sources.boxes import slabs
+from treefold_workers.sources.dates import as_dates, iso_text
 
 CELLS_AT_ONCE = 2**17
 

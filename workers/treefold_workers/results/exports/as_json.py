@@ -9,9 +9,9 @@ import numpy as np
 
 from treefold_engine.chunking import box_of
 from treefold_engine.dtypes import F64, I64, Array, kind
-from treefold_workers.results.dates import as_dates, iso_text
 from treefold_workers.results.layout import StoredArray
 from treefold_workers.results.stored_output import StoredOutput
+from treefold_workers.sources.dates import as_dates, iso_text
 
 VALUES_AT_ONCE = 2**16
 MOST_LABELS = 2**22

@@ -13,10 +13,10 @@ from matplotlib.ticker import MaxNLocator
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import F64, I64, Array
-from treefold_workers.results.dates import as_dates, iso_text
 from treefold_workers.results.layout import StoredArray
 from treefold_workers.results.stored_output import StoredOutput
 from treefold_workers.sources.boxes import slabs
+from treefold_workers.sources.dates import as_dates, iso_text
 from treefold_workers.sources.layouts.layout import slices_of
 
 _LARGEST = 1e300

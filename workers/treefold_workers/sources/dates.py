@@ -1,11 +1,26 @@
-"""CF times, which results keep as numbers, as dates and as text."""
+"""CF times: as the numbers that files and results hold, as dates and as text."""
 
+from __future__ import annotations
+
+import warnings
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from treefold_engine.dtypes import Array
-from treefold_workers.results.labels import is_cf_time
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def is_cf_time(attrs: Mapping[str, Any]) -> bool:
+    return " since " in str(attrs.get("units", ""))
+
+
+def is_cf_duration(attrs: Mapping[str, Any]) -> bool:
+    """How xarray tells a duration from a number of days."""
+    return str(attrs.get("dtype")).startswith("timedelta64")
 
 
 def as_dates(values: Array, attrs: Mapping[str, str]) -> Array:
@@ -22,6 +37,30 @@ def as_dates(values: Array, attrs: Mapping[str, str]) -> Array:
     except (ValueError, OverflowError):  # Such as "months since" in the standard calendar.
         return values
     return np.where(missing, np.array(None, dates.dtype), dates)
+
+
+def as_time_variable(
+    dims: tuple[str, ...], values: Array, missing: Array, attrs: dict[str, Any], use_cftime: bool | None
+) -> xr.Variable | None:
+    """Dates or durations at full precision, in any rank. None if the values are neither."""
+    import xarray as xr
+
+    if values.dtype.kind not in "iuf" or not (is_cf_duration(attrs) or is_cf_time(attrs)):
+        return None
+    if missing.any() and values.dtype.kind in "iu":
+        # float64 would round nanoseconds, and xarray reads the least int64 as NaT.
+        is_wide = values.dtype.itemsize == 8
+        values = np.where(missing, np.iinfo(np.int64).min if is_wide else np.nan, values.astype(np.int64))
+    coder = xr.coders.CFTimedeltaCoder() if is_cf_duration(attrs) else xr.coders.CFDatetimeCoder(use_cftime)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns when dates need cftime.
+            decoded: xr.Variable = coder.decode(xr.Variable(dims, values, attrs)).load()
+    except (ValueError, OverflowError):
+        return None  # Such as months in the standard calendar: the numbers still serve as labels.
+    if decoded.dtype.hasobject and missing.any():
+        decoded.values[missing] = np.nan  # cftime has no NaT, and would give the epoch.
+    return decoded
 
 
 def as_storable(dates: Array) -> tuple[Array, dict[str, str]]:
