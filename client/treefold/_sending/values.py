@@ -1,6 +1,7 @@
 """Python's and NumPy's values as a job's JSON spells them."""
 
 import datetime
+import json
 import math
 import os
 from collections.abc import Mapping
@@ -20,7 +21,7 @@ def plain(value: Any, field: str, depth: int = 0) -> Any:
     if depth > MAX_NESTING:
         raise invalid(f"{field} is nested more than {MAX_NESTING} deep.", field)
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else _non_finite(value)
+        return float(value) if math.isfinite(value) else json.dumps(value)
     if isinstance(value, complex):
         return [plain(value.real, field), plain(value.imag, field)]
     if isinstance(value, Mapping):
@@ -45,10 +46,6 @@ def plain(value: Any, field: str, depth: int = 0) -> Any:
     if isinstance(value, str | int):  # Enumerations
         return value
     raise invalid(f"{field}: {brief(value)} is a {type(value).__name__}, which a job cannot hold.", field)
-
-
-def _non_finite(value: float) -> str:
-    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
 def _mapping(value: Mapping[Any, Any], field: str, depth: int) -> dict[str, Any]:

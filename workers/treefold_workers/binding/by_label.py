@@ -12,7 +12,7 @@ from treefold_engine.dtypes import F16, F32, Array
 from treefold_engine.errors import brief, invalid, too_large
 from treefold_engine.job.model import Label, LabelRange
 from treefold_workers.binding.agreement import extent
-from treefold_workers.binding.opening import LabelledArray
+from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.sources.dates import as_dates
 from treefold_workers.sources.labels import read_labels
 

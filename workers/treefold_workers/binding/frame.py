@@ -1,29 +1,22 @@
 """The shape, dimensions and coordinates that a job's operands share, and fitting other arrays to them."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_workers.binding.agreement import Agreement, compare_labels, extent
-from treefold_workers.binding.opening import LabelledArray
+from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.sources import arrange, select
+from treefold_workers.sources.dimensions import has_names, placeholders
 from treefold_workers.sources.protocol import Source
-
-_PLACEHOLDER = re.compile(r"dim_\d+")
-
-
-def is_named(array: LabelledArray) -> bool:
-    """Whether anyone chose names for its dimensions."""
-    return not all(map(_PLACEHOLDER.fullmatch, array.dims or ()))
 
 
 class Frame:
     def __init__(self, operands: Sequence[LabelledArray]) -> None:
-        self._operands = sorted(operands, key=lambda operand: not is_named(operand))
-        self.is_named = is_named(self._operands[0])
+        self._operands = sorted(operands, key=lambda operand: not operand.is_named)
+        self.is_named = self._operands[0].is_named
         self.shape = operands[0].shape
-        self.dims = self._operands[0].dims or tuple(f"dim_{axis}" for axis in range(len(self.shape)))
+        self.dims = self._operands[0].dims or placeholders(len(self.shape))
         for number, operand in enumerate(operands[1:], start=1):
             for earlier, other in enumerate(operands[:number]):
                 _check_pair(other, operand, f"source[{earlier}]", f"source[{number}]")
@@ -68,7 +61,7 @@ class Frame:
         return arrange(source, tuple(placed.index(a) if a in placed else None for a in range(len(self.dims))))
 
     def matches_by_name(self, array: LabelledArray) -> bool:
-        if self.is_named and is_named(array):
+        if self.is_named and array.is_named:
             return True
         return array.dims is not None and set(array.dims) <= set(self.dims)
 
@@ -111,7 +104,7 @@ class Frame:
 
 
 def _check_pair(first: LabelledArray, second: LabelledArray, first_field: str, field: str) -> None:
-    both_named = is_named(first) and is_named(second)
+    both_named = first.is_named and second.is_named
     if first.shape != second.shape or (both_named and first.dims != second.dims):
         raise invalid(
             f"Operands must have one shape and the same dimensions, but {_subject(first, first_field)} and "
@@ -134,5 +127,4 @@ def _subject(array: LabelledArray, field: str) -> str:
 
 
 def _described(dims: tuple[str, ...] | None, shape: tuple[int, ...]) -> str:
-    named = dims and not all(map(_PLACEHOLDER.fullmatch, dims))
-    return f"of shape {shape}" + (f" along ({', '.join(dims or ())})" if named else "")
+    return f"of shape {shape}" + (f" along ({', '.join(dims or ())})" if has_names(dims) else "")

@@ -9,8 +9,9 @@ from treefold_engine.job.model import GroupSpec, as_list
 from treefold_engine.job.sources import source_spec
 from treefold_workers.binding.classes import by_bins, by_value
 from treefold_workers.binding.derived import Derived
-from treefold_workers.binding.frame import Frame, is_named
-from treefold_workers.binding.opening import LabelledArray, Opener
+from treefold_workers.binding.frame import Frame
+from treefold_workers.binding.labelled import LabelledArray
+from treefold_workers.binding.opening import Opener
 from treefold_workers.binding.periods import DATE_PARTS, DatePart, by_period, check_dates
 from treefold_workers.binding.selection import Selection
 from treefold_workers.results.labels import Coordinate, descriptive
@@ -100,7 +101,7 @@ def _axes_of(array: LabelledArray, spec: GroupSpec, frame: Frame) -> list[int | 
 
     axes = Dimensions(frame.dims).in_selection(as_list(spec.axis), field)
     dims = [frame.dims[axis] for axis in axes]
-    if frame.is_named and is_named(array) and set(array.dims or ()) & set(frame.dims):
+    if frame.is_named and array.is_named and set(array.dims or ()) & set(frame.dims):
         by_name = frame.axes_of(array, "groupby") if set(array.dims or ()) >= set(dims) else []
         long = {axis for axis, length in zip(by_name, array.shape, strict=False) if length != 1}
         if not by_name or not long <= set(axes):

@@ -2,69 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
 
 from treefold_engine.chunking import Box
-from treefold_engine.dtypes import is_supported
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.job.sources import ResultSource, SourceSpec
+from treefold_workers.binding.labelled import LabelledArray, in_one_unit
 from treefold_workers.results import open_result
-from treefold_workers.sources import Variable, array_source, open_source, open_stored
-from treefold_workers.sources.dates import as_storable
+from treefold_workers.sources import open_source, open_stored
 from treefold_workers.sources.protocol import Block, Source
 from treefold_workers.storage import Access
-
-
-@dataclass(frozen=True)
-class LabelledArray:
-    """A variable under the names that its user knows, which a stored result may have had to change."""
-
-    variable: Variable
-    source: Source
-    attrs: Mapping[str, Any]
-    true_names: Mapping[str, str] = field(default_factory=dict)
-    is_sibling: bool = False
-    """Whether it was found beside another variable, whose coordinates it then shares."""
-
-    @property
-    def name(self) -> str | None:
-        return self.variable.name and self._true(self.variable.name)
-
-    @property
-    def dims(self) -> tuple[str, ...] | None:
-        return self.variable.dims and tuple(map(self._true, self.variable.dims))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.source.info.shape
-
-    @cached_property
-    def coordinate_names(self) -> list[str]:
-        return list(map(self._true, self.variable.coordinate_names()))
-
-    def sibling(self, name: str) -> LabelledArray:
-        key = next((key for key, true in self.true_names.items() if true == name), name)
-        sibling = self.variable.sibling(key)
-        return LabelledArray(sibling, *_in_one_unit(sibling), self.true_names, is_sibling=True)
-
-    def _true(self, key: str) -> str:
-        return self.true_names.get(key, key)
-
-
-def _in_one_unit(labels: Variable) -> tuple[Source, Mapping[str, Any]]:
-    """Joined files may each count time from a date of their own."""
-    dtype = labels.source.info.dtype
-    if not is_supported(dtype) and dtype.kind not in "USOT":
-        raise invalid(f"{labels.title} has the dtype {dtype}, but labels are numbers, dates or text.")
-    if labels.same_units:
-        return labels.source, labels.attrs
-    values, encoding = as_storable(labels.load().values)
-    attrs = {key: value for key, value in labels.attrs.items() if key not in ("units", "calendar", "dtype")}
-    return array_source(values), attrs | encoding
 
 
 @dataclass(frozen=True)
@@ -89,7 +38,7 @@ class Opener:
         if isinstance(spec, ResultSource):
             return self._earlier_result(spec, field)
         variable = open_source(spec, self.access, field, allow_text=as_labels)
-        source, attrs = _in_one_unit(variable) if as_labels else (variable.source, variable.attrs)
+        source, attrs = in_one_unit(variable) if as_labels else (variable.source, variable.attrs)
         self.warnings += variable.warnings
         return LabelledArray(variable, source, attrs)
 

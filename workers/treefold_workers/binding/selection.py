@@ -8,7 +8,7 @@ from treefold_engine.inputs import Dimensions
 from treefold_engine.job import JobRequest
 from treefold_engine.job.model import PositionRange
 from treefold_workers.binding.frame import Frame
-from treefold_workers.binding.opening import LabelledArray
+from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.results.labels import Coordinate, descriptive
 from treefold_workers.sources import arrange, select
 from treefold_workers.sources.protocol import Source

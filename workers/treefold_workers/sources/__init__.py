@@ -4,8 +4,9 @@
 the values mean, and is all that a task needs. A `Variable` adds names and coordinates.
 """
 
+from treefold_workers.sources.browsing import browse
 from treefold_workers.sources.decoded import read_decoded
-from treefold_workers.sources.describing import browse, describe
+from treefold_workers.sources.describing import describe
 from treefold_workers.sources.opening import open_source, open_stored
 from treefold_workers.sources.protocol import Block, Source
 from treefold_workers.sources.stored import array_source

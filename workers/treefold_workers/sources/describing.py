@@ -1,21 +1,20 @@
-"""What is in a file or folder, as JSON."""
+"""What is in a file, as JSON."""
 
+import json
 import math
 from typing import Any
 
 import numpy as np
 
 from treefold_engine.dtypes import is_supported
-from treefold_engine.errors import TreefoldError, invalid
+from treefold_engine.errors import TreefoldError
 from treefold_workers.sources.file_variable import choose_variable, data_variables
 from treefold_workers.sources.formats import open_container
 from treefold_workers.sources.formats.container import Container
-from treefold_workers.sources.globs import expand, natural_key
+from treefold_workers.sources.globs import expand
 from treefold_workers.storage import Access
 
-_MOST_ENTRIES = 5000
 _MOST_ITEMS = 100
-_ZARR_FILES = {"zarr.json", ".zarray", ".zgroup"}
 
 
 def describe(uri: str, access: Access, variable: str | None = None) -> dict[str, Any]:
@@ -66,7 +65,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple) and depth < 8:
         return [_plain(item, depth + 1) for item in value[:_MOST_ITEMS]]
     if isinstance(value, float) and not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        return json.dumps(value)
     if isinstance(value, complex):
         return _plain([value.real, value.imag])
     if isinstance(value, bytes):
@@ -74,40 +73,3 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     return str(value).encode(errors="replace").decode()
-
-
-def browse(uri: str | None, access: Access) -> dict[str, Any]:
-    """The roots, or one folder's entries. An entry's `kind` is "folder", "zarr" or "file"."""
-    if not uri:
-        roots = dict.fromkeys((*access.roots, *access.writable_roots))
-        entries = [{"name": root, "uri": root, "kind": "folder", "size": None} for root in roots]
-        return {"uri": None, "parent": None, "kind": "folder", "entries": entries, "truncated": False}
-    folder = access.readable(uri, "uri")
-    if not folder.is_dir():
-        raise invalid(f"{folder} is not a folder.", "uri") if folder.exists() else folder.missing()
-    listing = folder.list()
-    is_zarr = any(entry.name in _ZARR_FILES for entry in listing)
-    shown = [entry for entry in listing if entry.name.isprintable() and not entry.name.startswith(".")]
-    shown.sort(key=lambda entry: (not entry.is_dir, natural_key(entry.name)))
-    return {
-        "uri": str(folder),
-        "parent": _parent(str(folder), str(folder.parent), access),
-        "kind": "zarr" if is_zarr else "folder",
-        "entries": [
-            {
-                "name": name,
-                "uri": str(folder.child(name)),
-                "kind": "file" if not is_dir else "zarr" if name.endswith(".zarr") else "folder",
-                "size": None if is_dir else size,
-            }
-            for name, is_dir, size in shown[:_MOST_ENTRIES]
-        ],
-        "truncated": len(shown) > _MOST_ENTRIES,
-    }
-
-
-def _parent(url: str, above: str, access: Access) -> str | None:
-    try:
-        return None if above == url else str(access.readable(above, "uri"))
-    except TreefoldError:
-        return None

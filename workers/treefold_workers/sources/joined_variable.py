@@ -15,6 +15,7 @@ from treefold_engine.errors import TreefoldError, invalid
 from treefold_engine.inputs import Dimensions
 from treefold_workers.sources.dates import is_cf_time
 from treefold_workers.sources.decoded import read_decoded
+from treefold_workers.sources.dimensions import placeholders
 from treefold_workers.sources.joined import join
 from treefold_workers.sources.protocol import Source
 from treefold_workers.sources.variable import Variable
@@ -102,7 +103,7 @@ def join_variables(parts: Sequence[Variable], concat: int | str | None, field: s
     first = parts[0]
     if not first.shape:
         raise invalid(f"{first.title} is a scalar, and has no dimension to join files along.")
-    names = first.dims or tuple(f"dim_{axis}" for axis in range(len(first.shape)))
+    names = first.dims or placeholders(len(first.shape))
     axis = Dimensions(names).in_source(0 if concat is None else concat, f"{field}.concat")
     if len(parts) == 1:
         return first

@@ -12,6 +12,7 @@ from treefold_engine.errors import TreefoldError, brief, human_bytes, invalid, s
 from treefold_engine.settings import GIB
 from treefold_workers.sources.dates import as_time_variable
 from treefold_workers.sources.decoded import read_decoded
+from treefold_workers.sources.dimensions import placeholders
 from treefold_workers.sources.protocol import Source
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Variable(ABC):
                 f"{self.title} takes {human_bytes(size)}; labels may take {human_bytes(_MOST_LABEL_BYTES)}."
             )
         values, missing = read_decoded(self.source)
-        dims = self.dims or tuple(f"dim_{axis}" for axis in range(values.ndim))
+        dims = self.dims or placeholders(values.ndim)
         times = as_time_variable(dims, values, missing, self.attrs, use_cftime)
         if times is not None:
             return times

@@ -12,6 +12,7 @@ import numpy as np
 
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import unreadable
+from treefold_workers.sources.dimensions import with_placeholders
 from treefold_workers.sources.formats.container import Candidate, Container, StoredArray
 from treefold_workers.sources.formats.hdf5.layouts import layout_of
 from treefold_workers.sources.formats.hdf5.library import Hdf5File
@@ -169,7 +170,7 @@ def _dims(dataset: Any, scales: list[Any]) -> tuple[str, ...] | None:
     ]
     if names and not any(names):
         return None
-    return tuple(name or f"dim_{axis}" for axis, name in enumerate(names))
+    return with_placeholders(names)
 
 
 def _full_length(length: int, most: int | None, scale: Any) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 
 from treefold_engine.dtypes import BF16, NUMBERS, DType, kind
 from treefold_engine.errors import brief, unreadable
+from treefold_workers.sources.dimensions import with_placeholders
 
 Json: TypeAlias = dict[str, Any]
 
@@ -116,7 +117,7 @@ def _dims(names: list[str | None] | None, shape: tuple[int, ...]) -> tuple[str, 
         return None
     if len(names) != len(shape):
         raise ValueError(f"it has {len(names)} dimension names for {len(shape)} axes")
-    return tuple(str(name or f"dim_{axis}") for axis, name in enumerate(names))
+    return with_placeholders(names)
 
 
 def _data_type(data_type: Json | str, title: str) -> DType:

@@ -1,0 +1,67 @@
+"""An opened array, with the names and coordinates that a job may use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from treefold_engine.dtypes import is_supported
+from treefold_engine.errors import invalid
+from treefold_workers.sources import Variable, array_source
+from treefold_workers.sources.dates import as_storable
+from treefold_workers.sources.dimensions import has_names
+from treefold_workers.sources.protocol import Source
+
+
+@dataclass(frozen=True)
+class LabelledArray:
+    """A variable under the names that its user knows, which a stored result may have had to change."""
+
+    variable: Variable
+    source: Source
+    attrs: Mapping[str, Any]
+    true_names: Mapping[str, str] = field(default_factory=dict)
+    is_sibling: bool = False
+    """Whether it was found beside another variable, whose coordinates it then shares."""
+
+    @property
+    def name(self) -> str | None:
+        return self.variable.name and self._true(self.variable.name)
+
+    @property
+    def dims(self) -> tuple[str, ...] | None:
+        return self.variable.dims and tuple(map(self._true, self.variable.dims))
+
+    @property
+    def is_named(self) -> bool:
+        return has_names(self.dims)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.info.shape
+
+    @cached_property
+    def coordinate_names(self) -> list[str]:
+        return list(map(self._true, self.variable.coordinate_names()))
+
+    def sibling(self, name: str) -> LabelledArray:
+        key = next((key for key, true in self.true_names.items() if true == name), name)
+        sibling = self.variable.sibling(key)
+        return LabelledArray(sibling, *in_one_unit(sibling), self.true_names, is_sibling=True)
+
+    def _true(self, key: str) -> str:
+        return self.true_names.get(key, key)
+
+
+def in_one_unit(labels: Variable) -> tuple[Source, Mapping[str, Any]]:
+    """Joined files may each count time from a date of their own."""
+    dtype = labels.source.info.dtype
+    if not is_supported(dtype) and dtype.kind not in "USOT":
+        raise invalid(f"{labels.title} has the dtype {dtype}, but labels are numbers, dates or text.")
+    if labels.same_units:
+        return labels.source, labels.attrs
+    values, encoding = as_storable(labels.load().values)
+    attrs = {key: value for key, value in labels.attrs.items() if key not in ("units", "calendar", "dtype")}
+    return array_source(values), attrs | encoding
