@@ -46,7 +46,7 @@ class Janitor:
 
 def _remove(location: str) -> bool:
     try:
-        if locate(location).parent.name.startswith(".treefold-"):
+        if results.is_staging(location):
             results.discard(location)  # Beside a caller's `output`, which may need to be put back.
         else:
             locate(location).delete_tree()

@@ -2,7 +2,7 @@
 
 from treefold_workers.results.exports import FORMATS
 from treefold_workers.results.labels import Coordinate, Labels
-from treefold_workers.results.publishing import check_target, discard, publish, staging_for
+from treefold_workers.results.publishing import check_target, discard, is_staging, publish, staging_for
 from treefold_workers.results.reader import StoredResult, open_result
 from treefold_workers.results.writer import read_box, write_box, write_metadata
 
@@ -13,6 +13,7 @@ __all__ = [
     "StoredResult",
     "check_target",
     "discard",
+    "is_staging",
     "open_result",
     "publish",
     "read_box",

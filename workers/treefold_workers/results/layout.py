@@ -35,7 +35,7 @@ def key_for(name: str, *, spaces: bool = True) -> str:
 
 
 @dataclass(frozen=True)
-class StoredArray:
+class ResultArray:
     """An output or a coordinate in the group at `group`."""
 
     group: Location
@@ -114,7 +114,7 @@ class StoredArray:
         }
 
     @classmethod
-    def from_document(cls, group: Location, key: str, document: Mapping[str, Any]) -> StoredArray:
+    def from_document(cls, group: Location, key: str, document: Mapping[str, Any]) -> ResultArray:
         attrs = dict(document["attributes"])
         coordinates = tuple(attrs.pop("coordinates", "").split())
         dtype = BF16 if attrs.pop("treefold_dtype", None) else _dtype(document["data_type"])

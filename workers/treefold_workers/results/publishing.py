@@ -26,6 +26,11 @@ def staging_for(target: Location, job_id: str) -> str:
     return str(target.parent / f"{_PREFIX}{key_for(job_id)}" / "new")
 
 
+def is_staging(location: str) -> bool:
+    """Whether it came from `staging_for`."""
+    return locate(location).parent.name.startswith(_PREFIX)
+
+
 def check_target(target: Location, overwrite: bool) -> None:
     """Raise `conflict` unless a result may be put at `target`."""
     if not target.exists():
@@ -64,7 +69,7 @@ def discard(staging: str) -> None:
     """Remove what a job staged. If it was stopped while publishing, the output is first made whole."""
     new = locate(staging)
     work = new.parent
-    if not work.name.startswith(_PREFIX):
+    if not is_staging(staging):
         raise ValueError(f"{staging} did not come from staging_for")
     if (work / _CLAIM).exists():
         publish(staging, locate((work / _CLAIM).read().decode()), overwrite=True)

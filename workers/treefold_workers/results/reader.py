@@ -7,7 +7,7 @@ from typing import Any
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_workers.results import exports
 from treefold_workers.results.exports.as_json import json_ready, labels_of
-from treefold_workers.results.layout import StoredArray, read_group_document
+from treefold_workers.results.layout import ResultArray, read_group_document
 from treefold_workers.results.stored_output import StoredOutput
 from treefold_workers.storage import Location, locate
 
@@ -21,7 +21,7 @@ class StoredResult:
             raise TreefoldError("not_found", f"Another job has overwritten the result at {group}.")
         names = json.loads(attributes.get("treefold_names", "{}"))
         arrays = {
-            key: StoredArray.from_document(group, key, metadata)
+            key: ResultArray.from_document(group, key, metadata)
             for key, metadata in document["consolidated_metadata"]["metadata"].items()
         }
         self.group = group

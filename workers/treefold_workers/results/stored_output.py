@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from treefold_engine.dtypes import DType
-from treefold_workers.results.layout import StoredArray
+from treefold_workers.results.layout import ResultArray
 
 
 @dataclass(frozen=True)
@@ -13,8 +13,8 @@ class StoredOutput:
 
     name: str
     dims: tuple[str, ...]
-    array: StoredArray
-    coordinates: Mapping[str, StoredArray]
+    array: ResultArray
+    coordinates: Mapping[str, ResultArray]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -24,5 +24,5 @@ class StoredOutput:
     def dtype(self) -> DType:
         return self.array.dtype
 
-    def dims_of(self, coordinate: StoredArray) -> tuple[str, ...]:
+    def dims_of(self, coordinate: ResultArray) -> tuple[str, ...]:
         return tuple(self.dims[self.array.dims.index(key)] for key in coordinate.dims)

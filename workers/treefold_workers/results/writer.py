@@ -14,7 +14,7 @@ from treefold_engine.outputs import Output
 from treefold_workers.results.coordinates import OutputCoordinate, coordinates_of
 from treefold_workers.results.durable import File, write_durably
 from treefold_workers.results.labels import Labels
-from treefold_workers.results.layout import METADATA, StoredArray, group_document, key_for
+from treefold_workers.results.layout import METADATA, ResultArray, group_document, key_for
 from treefold_workers.sources.boxes import slab_shape, slabs
 from treefold_workers.sources.dates import is_cf_time
 from treefold_workers.storage import Location, locate
@@ -39,10 +39,10 @@ def write_metadata(location: str, outputs: tuple[Output, ...], labels: Labels, s
     write_durably(group, _metadata_files(group, outputs, labels, skipna))
 
 
-def _array_for(group: Location, output: Output) -> StoredArray:
+def _array_for(group: Location, output: Output) -> ResultArray:
     chunks = tuple(max(1, min(pair)) for pair in zip(output.chunks, output.shape, strict=True))
     dims = tuple(map(key_for, output.dims))
-    return StoredArray(group, key_for(output.name), output.dtype, output.shape, chunks, dims)
+    return ResultArray(group, key_for(output.name), output.dtype, output.shape, chunks, dims)
 
 
 def _metadata_files(
@@ -51,7 +51,7 @@ def _metadata_files(
     dims = {dim for output in outputs for dim in output.dims}
     # Some disks ignore letter case, so a coordinate gives way to an output that differs only by that.
     taken = {key_for(output.name).casefold() for output in outputs}
-    arrays: dict[str, StoredArray] = {}
+    arrays: dict[str, ResultArray] = {}
     for output in outputs:
         array = _array_for(group, output)
         auxiliary = []
@@ -80,8 +80,8 @@ def _metadata_files(
 
 
 def _coordinate_files(
-    coordinate: OutputCoordinate, key: str, output: StoredArray
-) -> Generator[File, None, StoredArray]:
+    coordinate: OutputCoordinate, key: str, output: ResultArray
+) -> Generator[File, None, ResultArray]:
     shape = tuple(output.shape[axis] for axis in coordinate.axes)
     dims = tuple(output.dims[axis] for axis in coordinate.axes)
     elements = max(1, LABELS_AT_ONCE // coordinate.reads_per_label)
@@ -90,7 +90,7 @@ def _coordinate_files(
     dtype = first.dtype
     for box in boxes[1:] if dtype.kind in "biuU" else ():  # Any chunk may hold a gap or a longer text.
         dtype = np.result_type(dtype, coordinate.read(box).dtype)
-    array = StoredArray(output.group, key, dtype, shape, slab_shape(shape, elements), dims, coordinate.attrs)
+    array = ResultArray(output.group, key, dtype, shape, slab_shape(shape, elements), dims, coordinate.attrs)
     for number, box in enumerate(boxes):
         yield from array.encode(box, (coordinate.read(box) if number else first).astype(dtype, copy=False))
     return array

@@ -17,7 +17,7 @@ def select(source: Source, index: tuple[range | int, ...]) -> Source:
     """Per axis, the positions to keep, in any step; or one position, which drops the axis."""
     shape = source.info.shape
     checked = tuple(_within(positions, length) for positions, length in zip(index, shape, strict=True))
-    return source if checked == tuple(map(range, shape)) else Selection(source, checked)
+    return source if checked == tuple(map(range, shape)) else Selected(source, checked)
 
 
 def arrange(source: Source, axes: tuple[int | None, ...]) -> Source:
@@ -25,7 +25,7 @@ def arrange(source: Source, axes: tuple[int | None, ...]) -> Source:
     own = list(range(len(source.info.shape)))
     if sorted(axis for axis in axes if axis is not None) != own:
         raise ValueError(f"{axes} does not name each of {len(own)} axes once")
-    return source if list(axes) == own else Arrangement(source, axes)
+    return source if list(axes) == own else Arranged(source, axes)
 
 
 def _within(positions: range | int, length: int) -> range | int:
@@ -62,7 +62,7 @@ def _selected_chunks(chunks: AxisChunks, positions: range) -> AxisChunks:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection(TakesSteps):
+class Selected(TakesSteps):
     source: Source
     index: tuple[range | int, ...]
 
@@ -105,7 +105,7 @@ class Selection(TakesSteps):
 
 
 @dataclass(frozen=True, eq=False)
-class Arrangement(TakesSteps):
+class Arranged(TakesSteps):
     source: Source
     axes: tuple[int | None, ...]
 
@@ -124,7 +124,7 @@ class Arrangement(TakesSteps):
         widen = [None if axis is None else slice(None) for axis in self.axes]
         source = self.source
         if not isinstance(source, TakesSteps):
-            source = Selection(source, tuple(map(range, source.info.shape)))
+            source = Selected(source, tuple(map(range, source.info.shape)))
         with closing(source.blocks(tuple(box[place] for place in places) for box in boxes)) as blocks:
             for block in blocks:
                 yield block._replace(values=part_of(block.values.transpose(order), widen))

@@ -10,7 +10,7 @@ import numpy as np
 
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import BF16, F16, F32, I64, Array
-from treefold_workers.results.layout import StoredArray
+from treefold_workers.results.layout import ResultArray
 from treefold_workers.results.stored_output import StoredOutput
 from treefold_workers.sources.boxes import slabs
 from treefold_workers.sources.dates import as_dates, iso_text
@@ -28,7 +28,7 @@ Axis = tuple[str, int]
 class _Column:
     title: str
     axes: tuple[Axis, ...]
-    array: StoredArray | None
+    array: ResultArray | None
     """None for a dimension without labels, which shows positions."""
     part: str | None = None
     """`real` or `imag`."""
@@ -61,7 +61,7 @@ def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
         yield _rows(zip(*(_cells(column, list(lengths), box) for column in columns), strict=True))
 
 
-def _axes(array: StoredArray) -> tuple[Axis, ...]:
+def _axes(array: ResultArray) -> tuple[Axis, ...]:
     return tuple((dim, array.dims[:axis].count(dim)) for axis, dim in enumerate(array.dims))
 
 

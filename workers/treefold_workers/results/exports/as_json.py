@@ -9,7 +9,7 @@ import numpy as np
 
 from treefold_engine.chunking import box_of
 from treefold_engine.dtypes import F64, I64, Array, kind
-from treefold_workers.results.layout import StoredArray
+from treefold_workers.results.layout import ResultArray
 from treefold_workers.results.stored_output import StoredOutput
 from treefold_workers.sources.dates import as_dates, iso_text
 
@@ -61,7 +61,7 @@ def labels_of(output: StoredOutput) -> dict[str, Any]:
     }
 
 
-def stream(array: StoredArray, index: tuple[int, ...] = ()) -> Iterator[bytes]:
+def stream(array: ResultArray, index: tuple[int, ...] = ()) -> Iterator[bytes]:
     """The nested lists of `array[index]`."""
     if not array.shape:
         yield _text(json_ready(array.read()))

@@ -11,7 +11,7 @@ import numpy as np
 
 from treefold_engine.dtypes import BF16, F16, F32, I8, I64, Array, DType
 from treefold_engine.errors import human_bytes, too_large
-from treefold_workers.results.layout import StoredArray
+from treefold_workers.results.layout import ResultArray
 from treefold_workers.results.stored_output import StoredOutput
 from treefold_workers.sources.layouts.layout import slices_of
 from treefold_workers.storage.location import unwritable
@@ -50,7 +50,7 @@ def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
             yield piece
 
 
-def _write(file: h5netcdf.File, array: StoredArray) -> None:
+def _write(file: h5netcdf.File, array: ResultArray) -> None:
     for dim, length in zip(array.dims, array.shape, strict=True):
         if dim not in file.dimensions:
             file.dimensions[dim] = length

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import F64, I64, Array
-from treefold_workers.results.layout import StoredArray
+from treefold_workers.results.layout import ResultArray
 from treefold_workers.results.stored_output import StoredOutput
 from treefold_workers.sources.boxes import slabs
 from treefold_workers.sources.dates import as_dates, iso_text
@@ -41,7 +41,7 @@ def plottable(values: Array) -> Array:
     return np.where(np.isfinite(numbers), numbers.clip(-_LARGEST, _LARGEST), np.nan)
 
 
-def sampled(array: StoredArray, steps: Sequence[int]) -> Array:
+def sampled(array: ResultArray, steps: Sequence[int]) -> Array:
     """`array[::step, ...]`, read in bounded memory."""
     sample = np.empty([ceil_div(n, step) for n, step in zip(array.shape, steps, strict=True)], array.dtype)
     for box in slabs(array.shape, 2**21):
