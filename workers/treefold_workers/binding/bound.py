@@ -1,17 +1,19 @@
 """From a job's fields to sources that tasks can read side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from treefold_engine.inputs import Inputs
 from treefold_engine.job import JobRequest
 from treefold_engine.job.model import CosLat
 from treefold_engine.job.sources import source_spec
+from treefold_engine.planning import Report, warnings_from
 from treefold_workers.binding.frame import Frame
 from treefold_workers.binding.grouping import find_groups
 from treefold_workers.binding.opening import Opener
 from treefold_workers.binding.selection import select_from
 from treefold_workers.binding.weights import cosine_weights
 from treefold_workers.results.labels import Labels, descriptive
+from treefold_workers.sources.absences import collecting_absent
 from treefold_workers.sources.protocol import Source
 from treefold_workers.storage import Access
 
@@ -32,6 +34,13 @@ class Bound:
 
 def bind(job: JobRequest, access: Access) -> Bound:
     """Reads metadata, and only those labels that selection, alignment and grouping need."""
+    with collecting_absent() as absent:
+        bound = _bind(job, access)
+    in_labels = (f"In labels or coordinates: {text}" for text in warnings_from([Report(frozenset(absent))]))
+    return replace(bound, warnings=(*bound.warnings, *in_labels))
+
+
+def _bind(job: JobRequest, access: Access) -> Bound:
     opener = Opener(access)
     listed = isinstance(job.source, list)
     arrays = [

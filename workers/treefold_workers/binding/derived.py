@@ -11,6 +11,7 @@ from treefold_engine.chunking import Box
 from treefold_engine.dtypes import Array, DType
 from treefold_engine.inputs import ArrayInfo, Decoding
 from treefold_workers.sources import array_source
+from treefold_workers.sources.absences import collecting_absent
 from treefold_workers.sources.labels import read_with_gaps
 from treefold_workers.sources.protocol import Block, Source
 
@@ -33,7 +34,9 @@ class Derived:
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         for box in boxes:
-            yield Block(self.read(box), Decoding(self.dtype))
+            with collecting_absent() as absent:
+                values = self.read(box)
+            yield Block(values, Decoding(self.dtype), tuple(absent))
 
     def read(self, box: Box | None = None) -> Array:
         labels, missing = read_with_gaps(self.labels, box)

@@ -15,6 +15,7 @@ from treefold_workers.results.coordinates import OutputCoordinate, coordinates_o
 from treefold_workers.results.durable import File, write_durably
 from treefold_workers.results.labels import Labels
 from treefold_workers.results.layout import METADATA, ResultArray, group_document, key_for
+from treefold_workers.sources.absences import collecting_absent
 from treefold_workers.sources.boxes import slab_shape, slabs
 from treefold_workers.sources.dates import is_cf_time
 from treefold_workers.storage import Location, locate
@@ -33,10 +34,15 @@ def read_box(location: str, output: Output, box: Box) -> Array:
     return _array_for(locate(location), output).read(box)
 
 
-def write_metadata(location: str, outputs: tuple[Output, ...], labels: Labels, skipna: bool) -> None:
-    """Store everything but the outputs' values. `skipna` is the default of a job that reads this result."""
+def write_metadata(location: str, outputs: tuple[Output, ...], labels: Labels, skipna: bool) -> set[str]:
+    """Store everything but the outputs' values. `skipna` is the default of a job that reads this result.
+
+    Gives the names of the coordinates' chunks that were absent from the source.
+    """
     group = locate(location)
-    write_durably(group, _metadata_files(group, outputs, labels, skipna))
+    with collecting_absent() as absent:
+        write_durably(group, _metadata_files(group, outputs, labels, skipna))
+    return absent
 
 
 def _array_for(group: Location, output: Output) -> ResultArray:

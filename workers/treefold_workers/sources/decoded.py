@@ -7,6 +7,7 @@ import numpy as np
 
 from treefold_engine.chunking import AxisChunks, Box, box_of, shape_of, slices_within
 from treefold_engine.dtypes import Array, has_nan, kind
+from treefold_workers.sources.absences import note_absent
 from treefold_workers.sources.layouts.layout import part_of
 from treefold_workers.sources.protocol import Block, Source
 
@@ -22,6 +23,7 @@ def read_decoded(source: Source, box: Box | None = None) -> tuple[Array, Array]:
     parts = list(product(*map(_between_seams, info.chunks, box)))
     if parts:
         for block, part in zip(source.blocks(parts), parts, strict=True):
+            note_absent(block.absent)
             place = slices_within(part, box)
             _decode(block, part_of(values, place), part_of(missing, place))
     return values, missing

@@ -46,6 +46,8 @@ def part_of(values: Array, index: Iterable[slice | int | None]) -> Array:
 @dataclass(frozen=True, eq=False)
 class InMemory:
     values: Array
+    absent: tuple[str, ...] = ()
+    """The chunks that were not there when the values were read."""
     chunk_bytes = 0
 
     @property
@@ -62,7 +64,7 @@ class InMemory:
 
     def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
         for box in boxes:
-            yield part_of(self.values, slices_of(box)), ()
+            yield part_of(self.values, slices_of(box)), self.absent
 
 
 CONTIGUOUS_BYTES = 8 * 2**20

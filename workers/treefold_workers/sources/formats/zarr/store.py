@@ -15,6 +15,7 @@ import numpy as np
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.errors import TreefoldError, too_large, unreadable
+from treefold_engine.planning.stages import MOST_ABSENT_NAMED
 from treefold_engine.settings import MIB
 from treefold_workers.sources.formats.container import Candidate, Container, StoredArray
 from treefold_workers.sources.formats.zarr.chunks import ZarrChunks
@@ -161,7 +162,12 @@ class Zarr(Container):
             pipeline.sharding,
         )
         if metadata.dtype.hasobject:
-            return _read_strings(replace(store, most_bytes=self.limits.max_chunk_bytes), metadata, pipeline)
+            strings = _read_strings(
+                replace(store, most_bytes=self.limits.max_chunk_bytes), metadata, pipeline
+            )
+            if self._strict and strings.absent:
+                raise unreadable(f"{strings.absent[0]} is absent. Write it, or leave out `strict`.")
+            return strings
         fill = np.array(metadata.fill, pipeline.dtype).tobytes()
         shape, dtype = metadata.shape, pipeline.dtype
         return Chunked(store, shape, dtype, pipeline.chunk_shape, fill, pipeline.order, strict=self._strict)
@@ -175,6 +181,7 @@ def _read_strings(store: ZarrChunks, metadata: Metadata, pipeline: Pipeline) -> 
     ((step, _),) = pipeline.codecs.steps
     assert isinstance(step, Transform) and isinstance(step.decode, LibraryDecoder)
     strings = np.full(metadata.shape, metadata.fill, object)
+    absent: list[str] = []
     with closing(store.open()) as finder:
         for index in product(*map(range, map(ceil_div, metadata.shape, chunk_shape))):
             if (extent := finder.find(index)) is not None:
@@ -182,4 +189,6 @@ def _read_strings(store: ZarrChunks, metadata: Metadata, pipeline: Pipeline) -> 
                 place = (slice(i * size, (i + 1) * size) for i, size in zip(index, chunk_shape, strict=True))
                 target = part_of(strings, place)
                 target[...] = part_of(chunk, map(slice, target.shape))
-    return InMemory(strings.astype(str))
+            elif len(absent) < MOST_ABSENT_NAMED:
+                absent.append(store.name(index))
+    return InMemory(strings.astype(str), tuple(absent))
