@@ -67,7 +67,7 @@ def test_an_unguarded_script_among_traps(tmp_path):
     assert (started, first, second) == ("started", 45, 10)
     assert len(children) >= 2
     eventually(lambda: not any(map(is_running, children)))
-    assert list(scratch.glob("treefold*")) == []
+    assert list(scratch.iterdir()) == []
 
 
 def test_roots_confine_it_and_results_outlive_it(tmp_path):

@@ -19,13 +19,16 @@ class OwnCluster:
         self.threads = settings.threads or max(1, machine.cores() // len(supervisors))
         self._settings = settings
         self._folder = folder
+        self._scratch = folder / "scratch"
         self._supervisors = supervisors
 
     async def start_scheduler(self) -> str:
         """Gives its address. The certificates are new each time, so no worker of an earlier run can join."""
         shutil.rmtree(self._folder, ignore_errors=True)
         write_certificates(self.tls_dir)
-        self._scheduler = await start_scheduler(HOST, 0, self.tls_dir, self._settings.worker_ttl)
+        self._scheduler = await start_scheduler(
+            HOST, 0, self.tls_dir, self._settings.worker_ttl, self._scratch
+        )
         return str(self._scheduler.address)
 
     def start_workers(self) -> None:
@@ -39,7 +42,7 @@ class OwnCluster:
             gpu="if present",
             ttl=self._settings.worker_ttl,
             log_level=self._settings.log_level,
-            scratch=str(self._folder / "scratch"),
+            scratch=str(self._scratch),
         )
         for supervisor in self._supervisors:
             supervisor.start(spec)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import dask
 from distributed import Scheduler, SchedulerPlugin
 from distributed.scheduler import DEFAULT_EXTENSIONS
 
@@ -27,18 +28,22 @@ class SendAtOnce(SchedulerPlugin):
             stream.interval = 0
 
 
-async def start_scheduler(host: str, port: int, tls_dir: Path, worker_ttl: float) -> Scheduler:
-    scheduler = Scheduler(
-        host=host,
-        port=port,
-        protocol="tls",
-        security=security(tls_dir),
-        dashboard=False,
-        dashboard_address=HTTP_ADDRESS,
-        worker_ttl=worker_ttl,
-        extensions={name: DEFAULT_EXTENSIONS[name] for name in EXTENSIONS},
-        plugins=[SendAtOnce()],
-    )
+async def start_scheduler(
+    host: str, port: int, tls_dir: Path, worker_ttl: float, scratch: Path | None = None
+) -> Scheduler:
+    """Dask makes a folder in `scratch`, by default the temporary folder, and never removes it."""
+    with dask.config.set({"temporary-directory": str(scratch)} if scratch else {}):
+        scheduler = Scheduler(
+            host=host,
+            port=port,
+            protocol="tls",
+            security=security(tls_dir),
+            dashboard=False,
+            dashboard_address=HTTP_ADDRESS,
+            worker_ttl=worker_ttl,
+            extensions={name: DEFAULT_EXTENSIONS[name] for name in EXTENSIONS},
+            plugins=[SendAtOnce()],
+        )
     try:
         await scheduler
     except (OSError, RuntimeError) as error:

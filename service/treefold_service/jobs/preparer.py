@@ -67,8 +67,8 @@ class Preparer:
             if not self.link.fit(gpu=True):
                 raise invalid(
                     "The job asks for a GPU and no worker has one. On a machine with an NVIDIA GPU, install "
-                    'CuPy (pip install "treefold[gpu]") and start `treefold worker --gpu` or the service; '
-                    'or set "device": "cpu".',
+                    'CuPy (pip install ".[gpu]" in a clone) and start `treefold worker --gpu` or the '
+                    'service; or set "device": "cpu".',
                     "device",
                 )
 
