@@ -29,6 +29,7 @@ from treefold_engine import __version__
 from treefold_engine.errors import TreefoldError
 from treefold_service.cluster import certs, roles
 from treefold_service.cluster.fitness import Expectations
+from treefold_service.cluster.health import check_health
 from treefold_service.cluster.tuning import security
 
 
@@ -93,9 +94,9 @@ def test_a_gpu_worker_refuses_to_start_without_a_gpu(tls_dir):
 
 def test_each_role_can_be_health_checked(cluster, tls_dir):
     for address in (cluster.service.url, cluster.scheduler.address, cluster.service.workers()[0]["address"]):
-        roles.check_health(address, tls_dir)
+        check_health(address, tls_dir)
     with pytest.raises(TreefoldError, match="not healthy"):
-        roles.check_health(f"http://{HOST}:{free_port()}")
+        check_health(f"http://{HOST}:{free_port()}")
 
 
 def test_no_dask_port_accepts_a_peer_without_our_certificate(cluster, team, tls_dir, tmp_path):

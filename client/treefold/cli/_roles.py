@@ -98,7 +98,7 @@ def health(
     tls_dir: TlsDir = None,
 ) -> None:
     """Exit with 0 if a role answers. For containers' health checks."""
-    from treefold_service.cluster.roles import check_health
+    from treefold_service.cluster.health import check_health
 
     check_health(address, tls_dir)
     say("ok")

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import TypeAlias
 
-from treefold_engine.errors import TreefoldError, invalid
+from treefold_engine.errors import invalid
 from treefold_service import logs
 from treefold_service.cluster import machine
 from treefold_service.cluster.scheduler import start_scheduler
@@ -22,7 +22,6 @@ Folder: TypeAlias = str | os.PathLike[str] | None
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 RETIRE_SECONDS = 10
-HEALTH_SECONDS = 5
 
 
 def run_scheduler(host: str | None = None, port: int | None = None, tls_dir: Folder = None) -> None:
@@ -92,32 +91,6 @@ def run_worker(
     stop.wait()
     for supervisor in supervisors:
         supervisor.stop(grace=RETIRE_SECONDS / len(supervisors))
-
-
-def check_health(address: str, tls_dir: Folder = None) -> None:
-    """Raise unless the service (at an http:// URL), scheduler or worker at `address` answers."""
-    try:
-        if address.startswith(("http://", "https://")):
-            import httpx
-
-            url = address if address.endswith("/readyz") else f"{address.rstrip('/')}/healthz"
-            httpx.get(url, timeout=HEALTH_SECONDS, trust_env=False).raise_for_status()
-        else:
-            certificates = load_role(RoleSettings, tls_dir=tls_dir).tls_dir
-            asyncio.run(_identify(scheduler_address(address, certificates), certificates))
-    except TreefoldError:
-        raise
-    except Exception as error:
-        reason = str(error) or type(error).__name__
-        raise TreefoldError("unavailable", f"{address} is not healthy: {reason}") from None
-
-
-async def _identify(address: str, tls_dir: Path | None) -> None:
-    from distributed.core import rpc
-
-    arguments = security(tls_dir).get_connection_args("client")
-    async with asyncio.timeout(HEALTH_SECONDS), rpc(address, connection_args=arguments, timeout=2) as peer:
-        await peer.identity()
 
 
 def _certificates(settings: RoleSettings) -> Path:
