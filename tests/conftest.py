@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from tests.support.paths import SHARED_DATA
+
 if TYPE_CHECKING:  # The GPU tests run where neither of these can be imported.
     import treefold
     from tests.support.servers import ServiceProcess
-
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 @pytest.fixture(scope="session")

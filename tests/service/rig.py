@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import zarr
 
-from tests.support.servers import REPOSITORY, eventually
+from tests.support.paths import REPOSITORY
+from tests.support.servers import eventually
 
 SMALL = {"data": [[1, 2], [3, 4]], "dtype": "int32"}
 

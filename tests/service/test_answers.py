@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import treefold
-from tests.conftest import SHARED_DATA
 from tests.support import oracle
 from tests.support.docs import examples
+from tests.support.paths import SHARED_DATA
 from tests.support.stores import chunked
 
 CASES_FILE, NIST = SHARED_DATA.parent / "cases.py", SHARED_DATA / "nist"

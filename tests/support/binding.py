@@ -10,7 +10,6 @@ import xarray as xr
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_workers.binding import Bound, bind
-from treefold_workers.sources.labels import read_labels
 from treefold_workers.storage import Access
 
 
@@ -42,11 +41,7 @@ def inline(values, dims=None, **coords) -> dict:
     return {"data": values.tolist(), "dtype": values.dtype.name, **labelled}
 
 
-def values_of(source) -> np.ndarray:
-    return read_labels(source)
-
-
-def climate(calendar="standard", days=800, step="5D", seed=0) -> xr.Dataset:
+def reanalysis(calendar="standard", days=800, step="5D", seed=0) -> xr.Dataset:
     """Latitudes descend and are float32, as in many reanalyses."""
     rng = np.random.default_rng(seed)
     time = xr.date_range("1999-11-20", periods=days // 5, freq=step, calendar=calendar)

@@ -4,10 +4,10 @@ import ast
 import re
 import shlex
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-REPOSITORY = Path(__file__).parents[2]
+from tests.support.paths import REPOSITORY
+
 _HEADING_OR_BLOCK = re.compile(
     r"^#+ (?P<heading>[^\n]+)|^```(?P<language>\w*)\n(?P<code>.*?)^```", re.M | re.S
 )

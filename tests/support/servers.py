@@ -15,7 +15,8 @@ from typing import Any, Self
 import httpx
 import psutil
 
-REPOSITORY = Path(__file__).parents[2]
+from tests.support.paths import REPOSITORY
+
 HOST = "127.0.0.1"
 TOKEN = "test-token"
 

@@ -1,18 +1,16 @@
 """Whole jobs, from file to stored result, beside xarray's answer to the same question."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.binding import climate, save
+from tests.support.binding import reanalysis, save
 from tests.support.direct import run
+from tests.support.paths import SHARED_DATA
 from treefold_workers.storage import Access
 
-DATA = Path(__file__).parents[4] / "shared" / "data"
-SAMPLES = Access((str(DATA),))
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the sample files are not in {DATA}")
+SAMPLES = Access((str(SHARED_DATA),))
+needs_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason=f"the sample files are not in {SHARED_DATA}")
 
 OPS = ["sum", "mean", "var", "min", "max", "count"]
 
@@ -34,7 +32,7 @@ def assert_agrees(found: xr.DataArray, expected: xr.DataArray, rtol=1e-11):
 def random_case(root, seed):
     """A dataset in a random format, calendar and chunking, and a random selection from it."""
     rng = np.random.default_rng(seed)
-    dataset = climate(rng.choice(["standard", "noleap", "360_day"]), seed=seed)
+    dataset = reanalysis(rng.choice(["standard", "noleap", "360_day"]), seed=seed)
     dataset["land"] = ("lon", "lat"), rng.random((6, 5)) < 0.7
     dataset["effort"] = ("lon", "time"), rng.random((6, dataset.sizes["time"]))
     name, key = [("a.zarr", "chunks"), ("a.nc", "chunksizes")][rng.integers(2)]
@@ -113,7 +111,7 @@ def test_windows(tmp_path, seed):
 
 
 def test_the_yearly_maximum_of_a_rolling_sum(tmp_path):
-    dataset = climate("noleap")
+    dataset = reanalysis("noleap")
     window = {"size": {"time": 5}, "padding": "trailing"}
     first = run(
         {"source": save(tmp_path, "a.nc", dataset), "op": "sum", "window": window, "min_count": 5}, tmp_path
@@ -132,7 +130,7 @@ def test_the_yearly_maximum_of_a_rolling_sum(tmp_path):
 @needs_data
 @pytest.mark.parametrize("name", ["bcsd_obs_1999.nc", "bcsd.zarr"])
 def test_observed_seasons_weighted_by_area(tmp_path, name):
-    tas = xr.load_dataset(DATA / "bcsd_obs_1999.nc").tas.astype("f8").sel(longitude=slice(-82, -78))
+    tas = xr.load_dataset(SHARED_DATA / "bcsd_obs_1999.nc").tas.astype("f8").sel(longitude=slice(-82, -78))
     fields = {"sel": {"longitude": {"start": -82, "stop": -78}}, "weights": {"coslat": "latitude"}}
     found = answer(
         tmp_path,
@@ -149,7 +147,7 @@ def test_observed_seasons_weighted_by_area(tmp_path, name):
 
 @needs_data
 def test_packed_temperatures_by_band_of_latitude(tmp_path):
-    sst, bins = xr.load_dataset(DATA / "reduced.nc").sst.astype("f8").isel(zlev=0), [-90, -23, 23, 90]
+    sst, bins = xr.load_dataset(SHARED_DATA / "reduced.nc").sst.astype("f8").isel(zlev=0), [-90, -23, 23, 90]
     fields = {"sel": {"zlev": 0}, "groupby": {"by": "lat", "bins": bins}, "axis": ["lat", "lon"]}
     found = answer(tmp_path, {"uri": "reduced.nc", "variable": "sst"}, "mean", SAMPLES, **fields)
     assert_agrees(found["mean"], sst.groupby_bins("lat", bins).mean(["lat", "lon"]), 1e-6)
@@ -158,7 +156,7 @@ def test_packed_temperatures_by_band_of_latitude(tmp_path):
 
 @needs_data
 def test_a_swath_by_quality_level(tmp_path):
-    [path] = DATA.glob("SS_AMSR2*.nc")
+    [path] = SHARED_DATA.glob("SS_AMSR2*.nc")
     swath = xr.load_dataset(path, decode_timedelta=False).reset_coords()
     source = {"uri": path.name, "variable": "sea_surface_temperature"}
     found = answer(tmp_path, source, ["mean", "count"], SAMPLES, groupby="quality_level")
@@ -169,7 +167,7 @@ def test_a_swath_by_quality_level(tmp_path):
 
 @needs_data
 def test_ocean_files_by_their_auxiliary_time_and_curved_latitude(tmp_path):
-    months = [xr.load_dataset(path) for path in sorted(DATA.glob("nemo/*.nc"))][1:]
+    months = [xr.load_dataset(path) for path in sorted(SHARED_DATA.glob("nemo/*.nc"))][1:]
     fields = {"sel": {"time_centered": {"start": "2015-02"}}, "weights": {"coslat": "nav_lat"}}
     source = {"uri": "nemo/*.nc", "variable": "tos"}
     found = answer(tmp_path, source, "mean", SAMPLES, groupby="time_centered.month", axis=[0, 1, 2], **fields)

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.binding import bound, climate, inline, refusal, save, values_of
+from tests.support.binding import bound, inline, reanalysis, refusal, save
 from tests.support.results import coordinate, output_for, store, store_one
 from treefold_engine.dtypes import BF16
 from treefold_workers.binding import derived
 from treefold_workers.results import Labels
+from treefold_workers.sources.labels import read_labels
 
 SQUARE = inline(np.zeros((2, 2)), "yx", y=[10.1, 20.1], x=[1, 2])
 
@@ -69,7 +70,7 @@ def test_dates_are_compared_as_dates(tmp_path):
 )
 def test_arrays_broadcast_by_name_or_as_in_numpy(tmp_path, field, array, expected):
     found = bound(tmp_path, SQUARE, **{field: array})
-    assert values_of(getattr(found, field)).tolist() == expected
+    assert read_labels(getattr(found, field)).tolist() == expected
     assert getattr(found.inputs, field).shape == np.shape(expected)
 
 
@@ -91,13 +92,13 @@ def test_coslat_is_float64_and_never_negative(tmp_path, monkeypatch, in_memory):
     monkeypatch.setattr(derived, "MOST_IN_MEMORY", in_memory)
     lat = np.float32([[90.001, 60], [0.1, np.nan], [-90, 45]])
     source = save(tmp_path, "a.nc", xr.DataArray(np.zeros((2, 3)), {"lat": (("x", "y"), lat)}, ("y", "x")))
-    weights = values_of(bound(tmp_path, source, weights={"coslat": "lat"}).weights)
+    weights = read_labels(bound(tmp_path, source, weights={"coslat": "lat"}).weights)
     expected = np.nan_to_num(np.cos(np.deg2rad(lat.T.astype("f8")))).clip(0)
     np.testing.assert_array_equal(weights, expected, strict=True)
 
 
 def test_coslat_needs_a_latitude(tmp_path):
-    source = save(tmp_path, "a.nc", climate())
+    source = save(tmp_path, "a.nc", reanalysis())
     assert "lat" in refusal(tmp_path, source, weights={"coslat": "phi"})
     assert "not a latitude" in refusal(tmp_path, source, weights={"coslat": "time"})
     assert "not a latitude" in refusal(tmp_path, source, weights={"coslat": "zone"})
@@ -108,7 +109,7 @@ def test_packed_coordinates_are_carried_unpacked(tmp_path):
     array = xr.DataArray([1.0, 2.0], {"x": ("x", [0.5, np.nan], {"units": "m", "bounds": "x_bnds"})})
     array.x.encoding = {"dtype": "int16", "scale_factor": 0.5, "_FillValue": -1}
     x = bound(tmp_path, save(tmp_path, "a.nc", array)).labels.coordinates["x"]
-    np.testing.assert_array_equal(values_of(x.source), [0.5, np.nan])
+    np.testing.assert_array_equal(read_labels(x.source), [0.5, np.nan])
     assert x.attrs == {"units": "m"}
 
 
@@ -127,9 +128,9 @@ def test_an_earlier_result_keeps_its_labels_and_skipna(tmp_path, skipna):
     store(tmp_path / "r", {output_for(values, name, ["a/b"]): values for name in "ab"}, labels, skipna)
     access = {"results": {"j": str(tmp_path / "r")}}
     found = bound(tmp_path, {"job": "j", "name": "b"}, access, sel={"a/b": {"start": 6}})
-    assert values_of(found.operands[0]).tolist() == [2, 3]
+    assert read_labels(found.operands[0]).tolist() == [2, 3]
     assert (found.inputs.operands[0].dtype, found.inputs.operands[0].skipna) == (BF16, skipna)
-    assert [values_of(c.source).tolist() for c in found.labels.coordinates.values()] == [[6, 7], ["y", "z"]]
+    assert [read_labels(c.source).tolist() for c in found.labels.coordinates.values()] == [[6, 7], ["y", "z"]]
     assert "a, b" in refusal(tmp_path, {"job": "j"}, access=access)
     assert "a, b" in refusal(tmp_path, {"job": "j", "name": "c"}, access=access)
     assert "'k'" in refusal(tmp_path, {"job": "k"}, "not_found", access=access)
@@ -140,11 +141,11 @@ def test_a_result_of_an_unnamed_source_broadcasts_along_the_axis_it_kept(tmp_pat
     found = bound(
         tmp_path, inline(np.zeros((2, 2))), {"results": {"j": str(tmp_path / "r")}}, weights={"job": "j"}
     )
-    assert values_of(found.weights).tolist() == [[1], [2]]
+    assert read_labels(found.weights).tolist() == [[1], [2]]
 
 
 def test_a_plain_job_loads_no_heavy_library(tmp_path):
-    save(tmp_path, "a.zarr", climate().drop_vars(["zone", "basin"]))
+    save(tmp_path, "a.zarr", reanalysis().drop_vars(["zone", "basin"]))
     script = """
 import sys
 import numpy as np
@@ -161,4 +162,4 @@ print(sorted({"xarray", "pandas", "zarr", "cftime", "h5py", "matplotlib"} & set(
 """
     run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert run.stdout == "[]\n", run.stderr
-    np.testing.assert_array_equal(xr.open_zarr(tmp_path / "r", chunks=None).time, climate().time)
+    np.testing.assert_array_equal(xr.open_zarr(tmp_path / "r", chunks=None).time, reanalysis().time)

@@ -2,16 +2,17 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.binding import bound, climate, inline, refusal, save, values_of
+from tests.support.binding import bound, inline, reanalysis, refusal, save
 from treefold_engine.settings import Limits
 from treefold_workers.binding import derived
 from treefold_workers.sources.dates import as_dates
+from treefold_workers.sources.labels import read_labels
 
 CALENDARS = ["standard", "noleap", "360_day"]
 
 
 def gappy(calendar):
-    return climate(calendar).drop_isel(time=range(30, 60))
+    return reanalysis(calendar).drop_isel(time=range(30, 60))
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +34,13 @@ def source(calendar="standard"):
 
 
 def labels_of(found):
-    return as_dates(values_of(found.labels.groups.source), found.labels.groups.attrs)
+    return as_dates(read_labels(found.labels.groups.source), found.labels.groups.attrs)
 
 
 def assert_groups(found, expected: xr.DataArray):
     """`expected` is each group's sum over every axis."""
-    values, grouping = np.nan_to_num(values_of(found.operands[0])), found.inputs.grouping
-    numbers = values_of(found.groups)
+    values, grouping = np.nan_to_num(read_labels(found.operands[0])), found.inputs.grouping
+    numbers = read_labels(found.groups)
     assert numbers.dtype == np.int32
     assert numbers.shape == tuple(n if axis in grouping.axes else 1 for axis, n in enumerate(values.shape))
     sums = [values.sum(where=numbers == group) for group in range(grouping.count)]
@@ -110,18 +111,18 @@ def test_integer_labels_stay_exact_beside_missing_ones(tmp_path):
         tmp_path, save(tmp_path, "a.nc", xr.Dataset({"v": ("x", [1, 2, 3]), "id": ids})), groupby="id"
     )
     assert labels_of(found).tolist() == [2**60, 2**60 + 1]
-    assert values_of(found.groups).tolist() == [1, -1, 0]
+    assert read_labels(found.groups).tolist() == [1, -1, 0]
 
 
 @pytest.mark.parametrize("groupby", ["t.month", {"by": "t", "freq": "MS"}])
 def test_a_missing_date_is_in_no_group(tmp_path, groupby):
     series = inline([1, 2, 3], "t", t={"data": ["2000-02-01", "NaT", "2000-01-01"], "dtype": "datetime64[D]"})
-    assert values_of(bound(tmp_path, series, groupby=groupby).groups).tolist() == [1, -1, 0]
+    assert read_labels(bound(tmp_path, series, groupby=groupby).groups).tolist() == [1, -1, 0]
 
 
 def test_text_labels_given_inline(tmp_path):
     found = bound(tmp_path, inline([1, 2, 3]), groupby={"labels": {"data": ["b", "a", "b"]}, "axis": 0})
-    assert (labels_of(found).tolist(), values_of(found.groups).tolist()) == (["a", "b"], [1, 0, 1])
+    assert (labels_of(found).tolist(), read_labels(found.groups).tolist()) == (["a", "b"], [1, 0, 1])
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,7 @@ def test_whole_labels_at_the_limits_of_their_dtype(tmp_path, labels):
     labels = np.tile(labels, 3)
     found = bound(tmp_path, inline(np.zeros(len(labels))), groupby={"labels": inline(labels)})
     distinct, numbers = np.unique(labels, return_inverse=True)
-    assert (labels_of(found).tolist(), values_of(found.groups).tolist()) == (
+    assert (labels_of(found).tolist(), read_labels(found.groups).tolist()) == (
         distinct.tolist(),
         numbers.tolist(),
     )

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.binding import bound, climate, inline, refusal, save, values_of
+from tests.support.binding import bound, inline, reanalysis, refusal, save
+from treefold_workers.sources.labels import read_labels
 
 CALENDARS = ["standard", "proleptic_gregorian", "noleap", "all_leap", "360_day", "julian"]
 
@@ -11,7 +12,7 @@ CALENDARS = ["standard", "proleptic_gregorian", "noleap", "all_leap", "360_day",
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("selection")
     for calendar in CALENDARS:
-        save(root, f"{calendar}.nc", climate(calendar))
+        save(root, f"{calendar}.nc", reanalysis(calendar))
     return root
 
 
@@ -27,18 +28,18 @@ def slices(selection):
 
 
 def assert_selects(found, expected: xr.DataArray):
-    np.testing.assert_array_equal(values_of(found.operands[0]), expected, strict=True)
+    np.testing.assert_array_equal(read_labels(found.operands[0]), expected, strict=True)
     assert found.inputs.dimensions.remaining == expected.dims
     for name in ("lat", "lon", "zone"):
         coordinate = found.labels.coordinates[name]
-        assert values_of(coordinate.source).tolist() == expected[name].values.tolist()
+        assert read_labels(coordinate.source).tolist() == expected[name].values.tolist()
         assert tuple(expected.dims[axis] for axis in coordinate.axes) == expected[name].dims
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_isel_agrees_with_xarray_and_cuts_the_other_arrays(root, seed):
     rng = np.random.default_rng(seed)
-    dataset = climate()
+    dataset = reanalysis()
     isel = {}
     for dim, length in dataset.v.sizes.items():
         ends = {
@@ -49,7 +50,7 @@ def test_isel_agrees_with_xarray_and_cuts_the_other_arrays(root, seed):
     found = bound(root, source(), isel=isel, weights=source() | {"variable": "basin"})
     expected = dataset.isel(slices(isel))
     assert_selects(found, expected.v)
-    weights = np.broadcast_to(values_of(found.weights), expected.v.shape)
+    weights = np.broadcast_to(read_labels(found.weights), expected.v.shape)
     np.testing.assert_array_equal(
         weights, expected.basin.broadcast_like(expected.v).transpose(*expected.v.dims)
     )
@@ -69,7 +70,7 @@ def test_isel_agrees_with_xarray_and_cuts_the_other_arrays(root, seed):
     ids=str,
 )
 def test_dates_select_as_in_xarray(root, calendar, time):
-    expected = climate(calendar).v.sel(slices({"time": time}))
+    expected = reanalysis(calendar).v.sel(slices({"time": time}))
     assert_selects(bound(root, source(calendar), sel={"time": time}), expected)
 
 
@@ -89,7 +90,7 @@ def test_dates_select_as_in_xarray(root, calendar, time):
     ids=str,
 )
 def test_numbers_and_text_select_by_label(root, sel, isel):
-    assert_selects(bound(root, source(), sel=sel), climate().v.isel(isel))
+    assert_selects(bound(root, source(), sel=sel), reanalysis().v.isel(isel))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_labels_that_cannot_be_selected_by(tmp_path):
 
 
 def test_files_with_different_time_units_select_as_one(tmp_path):
-    dataset = climate("noleap")
+    dataset = reanalysis("noleap")
     for number, part in enumerate([dataset.isel(time=slice(70)), dataset.isel(time=slice(70, None))]):
         save(tmp_path, f"part{number}.nc", part)
     time = {"start": "2000-09", "stop": "2001-01"}
@@ -140,4 +141,4 @@ def test_files_with_different_time_units_select_as_one(tmp_path):
 @pytest.mark.parametrize("step", [{"start": "6h", "stop": "1 day"}, {"start": 6, "stop": 24}])
 def test_a_duration_is_selected_as_text_or_in_its_units(tmp_path, step):
     forecast = inline([1, 2, 3, 4], ["step"], step={"data": [0, 6, 24, 48], "attrs": {"units": "hours"}})
-    assert values_of(bound(tmp_path, forecast, sel={"step": step}).operands[0]).tolist() == [2, 3]
+    assert read_labels(bound(tmp_path, forecast, sel={"step": step}).operands[0]).tolist() == [2, 3]

@@ -1,19 +1,18 @@
 import math
 import os
 import warnings
-from pathlib import Path
 
 import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
 
+from tests.support.paths import SHARED_DATA
 from tests.support.sources import assert_reads, opened, refused, sample, values_of
 from treefold_workers.sources import read_decoded
 
 FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC", "NETCDF4"]
-REAL = Path(__file__).parents[4] / "shared" / "data"
-needs_real_files = pytest.mark.skipif(not REAL.is_dir(), reason="the real sample files are not here")
+needs_real_files = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the real sample files are not here")
 
 
 def write(path, variables, format="NETCDF4", **options):
@@ -186,7 +185,7 @@ def test_truncated_files_are_refused_when_opened(tmp_path, format):
     ],
 )
 def test_real_files_give_their_published_values(pattern, name, count, least, greatest, mean):
-    values, missing = read_decoded(opened(REAL, pattern, variable=name).source)
+    values, missing = read_decoded(opened(SHARED_DATA, pattern, variable=name).source)
     valid = values[~missing].tolist()
     assert len(valid) == count
     assert [min(valid), max(valid), math.fsum(valid) / count] == pytest.approx(
@@ -196,7 +195,7 @@ def test_real_files_give_their_published_values(pattern, name, count, least, gre
 
 @needs_real_files
 def test_every_variable_of_the_real_files_decodes_as_in_netcdf4_python():
-    for path in REAL.rglob("*.nc"):
+    for path in SHARED_DATA.rglob("*.nc"):
         with netCDF4.Dataset(path) as file:
             names = list(file.variables)
         for name in names:
