@@ -67,7 +67,7 @@ class WorkerSettings(RoleSettings):
 
 
 class Settings(RoleSettings):
-    """The service. docs/operations.md explains each field."""
+    """The service. docs/settings.md explains each field."""
 
     root: Locations = Field(default_factory=list)
     writable_root: Locations = Field(default_factory=list)

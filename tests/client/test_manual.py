@@ -1,5 +1,8 @@
-"""Every example in the SDK's, the command line's and the cookbook's pages."""
+"""Every example in the pages on the SDK, the command line, labels and results, and in the cookbook."""
 
+import json
+import subprocess
+import sys
 from itertools import groupby
 from pathlib import Path
 
@@ -7,8 +10,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.climate import write_climate
 from tests.support.docs import examples
+from tests.support.paths import REPOSITORY
 
 SET_UP, *STEPS = examples("docs/cookbook.md")
 RECIPES = {heading: list(pair) for heading, pair in groupby(STEPS, lambda example: example.heading)}
@@ -48,9 +51,24 @@ def test_the_command_line_page(run):
 
 
 def test_the_sdk_page(tmp_path, monkeypatch):
-    write_climate(tmp_path)
+    subprocess.run([sys.executable, REPOSITORY / "tests/support/climate.py", tmp_path], check=True)
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for example in examples("docs/sdk.md", "python"):
         example.run(namespace)
     assert namespace["stats"].to_xarray()["std"].attrs["units"] == "K"
+
+
+def test_the_labels_page(client, folder):
+    (example,) = examples("docs/labels.md", "json")
+    t2m = xr.load_dataset("climate.nc").t2m.sel(time=slice("2001", "2002"))
+    weights = np.cos(np.radians(t2m.lat))
+    expected = [month.weighted(weights).mean().item() for _, month in t2m.groupby("time.month")]
+    np.testing.assert_allclose(client.reduce(**json.loads(example.code))["mean"], expected, rtol=1e-12)
+
+
+def test_the_results_page(run):
+    shell, python = examples("docs/results.md")
+    ((_, *arguments),) = shell.commands()
+    assert run(*arguments).status == 0
+    assert python.run({}) == "K^2"

@@ -1,5 +1,6 @@
 """Small labelled files, as the manual's examples and the console's tests read them."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -37,3 +38,7 @@ def write_climate(folder: Path) -> None:
     region = (dataset.lat > 0) * 2 + (dataset.lon >= 180)
     xr.Dataset({"region": region.drop_attrs()}).to_netcdf(folder / "regions.nc", engine="h5netcdf")
     dataset.to_netcdf(folder / "climate.nc", engine="h5netcdf")
+
+
+if __name__ == "__main__":
+    write_climate(Path(sys.argv[1]))
