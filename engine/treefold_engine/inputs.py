@@ -18,7 +18,8 @@ class Decoding:
     """How kernels turn stored values into an operand. `_Unsigned` is already applied, by a view.
 
     A stored value is missing if it equals one of `missing` or lies outside the valid range; these are
-    scalars of the stored dtype. Any other becomes `value * scale + offset`, computed in `dtype`.
+    scalars of the stored dtype. Any other becomes `value * scale + offset`, computed in the dtype of those two,
+    and is then widened to `dtype`.
     """
 
     dtype: DType
@@ -27,6 +28,10 @@ class Decoding:
     valid_max: np.generic | None = None
     scale: np.floating[Any] | None = None
     offset: np.floating[Any] | None = None
+
+    @property
+    def unpacked(self) -> DType:
+        return next((each.dtype for each in (self.scale, self.offset) if each is not None), self.dtype)
 
 
 @dataclass(frozen=True)

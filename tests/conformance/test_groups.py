@@ -86,10 +86,22 @@ def test_weighted_forms(compute, tmp_path, random, dtype, offset):
             assert_near(got[name][row], exact, got[name].dtype)
 
 
-def test_a_weighted_mean_survives_cancellation(compute, tmp_path):
-    values, weights = np.array([1e300, 1e150, 6, -1e300, -1e150]), np.array([0.1, 0.3, 1, 0.1, 0.3])
-    got = compute(chunked(tmp_path, values), "mean", weights=chunked(tmp_path, weights)).only
-    assert_near(got, 6 / sum(map(Fraction, weights.tolist())), values.dtype)
+def test_a_weighted_mean_survives_cancellation_overflow_and_underflow(compute, tmp_path):
+    for values, weights in (
+        ([1e300, 1e150, 6, -1e300, -1e150], [0.1, 0.3, 1, 0.1, 0.3]),
+        ([1e-200, 3e-200], [1e-200, 1e-200]),
+        ([1.3, 3.1], [1e-320, 5e-324]),
+        ([1e308, 1e308], [2.0, 3.0]),
+        ([1.0, 3.0], [1e308, 1e308]),
+    ):
+        got = compute(chunked(tmp_path, np.array(values)), "mean", weights={"data": weights}).only
+        total = sum(Fraction(x) * Fraction(w) for x, w in zip(values, weights, strict=True))
+        assert_near(got, total / sum(map(Fraction, weights)), got.dtype)
+    assert compute({"data": [1, 2]}, "sum", weights={"data": ["Infinity", 1.0]}).only == np.inf
+
+
+def test_a_correlation_out_of_range_is_not_a_number(compute):
+    assert np.isnan(compute([{"data": [1e-170, 2e-170, 4e-170]}, {"data": [1.0, 3, 2]}], "corr").only)
 
 
 def test_a_variance_refuses_negative_weights(compute, tmp_path):

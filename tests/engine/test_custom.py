@@ -27,7 +27,11 @@ def outputs(dtypes=("float32",), **parts):
         ("uint8", "s < 300", "bool"),
         ("uint64", "s + n", "float64"),
         ("complex64", "abs(s) ** 2", "float32"),
-        ("complex64", "s * 2j", "complex64"),
+        ("complex64", "s * 0.1j", "complex64"),
+        ("float64", "s * (1j / 3)", "complex128"),
+        ("int8", "s or 7", "int8"),
+        ("uint64", "s & (2**64 - 1)", "uint64"),
+        ("int8", "s ** 2.0", "float64"),
         ("float32", "s * (1 / 3) + 2 ** 60", "float32"),
         ("float32", "1 if s > 0 else 0", "int64"),
         ("float32", "_t = s * s; int16(_t)", "int16"),
@@ -44,6 +48,17 @@ def test_a_bare_literal_takes_the_type_that_merge_gives_it():
         merge="k = a.k + b.k; h = a.h + b.h; s = a.s + b.s; c = a.c + b.c + a.s * b.s",
     )
     assert found == {"k": "int64", "h": "float64", "s": "float32", "c": "float32"}
+
+
+def test_a_choice_between_two_untyped_fields_has_no_type_either():
+    merge = "p = maximum(a.p, b.p); q = maximum(minimum(a.p, b.p), maximum(a.q, b.q))"
+    found = outputs(["int8"], init="p = lowest; q = lowest", lift="p = x; q = lowest", merge=merge)
+    assert found == {"p": "int8", "q": "int8"}
+
+
+def test_rounding_at_a_threshold_breaks_no_law():
+    merge = "k = a.k + b.k; m = a.m + (b.m - a.m) * b.k / k"
+    assert outputs(init="k = 0; m = 0", lift="k = 1; m = x", merge=merge, finish="floor(m)")
 
 
 def test_outputs_are_named_by_finish():
@@ -79,6 +94,7 @@ def test_outputs_are_named_by_finish():
         ({"finish": "_t = s"}, "no output"),
         ({"finish": "p = s; q = n", "as": "z"}, "'as' cannot name 2 outputs"),
         ({"dtype": "float64"}, "cannot honour 'dtype'"),
+        ({"lift": "s = x * 1e-12", "merge": "s = (a.s + b.s) / 2"}, "law of identity"),
         ({"init": "s = 1"}, "law of identity"),
         ({"merge": "s = b.s if a.s == 0 else a.s"}, "law of commutativity"),
         ({"merge": "s = (a.s + b.s) / (2 if a.s != 0 and b.s != 0 else 1)"}, "law of associativity"),

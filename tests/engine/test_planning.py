@@ -95,6 +95,14 @@ def test_a_rolling_window_needs_no_more_memory_than_its_halo():
     assert long.task_memory < 1.2 * short.task_memory
 
 
+def test_a_wide_window_on_a_small_image_fits():
+    assert plan_for((1500, 1500), op=["mean", "std"], window={"size": [1001, 1001], "padding": "same"}).tasks
+
+
+def test_an_empty_result_is_planned_at_once():
+    assert plan_for((0, 3), (1, 3), op="sum", window={"size": {}, "padding": {"1": [0, 10**12]}}).tasks == 1
+
+
 @pytest.mark.parametrize(
     ("job", "code", "words"),
     [

@@ -45,6 +45,12 @@ def binary_exponent(x: Expr) -> Expr:
     return ((bitcast(x, I64) >> 52) & 0x7FF) - 1023
 
 
+def frexp(x: Expr) -> tuple[Expr, Expr]:
+    """A finite `x` as a factor from 2**-51 to 4, or zero, and an exponent of two."""
+    exponent = minimum(binary_exponent(x), 1022)
+    return x * power_of_two(-exponent), exponent
+
+
 def clamp(x: Expr, low: float, high: float) -> Expr:
     return minimum(maximum(x, low), high)
 

@@ -17,7 +17,7 @@ def where(condition: Value, yes: Value, no: Value) -> Expr:
 
 
 def usually(condition: Expr, yes: Expr, no: Expr) -> Expr:
-    """`where`, with the hint that the condition mostly holds in every lane, so that `no` is worth skipping."""
+    """`where`, with a hint: the condition mostly holds in every lane, so `no` is worth skipping."""
     return yes if yes is no else node("usually", yes.dtype, (condition, yes, no))
 
 

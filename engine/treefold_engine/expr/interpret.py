@@ -80,7 +80,7 @@ def _multiply(dtype: DType, a: Array, b: Array) -> Any:
 _OWN_MEANING: dict[str, Callable[..., Any]] = {
     "cast": _cast,
     "bitcast": lambda dtype, x: x.view(dtype),
-    "usually": lambda dtype, *args: np.where(*args),
+    "usually": lambda dtype, holds, yes, no: np.where(holds, yes, no),
     "fma": _fma,
     "complex": _complex,
     "multiply": _multiply,

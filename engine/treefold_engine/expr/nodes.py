@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from treefold_engine.dtypes import BOOL, F64, I64, DType, is_supported, kind
+from treefold_engine.dtypes import BOOL, C64, C128, F64, I64, DType, is_supported, kind
 
 
 class Limit(Enum):
@@ -113,7 +113,7 @@ class Expr:
         return apply("greater_equal", self, other)
 
 
-Value: TypeAlias = Expr | int | float | Limit
+Value: TypeAlias = Expr | int | float | complex | Limit
 """An expression, or a weak literal, which takes its dtype from what it meets."""
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
@@ -158,15 +158,17 @@ def _limit(limit: Limit, dtype: DType) -> Any:
 
 
 def typed(value: Value) -> Expr:
-    """A literal that meets nothing becomes bool, int64 or float64."""
+    """A literal that meets nothing becomes bool, int64, float64 or complex128."""
     if isinstance(value, Expr):
         return value
-    return const(value, {bool: BOOL, int: I64}.get(type(value), F64))
+    return const(value, {bool: BOOL, int: I64, complex: C128}.get(type(value), F64))
 
 
 def cast(value: Value, dtype: DType) -> Expr:
     """Convert. Integers wrap; floats saturate on the way to integers, and NaN gives 0."""
-    if isinstance(value, float) and dtype.kind in "iu":
+    if (isinstance(value, float) and dtype.kind in "iu") or (
+        isinstance(value, complex) and dtype.kind != "c"
+    ):
         value = typed(value)
     if not isinstance(value, Expr):
         return const(value, dtype)
@@ -200,7 +202,7 @@ def _strengthen(arg: Value, beside: DType) -> Value:
         return typed(arg)
     # ml_dtypes does not treat Python's numbers as weak.
     is_ours_to_type = isinstance(arg, Limit) or (beside.name == "bfloat16" and not isinstance(arg, Expr))
-    return const(arg, beside) if is_ours_to_type else arg
+    return const(arg, C64 if isinstance(arg, complex) else beside) if is_ours_to_type else arg
 
 
 def _is_beyond(args: tuple[Value, ...], dtype: DType) -> bool:

@@ -11,9 +11,7 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
-from treefold_engine.dtypes import BOOL, C64, C128, NUMBERS
+from treefold_engine.dtypes import BOOL, NUMBERS
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.expr import functions
 from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, apply, cast, const, typed
@@ -67,7 +65,7 @@ _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any] | None]] = {
 class Text:
     """One part of a custom reducer. `field` is its place in the job, such as `op[1].merge`."""
 
-    def __init__(self, source: str, field: str) -> None:
+    def __init__(self, source: str, field: str, is_probing: bool = False) -> None:
         self.field = field
         if len(source) > MAX_LENGTH:
             raise invalid(f"{field} has {len(source)} characters; the limit is {MAX_LENGTH}.", field)
@@ -82,6 +80,8 @@ class Text:
             raise self._error_at(1, 0, f"it nests deeper than {MAX_DEPTH} levels") from None
         except ValueError as error:
             raise self._error_at(1, 0, str(error)) from None
+        self._is_probing = is_probing
+        """Literals stand for fields that have no dtype yet, so a choice among them has none either."""
         self.places: dict[str, ast.AST] = {}
         """Where each name was last assigned."""
 
@@ -109,6 +109,12 @@ class Text:
             self.places[name] = value
         return assigned
 
+    def _call(self, name: str, *args: Value) -> Value:
+        choices = {"where": args[1:], "minimum": args, "maximum": args, "abs": args}.get(name, ())
+        if self._is_probing and choices and all(isinstance(each, int | float) for each in choices):
+            return next((each for each in choices if isinstance(each, float)), choices[0])
+        return FUNCTIONS[name][1](*args)
+
     def _value(self, at: ast.expr, scope: Mapping[str, Value], depth: int) -> Value:
         if depth > MAX_DEPTH:
             raise self.error(at, f"it nests deeper than {MAX_DEPTH} levels. Assign parts of it to names")
@@ -116,18 +122,16 @@ class Text:
             value = self._build(at, scope, lambda child: self._value(child, scope, depth + 1))
         except ExprTypeError as error:
             raise self.error(at, error) from None
-        if isinstance(value, int) and abs(value) >= 2**64:
-            raise self.error(at, "this whole number does not fit 64 bits. Write it as a float")
+        if isinstance(value, int) and abs(value) >= 2**128:
+            raise self.error(at, "this whole number is too large. Write it as a float")
         return value
 
     def _build(self, at: ast.expr, scope: Mapping[str, Value], child: Callable[[ast.expr], Value]) -> Value:
         match at:
             case ast.Constant(value=bool() as truth):
                 return typed(truth)
-            case ast.Constant(value=int() | float() as number):
+            case ast.Constant(value=int() | float() | complex() as number):
                 return number
-            case ast.Constant(value=complex() as number):
-                return const(number, C64 if number == np.complex64(number) else C128)
             case ast.Name(id=name):
                 return _look_up(name, scope)
             case ast.Attribute(value=ast.Name(id=side), attr=field):
@@ -141,8 +145,7 @@ class Text:
             case ast.UnaryOp(op=op, operand=operand):
                 return child(operand) if isinstance(op, ast.UAdd) else _operate(op, child(operand))
             case ast.BoolOp(op=op, values=values):
-                join = operator.and_ if isinstance(op, ast.And) else operator.or_
-                return reduce(join, (cast(child(value), BOOL) for value in values))
+                return reduce(_both if isinstance(op, ast.And) else _either, map(child, values))
             case ast.Compare(left=left, ops=ops, comparators=rest) if all(
                 type(op) in _OPERATORS for op in ops
             ):
@@ -152,19 +155,27 @@ class Text:
                     (typed(_operate(*link)) for link in zip(ops, terms, terms[1:], strict=False)),
                 )
             case ast.IfExp(test=test, body=yes, orelse=no):
-                return functions.where(child(test), child(yes), child(no))
+                return self._call("where", child(test), child(yes), child(no))
             case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
                 if name not in FUNCTIONS:
                     raise ExprTypeError(
                         f"unknown function {brief(name)}. {suggest(name, FUNCTIONS, _ELSEWHERE)}"
                     )
-                count, function = FUNCTIONS[name]
+                count, _ = FUNCTIONS[name]
                 if len(args) != count:
                     raise ExprTypeError(f"{name} takes {count} argument{'s' * (count > 1)}, not {len(args)}")
-                return function(*map(child, args))
+                return self._call(name, *map(child, args))
         raise ExprTypeError(
             "only numbers, names, operators, conditional expressions and plain calls are allowed"
         )
+
+
+def _both(a: Value, b: Value) -> Value:
+    return functions.where(a, b, a)
+
+
+def _either(a: Value, b: Value) -> Value:
+    return functions.where(a, a, b)
 
 
 def _look_up(name: str, scope: Mapping[str, Value]) -> Value:
@@ -175,7 +186,7 @@ def _look_up(name: str, scope: Mapping[str, Value]) -> Value:
 
 def _operate(op: ast.AST, *args: Value) -> Value:
     ufunc, fold = _OPERATORS[type(op)]
-    if fold and all(isinstance(arg, int | float) for arg in args):
+    if fold and all(isinstance(arg, int | float | complex) for arg in args):
         try:
             return fold(*args)  # type: ignore[no-any-return]
         except (ArithmeticError, TypeError, ValueError):
@@ -184,6 +195,8 @@ def _operate(op: ast.AST, *args: Value) -> Value:
 
 
 def _power(base: Value, exponent: Value) -> Value:
+    if isinstance(exponent, float) and exponent.is_integer():
+        return _power(_operate(ast.Mult(), base, 1.0), int(exponent))
     if isinstance(exponent, int) and isinstance(base, int) and 0 <= exponent <= 64:
         return int(base**exponent)
     if not isinstance(exponent, int) or abs(exponent) > (MAX_POWER if isinstance(base, Expr) else 1100):

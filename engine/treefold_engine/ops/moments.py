@@ -11,7 +11,7 @@ import numpy as np
 
 from treefold_engine.dtypes import F32, F64, DType, real_part
 from treefold_engine.expr.floats import ONE, ZERO, clamp, two_sum, words
-from treefold_engine.expr.functions import FALSE, parts, sqrt, where
+from treefold_engine.expr.functions import FALSE, isfinite, minimum, parts, sqrt, where
 from treefold_engine.expr.nodes import Expr, cast
 from treefold_engine.ops.registry import REAL, float_for, op, result_dtype
 from treefold_engine.reducers.reducer import State
@@ -47,8 +47,9 @@ def corr(call: Call) -> Expr:
     """Pearson's correlation of two sources."""
     dtype = _spread_dtype(call)
     n, (both, first, second) = _moments(call, call.operands, [(0, 1), (0, 0), (1, 1)], dtype)
-    correlation = clamp(both / (sqrt(first) * sqrt(second)), -1, 1)
-    return cast(where(n > _ddof(call, default=1), correlation, math.nan), dtype)
+    scale = sqrt(first) * sqrt(second)
+    is_defined = (n > _ddof(call, default=1)) & (minimum(first, second) > 2.0**-1000) & isfinite(scale)
+    return cast(where(is_defined, clamp(both / scale, -1, 1), math.nan), dtype)
 
 
 def _spread_dtype(call: Call) -> DType:
@@ -90,7 +91,7 @@ def _moments(call: Call, values: Sequence[Expr], pairs: Pairs, dtype: DType) -> 
     is_plain = moments.weight_words == moments.sum_words == 1 and all(low is ZERO for _, low in means)
     step = (lambda a: moments.shifted_step(a, [high for high, _ in means])) if is_plain else None
     n, _, sums = moments.split(call.fold(Accumulator((ZERO,) * len(lift), lift, moments.merge, step)))
-    return reduce(add, n), [reduce(add, total) for total in sums]
+    return reduce(add, n), [where(isfinite(total[0]), reduce(add, total), total[0]) for total in sums]
 
 
 def _add(a: State, b: State, extra: Expr = ZERO) -> State:

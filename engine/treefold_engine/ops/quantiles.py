@@ -7,7 +7,7 @@ import numpy as np
 from treefold_engine.dtypes import BF16, F16, F32, U8, DType, kind
 from treefold_engine.errors import invalid
 from treefold_engine.expr.floats import ZERO, round_to_odd, two_product, two_sum, words
-from treefold_engine.expr.functions import bitcast, isfinite, where
+from treefold_engine.expr.functions import bitcast, isfinite, maximum, where
 from treefold_engine.expr.nodes import Expr, cast
 from treefold_engine.job.model import OpSpec, as_list
 from treefold_engine.ops.registry import OPS, REAL, Op, float_for, result_dtype
@@ -70,4 +70,4 @@ def interpolate(low: Expr, high: Expr, fraction: Expr, dtype: DType) -> Expr:
     value, error = two_sum(value, error + (move_error + (gap_error + (b_rest - a_rest)) * fraction + a_rest))
     between = (round_to_odd(value, error) if dtype in (F16, BF16, F32) else value) / scale
     between = where(isfinite(a) & isfinite(b), between, a + b)
-    return cast(where((fraction == 0) | (low == high), a, between), dtype)
+    return cast(where(fraction == 0, a, where(low == high, maximum(a, b), between)), dtype)

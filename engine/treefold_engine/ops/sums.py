@@ -3,8 +3,6 @@
 from treefold_engine.dtypes import F64, I64, U64, DType, kind, real_part
 from treefold_engine.expr.floats import two_product, words
 from treefold_engine.expr.functions import (
-    FALSE,
-    TRUE,
     bitcast,
     from_parts,
     isfinite,
@@ -85,7 +83,7 @@ def _part(call: Call, x: Expr, part: int, dtype: DType, average: bool) -> Expr:
     call.doubt_if(
         unsure & isfinite(total.special),
         part,
-        lambda: (exact_tally(call, [x]), Tally((call.n if average else const(1, I64),))),
+        lambda: (exact_tally(call, x), Tally((call.n if average else const(1, I64),))),
     )
     return finite_or(total.special, above)
 
@@ -96,28 +94,37 @@ def _is_tiny(total: Total) -> Expr:
 
 def _weighted(call: Call, x: Expr, weight: Expr, part: int, dtype: DType, average: bool) -> Expr:
     assert call.program.weights is not None
-    terms = []
-    for word in words(x):
-        product, error = two_product(word, weight)
-        is_exact = is_narrow(x.dtype) and is_narrow(call.program.weights)
-        terms += [product] if is_exact else [product, where(isfinite(product), error, 0)]
-    totals = [float_total(call, each) for each in ([terms, [weight]] if average else [terms])]
-    unsure, finite = FALSE, TRUE
-    for total in totals:
-        unsure |= ~(total.bound <= abs(total.high) * 2.0**-50) | ~isfinite(total.high)
-        finite &= isfinite(total.special)
+    wide, *_ = every_word = words(x)
+    is_finite, product = isfinite(wide) & isfinite(weight), wide * weight
+    if is_narrow(x.dtype) and is_narrow(call.program.weights):
+        top = float_total(call, [product])
+        special, unsure = top.special, _is_rough(top)
+    else:
+        # These products may overflow or lose bits to underflow, which the exact totals do not.
+        top = float_total(call, [half for word in every_word for half in two_product(word, weight)])
+        underflows = (abs(product) < _TINY) & (wide != 0) & (weight != 0)
+        special, lossy = call.fold(plain_sum(where(is_finite, 0, product), underflows))
+        unsure = _is_rough(top) | (lossy & (abs(top.high) < _TINY))
+
+    bottom = float_total(call, [weight]) if average else None
     call.doubt_if(
-        unsure & finite,
+        (unsure if bottom is None else unsure | _is_rough(bottom)) & isfinite(special),
         part,
         lambda: (
-            exact_tally(call, terms),
-            exact_tally(call, [weight]) if average else Tally((const(1, I64),)),
+            exact_tally(call, x, weight),
+            exact_tally(call, weight) if average else Tally((const(1, I64),)),
         ),
     )
-    if not average:
-        return finite_or(totals[0].special, rounded(totals[0].high, totals[0].low, None, dtype))
-    top, bottom = (finite_or(total.special, total.high) for total in totals)
-    return cast(where(bottom == 0, not_a_value(F64), top / bottom), dtype)
+    if bottom is None:
+        return finite_or(special, rounded(top.high, top.low, None, dtype))
+    total_weight = finite_or(bottom.special, bottom.high)
+    return cast(
+        where(total_weight == 0, not_a_value(F64), finite_or(special, top.high) / total_weight), dtype
+    )
+
+
+def _is_rough(total: Total) -> Expr:
+    return ~(total.bound <= abs(total.high) * 2.0**-50) | ~isfinite(total.high)
 
 
 def _mean_date(call: Call, dtype: DType) -> Expr:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from treefold_engine.dtypes import F32, F64, I64, U64, DType
-from treefold_engine.expr.floats import ZERO, round_to_odd, two_sum
+from treefold_engine.expr.floats import ZERO, frexp, round_to_odd, two_product, two_sum, words
 from treefold_engine.expr.functions import TRUE, bitcast, fma, isfinite, maximum, where
 from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.reducers.reducer import State, Tally
@@ -40,14 +40,14 @@ def float_total(call: Call, terms: Sequence[Expr]) -> Total:
 
     def shortcut(state: State) -> tuple[Expr, State]:
         """Narrow terms nearly always fit the first word exactly, and the errors of wide ones the second."""
-        words, exact = list(state), TRUE
+        new, exact = list(state), TRUE
         for rest in wide:
             if can_overflow:
-                words[0], rest = two_sum(words[0], rest)
-            before = words[can_overflow]
-            after = words[can_overflow] = before + rest
+                new[0], rest = two_sum(new[0], rest)
+            before = new[can_overflow]
+            after = new[can_overflow] = before + rest
             exact &= (after - before == rest) & (after - rest == before)
-        return exact, tuple(words)
+        return exact, tuple(new)
 
     def merge(a: State, b: State) -> State:
         high, low, dropped = add(a[:3], b[0])
@@ -93,22 +93,26 @@ def rounded(high: Expr, low: Expr, divisor: Expr | None, dtype: DType) -> Expr:
     return high + low if dtype == F64 else cast(round_to_odd(*two_sum(high, low)), dtype)
 
 
-def exact_tally(call: Call, terms: Sequence[Expr]) -> Tally:
-    """Add up finite terms as one long fixed-point number, in limbs with room for every carry."""
-    least, top = (-1074, 1024) if any(term.dtype == F64 for term in terms) else (-149, 128)
+def exact_tally(call: Call, x: Expr, factor: Expr | None = None) -> Tally:
+    """Add up finite values, or their products with a factor, in limbs with room for every carry."""
+    least, top = (-149, 128) if is_narrow(x.dtype) or x.dtype.kind in "biu" else (-1074, 1024)
+    terms = [(word, const(0, I64)) for word in words(x)]
+    if factor is not None:
+        # Products of values near 1 have exact errors, whatever the exponents that are set aside.
+        least, top, (scaled, shift) = least - 1074, top + 1024, frexp(factor)
+        split = [frexp(word) for word, _ in terms]
+        terms = [(half, shift + other) for word, other in split for half in two_product(word, scaled)]
     width = 62 - call.program.count_bits - (len(terms) - 1).bit_length()
     limbs = [const(0, I64)] * -((least - top) // width)
-    for term in terms:
-        bits = bitcast(cast(term, F64), I64)
+    for term, exponent in terms:
+        bits = bitcast(term, I64)
         biased = (bits >> 52) & 0x7FF
         significand = (bits & (2**52 - 1)) | (cast(biased != 0, I64) << 52)
-        place, sign = maximum(biased, 1) - (1075 + least), bits >> 63
+        place, sign = maximum(biased, 1) + exponent - (1075 + least), bits >> 63
         for k, limb in enumerate(limbs):
             # A shift by a negative count, or by 64 or more, gives zero.
-            piece = ((significand << (place - k * width)) | (significand >> (k * width - place))) & (
-                2**width - 1
-            )
-            limbs[k] = limb + ((piece ^ sign) - sign)
+            piece = (significand << (place - k * width)) | (significand >> (k * width - place))
+            limbs[k] = limb + (((piece & (2**width - 1)) ^ sign) - sign)
     return Tally(call.fold(plain_sum(*limbs)), least, width)
 
 

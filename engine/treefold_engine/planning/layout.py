@@ -103,7 +103,8 @@ def check_outputs(outputs: Sequence[Output], limits: Limits) -> None:
                 "have no slashes, and do not start with '.' or '__'.",
                 "op",
             )
-    size = sum(math.prod(output.shape) * output.dtype.itemsize for output in outputs)
+    # An empty axis counts as 1, since the others still have coordinates.
+    size = sum(math.prod(filter(None, output.shape)) * output.dtype.itemsize for output in outputs)
     if size > limits.max_result_bytes:
         raise too_large(
             f"The result would take {size:,} bytes; the limit is {limits.max_result_bytes:,}. "

@@ -78,6 +78,7 @@ class Plan:
                 for o in self.outputs
             },
             "simplified": {"shape": list(simplified.shape), "reduce_first": simplified.reduce_first},
+            "permutation": list(simplified.permutation),
             "tiles": self.tiles,
             "leaves": sum(
                 tile_count(self.layout.cells, part.tree.tile) * part.tree.leaves for part in self.parts

@@ -12,6 +12,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from treefold_engine.chunking import AxisChunks, Box, box_of, ceil_div
+from treefold_engine.dtypes import Array
 from treefold_engine.inputs import Inputs
 from treefold_engine.planning import tuning
 from treefold_engine.planning.tiles import Shape, TileAxis, sampled_cost
@@ -153,9 +154,20 @@ class Reading:
         box = [whole[axis] if axis in self.axes else span for axis, span in enumerate(tile[1:])]
         if self.inputs.grouping and self.inputs.grouping.codes is not None:
             axis = self.inputs.grouping.axes[0]
-            spans = self._spans_in_groups(axis, box[axis], tile[0])
-            box[axis] = range(spans[0].start, spans[-1].stop) if spans else range(0)
+            firsts, ends = (each[tile[0].start : tile[0].stop] for each in self._group_extents)
+            box[axis] = range(int(firsts.min()), int(ends.max())) if ends.any() else range(0)
         return tuple(box)
+
+    @cached_property
+    def _group_extents(self) -> tuple[Array, Array]:
+        """Where each group begins and ends along the grouped axis."""
+        grouping = self.inputs.grouping
+        assert grouping is not None and grouping.codes is not None
+        at = np.flatnonzero(grouping.codes >= 0)
+        firsts, ends = np.full(grouping.count, len(grouping.codes)), np.zeros(grouping.count, int)
+        np.minimum.at(firsts, grouping.codes[at], at)
+        np.maximum.at(ends, grouping.codes[at], at + 1)
+        return firsts, ends
 
     def _spans_in_groups(self, axis: int, span: range, groups: range | None) -> list[range]:
         """The stretches of an axis that hold any of these groups. No two share a chunk."""

@@ -71,13 +71,13 @@ def choose_tile(axes: Sequence[TileAxis], fits: Callable[[Shape], bool], wanted:
 
 def tiles_of(box: Box, tile: Shape) -> Iterator[Box]:
     """The pieces of `box` on a grid that starts at zero."""
+    if not all(box):
+        return iter(())
     per_axis = (
         [
             range(max(span.start, at), min(span.stop, at + size))
             for at in range(span.start // size * size, span.stop, size)
         ]
-        if span
-        else []
         for span, size in zip(box, tile, strict=True)
     )
     return itertools.product(*per_axis)

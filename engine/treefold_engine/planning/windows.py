@@ -19,7 +19,7 @@ from treefold_engine.reducers.tracing import Program
 from treefold_engine.windows import AxisWindow
 
 FEW_TAPS = 9
-"""Windows up to this size are folded whole, with no states in between."""
+"""Up to this many taps are folded in registers. More go through states in memory, a few rows at a time."""
 DIRECT_OVERLAP = 4
 """Along one axis, a cell that lies in more windows than this is scanned instead of folded into each."""
 DIRECT_OVERLAP_LAST_AXIS = 16
@@ -53,12 +53,25 @@ class Passes:
     def extent(self, axis: int, outputs: int) -> int:
         """The most padded positions that this many outputs need, wherever they lie."""
         window = self.windows[axis]
-        if outputs >= window.outputs or not self.scanned[axis]:
+        # Tiles, patches and strips all lie on grids from 0, so one of whole blocks starts with a block.
+        is_aligned = outputs * window.stride % (window.size * window.dilation) == 0
+        if outputs >= window.outputs or is_aligned or not self.scanned[axis]:
             return len(self.padded(axis, range(outputs)))
         return len(window.taps(range(outputs))) + 2 * window.size * window.dilation
 
     def size(self, shape: Shape) -> int:
         return math.prod(self.extent(*each) for each in enumerate(shape))
+
+    def states(self, shape: Shape) -> int:
+        """The most states that any pass leaves, for outputs of this shape."""
+        if self.whole:
+            return math.prod(shape) if math.prod(w.size for w in self.windows) > FEW_TAPS else 0
+        first = next(axis for axis, window in enumerate(self.windows) if window.size > 1)
+        return (
+            self.size(shape)
+            if self.scanned[first]
+            else self.size(shape) // self.extent(first, shape[first]) * shape[first]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +103,7 @@ class WindowPart:
         strip = _choose_strip(passes, min(tuning.STRIP_BYTES[reading.device], budget // 8) // strip_bytes)
 
         def memory(tile: Shape, patch: Shape) -> int:
-            scratch = passes.size(tuple(map(min, strip, patch))) * strip_bytes
+            scratch = min(passes.states(strip), passes.states(patch)) * strip_bytes
             return (
                 reading.memory
                 + scratch
@@ -142,4 +155,4 @@ def _choose_strip(passes: Passes, cells: int) -> Shape:
         return tuple(max(1, min(size, w.outputs)) for size, w in zip(sizes, passes.windows, strict=True))
 
     axes = [strip_axis(*each) for each in enumerate(passes.windows)]
-    return outputs(choose_tile(axes, lambda units: passes.size(outputs(units)) <= cells))
+    return outputs(choose_tile(axes, lambda units: passes.states(outputs(units)) <= cells))

@@ -37,13 +37,13 @@ class CustomReducer:
             raise init.error(None, f"it names {len(initial)} fields; a state has 1 to {MAX_FIELDS}")
         lift = init if spec.lift is None else Text(spec.lift, f"{field}.lift")
         lifted = self._operands_as_fields() if spec.lift is None else self._run(lift, self._element())
-        self.dtypes = self._field_dtypes(lifted)
+        self.dtypes = self._field_dtypes(lifted, Text(spec.merge, self._merge.field, is_probing=True))
         self.lift = self._as_state(lift, lifted)
         values = evaluate(self._as_state(init, initial), {})
         self.identity = tuple(const(value[()], value.dtype) for value in values)
 
     def merge(self, a: Sequence[Value], b: Sequence[Value]) -> State:
-        return self._as_state(self._merge, self._run_merge(a, b))
+        return self._as_state(self._merge, self._run_merge(self._merge, a, b))
 
     def finish(self, state: State, n: Expr) -> dict[str, Expr]:
         """The outputs by name; one that takes the op's own name is under ""."""
@@ -86,23 +86,24 @@ class CustomReducer:
                 raise text.error(None, f"the field {name!r} is never assigned")
         return {name: assigned[name] for name in self.names}
 
-    def _run_merge(self, a: Sequence[Value], b: Sequence[Value]) -> dict[str, Value]:
+    def _run_merge(self, text: Text, a: Sequence[Value], b: Sequence[Value]) -> dict[str, Value]:
         sides = (("a", a), ("b", b))
         scope = {
             f"{side}.{name}": v for side, state in sides for name, v in zip(self.names, state, strict=True)
         }
-        return self._run(self._merge, scope)
+        return self._run(text, scope)
 
-    def _field_dtypes(self, lifted: dict[str, Value]) -> tuple[DType, ...]:
+    def _field_dtypes(self, lifted: dict[str, Value], probe: Text) -> tuple[DType, ...]:
         """A field that `lift` sets to a bare literal takes what `merge` gives it, once that settles."""
         literal = [name for name, value in lifted.items() if not isinstance(value, Expr)]
         state: dict[str, Value] = {name: 0 if isinstance(v, Limit) else v for name, v in lifted.items()}
         for _ in range(2 * len(literal) + 2):
-            merged = self._run_merge(_stand_ins("a", state), _stand_ins("b", state))
+            merged = self._run_merge(probe, _stand_ins("a", state), _stand_ins("b", state))
             changes: dict[str, Value] = {
                 name: merged[name]
                 for name in literal
-                if isinstance(merged[name], Expr | float) and _type_of(merged[name]) != _type_of(state[name])
+                if isinstance(merged[name], Expr | float | complex)
+                and _type_of(merged[name]) != _type_of(state[name])
             }
             # What no typed value has reached by now becomes int64 or float64, which may widen others.
             changes = changes or {k: _plain(state[k]) for k in literal if not isinstance(state[k], Expr)}
@@ -114,7 +115,9 @@ class CustomReducer:
     def _as_state(self, text: Text, values: dict[str, Value]) -> State:
         state = []
         for (name, value), dtype in zip(values.items(), self.dtypes, strict=True):
-            is_float = kind(value.dtype) in "fc" if isinstance(value, Expr) else isinstance(value, float)
+            is_float = (
+                kind(value.dtype) in "fc" if isinstance(value, Expr) else isinstance(value, float | complex)
+            )
             try:
                 if isinstance(value, float) and value.is_integer() and dtype.kind in "biu":
                     value = int(value)

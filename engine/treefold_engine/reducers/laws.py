@@ -51,9 +51,15 @@ def check_laws(reducer: CustomReducer, name: str) -> None:
     for law, count, left_text, left, right_text, right in laws:
         lefts, rights = (reducer.finish(state, const(count, I64)) for state in (left, right))
         tolerance = _tolerance((*lefts.values(), *left))
-        values = evaluate((*lefts.values(), *rights.values()), samples)
-        for output, one, other in zip(lefts, values, values[len(lefts) :], strict=False):
-            for trial in np.flatnonzero(_differ(one, other, tolerance))[:1]:
+        ones, others = (
+            evaluate((*outputs.values(), *state), samples)
+            for outputs, state in ((lefts, left), (rights, right))
+        )
+        differences = [_differ(*pair, tolerance) for pair in zip(ones, others, strict=True)]
+        # A threshold in `finish` can magnify a rounding error, so the states must differ too.
+        states_differ = np.any(differences[len(lefts) :], axis=0)
+        for output, one, other, differs in zip(lefts, ones, others, differences, strict=False):
+            for trial in np.flatnonzero(differs & states_differ)[:1]:
                 raise invalid(
                     f"The reducer {name!r} breaks the law of {law}, so its answer would depend on the "
                     f"chunking. Counterexample: with {_describe(samples, ELEMENTS[:count], element, trial)}, "
@@ -88,7 +94,9 @@ def _differ(one: Array, other: Array, tolerance: float) -> Array:
     if kind(one.dtype) not in "fc":
         return np.asarray(one != other)
     with np.errstate(all="ignore"):
-        close = np.isclose(one.astype(C128), other.astype(C128), tolerance, tolerance, equal_nan=True)
+        one, other = one.astype(C128), other.astype(C128)
+        scale = min(1, abs(one[np.isfinite(one)]).max(initial=0) or 1)
+        close = np.isclose(one, other, tolerance, tolerance * scale, equal_nan=True)
     return np.asarray(~close)
 
 

@@ -54,7 +54,7 @@ def test_only_the_wanted_ranges_are_requested(tmp_path, s3, monkeypatch):
     source = opened(s3.upload(tmp_path, s3.new_bucket()), "a.npy").source
     lengths, view = [], S3File.view
     monkeypatch.setattr(
-        S3File, "view", lambda file, at, length, dense: lengths.append(length) or view(file, at, length)
+        S3File, "view", lambda file, at, length: lengths.append(length) or view(file, at, length)
     )
     assert (read_decoded(source, (range(3), range(10, 20)))[0] == values[:, 10:20]).all()
     assert lengths == [40] * 3

@@ -60,17 +60,11 @@ def test_large_files_are_cut_into_contiguous_chunks(tmp_path, order, chunks):
     assert_reads(source, values, count=6)
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs Linux's list of mappings")
-def test_blocks_are_mapped_only_while_they_are_used(tmp_path):
-    np.save(tmp_path / "mapped.npy", np.zeros((8, 2**15)))
-
-    def mappings():
-        with open("/proc/self/maps") as maps:
-            return sum(str(tmp_path / "mapped.npy") in line for line in maps)
-
-    blocks = opened(tmp_path, "mapped.npy").source.blocks((range(n, n + 1), range(2**15)) for n in range(8))
-    assert [mappings() for _ in blocks] == [1] * 8
-    assert mappings() == 0
+def test_a_block_outlives_the_truncation_of_its_file(tmp_path):
+    np.save(tmp_path / "cut.npy", np.ones((8, 2**15)))
+    block = next(opened(tmp_path, "cut.npy").source.blocks([(range(8), range(2**15))]))
+    os.truncate(tmp_path / "cut.npy", 0)
+    assert block.values.sum() == 2**18
 
 
 @pytest.mark.parametrize(

@@ -272,6 +272,14 @@ class Lanes:
         whole = read(span, address)
         return whole if stride == 1 else self._shuffle(whole, span, range(0, self.width * stride, stride))
 
+    def prefetch(self, address: str, dtype: DType, stride: int, ahead: str) -> None:
+        """Ask for the lines of a later load. It is only a hint, and cannot fault wherever it points."""
+        self.f.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        first = self.f.let(f"getelementptr i8, ptr {address}, i64 {ahead}")
+        for line in range(0, self.width * stride * dtype.itemsize, 64):
+            at = self.f.let(f"getelementptr i8, ptr {first}, i64 {line}")
+            self.f.do(f"call void @llvm.prefetch.p0(ptr {at}, i32 0, i32 3, i32 1)")
+
     def store(self, value: str, address: str, dtype: DType, stride: str | int) -> None:
         if stride == 1 or self.width == 1:
             self.f.do(f"store {self.type(dtype)} {value}, ptr {address}, align {dtype.itemsize}")

@@ -55,7 +55,7 @@ class Variant(NamedTuple):
 
 
 HEADER = ("starts", "lanes", "panels", "start_table", "panel_table", "slots", "slot_stride")
-"""A launch's first words. Then each view's lane and row strides, each field's address, and the scalars.
+"""A launch's first words. Then each view's two strides and prefetch distance, the addresses, and the scalars.
 
 A row of the start table is a count of rows and an offset per view; one of the panel table, the offsets alone.
 Offsets and strides count elements.
@@ -63,7 +63,9 @@ Offsets and strides count elements.
 
 
 def word_names(loop: Loop) -> list[str]:
-    strides = (f"{axis}_stride{view}" for view in range(len(loop.views)) for axis in ("lane", "row"))
+    strides = (
+        f"{name}{view}" for view in range(len(loop.views)) for name in ("lane_stride", "row_stride", "ahead")
+    )
     addresses = (
         f"address{view}_{field}" for view, fields in enumerate(loop.views) for field in range(len(fields))
     )

@@ -69,13 +69,20 @@ class _Nest:
         else:
             stored = []
             for address, dtype, stride in self._places(view, offset):
+                self._prefetch(lanes, view, address, dtype, stride)
                 value = lanes.load(address, dtype, stride, dtype.itemsize if self._aligned else 1)
                 stored.append(lanes.swap_bytes(value, dtype) if self.variant.swapped[view] else value)
         self._bind(lanes, fields, stored, known)
 
     def _store(self, lanes: Lanes, view: int, offset: str, values: list[str]) -> None:
         for value, (address, dtype, stride) in zip(values, self._places(view, offset), strict=True):
+            if view == self._emit_view and self.loop.emit:
+                self._prefetch(lanes, view, address, dtype, stride)
             lanes.store(value, address, dtype, stride)
+
+    def _prefetch(self, lanes: Lanes, view: int, address: str, dtype: DType, stride: str | int) -> None:
+        if lanes.width > 1 and isinstance(stride, int):
+            lanes.prefetch(address, dtype, stride, self.f.plus("0", f"%ahead{view}", dtype.itemsize))
 
     def _store_state(self, lanes: Lanes, offset: str, values: list[str]) -> None:
         stored = _flat([pack(parts_of(field), field.dtype) for field in self.loop.state])

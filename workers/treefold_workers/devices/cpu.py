@@ -21,8 +21,8 @@ LANES = 16
 LANES_FOR_SMALL_STATES = 64
 ROWS_PER_LANE = 8
 """A fold is split only if each lane then takes this many elements, enough to repay merging them."""
-STREAMS = 8
-"""Rows that lie far apart are taken this many per load of the state: as many as the prefetchers follow."""
+STREAMS = 16
+"""Rows that lie far apart are taken this many per load of the state."""
 VISIT_ELEMENTS = 4096
 """Rows that lie close together are taken until they hold this much, which stays in the first-level cache."""
 

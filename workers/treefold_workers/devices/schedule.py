@@ -14,6 +14,9 @@ from treefold_engine.shapes import Run, simplify
 from treefold_workers.compiler.loop import MOST_FIXED_STRIDE
 from treefold_workers.devices.view import reach
 
+AHEAD = 256
+"""Elements. Prefetching this far made a fold down columns a third quicker."""
+
 
 class Walk(NamedTuple):
     """A launch's geometry, without its addresses. It follows the first view's order in memory."""
@@ -88,7 +91,17 @@ class Schedule:
 
     @cached_property
     def stride_words(self) -> list[int]:
-        return [stride for pair in zip(self.lanes.strides, self.rows.strides, strict=True) for stride in pair]
+        pairs = zip(self.lanes.strides, self.rows.strides, strict=True)
+        return [word for lane, row in pairs for word in (lane, row, self._ahead(lane, row))]
+
+    def _ahead(self, lane: int, row: int) -> int:
+        """How far on a view's next reads lie: along the lanes if they are long, else in later rows."""
+        if self.lanes.length >= 8 * AHEAD or not row:
+            return AHEAD * lane
+        rows = (
+            self.rows_per_visit if self.rows_per_visit < self.rows.length else 2 * AHEAD // self.lanes.length
+        )
+        return row * max(8, rows)
 
     @cached_property
     def fixed_lane_strides(self) -> tuple[int | None, ...]:

@@ -72,6 +72,7 @@ class _Form(NamedTuple):
     """The shape of a decoding. Its numbers are scalars, so that files packed differently share a kernel."""
 
     stored: DType
+    unpacked: DType
     decoded: DType
     missing: int
     rules: tuple[str, ...]
@@ -86,10 +87,10 @@ def elements(operands: Sequence[Stored], weights: Stored | None, mask: Stored | 
     for view, decoding in arrays:
         stored = native(view.dtypes[0])
         rules = tuple(rule for rule in _RULES if getattr(decoding, rule) is not None)
-        forms.append(_Form(stored, decoding.dtype, len(decoding.missing), rules))
+        forms.append(_Form(stored, decoding.unpacked, decoding.dtype, len(decoding.missing), rules))
         if decoding.missing:
             values += list(np.array(decoding.missing, stored).view(real_part(stored)))
-        values += [(stored if "valid" in r else decoding.dtype).type(getattr(decoding, r)) for r in rules]
+        values += [(stored if "valid" in r else decoding.unpacked).type(getattr(decoding, r)) for r in rules]
     inputs, meaning, scalars = _decoded(tuple(forms), weights is not None, mask is not None, skipna)
     return Feed(inputs, tuple(each.view for each in arrays), meaning, scalars, tuple(map(bits_of, values)))
 
@@ -135,9 +136,9 @@ def _decode(raw: Expr, form: _Form, scalar: Callable[[DType], Expr]) -> tuple[Ex
         missing |= raw < scalar(raw.dtype)
     if "valid_max" in form.rules:
         missing |= raw > scalar(raw.dtype)
-    value = cast(raw, form.decoded)
+    value = cast(raw, form.unpacked)
     if "scale" in form.rules:
-        value *= scalar(form.decoded)
+        value *= scalar(form.unpacked)
     if "offset" in form.rules:
-        value += scalar(form.decoded)
-    return value, missing
+        value += scalar(form.unpacked)
+    return cast(value, form.decoded), missing

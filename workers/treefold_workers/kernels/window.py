@@ -8,16 +8,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from treefold_engine.chunking import Box, shape_of
-from treefold_engine.planning.windows import Passes
+from treefold_engine.planning.windows import FEW_TAPS, Passes
 from treefold_engine.reducers.reducer import Reducer, State, fields
 from treefold_workers.compiler.loop import Loop
 from treefold_workers.devices.device import Device
 from treefold_workers.devices.view import View, index_view
 from treefold_workers.kernels.feed import Feed, states
 from treefold_workers.kernels.states import dtypes_of, new_state
-
-MOST_TAPS_AT_ONCE = 16
-"""More taps are taken a few at a time, through states in memory, so that reads stay sequential."""
 
 
 def tap_weights(passes: Passes) -> list[int]:
@@ -90,7 +87,7 @@ class Strip:
             list(map(with_taps, feed.views)),
         )
         loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer))
-        if math.prod(taps) <= MOST_TAPS_AT_ONCE:
+        if math.prod(taps) <= FEW_TAPS:
             target = results or device.allocate(reducer.dtypes, shape, reuse=self._spare(axes[0]))
             loop = loop._replace(start=reducer.identity, emit=reducer.finish if results else reducer.a)
             device.launch(loop, walk, [*views, per_output(target)], reduced, feed.scalar_bits)

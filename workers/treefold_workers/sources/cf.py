@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from treefold_engine.dtypes import BF16, F32, F64, DType, kind, native
+from treefold_engine.dtypes import BF16, F32, F64, I64, DType, kind, native
 from treefold_engine.errors import brief, unreadable
 from treefold_engine.inputs import Decoding
+from treefold_workers.sources.dates import is_cf_duration, is_cf_time
 from treefold_workers.sources.formats.container import StoredArray
 from treefold_workers.sources.stored import ArraySource
 
@@ -67,6 +68,10 @@ class _Markers:
         if not fill and default is not None and self._stored == self._seen:
             fill = [default]
         markers = [*fill, *self._scalars("missing_value", may_round=True)]
+        attrs = self._array.attrs
+        if self._seen == I64 and (is_cf_time(attrs) or is_cf_duration(attrs)):
+            markers.append(np.int64(-(2**63)))  # How xarray writes NaT, with no attribute to say so.
+            self.declared = True
         return tuple(dict.fromkeys(marker for marker in markers if marker == marker))
 
     def valid_range(self) -> tuple[np.generic | None, np.generic | None]:

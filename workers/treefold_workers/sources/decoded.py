@@ -43,11 +43,12 @@ def _decode(block: Block, values: Array, missing: Array) -> None:
             missing |= stored < decoding.valid_min
         if decoding.valid_max is not None:
             missing |= stored > decoding.valid_max
-        values[...] = stored
+        unpacked = stored.astype(decoding.unpacked, copy=False)
         if decoding.scale is not None:
-            values *= decoding.scale
+            unpacked = unpacked * decoding.scale
         if decoding.offset is not None:
-            values += decoding.offset
+            unpacked = unpacked + decoding.offset
+        values[...] = unpacked
         if has_nan(values.dtype):
             missing |= np.isnan(values)
             values[missing] = "NaT" if kind(values.dtype) in "mM" else np.nan

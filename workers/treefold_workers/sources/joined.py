@@ -9,7 +9,7 @@ from itertools import groupby
 
 from treefold_engine.chunking import AxisChunks, Box
 from treefold_engine.dtypes import DType
-from treefold_engine.inputs import ArrayInfo, Decoding
+from treefold_engine.inputs import ArrayInfo
 from treefold_workers.sources.protocol import Block, Source
 from treefold_workers.sources.stored import TakesSteps
 
@@ -30,7 +30,7 @@ class Joined(TakesSteps):
             start = self._starts[number]
             with closing(self.parts[number].blocks(self._shifted(box, start) for box in in_part)) as blocks:
                 for block in blocks:
-                    yield block._replace(decoding=_widened(block.decoding, self.info.dtype))
+                    yield block._replace(decoding=replace(block.decoding, dtype=self.info.dtype))
 
     def _part_of(self, box: Box) -> int:
         return bisect_right(self._starts, box[self.axis].start) - 1
@@ -58,10 +58,3 @@ def join(parts: list[Source], axis: int, dtype: DType) -> Source:
         any(info.skipna for info in infos),
     )
     return Joined(tuple(parts), axis, info)
-
-
-def _widened(decoding: Decoding, dtype: DType) -> Decoding:
-    if decoding.dtype == dtype:
-        return decoding
-    scale, offset = (None if x is None else dtype.type(x) for x in (decoding.scale, decoding.offset))
-    return replace(decoding, dtype=dtype, scale=scale, offset=offset)

@@ -37,8 +37,8 @@ class File(ABC):
         return self.stamp.size
 
     @abstractmethod
-    def view(self, start: int, length: int, dense: bool = True) -> Array:
-        """A range as uint8, without a copy where that can be done. `dense`: most of it will be used."""
+    def view(self, start: int, length: int) -> Array:
+        """A range as uint8, without a copy where that can be done."""
 
     def read(self, start: int, length: int) -> bytes:
         return self.view(start, length).tobytes()
@@ -72,6 +72,6 @@ class MemoryFile(File):
         self.name = name
         self.stamp = Stamp(len(self._content), 0)
 
-    def view(self, start: int, length: int, dense: bool = True) -> Array:
+    def view(self, start: int, length: int) -> Array:
         self.check_range(start, length)
         return self._content[start : start + length]

@@ -1,18 +1,12 @@
 """An open file on this machine."""
 
-import mmap
 import os
-from contextlib import suppress
 
 import numpy as np
 
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.storage.files import File, Stamp, changed
-
-_POPULATE = getattr(mmap, "MAP_POPULATE", 0)
-_LEAST_MAPPED = 128 * 1024
-"""Below this, copying is quicker than mapping."""
 
 
 class LocalFile(File):
@@ -33,21 +27,8 @@ class LocalFile(File):
                 raise changed(self.name)
             done += count
 
-    def read(self, start: int, length: int) -> bytes:
-        return self._copy(start, length).tobytes()
-
-    def view(self, start: int, length: int, dense: bool = True) -> Array:
-        """Large ranges are mapped, and unmapped when the last array over them is dropped."""
-        self.check_range(start, length)
-        if length >= _LEAST_MAPPED:
-            skip = start % mmap.ALLOCATIONGRANULARITY
-            flags = mmap.MAP_SHARED | (_POPULATE if dense else 0)
-            with suppress(OSError, ValueError):  # Not every file system can map.
-                pages = mmap.mmap(self._descriptor, skip + length, flags, mmap.PROT_READ, offset=start - skip)
-                return np.frombuffer(pages, U8, length, skip)
-        return self._copy(start, length)
-
-    def _copy(self, start: int, length: int) -> Array:
+    def view(self, start: int, length: int) -> Array:
+        """A copy: mapping costs twice as much, and kills the process if the file is cut short meanwhile."""
         self.check_range(start, length)
         out = np.empty(length, U8)
         self.read_into(start, out)

@@ -37,7 +37,7 @@ class S3File(File):
         self.stamp = stamp
         self._location = location
 
-    def view(self, start: int, length: int, dense: bool = True) -> Array:
+    def view(self, start: int, length: int) -> Array:
         self.check_range(start, length)
         if length == 0:
             return np.empty(0, U8)

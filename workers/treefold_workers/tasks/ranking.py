@@ -12,6 +12,7 @@ from treefold_engine.ops.quantiles import key_dtype
 from treefold_engine.planning import Report
 from treefold_engine.planning.quantiles import QuantilePart
 from treefold_workers.compiler.loop import Loop
+from treefold_workers.devices.view import dense_strides
 from treefold_workers.kernels import order
 from treefold_workers.kernels.fold import LABEL
 from treefold_workers.kernels.states import dtypes_of, new_state
@@ -53,44 +54,50 @@ def _write(task: Task, keys: Array, count: Array, nans: Array) -> Report:
 
 
 def sort(task: Task) -> Report:
-    device, dtype, reads, axes = task.device, _dtype(task), task.step.reads, task.plan.reading.axes
-    cells, shape = shape_of(task.step.tile), shape_of(reads)
-    kept_first = sorted(range(len(shape)), key=axes.__contains__)
-    keys = device.allocate([key_dtype(dtype)], shape, kept_first)
+    cells = shape_of(task.step.tile)
+    rows, labels, (count, nans) = _gather_keys(task)
+    ranks, _ = order.neighbours(count.reshape(cells[0], -1), _part(task).q)
+    found = np.zeros(ranks.shape, rows.dtype)
+    for group, members in _members(labels, task.step.tile[0], rows.shape[1]):
+        size = max(1, SORT_BATCH // (rows.shape[1] if members is None else len(members)))
+        for first in range(0, len(rows), size):
+            task.checkpoint()
+            batch = slice(first, first + size)
+            keys = rows[batch] if members is None else rows[batch, members]
+            keys.sort(axis=1, kind="stable" if rows.itemsize == 1 else None)
+            found[:, group, batch] = np.take_along_axis(keys, ranks[:, group, batch].T, axis=1).T
+    return _write(task, found.reshape(-1, *cells), count, nans)
+
+
+def _gather_keys(task: Task) -> tuple[Array, Array | None, tuple[Array, ...]]:
+    """A row of keys for each kept position, the label of each column if there are groups, and the census."""
+    device, dtype, reading = task.device, _dtype(task), task.plan.reading
+    cells, shape = shape_of(task.step.tile), shape_of(task.step.reads)
+    grouped = reading.inputs.grouping.axes if reading.inputs.grouping else ()
+    row_shape = [n if axis in reading.axes else 1 for axis, n in enumerate(shape)]
+    table = math.prod(cells[1:]), math.prod(row_shape)
+    # Rows a power of two apart would all fall in one cache set.
+    pitch = table[1] + 64 // dtype.itemsize * (table[1] % 128 == 0)
+    keys = device.allocate([key_dtype(dtype)], (table[0], pitch))
+    places = keys.strided(
+        k * pitch + r for k, r in zip(dense_strides(cells[1:]), dense_strides(row_shape), strict=True)
+    )
     census = new_state(device, order.census(dtype), cells)
-    grouped = task.plan.reading.inputs.grouping.axes if task.plan.reading.inputs.grouping else ()
-    labels_shape = [n if axis in grouped else 1 for axis, n in enumerate(shape)]
-    labels = device.allocate([I32], labels_shape)
-    device.download(labels, labels_shape)[0][...] = -1
+    labels = np.full([n if axis in grouped else 1 for axis, n in enumerate(shape)], -1, I32)
     for box, feed in task.leaf_feeds():
-        corner = [span.start - whole.start for span, whole in zip(box, reads, strict=True)]
+        corner = [span.start - whole.start for span, whole in zip(box, task.step.reads, strict=True)]
         loop = Loop(feed.inputs, feed.scalars, emit=feed.express([order.sort_key(dtype)]))
-        device.launch(loop, shape_of(box), [*feed.views, keys.at(corner)], scalars=feed.scalar_bits)
+        # Lanes along a row of keys write whole cache lines, which is three times as quick as scattering.
+        is_long = any(len(box[axis]) >= 16 for axis in reading.axes)
+        down = [axis for axis in range(len(box)) if (axis in reading.axes) != is_long]
+        device.launch(loop, shape_of(box), [*feed.views, places.at(corner)], down, feed.scalar_bits)
         fold_block(task, order.census(dtype), box, feed, census)
         if grouped:
             sides = [len(span) if axis in grouped else 1 for axis, span in enumerate(box)]
-            device.launch(Loop(((LABEL,),), emit=(LABEL,)), sides, [feed.views[-1], labels.at(corner)])
-
-    count, nans = device.download(census, cells)
-    rows = device.download(keys, shape)[0].transpose(kept_first).reshape(math.prod(cells[1:]), -1)
-    ranks, _ = order.neighbours(count.reshape(cells[0], -1), _part(task).q)
-    found = np.zeros(ranks.shape, rows.dtype)
-    reduced_shape = [n if axis in axes else 1 for axis, n in enumerate(shape)]
-    by_element = np.broadcast_to(device.download(labels, labels_shape)[0], reduced_shape) if grouped else None
-    for group, members in _members(by_element, task.step.tile[0], rows.shape[1]):
-        batch = max(1, SORT_BATCH // rows.shape[1])
-        for first in range(0, len(rows), batch):
-            task.checkpoint()
-            some = (
-                rows[first : first + batch]
-                if members is None
-                else rows[first : first + batch].take(members, axis=1)
-            )
-            some.sort(axis=1, kind="stable" if rows.itemsize == 1 else None)
-            found[:, group, first : first + batch] = np.take_along_axis(
-                some, ranks[:, group, first : first + batch].T, 1
-            ).T
-    return _write(task, found.reshape(-1, *cells), count, nans)
+            views = [feed.views[-1], device.upload(labels).at(corner)]
+            device.launch(Loop(((LABEL,),), emit=(LABEL,)), sides, views)
+    rows = device.download(keys, (table[0], pitch))[0][:, : table[1]]
+    return rows, np.broadcast_to(labels, row_shape) if grouped else None, device.download(census, cells)
 
 
 def _members(labels: Array | None, groups: range, length: int) -> Iterator[tuple[int, Array | None]]:

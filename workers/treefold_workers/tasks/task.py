@@ -88,9 +88,10 @@ class Task:
                 self.location, output, *self.plan.layout.place(self.step.tile, values[output.name])
             )
         if self.step.part == 0 and not self.step.exact and not any(span.start for span in self.step.tile):
-            results.write_metadata(
+            absent = results.write_metadata(
                 self.location, self.plan.outputs, self.bound.labels, self.plan.keeps_skipna
             )
+            self.note_absent(absent)
         return Report(frozenset(self.absent), doubtful)
 
     def outputs(self, names: Iterable[str]) -> list[Output]:

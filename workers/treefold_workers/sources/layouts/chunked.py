@@ -198,10 +198,10 @@ class _BoxReader:
         if target is not None and stored is not None and stored.flags.c_contiguous:
             out = stored.ravel().view(U8)
         else:
-            if not codecs.steps:
-                mapped = self._arranged(file.view(start, length), layout.chunk_shape)
-                if mapped.flags.aligned:
-                    return mapped
+            if not codecs.steps and isinstance(file, MemoryFile):
+                downloaded = self._arranged(file.view(start, length), layout.chunk_shape)
+                if downloaded.flags.aligned:
+                    return downloaded
             out = self._chunk.take(self._size)
             target = self._arranged(out, layout.chunk_shape)
         if not codecs.steps:

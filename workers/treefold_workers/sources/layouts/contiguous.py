@@ -19,8 +19,8 @@ from treefold_workers.sources.layouts.layout import CONTIGUOUS_BYTES, Stored, co
 from treefold_workers.sources.layouts.prefetch import look_ahead, prefetched
 from treefold_workers.storage import File, Location, Stamp
 
-_WIDEST_GAP = MIB
-"""Unwanted bytes that are quicker to download than to skip with another request."""
+_WIDEST_GAP = {False: MIB // 4, True: MIB}
+"""Unwanted bytes that are quicker to read than to skip with another request, locally and remotely."""
 
 
 def packed_strides(shape: tuple[int, ...], itemsize: int, fortran: bool = False) -> tuple[int, ...]:
@@ -83,7 +83,7 @@ class Contiguous:
         values: Array = np.empty(0)
         for box in boxes:
             if box != previous:
-                previous, values = box, np.empty(0)  # Unmap the last block before mapping the next.
+                previous, values = box, np.empty(0)  # Free the last block's memory for the next.
                 values = self._read_box(box, view, buffer)
             file.check_unchanged()
             yield values, ()
@@ -120,25 +120,26 @@ class Contiguous:
     def _pieces(self, box: Box) -> Iterator[_Piece]:
         """Cut the box so that reading it touches little more memory than it takes itself."""
         whole = self._piece(box)
-        is_mapped = not (self.location.remote or self.unwrap)
+        is_plain = not (self.location.remote or self.unwrap)
         axis = next((axis for axis in self._order if len(box[axis]) > 1), None)
-        if axis is None or (is_mapped and self._is_dense(whole) and self._is_aligned):
+        if axis is None or (is_plain and self._is_dense(whole)):
             yield whole
             return
         positions = box[axis]
         step = positions.step * self.strides[axis]
         row = whole.length - (len(positions) - 1) * step
-        far_apart = self.location.remote and step - row > _WIDEST_GAP
+        far_apart = (self.location.remote or not self.unwrap) and step - row > _WIDEST_GAP[
+            self.location.remote
+        ]
         rows = 1 if far_apart else max(1, (CONTIGUOUS_BYTES - row) // step + 1)
         for first in range(0, len(positions), rows):
             part = (*box[:axis], positions[first : first + rows], *box[axis + 1 :])
             yield from self._pieces(part) if rows == 1 else [self._piece(part)]
 
-    @cached_property
-    def _is_aligned(self) -> bool:
-        return not any(distance % self.dtype.alignment for distance in (self.offset, *self.strides))
-
     def _view(self, file: File, piece: _Piece) -> Array:
-        content = file.view(piece.start, piece.length, self._is_dense(piece))
+        if self.location.remote or self.unwrap:
+            content = file.view(piece.start, piece.length)
+        else:
+            file.read_into(piece.start, content := Buffer().take(piece.length))
         strides = [s * a.step if len(a) > 1 else s for a, s in zip(piece.box, self.strides, strict=True)]
         return np.ndarray(shape_of(piece.box), self.dtype, content, strides=strides)

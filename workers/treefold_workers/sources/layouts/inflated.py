@@ -68,7 +68,7 @@ class _Inflated(File):
     def check_unchanged(self) -> None:
         self._file.check_unchanged()
 
-    def view(self, start: int, length: int, dense: bool = True) -> Array:
+    def view(self, start: int, length: int) -> Array:
         self.check_range(start, length)
         mark = max(position for position in list(self._marks) if position <= start)
         if not mark <= self._cursor.position <= start:

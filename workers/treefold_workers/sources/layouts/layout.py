@@ -68,7 +68,7 @@ class InMemory:
 
 
 CONTIGUOUS_BYTES = 8 * 2**20
-"""Large enough to hide the cost of mapping or requesting a range, small enough to share out."""
+"""Large enough to hide the cost of requesting a range, small enough to share out."""
 
 
 def contiguous_chunks(shape: tuple[int, ...], itemsize: int, order: Iterable[int]) -> tuple[int, ...]:
