@@ -18,8 +18,8 @@ class Decoding:
     """How kernels turn stored values into an operand. `_Unsigned` is already applied, by a view.
 
     A stored value is missing if it equals one of `missing` or lies outside the valid range; these are
-    scalars of the stored dtype. Any other becomes `value * scale + offset`, computed in the dtype of those two,
-    and is then widened to `dtype`.
+    scalars of the stored dtype. Any other becomes `value * scale + offset`, computed in the dtype of those
+    two, and is then widened to `dtype`.
     """
 
     dtype: DType

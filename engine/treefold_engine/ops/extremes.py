@@ -43,6 +43,11 @@ def _extreme(call: Call, pick: Callable[[Expr, Expr], Expr], identity: Limit) ->
     (best,) = call.fold(Accumulator((const(identity, dtype),), (x,), lambda a, b: [pick(a[0], b[0])]))
     if has_nan(dtype) and (call.program.skipna or dtype.kind in "mM"):
         return where(call.n == 0, not_a_value(dtype), best)
+    if call.program.skipna:
+        limit = const(identity, dtype).value
+        call.warn_if(
+            call.n == 0, f"Cells of {call.name!r} with no valid element hold {limit}: {dtype} has no NaN."
+        )
     return best
 
 

@@ -147,7 +147,7 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
     if job.min_count and not any(has_nan(output.dtype) for output in outputs):
         raise invalid(
             "No output can honour 'min_count', because none is a float that could be NaN. "
-            "Give the op 'dtype': 'float64', or leave 'min_count' out.",
+            "Leave it out and add the op 'count', or give a sum or product 'dtype': 'float64'.",
             "min_count",
         )
     return _within_limits(

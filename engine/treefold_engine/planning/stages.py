@@ -16,6 +16,7 @@ class Report:
     """Chunks that were not stored, up to `MOST_ABSENT_NAMED`. Named, so that none is counted twice."""
     doubtful: Box | None = None
     """A box of cells that holds every output whose rounding is undecided."""
+    warnings: frozenset[str] = frozenset()
 
 
 def first_stage(plan: Plan) -> Stage:
@@ -32,6 +33,10 @@ def next_stage(plan: Plan, stage: Stage, reports: list[Report]) -> Stage | None:
 
 
 def warnings_from(reports: list[Report]) -> list[str]:
+    return [*_absences(reports), *sorted(frozenset().union(*(report.warnings for report in reports)))]
+
+
+def _absences(reports: list[Report]) -> list[str]:
     absent = frozenset().union(*(report.absent for report in reports))
     if not absent:
         return []

@@ -39,10 +39,10 @@ class Finished:
 
 @dataclass(frozen=True, eq=False)
 class Fault:
-    """The job fails if `condition` holds for any output."""
+    """If `condition` holds for any output, the job fails with `code`, or is warned if that is None."""
 
     condition: Expr
-    code: str
+    code: str | None
     detail: str
 
 

@@ -140,6 +140,9 @@ class Call:
     def fail_if(self, condition: Expr, code: str, detail: str) -> None:
         self._trace.faults.append(Fault(condition, code, detail))
 
+    def warn_if(self, condition: Expr, detail: str) -> None:
+        self._trace.faults.append(Fault(condition, None, detail))
+
     def doubt_if(self, condition: Expr, part: int, ratio: Callable[[], tuple[Tally, Tally]]) -> None:
         if self.program.min_count:
             condition = condition & (self.n >= self.program.min_count)

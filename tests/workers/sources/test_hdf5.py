@@ -22,6 +22,8 @@ DIRECT = {
 }
 THROUGH_LIBRARY = {"lzf": {"compression": "lzf"}, "lz4": dict(hdf5plugin.LZ4()), "shuffle": {"shuffle": True}}
 
+hdf5plugin.register(force=True)  # Over those that another test's `import netCDF4` may have put on the path.
+
 
 def write(path, values=VALUES, file_options=None, **options):
     with h5py.File(path, "w", **file_options or {}) as file:

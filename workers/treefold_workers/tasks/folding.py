@@ -17,7 +17,7 @@ from treefold_workers.kernels import states
 from treefold_workers.kernels.exact import exact_values
 from treefold_workers.kernels.feed import Feed
 from treefold_workers.kernels.fold import LABELS_SLOT, Slots, fold
-from treefold_workers.tasks.task import Partial, Task, split_finish
+from treefold_workers.tasks.task import Partial, Task
 
 Fields = Sequence[Array]
 
@@ -51,7 +51,7 @@ def _fold_leaf(task: Task, reducer: Reducer) -> View:
 
 
 def _finish(task: Task, reducer: Reducer, state: View) -> Report:
-    values, doubts = split_finish(
+    values, doubts = task.split_finish(
         reducer, states.finish(task.device, reducer, state, shape_of(task.step.tile))
     )
     doubts = tuple(doubt for doubt in doubts if doubt.any())
@@ -90,7 +90,7 @@ def settle(task: Task, *branches: Fields) -> Partial:
     """A batch's outputs, with every doubtful one taken from its exact totals."""
     reducer = _reducer(task)
     state = states.merge(task.device, reducer, branches)
-    values, doubts = split_finish(
+    values, doubts = task.split_finish(
         reducer, states.finish(task.device, reducer, task.device.upload(*state), state[0].shape)
     )
     for doubt, marked in zip(reducer.doubts, doubts, strict=True):

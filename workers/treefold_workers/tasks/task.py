@@ -39,6 +39,7 @@ class Task:
     device: Device
     checkpoint: Callable[[], None]
     absent: set[str] = field(default_factory=set)
+    warnings: set[str] = field(default_factory=set)
 
     def feeds(self, boxes: Iterable[Box]) -> Iterator[tuple[Box, Feed]]:
         """Each box with its elements, which last until the next is asked for."""
@@ -81,6 +82,19 @@ class Task:
     def hand_on(self, value: Any) -> Partial:
         return Partial(value, frozenset(self.absent))
 
+    def split_finish(
+        self, reducer: Reducer, finished: tuple[Array, ...]
+    ) -> tuple[dict[str, Array], tuple[Array, ...]]:
+        """The outputs by name, and where each doubt holds. Faults are raised, or noted as warnings."""
+        values = iter(finished)
+        outputs = {output.name: next(values) for output in reducer.outputs}
+        for fault in reducer.faults:
+            if next(values).any():
+                if fault.code is not None:
+                    raise TreefoldError(fault.code, fault.detail)
+                self.warnings.add(fault.detail)
+        return outputs, tuple(values)
+
     def write(self, values: Mapping[str, Array], doubtful: Box | None = None) -> Report:
         """Store the tile's outputs. The first tile describes the whole result too."""
         for output in self.outputs(values):
@@ -92,7 +106,7 @@ class Task:
                 self.location, self.plan.outputs, self.bound.labels, self.plan.keeps_skipna
             )
             self.note_absent(absent)
-        return Report(frozenset(self.absent), doubtful)
+        return Report(frozenset(self.absent), doubtful, frozenset(self.warnings))
 
     def outputs(self, names: Iterable[str]) -> list[Output]:
         by_name = {output.name: output for output in self.plan.outputs}
@@ -102,14 +116,3 @@ class Task:
 def _broadcast(boxes: Iterable[Box], source: Source) -> Iterator[Box]:
     shape = source.info.shape
     return (tuple(range(1) if n == 1 else span for n, span in zip(shape, box, strict=True)) for box in boxes)
-
-
-def split_finish(reducer: Reducer, finished: tuple[Array, ...]) -> tuple[dict[str, Array], tuple[Array, ...]]:
-    """The outputs by name, and where each doubt holds. Raises if any fault does."""
-    outputs, faults = len(reducer.outputs), len(reducer.faults)
-    for fault, holds in zip(reducer.faults, finished[outputs:], strict=False):
-        if holds.any():
-            raise TreefoldError(fault.code, fault.detail)
-    return {output.name: values for output, values in zip(reducer.outputs, finished, strict=False)}, finished[
-        outputs + faults :
-    ]

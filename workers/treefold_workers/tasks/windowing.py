@@ -13,7 +13,7 @@ from treefold_workers.kernels.feed import Feed
 from treefold_workers.kernels.padding import Holding, lay_out, window_origins, with_positions
 from treefold_workers.kernels.states import dtypes_of
 from treefold_workers.kernels.window import Strip
-from treefold_workers.tasks.task import Task, split_finish
+from treefold_workers.tasks.task import Task
 
 
 def window(task: Task) -> Report:
@@ -35,7 +35,7 @@ def window(task: Task) -> Report:
                 moved = feed._replace(views=tuple(view.at(corner) for view in feed.views))
                 Strip(device, reducer, passes, strip).reduce(moved, target)
 
-    values, _ = split_finish(reducer, device.download(results, shape_of(tile)))
+    values, _ = task.split_finish(reducer, device.download(results, shape_of(tile)))
     for output in reducer.outputs:
         if by_position and output.is_position:
             positions = values[output.name]
