@@ -8,7 +8,7 @@ from treefold_engine.errors import invalid
 from treefold_engine.expr.functions import TRUE
 from treefold_engine.expr.nodes import substitute
 from treefold_engine.job.model import OpSpec
-from treefold_engine.ops.registry import check_op, is_quantile
+from treefold_engine.ops.registry import check_op, find_op, is_custom, is_quantile
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.reducer import INDEX, VALID, Reducer, operand
 from treefold_engine.reducers.tracing import Program
@@ -19,6 +19,8 @@ from treefold_workers.compiler.nest import cpu_function, gpu_function
 
 def kernel_listing(op: OpSpec, dtypes: Sequence[str], target: Literal["llvm", "asm", "ptx"]) -> str:
     """One module: `fill`, `fold`, `merge` and `finish`, for contiguous lanes."""
+    if len(dtypes) == 1 and not is_custom(op):
+        dtypes = [*dtypes] * find_op(op.name, "op").operands
     program = Program((op,), ("op",), tuple(parse_dtype(name, "dtype") for name in dtypes))
     check_op(op, program.dtypes, weighted=False, field="op")
     if is_quantile(op, "op"):

@@ -6,7 +6,6 @@ import threading
 from array import array
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from functools import cache
 from math import prod
 from typing import Any
 
@@ -80,22 +79,11 @@ def _can_index(dataset: Any) -> bool:
     return bool(dataset.maxshape.count(None) != 1 or dataset.maxshape[0] is None)
 
 
-_BUILT_IN_FILTERS = 255
-
-
-@cache
-def _register_plugins() -> None:
-    """By force: after `import netCDF4`, HDF5_PLUGIN_PATH names plugins that h5py cannot run."""
-    import hdf5plugin
-
-    hdf5plugin.register(force=True)
-
-
 def _is_available(code: int) -> bool:
     import h5py
 
-    if code > _BUILT_IN_FILTERS:
-        _register_plugins()
+    if not h5py.h5z.filter_avail(code):
+        import hdf5plugin  # noqa: F401 (registers its filters)
     return bool(h5py.h5z.filter_avail(code))
 
 
