@@ -61,5 +61,7 @@ def _position(call: Call, beats: Callable[[Expr, Expr], Expr], worst: Limit) -> 
 
     nowhere = const(Limit.HIGHEST, call.index.dtype)
     identity, lift = (const(worst, call.x.dtype), nowhere), (call.x, call.index)
-    _, at = call.fold(Accumulator(identity, lift, merge, shortcut=lambda a: (beats(a[0], call.x), a)))
+    # A new extreme is rare, but with only 256 values a tie with the old one is not.
+    shortcut = (lambda a: (beats(a[0], call.x), a)) if call.x.dtype.itemsize > 1 else None
+    _, at = call.fold(Accumulator(identity, lift, merge, shortcut=shortcut))
     return where(at == nowhere, -1, cast(at, I64))

@@ -51,7 +51,8 @@ class Variant(NamedTuple):
     """None: given at launch."""
     swapped: tuple[bool, ...]
     """Which views are in the other byte order."""
-    vectorised: bool
+    widest: int
+    """The most lanes that a vector may have."""
 
 
 HEADER = ("starts", "lanes", "panels", "start_table", "panel_table", "slots", "slot_stride")

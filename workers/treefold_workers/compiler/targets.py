@@ -59,8 +59,6 @@ def host() -> Target:
 
 def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
     """A register of the narrowest input, as long as the state then stays in registers."""
-    if not variant.vectorised:
-        return 1
     sizes = [dtype.itemsize for field in (*loop.state, *loop.emit) for dtype in held_as(field.dtype)]
     narrowest = min(
         (each.dtype.itemsize for each in walk((*loop.step, *loop.emit)) if each.op == "var"), default=8
@@ -72,7 +70,7 @@ def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
         and width * max(sizes) > target.register_bytes
     ):
         width //= 2
-    return width
+    return min(width, variant.widest)
 
 
 def _optimised(pieces: Iterable[str], target: Target) -> tuple[Any, Any]:

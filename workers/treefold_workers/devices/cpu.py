@@ -21,8 +21,8 @@ LANES = 16
 LANES_FOR_SMALL_STATES = 64
 ROWS_PER_LANE = 8
 """A fold is split only if each lane then takes this many elements, enough to repay merging them."""
-STREAMS = 16
-"""Rows that lie far apart are taken this many per load of the state."""
+STREAMS, STREAMS_FOR_LONG_LANES, LONG_LANES = 4, 16, 2**15
+"""Rows taken per load of the state. Few streams read fastest, unless the state has outgrown the cache."""
 VISIT_ELEMENTS = 4096
 """Rows that lie close together are taken until they hold this much, which stays in the first-level cache."""
 
@@ -45,7 +45,8 @@ def _schedule(walk: Walk) -> Schedule:
     if not walk.in_memory:
         return Schedule(walk, others, lanes, panels, rows, rows.length, lanes.length > 1)
     in_one_vector = lanes.length <= LANES or abs(rows.strides[0]) < abs(lanes.strides[0])
-    visit = rows.length if in_one_vector else max(STREAMS, VISIT_ELEMENTS // lanes.length)
+    streams = STREAMS if lanes.length < LONG_LANES else STREAMS_FOR_LONG_LANES
+    visit = rows.length if in_one_vector else max(streams, VISIT_ELEMENTS // lanes.length)
     starts = (
         sorted(others + panels, key=lambda run: -abs(run.strides[0])) if len(panels) < 2 else others + panels
     )
@@ -76,7 +77,7 @@ class Cpu(Device):
                 continue
             if run.reduced:
                 outside //= run.length
-                for lanes in (LANES_FOR_SMALL_STATES, LANES)[state_bytes > 4 :]:
+                for lanes in (LANES_FOR_SMALL_STATES, LANES)[state_bytes > 6 :]:
                     if run.length >= lanes * ROWS_PER_LANE:
                         return Split(number, lanes)
                 if outside >= ROWS_PER_LANE:

@@ -111,7 +111,7 @@ class Device(ABC):
                 ]
         self._run(
             loop,
-            Variant(schedule.fixed_lane_strides, swapped, schedule.vectorised),
+            Variant(schedule.fixed_lane_strides, swapped, schedule.widest),
             schedule,
             [*words, *scalars],
         )

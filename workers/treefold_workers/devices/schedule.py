@@ -104,6 +104,11 @@ class Schedule:
         return row * max(8, rows)
 
     @cached_property
+    def widest(self) -> int:
+        """Few values, so that launches share kernels."""
+        return 1 if not self.vectorised else 64 if self.lanes.length >= 64 else 16
+
+    @cached_property
     def fixed_lane_strides(self) -> tuple[int | None, ...]:
         return tuple(
             s if self.vectorised and 0 <= s <= MOST_FIXED_STRIDE else None for s in self.lanes.strides

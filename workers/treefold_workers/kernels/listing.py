@@ -28,7 +28,7 @@ def kernel_listing(op: OpSpec, dtypes: Sequence[str], target: Literal["llvm", "a
     pieces = []
     for name, loop in _loops(build_reducer(program), program):
         strides = (None if target == "ptx" else 1,) * len(loop.views)
-        variant = Variant(strides, (False,) * len(strides), vectorised=target != "ptx")
+        variant = Variant(strides, (False,) * len(strides), widest=1 if target == "ptx" else 64)
         if target == "ptx":
             pieces += gpu_function(name, loop, variant)
         else:
