@@ -59,6 +59,16 @@ def test_the_sdk_page(tmp_path, monkeypatch):
     assert namespace["stats"].to_xarray()["std"].attrs["units"] == "K"
 
 
+def test_the_readme(run, service, folder):
+    _, python, shell = examples("README.md")
+    python.run({})
+    reduce, _, curl = shell.commands()
+    assert run(*reduce[1:]).status == 0
+    job = service.submit(wait=60, **json.loads(curl[-1]))
+    over_rest = np.array(job["outputs"]["std"]["values"], "float64")
+    np.testing.assert_array_equal(over_rest, xr.load_dataset("climatology.nc")["std"])
+
+
 def test_the_labels_page(client, folder):
     (example,) = examples("docs/labels.md", "json")
     t2m = xr.load_dataset("climate.nc").t2m.sel(time=slice("2001", "2002"))

@@ -30,13 +30,16 @@ def test_listed_ptx_assembles(tmp_path, op, dtypes):
     assert not ptxas.loosely_rounded(module)
 
 
+def test_one_dtype_serves_both_operands():
+    assert "fold" in kernel_listing(OpSpec(name="cov"), ["float32"], "ptx")
+
+
 @pytest.mark.parametrize(
     ("name", "dtype", "words"),
     [
         ("median", "float32", "no fold kernel"),
         ("summ", "float32", "Did you mean 'sum'"),
         ("sum", "float33", "float33"),
-        ("cov", "float32", "2 sources"),
         ("logsumexp", "complex64", "not defined for complex64"),
     ],
 )

@@ -38,7 +38,7 @@ tls:
   # A secret with ca.crt, tls.crt and tls.key, for the Dask ports. Default: a set made at installation.
   existingSecret: ""
 
-# The service's settings, by their names in docs/operations.md: {retention: 86400, device: gpu}.
+# The service's settings, by their names in docs/settings.md: {retention: 86400, device: gpu}.
 settings: {}
 logLevel: info
 # More variables for every container, as in a pod: [{name: TREEFOLD_WORKER_TTL, value: "120"}].

@@ -52,6 +52,7 @@ class Attempt:
         self._location = location
         self._on_progress = on_progress
         self._done = 0
+        self._confined_to: set[frozenset[str]] = set()
         self._prepared: Future[Any] | None = None
         self._futures: dict[int, Future[Any]] = {}
         self._watchers: dict[int, asyncio.Task[None]] = {}
@@ -123,8 +124,9 @@ class Attempt:
             "resources": {remote.GPU: 1} if gpu else None,
         }
         if link.unfit() and link.fit(gpu):
-            # Loosely, or the tasks would wait for ever once these workers had been replaced.
-            options |= {"workers": [member.address for member in link.fit(gpu)], "allow_other_workers": True}
+            # Strictly, or an idle unfit worker would steal the tasks.
+            options["workers"] = [member.address for member in link.fit(gpu)]
+            self._confined_to.add(frozenset(options["workers"]))
 
         def key(position: int) -> tuple[str, int]:
             return f"{steps[position].kind}-{token}", position
@@ -184,6 +186,8 @@ class Attempt:
                 gpu = any(steps[position].device == "gpu" for position in self._watchers)
             if link.client is not self._client:
                 raise LinkLostError("the connection closed")
+            if any(workers.isdisjoint(link.members) for workers in self._confined_to):
+                raise LinkLostError("the workers that its tasks were meant for have left")
             if link.fit(gpu):
                 last_staffed = time.monotonic()
             elif time.monotonic() - last_staffed > patience:

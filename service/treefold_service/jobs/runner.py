@@ -13,6 +13,7 @@ from distributed import KilledWorker
 
 from treefold_engine.errors import TreefoldError
 from treefold_service.changes import Changes
+from treefold_service.cluster.fitness import UnfitWorkerError
 from treefold_service.cluster.link import LinkLostError
 from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.fairness import FairShare
@@ -116,12 +117,13 @@ class Runner:
                         raise _killer(error) from None
                     reason = "its workers died"
                 except (LinkLostError, DaskCancelledError):
-                    reason = "the scheduler went away"
+                    reason = "the scheduler or its workers went away"
                     await asyncio.sleep(0.2)
                 except TreefoldError:
                     raise
-                except Exception:
-                    if not await self._cluster_was_at_fault(unfit_found):
+                except Exception as error:
+                    at_fault = await self._cluster_was_at_fault(unfit_found)
+                    if not at_fault and not isinstance(error, UnfitWorkerError):
                         raise
                     reason = "a worker or the scheduler was not fit to run it"
             await self._start_afresh(live, reason)

@@ -1,13 +1,14 @@
 """Writing LLVM IR for lowered expressions and for memory access, at any vector width."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 
 import numpy as np
 
 from treefold_engine.dtypes import BOOL, DType
 from treefold_engine.expr.functions import where
 from treefold_engine.expr.nodes import COMPARISONS, Expr, walk
+from treefold_workers.compiler.function import Function
 
 # Per operation: the instruction for floats, signed integers, and unsigned integers or bools.
 _BINARY = {
@@ -64,58 +65,6 @@ def _suffix(dtype: DType, width: int) -> str:
     return f"{f'v{width}' if width > 1 else ''}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
 
 
-class Function:
-    """The body of one function, as text. LLVM's passes turn its variables into registers."""
-
-    def __init__(self) -> None:
-        self.declarations: dict[str, None] = {}
-        self._allocas: list[str] = []
-        self._lines: list[str] = []
-
-    @property
-    def body(self) -> str:
-        return "\n".join((*self._allocas, *self._lines, "ret void"))
-
-    def do(self, instruction: str) -> None:
-        self._lines.append(instruction)
-
-    def let(self, instruction: str) -> str:
-        name = f"%v{len(self._lines)}"
-        self.do(f"{name} = {instruction}")
-        return name
-
-    def variable(self, type_: str) -> str:
-        name = f"%m{len(self._allocas)}"
-        self._allocas.append(f"{name} = alloca {type_}")
-        return name
-
-    def call(self, name: str, result: str, *args: tuple[str, str]) -> str:
-        self.declarations[f"declare {result} @{name}({', '.join(type_ for type_, _ in args)})"] = None
-        return self.let(f"call {result} @{name}({', '.join(map(' '.join, args))})")
-
-    def plus(self, base: str, count: str, stride: str | int) -> str:
-        return self.let(f"add i64 {base}, {self.let(f'mul i64 {count}, {stride}')}")
-
-    @contextmanager
-    def when(self, condition: str, rarely: bool = False) -> Iterator[None]:
-        label, odds = f"b{len(self._lines)}", ', !prof !{!"branch_weights", i32 1, i32 2000}' * rarely
-        self.do(f"br i1 {condition}, label %{label}.then, label %{label}.end{odds}\n{label}.then:")
-        yield
-        self.do(f"br label %{label}.end\n{label}.end:")
-
-    @contextmanager
-    def count(self, start: str, stop: str, step: int = 1) -> Iterator[str]:
-        """A loop that runs at least once."""
-        label, counter = f"b{len(self._lines)}", self.variable("i64")
-        self.do(f"store i64 {start}, ptr {counter}\nbr label %{label}.loop\n{label}.loop:")
-        current = self.let(f"load i64, ptr {counter}")
-        yield current
-        following = self.let(f"add nsw i64 {current}, {step}")
-        more = self.let(f"icmp slt i64 {following}, {stop}")
-        self.do(f"store i64 {following}, ptr {counter}")
-        self.do(f"br i1 {more}, label %{label}.loop, label %{label}.end\n{label}.end:")
-
-
 class Lanes:
     """Instructions on `width` lanes at once."""
 
@@ -139,22 +88,18 @@ class Lanes:
                 known[each] = self._operation(each, [known[arg] for arg in each.args])
         return [known[root] for root in roots]
 
+    def unless_all(self, holds: str) -> AbstractContextManager[None]:
+        """A branch that is rarely taken: when any lane fails a condition."""
+        bits = self.f.let(f"bitcast {self.type(BOOL)} {holds} to i{self.width}")
+        return self.f.when(self.f.let(f"icmp ne i{self.width} {bits}, -1"), rarely=True)
+
     def _usually(self, choices: list[Expr], known: dict[Expr, str]) -> None:
-        """Choices that share a condition share one branch, which is taken if any lane fails it."""
-        f, holds = self.f, known[choices[0].args[0]]
-        places = [(f.variable(self.type(each.dtype)), self.type(each.dtype)) for each in choices]
-
-        def keep(values: list[str]) -> None:
-            for (place, type_), value in zip(places, values, strict=True):
-                f.do(f"store {type_} {value}, ptr {place}")
-
-        keep(self.compute((each.args[1] for each in choices), known))
-        bits = f.let(f"bitcast {self.type(BOOL)} {holds} to i{self.width}")
-        with f.when(f.let(f"icmp ne i{self.width} {bits}, -1"), rarely=True):
-            keep(self.compute((where(*each.args) for each in choices), dict(known)))
-        known.update(
-            (each, f.let(f"load {t}, ptr {place}")) for each, (place, t) in zip(choices, places, strict=True)
-        )
+        """Choices that share a condition share one branch."""
+        chosen = Registers(self, choices)
+        chosen.set(self.compute((each.args[1] for each in choices), known))
+        with self.unless_all(known[choices[0].args[0]]):
+            chosen.set(self.compute((where(*each.args) for each in choices), dict(known)))
+        known.update(chosen.get())
 
     def _operation(self, expr: Expr, args: list[str]) -> str:
         result = self.type(expr.dtype)
@@ -294,3 +239,18 @@ class Lanes:
             f"llvm.bswap.{_suffix(whole, self.width)}", self.type(whole), (self.type(whole), bits)
         )
         return self.f.let(f"bitcast {self.type(whole)} {bits} to {self.type(dtype)}")
+
+
+class Registers:
+    """Values that change across branches and loops."""
+
+    def __init__(self, lanes: Lanes, exprs: Iterable[Expr]) -> None:
+        self._f = lanes.f
+        self._places = [(e, lanes.type(e.dtype), lanes.f.variable(lanes.type(e.dtype))) for e in exprs]
+
+    def set(self, values: Iterable[str]) -> None:
+        for (_, type_, place), value in zip(self._places, values, strict=True):
+            self._f.do(f"store {type_} {value}, ptr {place}")
+
+    def get(self) -> dict[Expr, str]:
+        return {expr: self._f.let(f"load {type_}, ptr {place}") for expr, type_, place in self._places}

@@ -2,28 +2,40 @@
 
 from collections.abc import Sequence
 
-from treefold_engine.dtypes import I64, DType
-from treefold_engine.expr.nodes import Expr, var, variables
-from treefold_engine.reducers.reducer import State
-from treefold_workers.compiler.instructions import Function, Lanes, type_of
-from treefold_workers.compiler.loop import Loop, Variant, is_index, word_names
-from treefold_workers.compiler.lowering import Parts, lower, pack, parts_of, stored_as, unpack
+from treefold_engine.expr.functions import where
+from treefold_engine.expr.nodes import Expr, variables
+from treefold_workers.compiler.fields import Fields
+from treefold_workers.compiler.function import Function
+from treefold_workers.compiler.instructions import Lanes, Registers
+from treefold_workers.compiler.loop import Loop, Variant, word_names
+from treefold_workers.compiler.lowering import parts_of
 
 
-def _flat(values: Sequence[Parts]) -> list[Expr]:
-    return [part for value in values for part in value]
+def _resting_fields(loop: Loop) -> dict[Expr, list[int]]:
+    """The state's fields that only a rare branch reads or changes, by its condition.
+
+    They stay in memory. For an exact float32 mean that is over half of the state's traffic saved.
+    """
+    steps = dict(enumerate(loop.step))
+    resting = {k for k, step in steps.items() if step.op == "usually" and step.args[1] is loop.state[k]}
+    while resting and loop.start is None:
+        read = variables([*loop.emit, *(step.args[0] if k in resting else step for k, step in steps.items())])
+        if not (needed := {k for k in resting if loop.state[k].value in read}):
+            conditions = dict.fromkeys(steps[k].args[0] for k in sorted(resting))
+            return {each: [k for k in sorted(resting) if steps[k].args[0] is each] for each in conditions}
+        resting -= needed
+    return {}
 
 
 class _Nest:
     def __init__(self, loop: Loop, variant: Variant, align: bool) -> None:
         self.f = Function()
-        self.loop, self.variant, self._aligned = loop, variant, align
-        self._state = _flat([parts_of(field) for field in loop.state])
-        self._step, self._start = _flat(lower(loop.step)), _flat(lower(loop.start or ()))
-        self._emit = _flat(
-            [pack(parts, e.dtype) for parts, e in zip(lower(loop.emit), loop.emit, strict=True)]
-        )
-        self._state_view, self._emit_view = len(loop.inputs), len(loop.views) - 1
+        self.loop, self._variant, self._aligned = loop, variant, align
+        self._state_view = len(loop.inputs)
+        self._resting = _resting_fields(loop)
+        self._moving = [
+            k for k in range(len(loop.state)) if not any(k in ks for ks in self._resting.values())
+        ]
 
     def table_row(self, table: str, row: str, columns: int) -> list[str]:
         base = self.f.let(f"inttoptr i64 %{table} to ptr")
@@ -33,140 +45,57 @@ class _Nest:
     def start_row(self, start: str) -> list[str]:
         return self.table_row("start_table", start, 1 + len(self.loop.views))
 
-    def _lane_stride(self, view: int) -> str | int:
-        fixed = self.variant.lane_strides[view]
-        return f"%lane_stride{view}" if fixed is None else fixed
+    def _fields(self, width: int) -> Fields:
+        return Fields(Lanes(self.f, width), self.loop, self._variant, self._aligned)
 
-    def _places(self, view: int, offset: str) -> list[tuple[str, DType, str | int]]:
-        """The address, stored dtype and lane stride of each part of each field of a view."""
-        places = []
-        for number, field in enumerate(self.loop.views[view]):
-            dtypes, stride = stored_as(field.dtype), self._lane_stride(view)
-            base = self.f.let(f"inttoptr i64 %address{view}_{number} to ptr")
-            stride = (
-                stride * len(dtypes) if isinstance(stride, int) else self.f.plus("0", stride, len(dtypes))
-            )
-            for k, dtype in enumerate(dtypes):
-                element = f"[{len(dtypes)} x {type_of(dtype)}]"
-                places.append(
-                    (self.f.let(f"getelementptr {element}, ptr {base}, i64 {offset}, i64 {k}"), dtype, stride)
-                )
-        return places
+    def _step(self, fields: Fields, known: dict[Expr, str], state_offset: str) -> list[str]:
+        """Step the resting fields where they lie, and give the next values of the others."""
+        for condition, numbers in self._resting.items():
+            with fields.lanes.unless_all(*fields.values([condition], known)):
+                rare = known | fields.load(self._state_view, state_offset, numbers)
+                stepped = fields.values((where(*self.loop.step[k].args) for k in numbers), rare)
+                fields.store(self._state_view, state_offset, stepped, numbers)
+        return fields.values((self.loop.step[k] for k in self._moving), known)
 
-    def _bind(self, lanes: Lanes, fields: State, stored: list[str], known: dict[Expr, str]) -> None:
-        values = iter(stored)
-        for field in fields:
-            raw = tuple(var(f"stored{k}", dtype) for k, dtype in enumerate(stored_as(field.dtype)))
-            held = lanes.compute(unpack(raw, field.dtype), {part: next(values) for part in raw})
-            known.update(zip(parts_of(field), held, strict=True))
-
-    def _load(self, lanes: Lanes, view: int, offset: str, known: dict[Expr, str]) -> None:
-        fields = self.loop.views[view]
-        if is_index(fields):
-            stored = [
-                lanes.ramp(self.f.let(f"add i64 %address{view}_0, {offset}"), self._lane_stride(view), I64)
-            ]
-        else:
-            stored = []
-            for address, dtype, stride in self._places(view, offset):
-                self._prefetch(lanes, view, address, dtype, stride)
-                value = lanes.load(address, dtype, stride, dtype.itemsize if self._aligned else 1)
-                stored.append(lanes.swap_bytes(value, dtype) if self.variant.swapped[view] else value)
-        self._bind(lanes, fields, stored, known)
-
-    def _store(self, lanes: Lanes, view: int, offset: str, values: list[str]) -> None:
-        for value, (address, dtype, stride) in zip(values, self._places(view, offset), strict=True):
-            if view == self._emit_view and self.loop.emit:
-                self._prefetch(lanes, view, address, dtype, stride)
-            lanes.store(value, address, dtype, stride)
-
-    def _prefetch(self, lanes: Lanes, view: int, address: str, dtype: DType, stride: str | int) -> None:
-        if lanes.width > 1 and isinstance(stride, int):
-            lanes.prefetch(address, dtype, stride, self.f.plus("0", f"%ahead{view}", dtype.itemsize))
-
-    def _store_state(self, lanes: Lanes, offset: str, values: list[str]) -> None:
-        stored = _flat([pack(parts_of(field), field.dtype) for field in self.loop.state])
-        self._store(
-            lanes,
-            self._state_view,
-            offset,
-            lanes.compute(stored, dict(zip(self._state, values, strict=True))),
-        )
-
-    def _scalars(self, lanes: Lanes) -> dict[Expr, str]:
-        known: dict[Expr, str] = {}
-        for number, scalar in enumerate(self.loop.scalars):
-            (dtype,), value = stored_as(scalar.dtype), f"%scalar{number}"
-            if dtype.itemsize < 8:
-                value = self.f.let(f"trunc i64 {value} to i{8 * dtype.itemsize}")
-            value = self.f.let(f"bitcast i{8 * dtype.itemsize} {value} to {type_of(dtype)}")
-            self._bind(lanes, (scalar,), [lanes.broadcast(value, dtype)], known)
-        return known
-
-    def _read_row(self, lanes: Lanes, offsets: list[str], only: set[str] | None = None) -> dict[Expr, str]:
-        known = self._scalars(lanes)
-        for view, fields in enumerate(self.loop.inputs):
-            if only is None or any(field.value in only for field in fields):
-                self._load(lanes, view, offsets[view], known)
-        return known
-
-    def _row_into_slot(self, lanes: Lanes, offsets: list[str], slot: Expr) -> None:
+    def _row_into_slot(self, fields: Fields, offsets: list[str], slot: Expr) -> None:
         """Every lane of a vector has the same slot, so the first lane's inputs give it."""
-        first = Lanes(self.f, 1)
-        (number,) = first.compute(lower([slot])[0], self._read_row(first, offsets, variables([slot])))
+        first = self._fields(1)
+        (number,) = first.values([slot], first.inputs(offsets, only=variables([slot])))
         with self.f.when(self.f.let(f"icmp ult i64 {number}, %slots")):
-            known, offset = (
-                self._read_row(lanes, offsets),
-                self.f.plus(offsets[self._state_view], number, "%slot_stride"),
-            )
-            self._load(lanes, self._state_view, offset, known)
-            self._store_state(lanes, offset, lanes.compute(self._step, known))
+            offset = self.f.plus(offsets[self._state_view], number, "%slot_stride")
+            known = fields.inputs(offsets) | fields.load(self._state_view, offset, self._moving)
+            fields.store(self._state_view, offset, self._step(fields, known, offset), self._moving)
 
     def walk_lanes(self, width: int, start_row: list[str], lane: str) -> None:
         """All the work of `width` neighbouring lanes."""
-        f, loop, lanes = self.f, self.loop, Lanes(self.f, width)
+        f, loop, fields = self.f, self.loop, self._fields(width)
         rows, *starts = start_row
-        firsts = [f.plus(start, lane, self._lane_stride(view)) for view, start in enumerate(starts)]
-        carried = [(part, lanes.type(part.dtype)) for part in self._state if loop.slot is None]
-        registers = [f.variable(type_) for _, type_ in carried]
-
-        def keep(values: list[str]) -> None:
-            for (_, type_), register, value in zip(carried, registers, values, strict=True):
-                f.do(f"store {type_} {value}, ptr {register}")
-
-        def kept() -> dict[Expr, str]:
-            return {
-                part: f.let(f"load {t}, ptr {at}") for (part, t), at in zip(carried, registers, strict=True)
-            }
-
-        if loop.start is not None:
-            keep(lanes.compute(self._start, {}))
-        elif carried:
-            loaded: dict[Expr, str] = {}
-            self._load(lanes, self._state_view, firsts[self._state_view], loaded)
-            keep([loaded[part] for part in self._state])
+        firsts = [f.plus(start, lane, fields.lane_stride(view)) for view, start in enumerate(starts)]
+        state_offset, last_view = firsts[min(self._state_view, len(firsts) - 1)], len(firsts) - 1
+        carried = self._moving if loop.slot is None else []
+        state = Registers(fields.lanes, (part for k in carried for part in parts_of(loop.state[k])))
+        if loop.start is None:
+            state.set(fields.load(self._state_view, state_offset, carried).values() if carried else ())
+        else:
+            state.set(fields.values(loop.start, {}))
 
         with f.count("0", "%panels") as panel:
             shifts = self.table_row("panel_table", panel, len(firsts))
-            origins = [
-                f.let(f"add i64 {first}, {shift}") for first, shift in zip(firsts, shifts, strict=True)
-            ]
+            origins = [f.let(f"add i64 {a}, {b}") for a, b in zip(firsts, shifts, strict=True)]
             with f.count("0", rows) as row:
                 offsets = [f.plus(origin, row, f"%row_stride{view}") for view, origin in enumerate(origins)]
                 if loop.slot is not None:
-                    self._row_into_slot(lanes, offsets, loop.slot)
+                    self._row_into_slot(fields, offsets, loop.slot)
                 else:
-                    known = self._read_row(lanes, offsets) | kept()
+                    known = fields.inputs(offsets) | state.get()
                     if loop.emit and loop.start is None:
-                        self._store(lanes, self._emit_view, offsets[-1], lanes.compute(self._emit, known))
-                    keep(lanes.compute(self._step, known))
+                        fields.store(last_view, offsets[-1], fields.values(loop.emit, known))
+                    state.set(self._step(fields, known, state_offset))
 
         if loop.start is not None:
-            self._store(
-                lanes, self._emit_view, firsts[-1], lanes.compute(self._emit, self._scalars(lanes) | kept())
-            )
+            fields.store(last_view, firsts[-1], fields.values(loop.emit, fields.scalars() | state.get()))
         elif carried:
-            self._store_state(lanes, firsts[self._state_view], list(kept().values()))
+            fields.store(self._state_view, state_offset, list(state.get().values()), carried)
 
     def walk_thread(self, thread: str) -> None:
         """What one GPU thread does: a single lane. Neighbouring threads read neighbouring elements."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -23,6 +24,7 @@ class Device(ABC):
 
     def __init__(self) -> None:
         self._scratch: dict[str, tuple[int, Any, int]] = {}
+        self._large: dict[Walk, Schedule] = {}
 
     @abstractmethod
     def _reserve(self, size: int) -> tuple[Any, int]:
@@ -89,9 +91,10 @@ class Device(ABC):
             return
         swapped = _check_dtypes(loop, tuple(view.dtypes for view in views), len(scalars))
         strides = tuple(view.strides for view in views)
-        schedule = self.schedule(
-            Walk(tuple(shape), tuple(axes), strides, loop.start is None, slot_views(loop))
-        )
+        walk = Walk(tuple(shape), tuple(axes), strides, loop.start is None, slot_views(loop))
+        schedule = self.schedule(walk)
+        if schedule.has_large_tables:  # Schedules are cached for good, so these tables go on a copy.
+            schedule = self._large.get(walk) or self._large.setdefault(walk, replace(schedule))
         words = [*slots, *schedule.stride_words]
         for number, (view, touched) in enumerate(zip(views, schedule.reaches, strict=True)):
             beyond = (slots[0] - 1) * slots[1] if number == len(loop.inputs) else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,6 +61,11 @@ class Schedule:
     rows: Run
     rows_per_visit: int
     vectorised: bool
+
+    @cached_property
+    def has_large_tables(self) -> bool:
+        starts = math.prod(run.length for run in self.starts) * -(-self.rows.length // self.rows_per_visit)
+        return starts + math.prod(run.length for run in self.panels) > 2048
 
     @cached_property
     def start_table(self) -> Array:

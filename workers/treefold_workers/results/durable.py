@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeAlias
 
 from treefold_workers.storage import Location
+from treefold_workers.storage.local import sync_path
 from treefold_workers.storage.location import unwritable
 
 File: TypeAlias = tuple[Location, bytes | memoryview]
@@ -32,7 +33,7 @@ def write_durably(group: Location, files: Iterable[File]) -> None:
         if not paths:
             return
         for path in dict.fromkeys([*paths, *map(os.path.dirname, paths), *map(str, folders)]):
-            _sync(path)
+            sync_path(path)
     except OSError as error:
         raise unwritable(group, f"{error.strerror or error}.") from error
 
@@ -45,14 +46,6 @@ def _start_flushing(path: str) -> None:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         finally:
             os.close(descriptor)
-
-
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _upload(files: Iterable[File]) -> None:

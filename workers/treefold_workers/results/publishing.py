@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from treefold_engine.errors import TreefoldError
 from treefold_workers.results.layout import METADATA, key_for, read_group_document
 from treefold_workers.storage import Location, locate
-from treefold_workers.storage.local import sync_folder
+from treefold_workers.storage.local import sync_path
 from treefold_workers.storage.location import unwritable
 
 _PREFIX = ".treefold-"
@@ -119,7 +119,7 @@ def _rename(source: Location, target: Location) -> None:
     try:
         os.makedirs(str(target.parent), exist_ok=True)
         os.rename(str(source), str(target))
-        sync_folder(str(target.parent))
+        sync_path(str(target.parent))
     except OSError as error:
         raise unwritable(target, f"{error.strerror or error}.") from error
 

@@ -144,7 +144,7 @@ class LocalPath(Location):
                         os.fsync(file.fileno())
                 os.replace(draft, os.path.join(folder, self.name))
                 if durable:
-                    sync_folder(folder)
+                    sync_path(folder)
         except BaseException:
             with suppress(OSError):
                 os.unlink(draft)
@@ -171,9 +171,9 @@ class LocalPath(Location):
             raise unwritable(self, f"{error.strerror or error}.") from error
 
 
-def sync_folder(folder: str) -> None:
-    """Make the folder's list of names durable."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync_path(path: str) -> None:
+    """Make a file's content, or a folder's list of names, durable."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -188,4 +188,4 @@ def _make_folder(folder: str, durable: bool) -> None:
     with suppress(FileExistsError):
         os.mkdir(folder)
     if durable:
-        sync_folder(above)
+        sync_path(above)
