@@ -14,9 +14,9 @@ numcodecs.blosc.use_threads = False
 PIECE = 2**20
 
 
-def _on_every_core(pieces, read_share):
-    with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(read_share, [pieces[k::CORES] for k in range(CORES)]))
+def _on_every_core(pieces, read_share, threads=CORES):
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(read_share, [pieces[k::threads] for k in range(threads)]))
 
 
 def plain_files(paths):
@@ -36,7 +36,7 @@ def plain_files(paths):
     return lambda: _on_every_core(pieces, read_share)
 
 
-def zarr_chunks(store, codec, chunks):
+def zarr_chunks(store, codec, chunks, threads=CORES):
     paths = sorted(path for path in (store / "t" / "c").rglob("*") if path.is_file())
     if codec == "raw":
         return plain_files(paths)
@@ -51,7 +51,7 @@ def zarr_chunks(store, codec, chunks):
             with open(path, "rb", buffering=0) as file:
                 decode(encoded[: file.readinto(encoded)], decoded)
 
-    return lambda: _on_every_core(paths, read_share)
+    return lambda: _on_every_core(paths, read_share, threads)
 
 
 def netcdf_chunks(path):

@@ -8,13 +8,14 @@ import numpy as np
 import zarr
 
 import treefold
-from benchmarks import datasets
+from benchmarks import datasets, floors
 from benchmarks.measure import heading, row
 
 TOKEN = "benchmark"
 
 
 def measured(name, store, check, **job):
+    floors.plain_files([path for path in store.rglob("*") if path.is_file()])()  # Into the page cache.
     with treefold.local(roots=[datasets.FOLDER], threads=2, worker_memory="2GiB", token=TOKEN) as client:
         start = time.perf_counter()
         finished = client.submit(store.name, **job).wait()

@@ -5,8 +5,8 @@ from functools import partial
 import zarr
 
 import treefold
-from benchmarks import datasets
-from benchmarks.measure import best, heading, row
+from benchmarks import datasets, floors
+from benchmarks.measure import best, heading, row, seconds
 
 STATS = {"op": ["mean", "std", "min", "max"], "axis": "time"}
 
@@ -29,12 +29,24 @@ def petabyte():
 def main():
     small, large = datasets.zarr_store("lz4"), datasets.zarr_store("lz4", shape=(10_240, 512, 512))
     heading("Scaling of mean, std, min and max (seconds)", "Change", "Before", "After", "Ratio")
-    with treefold.local(roots=[datasets.FOLDER], threads=1) as client:
-        one_thread = best(partial(client.reduce, small.name, **STATS))
-    with treefold.local(roots=[datasets.FOLDER], threads=2) as client:
-        base, tenfold = (best(partial(client.reduce, store.name, **STATS)) for store in (small, large))
+    with (
+        treefold.local(roots=[datasets.FOLDER], threads=1) as single,
+        treefold.local(roots=[datasets.FOLDER], threads=2) as client,
+    ):
+        base, tenfold = (
+            best(partial(client.reduce, store.name, **STATS), runs=3) for store in (small, large)
+        )
         row("1 GiB to 10 GiB", base, tenfold, tenfold / base)
-        row("One thread to two", one_thread, base, one_thread / base)
+        for name, works in (
+            ("One thread to two", [partial(each.reduce, small.name, **STATS) for each in (single, client)]),
+            (
+                "The same for decoding alone",
+                [floors.zarr_chunks(small, "lz4", datasets.SLABS, n) for n in (1, 2)],
+            ),
+        ):
+            # In turns, since a shared machine's speed drifts.
+            one, two = map(min, zip(*([seconds(work) for work in works] for _ in range(8)), strict=True))
+            row(name, one, two, one / two)
 
         heading("Planning a petabyte in 10^8 chunks", "Job", "Seconds", "Tasks", "Depth")
         for name, job in (

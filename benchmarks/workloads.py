@@ -94,11 +94,15 @@ def _mapped_rows(path, start, stop):
 
 
 def fastest(variants):
-    """Each variant runs twice, which also compiles what it needs; the best is then timed as Treefold is."""
+    """Each variant that is not far behind runs twice; the best then runs four times more."""
+    for name, work in variants.items():
+        if name.startswith("32 MiB") and "numbagg" in name:
+            work()  # numba compiles once in each process, which is no part of the peer's best.
     first = {name: seconds(work) for name, work in variants.items()}
     contenders = [name for name in variants if first[name] < 3 * min(first.values()) + 2]
-    name = min(contenders, key=lambda name: seconds(variants[name]))
-    return best(variants[name], runs=3), name
+    shortest = {name: min(first[name], seconds(variants[name])) for name in contenders}
+    name = min(shortest, key=shortest.get)
+    return min(shortest[name], *(seconds(variants[name]) for _ in range(4))), name
 
 
 def peer_variants(path, lazy, cluster):
@@ -163,8 +167,10 @@ def main():
         for each in every:
             reduce = partial(client.reduce, each.path.name, **each.job)
             check(reduce(), each)
-            ours, floor = best(reduce), best(each.floor)
+            # Three runs before the peer's and three after, since a shared machine's speed drifts.
+            before = best(reduce, runs=3), best(each.floor, runs=3)
             theirs, how = fastest(peer_variants(each.path, each.peer, cluster))
+            ours, floor = map(min, before, (best(reduce, runs=3), best(each.floor, runs=3)))
             row(each.name, ours, theirs, floor, theirs / ours, how)
             rows.append((each.name, theirs, ours, floor))
         row(

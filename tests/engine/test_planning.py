@@ -17,7 +17,7 @@ DAYS = np.arange(3650, dtype="int32") % 365
     ("job", "tile", "tasks", "depth"),
     [
         ({"op": "sum"}, (1, 1, 1, 1), 9, 2),
-        ({"op": "mean", "axis": "time"}, (1, 1, 512, 512), 15, 4),
+        ({"op": "mean", "axis": "time"}, (1, 1, 512, 512), 15, 8),
         ({"op": "mean", "axis": ["lat", "lon"]}, (1, 128, 1, 1), 8, 1),
         ({"op": "mean", "window": {"size": [8, 8, 8], "stride": [8, 8, 8]}}, (1, 16, 64, 64), 8, 1),
         ({"op": "median", "axis": "time"}, (1, 1, 256, 512), 2, 1),

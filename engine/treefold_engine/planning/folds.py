@@ -46,7 +46,8 @@ def plan_tree(reading: Reading, state_bytes: int, output_bytes: int, budget: int
     leaves = max(1, min(ceil_div(reading.wanted_leaves, tiles), worthwhile))
     if leaves < 16:
         leaves = 1 << (leaves.bit_length() - 1)  # A few leaves share a few cores evenly.
-    fan_in = 8 if leaves > 2 and state <= tuning.SMALL_STATE and memory(tile, 8) <= budget else 2
+    is_small = state <= tuning.SMALL_STATE and memory(tile, tuning.BRANCHES) <= budget
+    fan_in = tuning.BRANCHES if leaves > 2 and is_small else 2
     return Tree(tile, leaves, fan_in, memory(tile, fan_in), bytes_read)
 
 

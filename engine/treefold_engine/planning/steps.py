@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from treefold_engine.chunking import Box, ceil_div
+from treefold_engine.planning.tuning import BRANCHES
 from treefold_engine.settings import DeviceName
 
 Kind: TypeAlias = Literal[
@@ -67,14 +68,21 @@ class Graph:
         return len(self.steps) - 1
 
     def branches(self, leaves: Sequence[Step], fan_in: int, merge: Kind) -> tuple[int, ...]:
-        """Add a tree over the leaves, all but its root, and give the root's inputs."""
-        size = ceil_div(len(leaves), fan_in)
-        roots = []
+        """Add a tree over the leaves, all but its root, and give the root's inputs.
+
+        A node has up to `BRANCHES` branches, and merges them from the left, `fan_in` states at a time. So few
+        states ever wait in memory, however many leaves there are.
+        """
+        size, first, roots = ceil_div(len(leaves), BRANCHES), leaves[0], list[int]()
+
+        def merged(inputs: Sequence[int]) -> int:
+            return self.add(Step(merge, first.part, first.tile, (), tuple(inputs), exact=first.exact))
+
         for start in range(0, len(leaves), size):
-            step, *others = share = leaves[start : start + size]
-            if others:
-                step = Step(
-                    merge, step.part, step.tile, (), self.branches(share, fan_in, merge), exact=step.exact
-                )
-            roots.append(self.add(step))
+            if len(roots) == fan_in:
+                roots = [merged(roots)]
+            share = leaves[start : start + size]
+            roots.append(
+                self.add(share[0]) if len(share) == 1 else merged(self.branches(share, fan_in, merge))
+            )
         return tuple(roots)

@@ -20,8 +20,11 @@ READ_PER_STATE = 8
 COMFORTABLE_STATE = 32 * MIB
 """Tiles shrink to this much state where that reads nothing twice."""
 
+BRANCHES = 8
+"""Of each node in a merge tree."""
+
 SMALL_STATE = 4 * MIB
-"""States up to this size merge eight at a time; larger ones in pairs, so that few wait in memory."""
+"""States up to this size merge a whole node at a time; larger ones two at a time."""
 
 TOLERATED_REREADING = 1.15
 """How many times over the input may be read for the sake of more tiles, when memory does not force it."""

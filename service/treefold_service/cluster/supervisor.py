@@ -33,8 +33,9 @@ ENVIRONMENT = {
     "BLOSC_NTHREADS": "1",
     "NUMEXPR_NUM_THREADS": "1",
     # Tasks allocate the same arrays again and again, and fresh pages cost more than folding them. So glibc
-    # keeps some freed memory, where Dask's nanny tells it to return all but 64 KiB.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    # keeps some freed memory, where Dask's nanny tells it to return all but 64 KiB. Large states are mapped
+    # apart, or the gaps between them would grow with the job.
+    "MALLOC_MMAP_THRESHOLD_": str(8 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
 }
 

@@ -140,6 +140,9 @@ class Attempt:
             # As a producer, a leaf goes to the first free worker and not to the one that holds `prepared`.
             is_leaf = not step.inputs and len(steps) > 1
             graph[key(position)] = Task(key(position), remote.run_step, *arguments, _data_producer=is_leaf)
+        # The plan's own order keeps the fewest states waiting. Dask's knows only this slice.
+        priority = options["priority"]
+        options["priority"] = {name: priority - n / len(graph) for n, name in enumerate(graph)}.__getitem__
         if len(graph) <= LARGEST_SLICE_ON_LOOP:
             futures = self._client.get(graph, list(graph), **options)
         else:

@@ -36,6 +36,8 @@ class _Pool(threading.local):
             self.slabs.remove(best)
             memory = best.memory
         else:
+            # Compressed chunks differ a little in size, so slabs that are nearly large enough would pile up.
+            self.slabs = [s for s in self.slabs if s.loan() is not None or len(s.memory) < 0.8 * size]
             memory = _aligned(size).data
         loan = np.frombuffer(memory, U8)
         self.slabs.append(_Slab(memory, weakref.ref(loan)))

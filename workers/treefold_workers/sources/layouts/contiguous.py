@@ -68,7 +68,8 @@ class Contiguous:
         with self.location.open(self.stamp) as stored:
             file = self.unwrap(stored) if self.unwrap else stored
             if not self.location.remote or self.unwrap:
-                yield from self._assemble(boxes, file, lambda piece: self._view(file, piece))
+                buffer = Buffer()  # The same for every block, so that it stays in the cache.
+                yield from self._assemble(boxes, file, lambda piece: self._view(file, piece, buffer))
                 return
             boxes, ahead = look_ahead(boxes)
             pieces = (piece for box in ahead for piece in self._pieces(box))
@@ -83,8 +84,7 @@ class Contiguous:
         values: Array = np.empty(0)
         for box in boxes:
             if box != previous:
-                previous, values = box, np.empty(0)  # Free the last block's memory for the next.
-                values = self._read_box(box, view, buffer)
+                previous, values = box, self._read_box(box, view, buffer)
             file.check_unchanged()
             yield values, ()
         file.check_unchanged()
@@ -136,10 +136,10 @@ class Contiguous:
             part = (*box[:axis], positions[first : first + rows], *box[axis + 1 :])
             yield from self._pieces(part) if rows == 1 else [self._piece(part)]
 
-    def _view(self, file: File, piece: _Piece) -> Array:
-        if self.location.remote or self.unwrap:
+    def _view(self, file: File, piece: _Piece, buffer: Buffer | None = None) -> Array:
+        if buffer is None or self.unwrap:
             content = file.view(piece.start, piece.length)
         else:
-            file.read_into(piece.start, content := Buffer().take(piece.length))
+            file.read_into(piece.start, content := buffer.take(piece.length))
         strides = [s * a.step if len(a) > 1 else s for a, s in zip(piece.box, self.strides, strict=True)]
         return np.ndarray(shape_of(piece.box), self.dtype, content, strides=strides)
