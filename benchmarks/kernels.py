@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special
 
 from benchmarks.in_memory import Job
-from benchmarks.measure import best, heading, row
+from benchmarks.measure import best, heading, in_turns, row
 
 SIZE = 2**24
 LAYOUTS = {
@@ -95,21 +95,23 @@ def table(title, peers, dtypes, skipna):
 
 def against_memory():
     values = np.random.default_rng(0).standard_normal(2**27)
-    # The fastest plain read that NumPy or Treefold can make of the same bytes.
     words = values.view("int64")
-    reading = min(best(words.max), best(values.max), best(Job(words, "max")))
-    heading(
-        "A sum of 1 GiB on one core", "Kernel", "GB/s", "Share of the read speed", "Time over NumPy's sum"
-    )
-    row("Reading alone", values.nbytes / reading / 1e9, 1.0, "")
+    heading("A sum of 1 GiB on one core", "Kernel", "GB/s", "Reading alone", "Share", "Time over NumPy's sum")
     for name, data, op in (
         ("Exact float64 sum", values, "sum"),
         ("Custom float64 sum", values, CUSTOM_SUM),
         ("Custom float32 sum", np.tile(values.astype("float32"), 2), CUSTOM_SUM),
     ):
         np.testing.assert_allclose(Job(data, op).result(), data.sum(dtype="float64"), rtol=1e-3)
-        taken = best(Job(data, op))
-        row(name, data.nbytes / taken / 1e9, reading / taken, taken / best(data.sum))
+        # The read speed is the fastest that NumPy or Treefold can find the maximum of as many bytes.
+        taken, numpys, *reads = in_turns(Job(data, op), data.sum, words.max, values.max, Job(words, "max"))
+        row(
+            name,
+            data.nbytes / taken / 1e9,
+            data.nbytes / min(reads) / 1e9,
+            min(reads) / taken,
+            taken / numpys,
+        )
 
 
 def main():

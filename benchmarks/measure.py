@@ -18,6 +18,11 @@ def best(work, runs=5):
     return min(seconds(work) for _ in range(runs))
 
 
+def in_turns(*works, runs=8):
+    """Each one's shortest time. They take turns, since a shared machine's speed drifts."""
+    return list(map(min, zip(*([seconds(work) for work in works] for _ in range(runs)), strict=True)))
+
+
 def heading(title, *columns):
     print(f"\n## {title}\n")
     row(*columns)

@@ -6,7 +6,7 @@ import zarr
 
 import treefold
 from benchmarks import datasets, floors
-from benchmarks.measure import best, heading, row, seconds
+from benchmarks.measure import best, heading, in_turns, row
 
 STATS = {"op": ["mean", "std", "min", "max"], "axis": "time"}
 
@@ -44,8 +44,7 @@ def main():
                 [floors.zarr_chunks(small, "lz4", datasets.SLABS, n) for n in (1, 2)],
             ),
         ):
-            # In turns, since a shared machine's speed drifts.
-            one, two = map(min, zip(*([seconds(work) for work in works] for _ in range(8)), strict=True))
+            one, two = in_turns(*works)
             row(name, one, two, one / two)
 
         heading("Planning a petabyte in 10^8 chunks", "Job", "Seconds", "Tasks", "Depth")

@@ -95,6 +95,11 @@ def test_a_rolling_window_needs_no_more_memory_than_its_halo():
     assert long.task_memory < 1.2 * short.task_memory
 
 
+def test_strips_fill_their_scratch_space_within_narrow_patches():
+    part = plan_for(CUBE, (1024, 64, 64), op="std", window={"size": {"time": 15}}).parts[0]
+    assert math.prod(map(min, part.strip, part.patch)) > 20_000
+
+
 def test_a_wide_window_on_a_small_image_fits():
     assert plan_for((1500, 1500), op=["mean", "std"], window={"size": [1001, 1001], "padding": "same"}).tasks
 

@@ -100,7 +100,10 @@ class WindowPart:
             max(info.dtype.itemsize, info.stored_itemsize) for info in reading.inputs.arrays
         )
         strip_bytes = 3 * reducer.state_bytes + output_bytes
-        strip = _choose_strip(passes, min(tuning.STRIP_BYTES[reading.device], budget // 8) // strip_bytes)
+        axes = [_tile_axis(reading, axis, window) for axis, window in enumerate(windows)]
+        fine = choose_tile(axes, lambda _: True, wanted=reading.bytes // reading.block_bytes)
+        scratch = min(tuning.STRIP_BYTES[reading.device], budget // 8)
+        strip = _choose_strip(passes, fine, scratch // strip_bytes)
 
         def memory(tile: Shape, patch: Shape) -> int:
             scratch = min(passes.states(strip), passes.states(patch)) * strip_bytes
@@ -111,8 +114,6 @@ class WindowPart:
                 + math.prod(tile) * 2 * output_bytes
             )
 
-        axes = [_tile_axis(reading, axis, window) for axis, window in enumerate(windows)]
-        fine = choose_tile(axes, lambda _: True, wanted=reading.bytes // reading.block_bytes)
         tile = choose_tile(
             axes, lambda t: memory(t, tuple(map(min, t, fine))) <= budget, reading.wanted_leaves
         )
@@ -136,12 +137,12 @@ def _tile_axis(reading: Reading, axis: int, window: AxisWindow) -> TileAxis:
     )
 
 
-def _choose_strip(passes: Passes, cells: int) -> Shape:
+def _choose_strip(passes: Passes, patch: Shape, cells: int) -> Shape:
     """Strips stay a few windows long, even if that overflows the cache: shorter ones would be mostly halo."""
 
     def strip_axis(axis: int, window: AxisWindow) -> TileAxis:
         unit = ceil_div(window.size * window.dilation, window.stride)
-        units = ceil_div(window.outputs, unit)
+        units = ceil_div(patch[axis], unit)
         short_rows = 64 if axis == len(passes.windows) - 1 else 0
         step = unit * window.stride
         return TileAxis(
@@ -152,7 +153,7 @@ def _choose_strip(passes: Passes, cells: int) -> Shape:
         sizes = (
             n * ceil_div(w.size * w.dilation, w.stride) for n, w in zip(units, passes.windows, strict=True)
         )
-        return tuple(max(1, min(size, w.outputs)) for size, w in zip(sizes, passes.windows, strict=True))
+        return tuple(map(min, sizes, patch))
 
     axes = [strip_axis(*each) for each in enumerate(passes.windows)]
     return outputs(choose_tile(axes, lambda units: passes.states(outputs(units)) <= cells))
