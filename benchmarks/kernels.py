@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special
 
 from benchmarks.in_memory import Job
-from benchmarks.measure import best, heading, in_turns, row
+from benchmarks.measure import heading, in_turns, row
 
 SIZE = 2**24
 LAYOUTS = {
@@ -75,7 +75,8 @@ def ratio(values, axes, op, peer, skipna):
         2e-3 if got.dtype == "float16" else 1e-6,
         1e-7,
     )
-    return best(partial(peer, values, axis=axes), runs=1) / best(ours, runs=3)
+    theirs, taken = in_turns(partial(peer, values, axis=axes), ours, runs=3)
+    return theirs / taken
 
 
 def table(title, peers, dtypes, skipna):
