@@ -106,6 +106,7 @@ def test_an_error_stands_beside_its_field_until_it_is_fixed(page, root):
 
 def test_a_long_job_shows_progress_and_cancels(page, root):
     zarr.create_array(root / "endless.zarr", shape=(2**41,), chunks=(2**22,), dtype="f4", overwrite=True)
+    page.browser.refresh()
     browse_to(page, root, "endless.zarr")
     page.find("#plan", "TiB")
     page.click("#run")
