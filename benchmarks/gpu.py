@@ -28,7 +28,7 @@ from treefold_workers.devices import gpu_problem
 from treefold_workers.devices.view import View
 from treefold_workers.kernels import states
 from treefold_workers.kernels.feed import Stored, elements
-from treefold_workers.kernels.fold import fold
+from treefold_workers.kernels.fold import Fold
 from treefold_workers.storage import Access
 from treefold_workers.tasks import prepare, run_step
 from treefold_workers.tasks.dispatch import open_device
@@ -73,7 +73,7 @@ def resident_sum(resident: Any) -> Callable[[], Any]:
 
     def work() -> Any:
         state = states.new_state(device, reducer, [1])
-        fold(device, reducer, feed, [resident.size], [0], state)
+        Fold(device, reducer, [0]).add(feed, [resident.size], state)
         total, *doubts = states.finish(device, reducer, state, [1])
         return None if np.any(doubts) else total[0]
 

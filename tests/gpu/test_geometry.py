@@ -17,7 +17,7 @@ from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_workers.devices.threads import ENOUGH_THREADS, WARP
 from treefold_workers.kernels.feed import Stored, elements
-from treefold_workers.kernels.fold import LABELS_SLOT, Slots, fold, labelled
+from treefold_workers.kernels.fold import LABELS_SLOT, Fold, Slots, labelled
 
 BLOCKS = [
     ((2**23,), [0]),
@@ -42,7 +42,7 @@ def folded(shape, axes, groups=0):
         feed = labelled(feed, device.allocate([np.dtype("int32")], shape), 0)
         slots = Slots(LABELS_SLOT, groups, state.strides[0])
     device.reserved = 0
-    fold(device, reducer, feed, shape, axes, state.strided(state.strides[1:]), slots)
+    Fold(device, reducer, axes, slots).add(feed, shape, state.strided(state.strides[1:]))
     return device
 
 

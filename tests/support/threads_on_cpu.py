@@ -5,8 +5,9 @@ from array import array
 import numpy as np
 
 from treefold_workers.compiler.targets import threads_on_cpu_kernel
-from treefold_workers.devices.cpu import Cpu, address_of, host_header
+from treefold_workers.devices.cpu import Cpu
 from treefold_workers.devices.threads import BLOCK_THREADS, Threads
+from treefold_workers.devices.view import address_of
 
 
 class ThreadsOnCpu(Threads):
@@ -14,5 +15,5 @@ class ThreadsOnCpu(Threads):
 
     def _launch_blocks(self, loop, variant, schedule, words, blocks):
         order = np.random.default_rng(blocks).permutation(blocks * BLOCK_THREADS)
-        words = [*host_header(schedule), *words, len(order), address_of(order)]
+        words = [*schedule.host_header, *words, len(order), address_of(order)]
         threads_on_cpu_kernel(loop, variant).run(array("q", words).tobytes())

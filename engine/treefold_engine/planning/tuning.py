@@ -5,8 +5,8 @@ from treefold_engine.settings import MIB
 BLOCK_BYTES = {"cpu": 4 * MIB, "gpu": 32 * MIB}
 """Small chunks are read together up to this, so that Python's cost per block is a few per cent."""
 
-SMALL_TASK_BYTES = 4 * MIB
-"""A task costs Dask a few milliseconds, which is what decompressing this much costs."""
+SMALL_TASK_BYTES = 16 * MIB
+"""A task costs Dask a few milliseconds, which is what reading and folding this much costs."""
 
 SPREAD_TASKS = 8
 """A job of moderate size is still cut into this many leaves, to use several cores."""

@@ -49,7 +49,7 @@ def test_the_format_is_told_by_content(tmp_path, version):
     assert (values_of(tmp_path, "a.nc") == sample((4, 3))).all()
 
 
-@pytest.mark.parametrize(("order", "chunks"), [("C", (1, 524, 1000)), ("F", (3, 1100, 158))])
+@pytest.mark.parametrize(("order", "chunks"), [("C", (1, 1048, 1000)), ("F", (3, 1100, 317))])
 def test_large_files_are_cut_into_contiguous_chunks(tmp_path, order, chunks):
     values = np.asarray(np.arange(3_300_000.0).reshape(3, 1100, 1000), order=order)
     np.save(tmp_path / "a.npy", values)
@@ -123,7 +123,7 @@ def test_a_long_deflated_member_is_read_in_any_order(tmp_path):
     with archive, archive.open("a.npy", "w") as member:
         np.save(member, values)
     source = opened(tmp_path, "a.npz").source
-    assert source.info.chunks[0].count == 5
+    assert source.info.chunks[0].count == 3
     assert_boxes_agree(source, values, count=8)
     assert (read_decoded(source)[0] == values).all()
 

@@ -13,12 +13,14 @@ from treefold_engine.shapes import Run
 from treefold_workers.compiler.loop import Loop, Variant
 from treefold_workers.compiler.targets import Target, cpu_kernel, host
 from treefold_workers.devices.device import Device, host_view
+from treefold_workers.devices.launch import Runner
 from treefold_workers.devices.schedule import Schedule, Split, Walk, single
-from treefold_workers.devices.view import View
+from treefold_workers.devices.view import View, address_of
 
 LANES = 16
 """The same on every CPU, so that no result's bits depend on the machine."""
-LANES_FOR_SMALL_STATES = 64
+LANES_FOR_NARROW_STATES = 64
+"""Small states with a field of one or two bytes need this many to fill a vector."""
 ROWS_PER_LANE = 8
 """A fold is split only if each lane then takes this many elements, enough to repay merging them."""
 STREAMS, STREAMS_FOR_LONG_LANES, LONG_LANES = 4, 16, 2**15
@@ -71,13 +73,14 @@ class Cpu(Device):
         outside = math.prod(
             run.length for run, fixed in zip(runs, fixed_slot, strict=True) if run.reduced and fixed
         )
+        is_narrow = state_bytes < 8 and state_bytes % 4
         within = 1
         for number, run in reversed(list(enumerate(runs))):
             if not fixed_slot[number]:
                 continue
             if run.reduced:
                 outside //= run.length
-                for lanes in (LANES_FOR_SMALL_STATES, LANES)[state_bytes > 6 :]:
+                for lanes in (LANES_FOR_NARROW_STATES, LANES) if is_narrow else (LANES,):
                     if run.length >= lanes * ROWS_PER_LANE:
                         return Split(number, lanes)
                 if outside >= ROWS_PER_LANE:
@@ -89,14 +92,6 @@ class Cpu(Device):
     def schedule(self, walk: Walk) -> Schedule:
         return _schedule(walk)
 
-    def _run(self, loop: Loop, variant: Variant, schedule: Schedule, words: list[int]) -> None:
+    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Runner:
         kernel = cpu_kernel(loop, variant, self._target)
-        kernel.run(array("q", [*host_header(schedule), *words]).tobytes())
-
-
-def address_of(values: Array) -> int:
-    return int(values.__array_interface__["data"][0])
-
-
-def host_header(schedule: Schedule) -> tuple[int, ...]:
-    return schedule.header(address_of(schedule.start_table), address_of(schedule.panel_table))
+        return lambda words: kernel.run(array("q", [*schedule.host_header, *words]).tobytes())

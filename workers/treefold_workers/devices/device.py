@@ -1,4 +1,4 @@
-"""What CPUs and GPUs share: laying out fields in memory, and checking a launch before it is made."""
+"""What CPUs and GPUs share: laying out fields in memory, and preparing launches."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from treefold_engine.dtypes import Array, DType, native
 from treefold_engine.expr.nodes import variables
 from treefold_engine.shapes import Run
 from treefold_workers.compiler.loop import Loop, Variant
+from treefold_workers.devices.launch import Launch, Runner
 from treefold_workers.devices.schedule import Schedule, Split, Walk
-from treefold_workers.devices.view import View, dense_strides, element_strides, reach
+from treefold_workers.devices.view import View, address_of, dense_strides, reach
 
 ALIGNMENT = 256
 
@@ -46,8 +47,7 @@ class Device(ABC):
     def schedule(self, walk: Walk) -> Schedule: ...
 
     @abstractmethod
-    def _run(self, loop: Loop, variant: Variant, schedule: Schedule, words: list[int]) -> None:
-        """Launch with these words, which lack the header's counts and tables."""
+    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Runner: ...
 
     def allocate(
         self,
@@ -87,37 +87,30 @@ class Device(ABC):
         slots: tuple[int, int] = (1, 0),
     ) -> None:
         """Run a loop over `shape`. `scalars` are bits; `slots` is the count of states and their stride."""
-        if 0 in shape or slots[0] == 0:
-            return
-        swapped = _check_dtypes(loop, tuple(view.dtypes for view in views), len(scalars))
+        if 0 not in shape and slots[0]:
+            self.prepare(loop, shape, views, axes, slots).run(views, scalars)
+
+    def prepare(
+        self,
+        loop: Loop,
+        shape: Sequence[int],
+        views: Sequence[View],
+        axes: Sequence[int] = (),
+        slots: tuple[int, int] = (1, 0),
+    ) -> Launch:
+        """All of a launch that does not depend on where its views lie. It must have work to do."""
+        swapped = _check_dtypes(loop, tuple(view.dtypes for view in views))
         strides = tuple(view.strides for view in views)
         walk = Walk(tuple(shape), tuple(axes), strides, loop.start is None, slot_views(loop))
         schedule = self.schedule(walk)
         if schedule.has_large_tables:  # Schedules are cached for good, so these tables go on a copy.
             schedule = self._large.get(walk) or self._large.setdefault(walk, replace(schedule))
-        words = [*slots, *schedule.stride_words]
-        for number, (view, touched) in enumerate(zip(views, schedule.reaches, strict=True)):
-            beyond = (slots[0] - 1) * slots[1] if number == len(loop.inputs) else 0
-            if (
-                view.offset + touched.start not in view.bounds
-                or view.offset + touched[-1] + beyond not in view.bounds
-            ):
-                raise IndexError(
-                    f"A kernel would leave view {number}: {touched} from {view.offset} of {view.bounds}"
-                )
-            if view.memory is None:
-                words.append(view.offset)
-            else:
-                words += [
-                    at + view.offset * dtype.itemsize
-                    for at, dtype in zip(view.addresses, view.dtypes, strict=True)
-                ]
-        self._run(
-            loop,
-            Variant(schedule.fixed_lane_strides, swapped, schedule.widest),
-            schedule,
-            [*words, *scalars],
-        )
+        reaches = list(schedule.reaches)
+        if beyond := (slots[0] - 1) * slots[1]:
+            state = reaches[len(loop.inputs)]
+            reaches[len(loop.inputs)] = range(state.start, state.stop + beyond)
+        runner = self._runner(loop, Variant(schedule.fixed_lane_strides, swapped, schedule.widest), schedule)
+        return Launch(runner, [*slots, *schedule.stride_words], reaches, len(loop.scalars))
 
 
 @lru_cache(maxsize=1024)
@@ -131,23 +124,30 @@ def slot_views(loop: Loop) -> tuple[int, ...] | None:
 
 
 @lru_cache(maxsize=1024)
-def _check_dtypes(loop: Loop, given: tuple[tuple[DType, ...], ...], scalars: int) -> tuple[bool, ...]:
+def _check_dtypes(loop: Loop, given: tuple[tuple[DType, ...], ...]) -> tuple[bool, ...]:
     """Which views are byte-swapped."""
     expected = [[field.dtype for field in view] for view in loop.views]
-    if expected != [list(map(native, view)) for view in given] or scalars != len(loop.scalars):
-        raise TypeError(f"A kernel for {expected} and {len(loop.scalars)} scalars got {given} and {scalars}")
+    if expected != [list(map(native, view)) for view in given]:
+        raise TypeError(f"A kernel for {expected} got {given}")
     return tuple(not view[0].isnative for view in given)
 
 
 def host_view(fields: Sequence[Array]) -> View:
     """Host arrays where they lie, if their layouts allow."""
-    strides = element_strides(fields[0])
-    if any(
-        element_strides(each) != strides or any(s % each.itemsize for s in each.strides) for each in fields
-    ):
-        fields = [each.copy() for each in fields]
-        strides = element_strides(fields[0])
-    addresses = tuple(each.__array_interface__["data"][0] for each in fields)
-    return View(
-        fields, addresses, tuple(each.dtype for each in fields), strides, 0, reach(fields[0].shape, strides)
-    )
+    layouts = {_host_layout(each.shape, each.strides, each.itemsize) for each in fields}
+    layout = layouts.pop()
+    if layouts or layout is None:
+        return host_view([each.copy() for each in fields])
+    strides, bounds = layout
+    return View(fields, tuple(map(address_of, fields)), tuple(f.dtype for f in fields), strides, 0, bounds)
+
+
+@lru_cache(maxsize=1024)
+def _host_layout(
+    shape: tuple[int, ...], byte_strides: tuple[int, ...], itemsize: int
+) -> tuple[tuple[int, ...], range] | None:
+    """Strides in elements, and the offsets that they reach. None if they are not whole elements."""
+    if any(stride % itemsize for stride in byte_strides):
+        return None
+    strides = tuple(s // itemsize if n > 1 else 0 for n, s in zip(shape, byte_strides, strict=True))
+    return strides, reach(shape, strides)

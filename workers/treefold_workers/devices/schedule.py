@@ -13,7 +13,7 @@ import numpy as np
 from treefold_engine.dtypes import Array
 from treefold_engine.shapes import Run, simplify
 from treefold_workers.compiler.loop import MOST_FIXED_STRIDE
-from treefold_workers.devices.view import reach
+from treefold_workers.devices.view import address_of, reach
 
 AHEAD = 256
 """Elements. Prefetching this far made a fold down columns a third quicker."""
@@ -90,6 +90,10 @@ class Schedule:
     def header(self, start_table: int, panel_table: int) -> tuple[int, ...]:
         """A launch's first words, given where the device has the tables."""
         return len(self.start_table), self.lanes.length, len(self.panel_table), start_table, panel_table
+
+    @cached_property
+    def host_header(self) -> tuple[int, ...]:
+        return self.header(address_of(self.start_table), address_of(self.panel_table))
 
     @cached_property
     def reaches(self) -> tuple[range, ...]:

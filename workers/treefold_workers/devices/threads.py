@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.errors import too_large
@@ -11,6 +11,7 @@ from treefold_engine.settings import MIB
 from treefold_engine.shapes import Run
 from treefold_workers.compiler.loop import Loop, Variant
 from treefold_workers.devices.device import Device
+from treefold_workers.devices.launch import Runner
 from treefold_workers.devices.schedule import Schedule, Split, Walk, single
 
 WARP = 32
@@ -69,6 +70,9 @@ class Threads(Device):
 
     def schedule(self, walk: Walk) -> Schedule:
         return _schedule(walk)
+
+    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Runner:
+        return partial(self._run, loop, variant, schedule)
 
     def _run(self, loop: Loop, variant: Variant, schedule: Schedule, words: list[int]) -> None:
         if (count := len(schedule.header(0, 0)) + len(words)) > MOST_WORDS:

@@ -29,6 +29,9 @@ class View(NamedTuple):
         offset = self.offset + sum(map(mul, corner, self.strides))
         return View(self.memory, self.addresses, self.dtypes, self.strides, offset, self.bounds)
 
+    def shifted(self, shift: int) -> View:
+        return self.strided(self.strides, shift) if shift else self
+
     def strided(self, strides: Iterable[int], shift: int = 0) -> View:
         return View(
             self.memory, self.addresses, self.dtypes, tuple(strides), self.offset + shift, self.bounds
@@ -66,6 +69,10 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> t
         strides[axis] = step if shape[axis] > 1 else 0
         step *= shape[axis]
     return tuple(strides)
+
+
+def address_of(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
 
 
 def element_strides(array: Array) -> tuple[int, ...]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from treefold_workers.devices.device import Device, slot_views
 from treefold_workers.devices.schedule import Split
 from treefold_workers.devices.view import View, memory_order
 from treefold_workers.kernels.feed import Feed, states
-from treefold_workers.kernels.states import new_state
 
 LABEL, FIRST_LABEL = var("label", I32), var("first_label", I64)
 LABELS_SLOT = cast(LABEL, I64) - FIRST_LABEL
@@ -35,43 +35,69 @@ def labelled(feed: Feed, labels: View, first: int) -> Feed:
     return feed.reading(LABEL, labels).given(FIRST_LABEL, np.int64(first))
 
 
-def fold(
-    device: Device,
-    reducer: Reducer,
-    feed: Feed,
-    shape: Sequence[int],
-    axes: Sequence[int],
-    state: View,
-    slots: Slots | None = None,
-    depth: int = 0,
-) -> None:
-    """Step `state`, whose strides along `axes` are 0, through every element of `shape`."""
-    loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer), slot=slots and slots.which)
-    views = (*feed.views, state)
-    runs = _runs(tuple(shape), tuple(axes), tuple(view.strides for view in views))
-    views = tuple(view.strided(run.strides[number] for run in runs) for number, view in enumerate(views))
-    count, stride = slots[1:] if slots else (1, 0)
-    fixed_slot = [not any(run.strides[view] for view in slot_views(loop) or ()) for run in runs]
-    shape, axes = [run.length for run in runs], [number for number, run in enumerate(runs) if run.reduced]
+_Folding: TypeAlias = Callable[[Feed, View], None]
 
-    split = device.split(runs, fixed_slot, reducer.state_bytes * count)
-    if split is None:
-        device.launch(loop, shape, views, axes, feed.scalar_bits, (count, stride))
-        return
 
-    # One state per slot, kept position and lane; the lanes come last, and are then folded like any states.
-    kept = [1 if run.reduced else run.length for run in runs]
-    lanes_shape = (count, *kept, split.lanes)
-    # In memory they lie where the split run does, so that they join its neighbours into longer vectors.
-    order = [*range(split.run + 2), len(runs) + 1, *range(split.run + 2, len(runs) + 1)]
-    lanes = new_state(device, reducer, lanes_shape, order, reuse=f"lanes{depth}")
-    for piece_shape, piece in _dealt(shape, views[:-1], split):
-        piece_views = [*piece, lanes.strided(lanes.strides[1:])]
-        device.launch(loop, piece_shape, piece_views, axes, feed.scalar_bits, (count, lanes.strides[0]))
-    target = state.strided((stride, *views[-1].strides, 0))
-    fold(
-        device, reducer, states(reducer, lanes), lanes_shape, [len(lanes_shape) - 1], target, depth=depth + 1
-    )
+@dataclass
+class Fold:
+    """Steps states through blocks. A block that is laid out like the one before reuses its launches, since
+    preparing them takes as long as folding a few MiB."""
+
+    device: Device
+    reducer: Reducer
+    axes: Sequence[int]
+    slots: Slots | None = None
+    depth: int = 0
+    _latest: dict[Hashable, _Folding] = field(default_factory=dict, init=False)
+
+    def add(self, feed: Feed, shape: Sequence[int], state: View) -> None:
+        """Step `state`, whose strides along `axes` are 0, through every element of `shape`."""
+        if 0 in shape or (self.slots and not self.slots.number):
+            return
+        layouts = [(view.dtypes, view.strides) for view in feed.views]
+        key = (*shape, *layouts, state.strides, feed.inputs, feed.scalars, feed.meaning)
+        if (folding := self._latest.get(key)) is None:
+            self._latest.clear()  # First, so that its lanes can be freed.
+            folding = self._latest[key] = self._prepare(feed, shape, state)
+        folding(feed, state)
+
+    def _prepare(self, feed: Feed, shape: Sequence[int], state: View) -> _Folding:
+        device, reducer, slots = self.device, self.reducer, self.slots
+        loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer), slot=slots and slots.which)
+        given = (*feed.views, state)
+        runs = _runs(tuple(shape), tuple(self.axes), tuple(view.strides for view in given))
+        views = [view.strided(run.strides[number] for run in runs) for number, view in enumerate(given)]
+        count, stride = slots[1:] if slots else (1, 0)
+        fixed_slot = [not any(run.strides[view] for view in slot_views(loop) or ()) for run in runs]
+        shape, axes = [run.length for run in runs], [number for number, run in enumerate(runs) if run.reduced]
+
+        split = device.split(runs, fixed_slot, reducer.state_bytes * count)
+        if split is None:
+            launch = device.prepare(loop, shape, views, axes, (count, stride))
+            return lambda feed, state: launch.run([*feed.views, state], feed.scalar_bits)
+
+        # One state per slot, kept position and lane; the lanes come last, and are folded like any states.
+        lanes_shape = (count, *(1 if run.reduced else run.length for run in runs), split.lanes)
+        # In memory they lie where the split run does, so that they join its neighbours into longer vectors.
+        order = [*range(split.run + 2), len(runs) + 1, *range(split.run + 2, len(runs) + 1)]
+        lanes = device.allocate(reducer.dtypes, lanes_shape, order, reuse=f"lanes{self.depth}")
+        fill = device.prepare(Loop((), emit=reducer.identity), lanes_shape, [lanes])
+        per_slot, pieces = lanes.strided(lanes.strides[1:]), []
+        for piece_shape, piece in _dealt(shape, views[:-1], split):
+            launch = device.prepare(loop, piece_shape, [*piece, per_slot], axes, (count, lanes.strides[0]))
+            shifts = [moved.offset - view.offset for moved, view in zip(piece, feed.views, strict=True)]
+            pieces.append((launch, shifts))
+        merging = Fold(device, reducer, [len(lanes_shape) - 1], depth=self.depth + 1)
+        lanes_feed = states(reducer, lanes)
+        merge = merging._prepare(lanes_feed, lanes_shape, state.strided((stride, *views[-1].strides, 0)))
+
+        def through_lanes(feed: Feed, state: View) -> None:
+            fill.run([lanes])
+            for launch, shifts in pieces:
+                launch.run([*map(View.shifted, feed.views, shifts), lanes], feed.scalar_bits)
+            merge(lanes_feed, state)
+
+        return through_lanes
 
 
 @lru_cache(maxsize=1024)

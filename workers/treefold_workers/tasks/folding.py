@@ -1,6 +1,6 @@
 """The steps of a reduction over axes or groups."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -16,7 +16,7 @@ from treefold_workers.devices.view import View, dense_strides, index_view, memor
 from treefold_workers.kernels import states
 from treefold_workers.kernels.exact import exact_values
 from treefold_workers.kernels.feed import Feed
-from treefold_workers.kernels.fold import LABELS_SLOT, Slots, fold
+from treefold_workers.kernels.fold import LABELS_SLOT, Fold, Slots
 from treefold_workers.tasks.task import Partial, Task
 
 Fields = Sequence[Array]
@@ -28,15 +28,19 @@ def _reducer(task: Task) -> Reducer:
     return build_reducer(part.exact_program if task.step.exact else part.program)
 
 
-def fold_block(task: Task, reducer: Reducer, box: Box, feed: Feed, state: View) -> None:
-    """Fold one block into a state that has the tile's shape."""
+def block_folder(task: Task, reducer: Reducer, state: View) -> Callable[[Box, Feed], None]:
+    """A function that folds a block into a state that has the tile's shape."""
     axes, shape = task.plan.reading.axes, task.plan.reading.inputs.shape
-    if reducer.reads_index:
-        strides = dense_strides([n if axis in axes else 1 for axis, n in enumerate(shape)])
-        feed = feed.with_index(index_view(strides).at(span.start for span in box))
+    index = index_view(dense_strides([n if axis in axes else 1 for axis, n in enumerate(shape)]))
     slots = Slots(LABELS_SLOT, len(task.step.tile[0]), state.strides[0]) if task.bound.groups else None
-    cells = state.strided(state.strides[1:]).at(task.corner_in_tile(box))
-    fold(task.device, reducer, feed, shape_of(box), axes, cells, slots)
+    fold, cells = Fold(task.device, reducer, axes, slots), state.strided(state.strides[1:])
+
+    def fold_block(box: Box, feed: Feed) -> None:
+        if reducer.reads_index:
+            feed = feed.with_index(index.at(span.start for span in box))
+        fold.add(feed, shape_of(box), cells.at(task.corner_in_tile(box)))
+
+    return fold_block
 
 
 def _fold_leaf(task: Task, reducer: Reducer) -> View:
@@ -46,7 +50,8 @@ def _fold_leaf(task: Task, reducer: Reducer) -> View:
             # States lie in the source's own order, so that both are read in whole vectors.
             order = [0, *(axis + 1 for axis in memory_order(feed.views[0].strides))]
             state = states.new_state(task.device, reducer, shape, order)
-        fold_block(task, reducer, box, feed, state)
+            fold_block = block_folder(task, reducer, state)
+        fold_block(box, feed)
     return state or states.new_state(task.device, reducer, shape)
 
 

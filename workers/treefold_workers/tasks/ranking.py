@@ -16,7 +16,7 @@ from treefold_workers.devices.view import dense_strides
 from treefold_workers.kernels import order
 from treefold_workers.kernels.fold import LABEL
 from treefold_workers.kernels.states import dtypes_of, new_state
-from treefold_workers.tasks.folding import fold_block
+from treefold_workers.tasks.folding import block_folder
 from treefold_workers.tasks.task import Partial, Task
 
 Counts: TypeAlias = dict[Any, Array]
@@ -83,6 +83,7 @@ def _gather_keys(task: Task) -> tuple[Array, Array | None, tuple[Array, ...]]:
         k * pitch + r for k, r in zip(dense_strides(cells[1:]), dense_strides(row_shape), strict=True)
     )
     census = new_state(device, order.census(dtype), cells)
+    take_census = block_folder(task, order.census(dtype), census)
     labels = np.full([n if axis in grouped else 1 for axis, n in enumerate(shape)], -1, I32)
     for box, feed in task.leaf_feeds():
         corner = [span.start - whole.start for span, whole in zip(box, task.step.reads, strict=True)]
@@ -91,7 +92,7 @@ def _gather_keys(task: Task) -> tuple[Array, Array | None, tuple[Array, ...]]:
         is_long = any(len(box[axis]) >= 16 for axis in reading.axes)
         down = [axis for axis in range(len(box)) if (axis in reading.axes) != is_long]
         device.launch(loop, shape_of(box), [*feed.views, places.at(corner)], down, feed.scalar_bits)
-        fold_block(task, order.census(dtype), box, feed, census)
+        take_census(box, feed)
         if grouped:
             sides = [len(span) if axis in grouped else 1 for axis, span in enumerate(box)]
             views = [feed.views[-1], device.upload(labels).at(corner)]
@@ -126,9 +127,10 @@ def count(task: Task, search: order.Search | None = None) -> Partial:
         counts[...], prefixes[...] = 0, search.prefixes[number][..., None] if search else 0
 
     census = None if search else new_state(device, order.census(dtype), cells)
+    take_census = census and block_folder(task, order.census(dtype), census)
     for box, feed in task.leaf_feeds():
-        if census:
-            fold_block(task, order.census(dtype), box, feed, census)
+        if take_census:
+            take_census(box, feed)
         feed = feed.given(order.UNDECIDED, U64.type(undecided - bits))
         loop = Loop(feed.inputs, feed.scalars, state, feed.express(step), slot=feed.express([slot])[0])
         for histogram in histograms.values():

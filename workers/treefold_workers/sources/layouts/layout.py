@@ -67,7 +67,7 @@ class InMemory:
             yield part_of(self.values, slices_of(box)), self.absent
 
 
-CONTIGUOUS_BYTES = 4 * 2**20
+CONTIGUOUS_BYTES = 8 * 2**20
 """Large enough to hide the cost of requesting a range, small enough to share out."""
 
 
