@@ -1,9 +1,10 @@
 """Run the named suites, or all of them, and print their tables as Markdown."""
 
 import argparse
-import importlib
 import os
 import platform
+import subprocess
+import sys
 from importlib.metadata import version
 
 SUITES = ("workloads", "kernels", "windows", "latency", "scaling", "memory")
@@ -19,8 +20,10 @@ def main():
         f"{name} {version(name)}" for name in ("numpy", "dask", "xarray", "zarr", "llvmlite")
     )
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}")
+    sys.stdout.flush()
     for suite in suites:
-        importlib.import_module(f"benchmarks.{suite}").main()
+        # A process each: Numba and JAX fix their thread counts once, and the suites need different ones.
+        subprocess.run([sys.executable, "-c", f"from benchmarks.{suite} import main; main()"], check=True)
 
 
 if __name__ == "__main__":
