@@ -167,6 +167,17 @@ def test_a_long_rolling_window_is_cut_into_tiles_with_halos(compute, tmp_path, r
     np.testing.assert_array_equal(cut["argmax"][99:], views.argmax(axis=-1))
 
 
+@pytest.mark.parametrize("dilation", [1, 3])
+@pytest.mark.parametrize(("shape", "axis"), [((2500,), 0), ((20, 150), 1), ((2, 2500), 1), ((2, 2500, 3), 1)])
+def test_a_scan_of_few_blocks_or_of_many(compute, tmp_path, random, shape, axis, dilation):
+    values = random.integers(-1000, 1000, shape)
+    window = {"size": {str(axis): 37}, "dilation": {str(axis): dilation}}
+    outcome = compute(chunked(tmp_path, values), ["sum", "argmax"], window=window)
+    views = np.lib.stride_tricks.sliding_window_view(values, 36 * dilation + 1, axis=axis)[..., ::dilation]
+    np.testing.assert_array_equal(outcome["sum"], views.sum(axis=-1))
+    np.testing.assert_array_equal(outcome["argmax"], views.argmax(axis=-1))
+
+
 def test_a_window_may_dwarf_the_array(compute, tmp_path):
     outcome = compute(
         chunked(tmp_path, np.array([2, 7, 4])),

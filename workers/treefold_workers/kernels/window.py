@@ -11,6 +11,7 @@ from treefold_engine.chunking import Box, shape_of
 from treefold_engine.planning.windows import FEW_TAPS, Passes
 from treefold_engine.reducers.reducer import Reducer, State, fields
 from treefold_workers.compiler.loop import Loop
+from treefold_workers.devices.cpu import LANES
 from treefold_workers.devices.device import Device
 from treefold_workers.devices.view import View, index_view
 from treefold_workers.kernels.feed import Feed, states
@@ -111,27 +112,29 @@ class Strip:
         size, block = window.size, window.size * window.dilation
         shape[axis] -= block
         walk = [*shape[:axis], shape[axis] // block, size, window.dilation, *shape[axis + 1 :]]
+        taps = axis + 1
 
-        def in_blocks(view: View, backwards: bool = False, blocks_on: int = 0) -> View:
+        def in_blocks(view: View, blocks_on: int = 0) -> View:
             step = view.strides[axis]
-            tap = step * window.dilation
-            strides = (
-                *view.strides[:axis],
-                step * block,
-                -tap if backwards else tap,
-                step,
-                *view.strides[axis + 1 :],
-            )
-            return view.strided(strides, shift=tap * (size - 1) * backwards + step * block * blocks_on)
+            within = (step * block, step * window.dilation, step)
+            strides = (*view.strides[:axis], *within, *view.strides[axis + 1 :])
+            return view.strided(strides, shift=step * block * blocks_on)
+
+        def backwards(view: View) -> View:
+            strides = list(view.strides)
+            strides[taps] *= -1
+            return view.strided(strides, shift=view.strides[taps] * (size - 1))
 
         def run(loop: Loop, *views: View) -> None:
-            running = new_state(device, reducer, [*walk[: axis + 1], 1, *walk[axis + 2 :]], reuse="running")
-            device.launch(loop, walk, [*views[:-1], running, views[-1]], [axis + 1], feed.scalar_bits)
+            running = new_state(device, reducer, [*walk[:taps], 1, *walk[taps + 1 :]], reuse="running")
+            device.launch(loop, walk, [*views[:-1], running, views[-1]], [taps], feed.scalar_bits)
 
         step = feed.step(reducer)
-        suffixes = device.allocate(reducer.dtypes, shape, reuse="suffixes")
-        backwards = (in_blocks(view, backwards=True) for view in (*feed.views, suffixes))
-        run(Loop(feed.inputs, feed.scalars, reducer.a, step, emit=step), *backwards)
+        suffixes = device.allocate(reducer.dtypes, walk, _lanes_innermost(walk, axis), reuse="suffixes")
+        run(
+            Loop(feed.inputs, feed.scalars, reducer.a, step, emit=step),
+            *map(backwards, (*map(in_blocks, feed.views), suffixes)),
+        )
 
         suffix, joined = _joined(reducer, finished=results is not None)
         target = device.allocate(dtypes_of(joined), shape, reuse=self._spare(axis))
@@ -139,7 +142,7 @@ class Strip:
         run(
             Loop((*feed.inputs, suffix), feed.scalars, reducer.a, step, emit=joined),
             *following,
-            in_blocks(suffixes),
+            suffixes,
             in_blocks(target),
         )
 
@@ -151,6 +154,13 @@ class Strip:
             finished = fields("finished", target.dtypes)
             device.launch(Loop((finished,), emit=finished), shape_of(self.outputs), [target, results])
         return target
+
+
+def _lanes_innermost(walk: Sequence[int], blocks: int) -> list[int]:
+    """An order for a scan's suffixes in which they move as whole vectors, even along the last axis."""
+    taps = blocks + 1
+    outermost = [taps] if walk[blocks] >= LANES else [blocks, taps]
+    return [*outermost, *(axis for axis in range(len(walk)) if axis not in outermost)]
 
 
 @lru_cache(maxsize=256)
