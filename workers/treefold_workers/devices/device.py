@@ -15,7 +15,7 @@ from treefold_engine.shapes import Run
 from treefold_workers.compiler.loop import Loop, Variant
 from treefold_workers.devices.launch import Launch, Runner
 from treefold_workers.devices.schedule import Schedule, Split, Walk
-from treefold_workers.devices.view import View, address_of, dense_strides, reach
+from treefold_workers.devices.view import View, address_of, dense_strides, in_elements, reach
 
 ALIGNMENT = 256
 
@@ -149,5 +149,5 @@ def _host_layout(
     """Strides in elements, and the offsets that they reach. None if they are not whole elements."""
     if any(stride % itemsize for stride in byte_strides):
         return None
-    strides = tuple(s // itemsize if n > 1 else 0 for n, s in zip(shape, byte_strides, strict=True))
+    strides = in_elements(shape, byte_strides, itemsize)
     return strides, reach(shape, strides)

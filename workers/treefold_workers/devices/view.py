@@ -76,6 +76,9 @@ def address_of(array: Array) -> int:
 
 
 def element_strides(array: Array) -> tuple[int, ...]:
-    return tuple(
-        stride // array.itemsize if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True)
-    )
+    return in_elements(array.shape, array.strides, array.itemsize)
+
+
+def in_elements(shape: Sequence[int], byte_strides: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    """An axis of length 1 broadcasts."""
+    return tuple(stride // itemsize if n > 1 else 0 for n, stride in zip(shape, byte_strides, strict=True))

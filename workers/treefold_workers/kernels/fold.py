@@ -18,6 +18,7 @@ from treefold_workers.devices.device import Device, slot_views
 from treefold_workers.devices.schedule import Split
 from treefold_workers.devices.view import View, memory_order
 from treefold_workers.kernels.feed import Feed, states
+from treefold_workers.kernels.states import fill_loop
 
 LABEL, FIRST_LABEL = var("label", I32), var("first_label", I64)
 LABELS_SLOT = cast(LABEL, I64) - FIRST_LABEL
@@ -49,6 +50,7 @@ class Fold:
     slots: Slots | None = None
     depth: int = 0
     _latest: dict[Hashable, _Folding] = field(default_factory=dict, init=False)
+    """One entry at most. Keys are told apart by hash, because `==` on expressions builds an expression."""
 
     def add(self, feed: Feed, shape: Sequence[int], state: View) -> None:
         """Step `state`, whose strides along `axes` are 0, through every element of `shape`."""
@@ -81,7 +83,7 @@ class Fold:
         # In memory they lie where the split run does, so that they join its neighbours into longer vectors.
         order = [*range(split.run + 2), len(runs) + 1, *range(split.run + 2, len(runs) + 1)]
         lanes = device.allocate(reducer.dtypes, lanes_shape, order, reuse=f"lanes{self.depth}")
-        fill = device.prepare(Loop((), emit=reducer.identity), lanes_shape, [lanes])
+        fill = device.prepare(fill_loop(reducer), lanes_shape, [lanes])
         per_slot, pieces = lanes.strided(lanes.strides[1:]), []
         for piece_shape, piece in _dealt(shape, views[:-1], split):
             launch = device.prepare(loop, piece_shape, [*piece, per_slot], axes, (count, lanes.strides[0]))

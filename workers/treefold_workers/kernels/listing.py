@@ -15,6 +15,7 @@ from treefold_engine.reducers.tracing import Program
 from treefold_workers.compiler import targets
 from treefold_workers.compiler.loop import Loop, Variant
 from treefold_workers.compiler.nest import cpu_function, gpu_function
+from treefold_workers.kernels.states import fill_loop, finish_loop, merge_loop
 
 
 def kernel_listing(op: OpSpec, dtypes: Sequence[str], target: Literal["llvm", "asm", "ptx"]) -> str:
@@ -40,10 +41,10 @@ def kernel_listing(op: OpSpec, dtypes: Sequence[str], target: Literal["llvm", "a
 
 def _loops(reducer: Reducer, program: Program) -> Iterator[tuple[str, Loop]]:
     inputs = [*(operand(*each) for each in enumerate(program.dtypes)), *[INDEX] * reducer.reads_index]
-    yield "fill", Loop((), emit=reducer.identity)
+    yield "fill", fill_loop(reducer)
     yield (
         "fold",
         Loop(tuple((each,) for each in inputs), (), reducer.a, substitute(reducer.step, {VALID: TRUE})),
     )
-    yield "merge", Loop((reducer.a, reducer.b), emit=reducer.merge)
-    yield "finish", Loop((reducer.a,), emit=reducer.finish)
+    yield "merge", merge_loop(reducer)
+    yield "finish", finish_loop(reducer)

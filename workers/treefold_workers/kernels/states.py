@@ -9,6 +9,18 @@ from treefold_workers.devices.device import Device
 from treefold_workers.devices.view import View, memory_order
 
 
+def fill_loop(reducer: Reducer) -> Loop:
+    return Loop((), emit=reducer.identity)
+
+
+def merge_loop(reducer: Reducer) -> Loop:
+    return Loop((reducer.a, reducer.b), emit=reducer.merge)
+
+
+def finish_loop(reducer: Reducer) -> Loop:
+    return Loop((reducer.a,), emit=reducer.finish)
+
+
 def new_state(
     device: Device,
     reducer: Reducer,
@@ -17,7 +29,7 @@ def new_state(
     reuse: str = "",
 ) -> View:
     state = device.allocate(reducer.dtypes, shape, order, reuse)
-    device.launch(Loop((), emit=reducer.identity), shape, [state])
+    device.launch(fill_loop(reducer), shape, [state])
     return state
 
 
@@ -29,18 +41,14 @@ def merge(device: Device, reducer: Reducer, states: Sequence[Sequence[Array]]) -
     first, *others = (device.upload(*state) for state in states)
     merged = device.allocate(reducer.dtypes, shape, memory_order(first.strides))
     for number, other in enumerate(others):
-        device.launch(
-            Loop((reducer.a, reducer.b), emit=reducer.merge),
-            shape,
-            [merged if number else first, other, merged],
-        )
+        device.launch(merge_loop(reducer), shape, [merged if number else first, other, merged])
     return device.download(merged, shape)
 
 
 def finish(device: Device, reducer: Reducer, state: View, shape: Sequence[int]) -> tuple[Array, ...]:
     """The values of `reducer.finish`, in C order."""
     results = device.allocate(dtypes_of(reducer.finish), shape)
-    device.launch(Loop((reducer.a,), emit=reducer.finish), shape, [state, results])
+    device.launch(finish_loop(reducer), shape, [state, results])
     return device.download(results, shape)
 
 

@@ -15,7 +15,7 @@ from treefold_workers.devices.cpu import LANES
 from treefold_workers.devices.device import Device
 from treefold_workers.devices.view import View, index_view
 from treefold_workers.kernels.feed import Feed, states
-from treefold_workers.kernels.states import dtypes_of, new_state
+from treefold_workers.kernels.states import dtypes_of, finish_loop, new_state
 
 
 def tap_weights(passes: Passes) -> list[int]:
@@ -96,7 +96,7 @@ class Strip:
         state = new_state(device, reducer, shape, reuse=self._spare(axes[0]))
         device.launch(loop, walk, [*views, per_output(state)], reduced, feed.scalar_bits)
         if results:
-            device.launch(Loop((reducer.a,), emit=reducer.finish), shape, [state, results])
+            device.launch(finish_loop(reducer), shape, [state, results])
         return state
 
     def _spare(self, axis: int) -> str:
