@@ -23,13 +23,13 @@ from treefold_engine.planning import Step, first_stage, next_stage
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_engine.settings import MIB, PlanSettings
-from treefold_workers import results
-from treefold_workers.devices import gpu_problem
-from treefold_workers.devices.view import View
-from treefold_workers.kernels import states
-from treefold_workers.kernels.feed import Stored, elements
-from treefold_workers.kernels.fold import Fold
-from treefold_workers.storage import Access
+from treefold_workers.compute.devices import gpu_problem
+from treefold_workers.compute.devices.view import View
+from treefold_workers.compute.kernels import states
+from treefold_workers.compute.kernels.feed import Stored, elements
+from treefold_workers.compute.kernels.fold import Fold
+from treefold_workers.data import results
+from treefold_workers.data.storage import Access
 from treefold_workers.tasks import prepare, run_step
 from treefold_workers.tasks.dispatch import open_device
 

@@ -11,10 +11,10 @@ from treefold_engine.inputs import ArrayInfo, Decoding, Dimensions, Inputs
 from treefold_engine.job import parse_job
 from treefold_engine.planning import Report, make_plan
 from treefold_engine.settings import PlanSettings
-from treefold_workers.devices.cpu import Cpu
-from treefold_workers.devices.view import element_strides, memory_order
-from treefold_workers.sources.layouts.layout import contiguous_chunks
-from treefold_workers.sources.protocol import Block
+from treefold_workers.compute.devices.cpu import Cpu
+from treefold_workers.compute.devices.view import element_strides, memory_order
+from treefold_workers.data.sources.layouts.layout import contiguous_chunks
+from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.dispatch import STEPS
 from treefold_workers.tasks.task import Task
 

@@ -22,7 +22,7 @@ from treefold_service.jobs.uploads import Uploads
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
 from treefold_service.state import StateFolder
-from treefold_workers.storage import Access
+from treefold_workers.data.storage import Access
 
 PROBE_SECONDS = 2
 

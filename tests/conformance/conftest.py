@@ -7,8 +7,8 @@ import pytest
 
 from tests.support import direct
 from tests.support.threads_on_cpu import ThreadsOnCpu
-from treefold_workers.devices import gpu_problem
-from treefold_workers.devices.cpu import Cpu
+from treefold_workers.compute.devices import gpu_problem
+from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.tasks.dispatch import open_device
 
 REAL_GPU = pytest.param(

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.gpu.cupy_stand_in import Gpu
-from treefold_workers.devices import cuda_probe
+from treefold_workers.compute.devices import cuda_probe
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def gpu(monkeypatch):
     gpu.layer = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(gpu.layer)
     gpu.layer.ptx_kernel = gpu.ptx_kernel
-    monkeypatch.setitem(sys.modules, "treefold_workers.devices.cuda", gpu.layer)
+    monkeypatch.setitem(sys.modules, "treefold_workers.compute.devices.cuda", gpu.layer)
     monkeypatch.setattr(cuda_probe, "_probe", cuda_probe._probe.__wrapped__)
     yield gpu
     gpu.layer._ptx_folder.cleanup()

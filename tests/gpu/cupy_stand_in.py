@@ -16,8 +16,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from treefold_workers.compiler import targets
-from treefold_workers.compiler.loop import is_index, word_names
+from treefold_workers.compute.compiler import targets
+from treefold_workers.compute.compiler.loop import is_index, word_names
 
 POISON = 0xA5
 

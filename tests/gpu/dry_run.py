@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support import direct
-from treefold_workers.compiler.loop import Loop, Variant
-from treefold_workers.devices.cpu import Cpu
-from treefold_workers.devices.schedule import Schedule
-from treefold_workers.devices.threads import Threads
+from treefold_workers.compute.compiler.loop import Loop, Variant
+from treefold_workers.compute.devices.cpu import Cpu
+from treefold_workers.compute.devices.schedule import Schedule
+from treefold_workers.compute.devices.threads import Threads
 
 
 class Launch(NamedTuple):

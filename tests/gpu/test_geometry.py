@@ -15,9 +15,9 @@ from treefold_engine.job.model import OpSpec
 from treefold_engine.planning.folds import LANE_BYTES
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
-from treefold_workers.devices.threads import ENOUGH_THREADS, WARP
-from treefold_workers.kernels.feed import Stored, elements
-from treefold_workers.kernels.fold import LABELS_SLOT, Fold, Slots, labelled
+from treefold_workers.compute.devices.threads import ENOUGH_THREADS, WARP
+from treefold_workers.compute.kernels.feed import Stored, elements
+from treefold_workers.compute.kernels.fold import LABELS_SLOT, Fold, Slots, labelled
 
 BLOCKS = [
     ((2**23,), [0]),

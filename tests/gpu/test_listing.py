@@ -5,7 +5,7 @@ import pytest
 from tests.gpu import ptxas
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job.model import OpSpec
-from treefold_workers.kernels.listing import kernel_listing
+from treefold_workers.compute.kernels.listing import kernel_listing
 
 KERNELS = ["fill", "fold", "merge", "finish"]
 PEAK = OpSpec(name="peak", init="i = -1", lift="i = index if x > 0 else -1", merge="i = maximum(a.i, b.i)")

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.gpu import cupy_stand_in as stand_in
-from treefold_workers.compiler.targets import PTX
-from treefold_workers.devices import cuda_probe, gpu_count, gpu_problem
+from treefold_workers.compute.compiler.targets import PTX
+from treefold_workers.compute.devices import cuda_probe, gpu_count, gpu_problem
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ from treefold_engine.dtypes import kind
 from treefold_engine.errors import TreefoldError
 from treefold_engine.ops.registry import OPS
 from treefold_engine.planning.plan import MAX_GPU_FIELDS
-from treefold_workers.compiler.loop import word_names
-from treefold_workers.compiler.targets import ptx_kernel
-from treefold_workers.devices import threads
+from treefold_workers.compute.compiler.loop import word_names
+from treefold_workers.compute.compiler.targets import ptx_kernel
+from treefold_workers.compute.devices import threads
 
 DTYPES = [*oracle.DTYPES, np.dtype("datetime64[s]"), np.dtype("timedelta64[ns]")]
 SHAPE = (4, 130)

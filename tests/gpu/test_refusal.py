@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from treefold_engine.errors import TreefoldError
-from treefold_workers.devices import gpu_problem
+from treefold_workers.compute.devices import gpu_problem
 
 
 @pytest.fixture(scope="module")

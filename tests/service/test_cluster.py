@@ -84,7 +84,7 @@ def test_the_roles_refuse_to_start_without_certificates():
 
 
 def test_a_gpu_worker_refuses_to_start_without_a_gpu(tls_dir):
-    from treefold_workers.devices import gpu_problem
+    from treefold_workers.compute.devices import gpu_problem
 
     if gpu_problem() is None:
         pytest.skip("this machine has a GPU")

@@ -10,7 +10,7 @@ import xarray as xr
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_workers.binding import Bound, bind
-from treefold_workers.storage import Access
+from treefold_workers.data.storage import Access
 
 
 def bound(root: Path, source, access: dict | None = None, **fields) -> Bound:

@@ -9,8 +9,8 @@ from treefold_engine.chunking import box_of
 from treefold_engine.job import parse_job
 from treefold_engine.planning import Plan, first_stage, next_stage, warnings_from
 from treefold_engine.settings import PlanSettings
-from treefold_workers import results
-from treefold_workers.storage import Access
+from treefold_workers.data import results
+from treefold_workers.data.storage import Access
 from treefold_workers.tasks import dispatch, prepare
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from treefold_engine.chunking import box_of
 from treefold_engine.outputs import Kept, Output
-from treefold_workers import results
-from treefold_workers.results import Coordinate, Labels
-from treefold_workers.sources import array_source
+from treefold_workers.data import results
+from treefold_workers.data.results import Coordinate, Labels
+from treefold_workers.data.sources import array_source
 
 
 def output_for(values, name="mean", dims=None, origins=None, chunks=None, op="mean", unit_power=1) -> Output:

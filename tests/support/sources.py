@@ -10,8 +10,8 @@ import pytest
 
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job.sources import StoredSource
-from treefold_workers.sources import Source, Variable, open_source, read_decoded, select
-from treefold_workers.storage import Access
+from treefold_workers.data.sources import Source, Variable, open_source, read_decoded, select
+from treefold_workers.data.storage import Access
 
 
 def opened(root: object, uri: str | list[str], **options) -> Variable:

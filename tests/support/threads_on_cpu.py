@@ -4,10 +4,10 @@ from array import array
 
 import numpy as np
 
-from treefold_workers.compiler.targets import threads_on_cpu_kernel
-from treefold_workers.devices.cpu import Cpu
-from treefold_workers.devices.threads import BLOCK_THREADS, Threads
-from treefold_workers.devices.view import address_of
+from treefold_workers.compute.compiler.targets import threads_on_cpu_kernel
+from treefold_workers.compute.devices.cpu import Cpu
+from treefold_workers.compute.devices.threads import BLOCK_THREADS, Threads
+from treefold_workers.compute.devices.view import address_of
 
 
 class ThreadsOnCpu(Threads):

@@ -9,10 +9,10 @@ from treefold_engine.inputs import Decoding
 from treefold_engine.job.model import OpSpec
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
-from treefold_workers.devices.cpu import Cpu
-from treefold_workers.kernels import states
-from treefold_workers.kernels.feed import Stored, elements
-from treefold_workers.kernels.fold import Fold
+from treefold_workers.compute.devices.cpu import Cpu
+from treefold_workers.compute.kernels import states
+from treefold_workers.compute.kernels.feed import Stored, elements
+from treefold_workers.compute.kernels.fold import Fold
 
 LAYOUTS = [
     np.ascontiguousarray,

@@ -24,8 +24,8 @@ def info(
         with remote(url, token) as client:
             description = client.info(file)
     else:
-        from treefold_workers.sources import describe
-        from treefold_workers.storage import Access
+        from treefold_workers.data.sources import describe
+        from treefold_workers.data.storage import Access
 
         description = describe(file, Access(roots=(os.getcwd(),), anywhere=True))
     if as_json:
@@ -51,7 +51,7 @@ def kernel(
 ) -> None:
     """Print an op's generated kernels, as one module."""
     from treefold_engine.job import parse_job
-    from treefold_workers.kernels.listing import kernel_listing
+    from treefold_workers.compute.kernels.listing import kernel_listing
 
     chosen = next((name for name in TARGETS if name == str(target).lower()), None)
     if chosen is None:

@@ -24,7 +24,7 @@ from treefold_service.cluster import fitness
 
 if TYPE_CHECKING:
     from treefold_engine.planning import Plan, Step
-    from treefold_workers.storage import Access
+    from treefold_workers.data.storage import Access
 
 GPU = "GPU"
 """The Dask resource of a worker that has one."""
@@ -58,13 +58,13 @@ def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparati
 
 
 def describe(access: "Access", uri: str, variable: str | None) -> dict[str, Any]:
-    from treefold_workers import sources
+    from treefold_workers.data import sources
 
     return sources.describe(uri, access, variable)
 
 
 def browse(access: "Access", uri: str | None) -> dict[str, Any]:
-    from treefold_workers import sources
+    from treefold_workers.data import sources
 
     return sources.browse(uri, access)
 

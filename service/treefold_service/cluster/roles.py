@@ -104,7 +104,7 @@ def _certificates(settings: RoleSettings) -> Path:
 
 
 def _one_per_gpu() -> list[dict[str, str]]:
-    from treefold_workers.devices import gpu_count, gpu_problem
+    from treefold_workers.compute.devices import gpu_count, gpu_problem
 
     if problem := gpu_problem():
         raise invalid(f"This worker cannot use a GPU. {problem}")

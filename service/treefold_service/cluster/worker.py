@@ -104,7 +104,7 @@ async def _end_if_frozen(seconds: float) -> None:
 def _offers_gpu(spec: WorkerSpec) -> bool:
     if spec.gpu == "no" or (spec.gpu == "if present" and importlib.util.find_spec("cupy") is None):
         return False
-    from treefold_workers.devices import gpu_problem
+    from treefold_workers.compute.devices import gpu_problem
 
     problem = gpu_problem()
     if problem and spec.gpu == "yes":

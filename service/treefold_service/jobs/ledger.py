@@ -16,8 +16,8 @@ from treefold_service.jobs.record import Job, Status, attempt_name
 from treefold_service.jobs.runner import LiveJob, Runner
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
-from treefold_workers import results
-from treefold_workers.storage import Location, locate
+from treefold_workers.data import results
+from treefold_workers.data.storage import Location, locate
 
 log = logging.getLogger(__name__)
 

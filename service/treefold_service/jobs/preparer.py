@@ -13,8 +13,8 @@ from treefold_service.cluster.link import ClusterLink
 from treefold_service.cluster.opener import Opener
 from treefold_service.jobs.record import Recipe
 from treefold_service.jobs.store import Store
-from treefold_workers import results
-from treefold_workers.storage import Access
+from treefold_workers.data import results
+from treefold_workers.data.storage import Access
 
 
 class Preparer:

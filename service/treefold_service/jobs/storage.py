@@ -6,8 +6,8 @@ from pathlib import Path
 
 from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.record import attempt_name
-from treefold_workers import results
-from treefold_workers.storage import locate
+from treefold_workers.data import results
+from treefold_workers.data.storage import locate
 
 FORMAT_VERSION = 1
 

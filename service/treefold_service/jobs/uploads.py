@@ -19,7 +19,7 @@ from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
-from treefold_workers.storage import Location, locate
+from treefold_workers.data.storage import Location, locate
 
 PIECE_BYTES = MIB
 SILENCE_SECONDS = 60

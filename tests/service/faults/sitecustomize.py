@@ -85,7 +85,7 @@ if version := os.environ.get("FAULT_VERSION"):
     treefold_engine.__version__ = version
 
 if os.environ.get("FAULT_GPUS"):
-    from treefold_workers import devices
+    from treefold_workers.compute import devices
 
     devices.gpu_problem = lambda: None
     devices.gpu_count = lambda: int(os.environ["FAULT_GPUS"])

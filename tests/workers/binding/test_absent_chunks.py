@@ -8,8 +8,8 @@ from tests.support.binding import bound
 from tests.support.direct import run
 from tests.support.results import output_for
 from tests.support.sources import refused
-from treefold_workers import results
 from treefold_workers.binding import derived
+from treefold_workers.data import results
 
 SOURCE = {"uri": "a.zarr", "variable": "v"}
 ARRAYS = {

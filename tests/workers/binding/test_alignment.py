@@ -9,8 +9,8 @@ from tests.support.binding import bound, inline, reanalysis, refusal, save
 from tests.support.results import coordinate, output_for, store, store_one
 from treefold_engine.dtypes import BF16
 from treefold_workers.binding import derived
-from treefold_workers.results import Labels
-from treefold_workers.sources.labels import read_labels
+from treefold_workers.data.results import Labels
+from treefold_workers.data.sources.labels import read_labels
 
 SQUARE = inline(np.zeros((2, 2)), "yx", y=[10.1, 20.1], x=[1, 2])
 
@@ -151,7 +151,8 @@ import sys
 import numpy as np
 from treefold_engine.job import parse_job
 from treefold_engine.outputs import Kept, Output
-from treefold_workers import binding, results, storage
+from treefold_workers import binding
+from treefold_workers.data import results, storage
 job = parse_job({"source": "a.zarr", "op": "mean", "isel": {"lon": 0}, "weights": {"coslat": "lat"}})
 labels = binding.bind(job, storage.Access((sys.argv[1],))).labels
 output = Output("mean", "mean", np.dtype("f8"), (160,), ("time",), (Kept(0),), (160,), 1)

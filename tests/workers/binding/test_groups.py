@@ -5,8 +5,8 @@ import xarray as xr
 from tests.support.binding import bound, inline, reanalysis, refusal, save
 from treefold_engine.settings import Limits
 from treefold_workers.binding import derived
-from treefold_workers.sources.dates import as_dates
-from treefold_workers.sources.labels import read_labels
+from treefold_workers.data.sources.dates import as_dates
+from treefold_workers.data.sources.labels import read_labels
 
 CALENDARS = ["standard", "noleap", "360_day"]
 

@@ -14,9 +14,9 @@ from treefold_engine.expr import functions
 from treefold_engine.expr.interpret import evaluate
 from treefold_engine.expr.nodes import cast, typed, var
 from treefold_engine.expr.text import Text
-from treefold_workers.compiler.loop import Loop
-from treefold_workers.compiler.targets import Target, host
-from treefold_workers.devices.cpu import Cpu
+from treefold_workers.compute.compiler.loop import Loop
+from treefold_workers.compute.compiler.targets import Target, host
+from treefold_workers.compute.devices.cpu import Cpu
 
 COUNT = 403
 BINARY = [

@@ -4,7 +4,7 @@ import xarray as xr
 
 from tests.support.results import coordinate, output_for, store, store_one
 from treefold_engine.outputs import Collapsed, Groups, Kept, Quantiles, Windowed
-from treefold_workers.results import Labels, writer
+from treefold_workers.data.results import Labels, writer
 
 
 def opened(path):

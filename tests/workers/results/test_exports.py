@@ -12,8 +12,8 @@ from tests.support.results import coordinate, exported, output_for, store, store
 from treefold_engine.dtypes import BF16, NUMBERS
 from treefold_engine.errors import TreefoldError
 from treefold_engine.outputs import Kept, Quantiles
-from treefold_workers.results import Labels
-from treefold_workers.results.exports import as_csv, as_json, as_netcdf, as_npy, as_png
+from treefold_workers.data.results import Labels
+from treefold_workers.data.results.exports import as_csv, as_json, as_netcdf, as_npy, as_png
 
 DTYPES = [*NUMBERS.values(), *map(np.dtype, ["M8[ns]", "M8[D]", "M8[M]", "m8[s]", "m8[h]"])]
 LABELS = Labels(

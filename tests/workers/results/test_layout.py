@@ -12,11 +12,11 @@ from tests.support.s3 import s3, s3_server  # noqa: F401
 from treefold_engine.chunking import box_of
 from treefold_engine.dtypes import BF16, NUMBERS
 from treefold_engine.errors import TreefoldError
-from treefold_workers import results
-from treefold_workers.results import Labels
-from treefold_workers.results.layout import key_for
-from treefold_workers.sources.boxes import slabs
-from treefold_workers.storage import locate
+from treefold_workers.data import results
+from treefold_workers.data.results import Labels
+from treefold_workers.data.results.layout import key_for
+from treefold_workers.data.sources.boxes import slabs
+from treefold_workers.data.storage import locate
 
 DTYPES = [*NUMBERS.values(), np.dtype("M8[ns]"), np.dtype("M8[D]"), np.dtype("m8[s]")]
 

@@ -9,8 +9,8 @@ import xarray as xr
 from tests.support.results import store_one
 from tests.support.s3 import s3, s3_server  # noqa: F401
 from treefold_engine.errors import TreefoldError
-from treefold_workers import results
-from treefold_workers.storage import S3Key, locate
+from treefold_workers.data import results
+from treefold_workers.data.storage import S3Key, locate
 
 OLD, NEW = {"old": [1.0, 2.0]}, {"new": [3.0, 4.0]}
 

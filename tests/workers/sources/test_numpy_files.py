@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.sources import assert_boxes_agree, assert_reads, opened, refused, sample, values_of
 from treefold_engine.chunking import box_of
-from treefold_workers.sources import read_decoded
+from treefold_workers.data.sources import read_decoded
 
 DTYPES = [
     "?",

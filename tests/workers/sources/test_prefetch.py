@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from treefold_workers.sources.layouts.prefetch import AHEAD_BYTES, prefetched
+from treefold_workers.data.sources.layouts.prefetch import AHEAD_BYTES, prefetched
 
 
 def test_requests_run_side_by_side_and_answer_in_order():

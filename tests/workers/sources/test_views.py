@@ -5,7 +5,7 @@ import pytest
 import zarr
 
 from tests.support.sources import assert_boxes_agree, opened
-from treefold_workers.sources import Source, arrange, array_source, read_decoded, select
+from treefold_workers.data.sources import Source, arrange, array_source, read_decoded, select
 
 WHOLE = np.arange(23 * 7 * 5).reshape(23, 7, 5)
 

@@ -23,10 +23,10 @@ from zarr.codecs import numcodecs as wrapped
 
 from tests.support.sources import assert_reads, opened, refused, sample, values_of
 from treefold_engine.chunking import box_of
-from treefold_workers.sources import read_decoded, select
-from treefold_workers.sources.formats.zarr import pipeline
-from treefold_workers.sources.layouts import libdeflate
-from treefold_workers.storage import LocalPath
+from treefold_workers.data.sources import read_decoded, select
+from treefold_workers.data.sources.formats.zarr import pipeline
+from treefold_workers.data.sources.layouts import libdeflate
+from treefold_workers.data.storage import LocalPath
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -100,7 +100,7 @@ def test_inflating_without_libdeflates_symbols(tmp_path, monkeypatch):
 def test_common_arrays_load_no_heavy_library(tmp_path):
     write(tmp_path / "a", COMMON["sharded"]())
     script = (
-        "import sys; from treefold_workers import sources, storage\n"
+        "import sys; from treefold_workers.data import sources, storage\n"
         "variable = sources.open_stored(storage.locate(sys.argv[1])); variable.coordinate_names()\n"
         "print(sources.read_decoded(variable.source)[0].sum(), "
         "*{'zarr', 'xarray', 'pandas', 'h5py', 'obstore'} & set(sys.modules))"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.sources import refused
-from treefold_workers.storage import Access
+from treefold_workers.data.storage import Access
 
 ON_S3 = Access(("s3://bucket/data/",), ("s3://bucket/out",), hidden=("s3://bucket/data/state",))
 

@@ -7,10 +7,10 @@ import numpy as np
 from treefold_engine.dtypes import F32, F64, Array
 from treefold_workers.binding.derived import MOST_IN_MEMORY
 from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.sources import Source, select
-from treefold_workers.sources.boxes import slabs
-from treefold_workers.sources.dates import as_dates, iso_text
-from treefold_workers.sources.labels import read_labels
+from treefold_workers.data.sources import Source, select
+from treefold_workers.data.sources.boxes import slabs
+from treefold_workers.data.sources.dates import as_dates, iso_text
+from treefold_workers.data.sources.labels import read_labels
 
 
 class Agreement(Enum):

@@ -12,10 +12,10 @@ from treefold_workers.binding.grouping import find_groups
 from treefold_workers.binding.opening import Opener
 from treefold_workers.binding.selection import select_from
 from treefold_workers.binding.weights import cosine_weights
-from treefold_workers.results.labels import Labels, descriptive
-from treefold_workers.sources.absences import collecting_absent
-from treefold_workers.sources.protocol import Source
-from treefold_workers.storage import Access
+from treefold_workers.data.results.labels import Labels, descriptive
+from treefold_workers.data.sources.absences import collecting_absent
+from treefold_workers.data.sources.protocol import Source
+from treefold_workers.data.storage import Access
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from treefold_engine.errors import brief, invalid, too_large
 from treefold_engine.job.model import Label, LabelRange
 from treefold_workers.binding.agreement import extent
 from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.sources.dates import as_dates
-from treefold_workers.sources.labels import read_labels
+from treefold_workers.data.sources.dates import as_dates
+from treefold_workers.data.sources.labels import read_labels
 
 MOST_LABELS = 2**26
 """An index holds its labels in memory."""

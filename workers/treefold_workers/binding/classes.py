@@ -10,7 +10,7 @@ import numpy as np
 from treefold_engine.dtypes import F64, I32, I64, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, too_large
 from treefold_workers.binding.derived import present_labels
-from treefold_workers.sources.protocol import Source
+from treefold_workers.data.sources.protocol import Source
 
 Key: TypeAlias = Callable[[Array], Array] | None
 """What of a label counts, such as a date's month; None for all of it."""

@@ -10,10 +10,10 @@ import numpy as np
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import Array, DType
 from treefold_engine.inputs import ArrayInfo, Decoding
-from treefold_workers.sources import array_source
-from treefold_workers.sources.absences import collecting_absent
-from treefold_workers.sources.labels import read_with_gaps
-from treefold_workers.sources.protocol import Block, Source
+from treefold_workers.data.sources import array_source
+from treefold_workers.data.sources.absences import collecting_absent
+from treefold_workers.data.sources.labels import read_with_gaps
+from treefold_workers.data.sources.protocol import Block, Source
 
 MOST_IN_MEMORY = 2**21
 """A larger array is not sent to tasks: they compute the blocks that they need."""

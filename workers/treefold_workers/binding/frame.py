@@ -6,9 +6,9 @@ from functools import cached_property
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_workers.binding.agreement import Agreement, compare_labels, extent
 from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.sources import arrange, select
-from treefold_workers.sources.dimensions import has_names, placeholders
-from treefold_workers.sources.protocol import Source
+from treefold_workers.data.sources import arrange, select
+from treefold_workers.data.sources.dimensions import has_names, placeholders
+from treefold_workers.data.sources.protocol import Source
 
 
 class Frame:

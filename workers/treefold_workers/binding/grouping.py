@@ -14,10 +14,10 @@ from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.binding.opening import Opener
 from treefold_workers.binding.periods import DATE_PARTS, DatePart, by_period, check_dates
 from treefold_workers.binding.selection import Selection
-from treefold_workers.results.labels import Coordinate, descriptive
-from treefold_workers.sources import array_source
-from treefold_workers.sources.dates import is_cf_time
-from treefold_workers.sources.protocol import Source
+from treefold_workers.data.results.labels import Coordinate, descriptive
+from treefold_workers.data.sources import array_source
+from treefold_workers.data.sources.dates import is_cf_time
+from treefold_workers.data.sources.protocol import Source
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 
 from treefold_engine.dtypes import is_supported
 from treefold_engine.errors import invalid
-from treefold_workers.sources import Variable, array_source
-from treefold_workers.sources.dates import as_storable
-from treefold_workers.sources.dimensions import has_names
-from treefold_workers.sources.protocol import Source
+from treefold_workers.data.sources import Variable, array_source
+from treefold_workers.data.sources.dates import as_storable
+from treefold_workers.data.sources.dimensions import has_names
+from treefold_workers.data.sources.protocol import Source
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.job.sources import ResultSource, SourceSpec
 from treefold_workers.binding.labelled import LabelledArray, in_one_unit
-from treefold_workers.results import open_result
-from treefold_workers.sources import open_source, open_stored
-from treefold_workers.sources.protocol import Block, Source
-from treefold_workers.storage import Access
+from treefold_workers.data.results import open_result
+from treefold_workers.data.sources import open_source, open_stored
+from treefold_workers.data.sources.protocol import Block, Source
+from treefold_workers.data.storage import Access
 
 
 @dataclass(frozen=True)

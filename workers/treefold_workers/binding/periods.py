@@ -9,8 +9,8 @@ import numpy as np
 from treefold_engine.dtypes import I64, Array
 from treefold_engine.errors import brief, invalid
 from treefold_workers.binding.classes import Classes, Lookup, by_value, too_many_groups
-from treefold_workers.sources.dates import as_dates, as_storable, is_cf_time
-from treefold_workers.sources.protocol import Source
+from treefold_workers.data.sources.dates import as_dates, as_storable, is_cf_time
+from treefold_workers.data.sources.protocol import Source
 
 DATE_PARTS = (
     "year",

@@ -9,9 +9,9 @@ from treefold_engine.job import JobRequest
 from treefold_engine.job.model import PositionRange
 from treefold_workers.binding.frame import Frame
 from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.results.labels import Coordinate, descriptive
-from treefold_workers.sources import arrange, select
-from treefold_workers.sources.protocol import Source
+from treefold_workers.data.results.labels import Coordinate, descriptive
+from treefold_workers.data.sources import arrange, select
+from treefold_workers.data.sources.protocol import Source
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from treefold_engine.dtypes import F64, Array, kind
 from treefold_engine.errors import brief, invalid
 from treefold_workers.binding.derived import Derived
 from treefold_workers.binding.selection import Selection
-from treefold_workers.sources.protocol import Source
+from treefold_workers.data.sources.protocol import Source
 
 _FIELD = "weights.coslat"
 

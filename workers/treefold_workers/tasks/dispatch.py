@@ -10,9 +10,9 @@ from treefold_engine.dtypes import F32
 from treefold_engine.planning import Step
 from treefold_engine.planning.steps import Kind
 from treefold_engine.settings import DeviceName
-from treefold_workers.devices.cpu import Cpu
-from treefold_workers.devices.device import Device
-from treefold_workers.kernels import order, states
+from treefold_workers.compute.devices.cpu import Cpu
+from treefold_workers.compute.devices.device import Device
+from treefold_workers.compute.kernels import order, states
 from treefold_workers.tasks import folding, ranking, windowing
 from treefold_workers.tasks.prepared import Prepared
 from treefold_workers.tasks.task import Partial, Task
@@ -37,7 +37,7 @@ STEPS: dict[Kind, Callable[..., Any]] = {
 def open_device(name: DeviceName) -> Device:
     if name == "cpu":
         return Cpu()
-    from treefold_workers.devices.cuda import Cuda
+    from treefold_workers.compute.devices.cuda import Cuda
 
     return Cuda()
 

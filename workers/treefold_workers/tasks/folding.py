@@ -11,12 +11,12 @@ from treefold_engine.planning import Report
 from treefold_engine.planning.folds import FoldPart
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.reducer import Reducer
-from treefold_workers import results
-from treefold_workers.devices.view import View, dense_strides, index_view, memory_order
-from treefold_workers.kernels import states
-from treefold_workers.kernels.exact import exact_values
-from treefold_workers.kernels.feed import Feed
-from treefold_workers.kernels.fold import LABELS_SLOT, Fold, Slots
+from treefold_workers.compute.devices.view import View, dense_strides, index_view, memory_order
+from treefold_workers.compute.kernels import states
+from treefold_workers.compute.kernels.exact import exact_values
+from treefold_workers.compute.kernels.feed import Feed
+from treefold_workers.compute.kernels.fold import LABELS_SLOT, Fold, Slots
+from treefold_workers.data import results
 from treefold_workers.tasks.task import Partial, Task
 
 Fields = Sequence[Array]

@@ -6,7 +6,7 @@ from treefold_engine.job import JobRequest
 from treefold_engine.planning import Plan, make_plan
 from treefold_engine.settings import PlanSettings
 from treefold_workers.binding import Bound, bind
-from treefold_workers.storage import Access
+from treefold_workers.data.storage import Access
 
 
 @dataclass(frozen=True, eq=False)

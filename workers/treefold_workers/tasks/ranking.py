@@ -11,11 +11,11 @@ from treefold_engine.dtypes import I32, U64, Array, DType
 from treefold_engine.ops.quantiles import key_dtype
 from treefold_engine.planning import Report
 from treefold_engine.planning.quantiles import QuantilePart
-from treefold_workers.compiler.loop import Loop
-from treefold_workers.devices.view import dense_strides
-from treefold_workers.kernels import order
-from treefold_workers.kernels.fold import LABEL
-from treefold_workers.kernels.states import dtypes_of, new_state
+from treefold_workers.compute.compiler.loop import Loop
+from treefold_workers.compute.devices.view import dense_strides
+from treefold_workers.compute.kernels import order
+from treefold_workers.compute.kernels.fold import LABEL
+from treefold_workers.compute.kernels.states import dtypes_of, new_state
 from treefold_workers.tasks.folding import block_folder
 from treefold_workers.tasks.task import Partial, Task
 

@@ -15,12 +15,12 @@ from treefold_engine.outputs import Output
 from treefold_engine.planning import Plan, Report, Step
 from treefold_engine.planning.stages import MOST_ABSENT_NAMED
 from treefold_engine.reducers.reducer import Reducer
-from treefold_workers import results
 from treefold_workers.binding import Bound
-from treefold_workers.devices.device import Device
-from treefold_workers.kernels.feed import Feed, Stored, elements
-from treefold_workers.kernels.fold import labelled
-from treefold_workers.sources.protocol import Source
+from treefold_workers.compute.devices.device import Device
+from treefold_workers.compute.kernels.feed import Feed, Stored, elements
+from treefold_workers.compute.kernels.fold import labelled
+from treefold_workers.data import results
+from treefold_workers.data.sources.protocol import Source
 
 
 class Partial(NamedTuple):

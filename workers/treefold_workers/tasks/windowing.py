@@ -9,10 +9,10 @@ from treefold_engine.planning import Report
 from treefold_engine.planning.tiles import tiles_of
 from treefold_engine.planning.windows import WindowPart
 from treefold_engine.reducers.build import build_reducer
-from treefold_workers.kernels.feed import Feed
-from treefold_workers.kernels.padding import Holding, lay_out, window_origins, with_positions
-from treefold_workers.kernels.states import dtypes_of
-from treefold_workers.kernels.window import Strip
+from treefold_workers.compute.kernels.feed import Feed
+from treefold_workers.compute.kernels.padding import Holding, lay_out, window_origins, with_positions
+from treefold_workers.compute.kernels.states import dtypes_of
+from treefold_workers.compute.kernels.window import Strip
 from treefold_workers.tasks.task import Task
 
 

@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from treefold_service.api.bodies import encode
 from treefold_service.api.context import caller_of, service_of
 from treefold_service.api.problems import documented
-from treefold_workers import results
+from treefold_workers.data import results
 
 router = APIRouter(tags=["outputs"])
 

@@ -1,0 +1,1 @@
+"""How arithmetic runs: the compiler, devices and kernels. It knows nothing of files."""

@@ -1,0 +1,140 @@
+"""Handing IR to LLVM: the only module that imports llvmlite."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from treefold_engine.expr.nodes import walk
+from treefold_workers.compute.compiler.loop import Loop, Variant
+from treefold_workers.compute.compiler.lowering import held_as
+from treefold_workers.compute.compiler.nest import cpu_function, gpu_function, threads_on_cpu_function
+
+KERNEL = "kernel"
+CACHED_KERNELS = 512
+"""About 70 KB each."""
+
+_lock = threading.RLock()
+"""Held while compiling, so that two threads which need one kernel compile it once."""
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str = ""
+    register_bytes: int = 16
+
+    def machine(self) -> Any:
+        """A new one each time: a TargetMachine must not serve two engines."""
+        _initialise()
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(
+            cpu=self.cpu, features=self.features, opt=2, reloc="pic", codemodel="small"
+        )
+
+
+PTX = Target("nvptx64-nvidia-cuda", "sm_70", "+ptx70")
+"""Drivers compile PTX for any later GPU."""
+
+
+@cache
+def _initialise() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+@cache
+def host() -> Target:
+    features = llvm.get_host_cpu_features()
+    register_bytes = 64 if features.get("avx512f") else 32 if features.get("avx2") else 16
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), register_bytes)
+
+
+def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
+    """A register of the narrowest input, as long as the state then stays in registers."""
+    sizes = [dtype.itemsize for field in (*loop.state, *loop.emit) for dtype in held_as(field.dtype)]
+    narrowest = min(
+        (each.dtype.itemsize for each in walk((*loop.step, *loop.emit)) if each.op == "var"), default=8
+    )
+    width = max(16, target.register_bytes // narrowest) if None not in variant.lane_strides else 16
+    while (
+        width > 2
+        and width * sum(sizes) > 16 * target.register_bytes
+        and width * max(sizes) > target.register_bytes
+    ):
+        width //= 2
+    return min(width, variant.widest)
+
+
+def _optimised(pieces: Iterable[str], target: Target) -> tuple[Any, Any]:
+    machine = target.machine()
+    module = llvm.parse_assembly("\n".join(dict.fromkeys(pieces)))
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = (
+        tuning.loop_interleaving
+    ) = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return module, machine
+
+
+def listing(pieces: Iterable[str], target: Target, assembly: bool) -> str:
+    with _lock:
+        module, machine = _optimised(pieces, target)
+        return str(machine.emit_assembly(module) if assembly else module)
+
+
+@cache
+def _linker() -> Any:
+    """ORC, because it raises on a missing symbol where MCJIT would crash later."""
+    return llvm.create_lljit_compiler(host().machine())
+
+
+class Kernel:
+    """Machine code, which lives as long as this does. Calling it releases the GIL."""
+
+    def __init__(self, pieces: list[str], target: Target) -> None:
+        module, machine = _optimised(pieces, target)
+        library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module))
+        self._code = (
+            library.add_current_process().export_symbol(KERNEL).link(_linker(), f"{KERNEL}{next(_numbers)}")
+        )
+        self.run: Callable[[bytes], None] = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._code[KERNEL])
+
+
+_numbers = iter(range(2**62))
+
+
+def _compiled_once(compile_: Callable[..., Any]) -> Callable[..., Any]:
+    recent = lru_cache(CACHED_KERNELS)(compile_)
+
+    @lru_cache(CACHED_KERNELS)
+    def locked(*key: Any) -> Any:
+        with _lock:
+            return recent(*key)
+
+    return locked
+
+
+@_compiled_once
+def cpu_kernel(loop: Loop, variant: Variant, target: Target) -> Kernel:
+    return Kernel(cpu_function(KERNEL, loop, variant, vector_width(loop, variant, target)), target)
+
+
+@_compiled_once
+def threads_on_cpu_kernel(loop: Loop, variant: Variant) -> Kernel:
+    return Kernel(threads_on_cpu_function(KERNEL, loop, variant), host())
+
+
+@_compiled_once
+def ptx_kernel(loop: Loop, variant: Variant) -> str:
+    return listing(gpu_function(KERNEL, loop, variant), PTX, assembly=True)

@@ -1,0 +1,127 @@
+"""Folding a block into states, over any axes, and by label."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from treefold_engine.dtypes import I32, I64
+from treefold_engine.expr.nodes import Expr, cast, var
+from treefold_engine.reducers.reducer import Reducer
+from treefold_engine.shapes import Run, simplify
+from treefold_workers.compute.compiler.loop import Loop
+from treefold_workers.compute.devices.device import Device, slot_views
+from treefold_workers.compute.devices.schedule import Split
+from treefold_workers.compute.devices.view import View, memory_order
+from treefold_workers.compute.kernels.feed import Feed, states
+from treefold_workers.compute.kernels.states import fill_loop
+
+LABEL, FIRST_LABEL = var("label", I32), var("first_label", I64)
+LABELS_SLOT = cast(LABEL, I64) - FIRST_LABEL
+
+
+class Slots(NamedTuple):
+    """Several states per output. Each element goes to the one that `which` names, if there is one."""
+
+    which: Expr
+    number: int
+    stride: int
+
+
+def labelled(feed: Feed, labels: View, first: int) -> Feed:
+    return feed.reading(LABEL, labels).given(FIRST_LABEL, np.int64(first))
+
+
+_Folding: TypeAlias = Callable[[Feed, View], None]
+
+
+@dataclass
+class Fold:
+    """Steps states through blocks. A block that is laid out like the one before reuses its launches, since
+    preparing them takes as long as folding a few MiB."""
+
+    device: Device
+    reducer: Reducer
+    axes: Sequence[int]
+    slots: Slots | None = None
+    depth: int = 0
+    _latest: dict[Hashable, _Folding] = field(default_factory=dict, init=False)
+    """One entry at most. Keys are told apart by hash, because `==` on expressions builds an expression."""
+
+    def add(self, feed: Feed, shape: Sequence[int], state: View) -> None:
+        """Step `state`, whose strides along `axes` are 0, through every element of `shape`."""
+        if 0 in shape or (self.slots and not self.slots.number):
+            return
+        layouts = [(view.dtypes, view.strides) for view in feed.views]
+        key = (*shape, *layouts, state.strides, feed.inputs, feed.scalars, feed.meaning)
+        if (folding := self._latest.get(key)) is None:
+            self._latest.clear()  # First, so that its lanes can be freed.
+            folding = self._latest[key] = self._prepare(feed, shape, state)
+        folding(feed, state)
+
+    def _prepare(self, feed: Feed, shape: Sequence[int], state: View) -> _Folding:
+        device, reducer, slots = self.device, self.reducer, self.slots
+        loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer), slot=slots and slots.which)
+        given = (*feed.views, state)
+        runs = _runs(tuple(shape), tuple(self.axes), tuple(view.strides for view in given))
+        views = [view.strided(run.strides[number] for run in runs) for number, view in enumerate(given)]
+        count, stride = slots[1:] if slots else (1, 0)
+        fixed_slot = [not any(run.strides[view] for view in slot_views(loop) or ()) for run in runs]
+        shape, axes = [run.length for run in runs], [number for number, run in enumerate(runs) if run.reduced]
+
+        split = device.split(runs, fixed_slot, reducer.state_bytes * count)
+        if split is None:
+            launch = device.prepare(loop, shape, views, axes, (count, stride))
+            return lambda feed, state: launch.run([*feed.views, state], feed.scalar_bits)
+
+        # One state per slot, kept position and lane; the lanes come last, and are folded like any states.
+        lanes_shape = (count, *(1 if run.reduced else run.length for run in runs), split.lanes)
+        # In memory they lie where the split run does, so that they join its neighbours into longer vectors.
+        order = [*range(split.run + 2), len(runs) + 1, *range(split.run + 2, len(runs) + 1)]
+        lanes = device.allocate(reducer.dtypes, lanes_shape, order, reuse=f"lanes{self.depth}")
+        fill = device.prepare(fill_loop(reducer), lanes_shape, [lanes])
+        per_slot, pieces = lanes.strided(lanes.strides[1:]), []
+        for piece_shape, piece in _dealt(shape, views[:-1], split):
+            launch = device.prepare(loop, piece_shape, [*piece, per_slot], axes, (count, lanes.strides[0]))
+            shifts = [moved.offset - view.offset for moved, view in zip(piece, feed.views, strict=True)]
+            pieces.append((launch, shifts))
+        merging = Fold(device, reducer, [len(lanes_shape) - 1], depth=self.depth + 1)
+        lanes_feed = states(reducer, lanes)
+        merge = merging._prepare(lanes_feed, lanes_shape, state.strided((stride, *views[-1].strides, 0)))
+
+        def through_lanes(feed: Feed, state: View) -> None:
+            fill.run([lanes])
+            for launch, shifts in pieces:
+                launch.run([*map(View.shifted, feed.views, shifts), lanes], feed.scalar_bits)
+            merge(lanes_feed, state)
+
+        return through_lanes
+
+
+@lru_cache(maxsize=1024)
+def _runs(
+    shape: tuple[int, ...], axes: tuple[int, ...], strides: tuple[tuple[int, ...], ...]
+) -> tuple[Run, ...]:
+    """The shape simplified in the first view's memory order, so that Fortran order costs nothing more."""
+    order = memory_order(strides[0])
+    moved = [[each[axis] for axis in order] for each in (shape, *strides)]
+    return simplify(moved[0], [place for place, axis in enumerate(order) if axis in axes], moved[1:]).runs
+
+
+def _dealt(shape: list[int], views: Sequence[View], split: Split) -> list[tuple[list[int], list[View]]]:
+    """A run as rows of lanes, the lanes being a new last axis: the full rows, then what is left over."""
+    rows, left_over = divmod(shape[split.run], split.lanes)
+
+    def piece(first_row: int, row_count: int, lanes: int) -> tuple[list[int], list[View]]:
+        moved = []
+        for view in views:
+            strides, step = list(view.strides), view.strides[split.run]
+            strides[split.run] = step * split.lanes
+            moved.append(view.strided((*strides, step), shift=first_row * split.lanes * step))
+        return [*shape[: split.run], row_count, *shape[split.run + 1 :], lanes], moved
+
+    return [piece(0, rows, split.lanes), *([piece(rows, 1, left_over)] if left_over else [])]

@@ -1,0 +1,107 @@
+"""Order statistics: by sorting keys in memory, or by counting them digit by digit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from treefold_engine.dtypes import F64, I64, U64, Array, DType
+from treefold_engine.expr.functions import isnan, where
+from treefold_engine.expr.nodes import Expr, Limit, cast, const, var
+from treefold_engine.ops.quantiles import from_key, interpolate, key_dtype, to_key
+from treefold_engine.reducers.reducer import VALID, Reducer, State, fields, operand
+from treefold_engine.reducers.tracing import Program, Trace, plain_sum
+from treefold_workers.compute.compiler.loop import Loop
+from treefold_workers.compute.devices.device import Device
+from treefold_workers.compute.kernels.fold import LABELS_SLOT
+
+UNDECIDED = var("undecided", U64)
+"""How many bits lie below the digit that is being counted."""
+
+
+def _counter(*terms: Expr) -> Reducer:
+    trace = Trace(Program((), (), ()))
+    trace.fold(plain_sum(*(cast(term, I64) for term in terms)))
+    return trace.reducer()
+
+
+@lru_cache
+def census(dtype: DType) -> Reducer:
+    """Counts the elements that are not left out, and the NaNs among them."""
+    return _counter(const(1, I64), isnan(operand(0, dtype)))
+
+
+@lru_cache
+def sort_key(dtype: DType) -> Expr:
+    """Elements that are left out sort last. One that ties with them has the same key: no harm."""
+    return where(VALID, to_key(operand(0, dtype)), Limit.HIGHEST)
+
+
+@lru_cache
+def digit_counter(dtype: DType, bits: int, grouped: bool) -> tuple[State, State, Expr]:
+    """A histogram's state, step and slot. Each bin holds the prefix that it counts: groups' differ."""
+    known = cast(to_key(operand(0, dtype)), U64) >> UNDECIDED
+    digit = cast(known, I64) & (2**bits - 1)
+    count, prefix = state = fields("a", (I64, U64))
+    step = count + cast(VALID & (known >> bits == prefix), I64), prefix
+    return state, step, (LABELS_SLOT << bits) + digit if grouped else digit
+
+
+def neighbours(count: Array, q: Sequence[float]) -> tuple[Array, Array]:
+    """The ranks below each q and then those above, on a new first axis; and how far between them it is."""
+    last = np.maximum(count - 1, 0)
+    position = np.multiply.outer(np.array(q), last)
+    below = np.minimum(position.astype(I64), last)
+    return np.concatenate([below, np.minimum(below + 1, last)]), position - below
+
+
+def interpolated(device: Device, keys: Array, fraction: Array, dtype: DType, result: DType) -> Array:
+    """The values between the two halves of `keys`."""
+    low, high = np.split(keys.astype(key_dtype(dtype), copy=False), 2)
+    target = device.allocate([result], fraction.shape)
+    device.launch(
+        _interpolation(dtype, result),
+        fraction.shape,
+        [device.upload(low, high), device.upload(fraction), target],
+    )
+    return device.download(target, fraction.shape)[0]
+
+
+@lru_cache
+def _interpolation(dtype: DType, result: DType) -> Loop:
+    low, high, fraction = var("low", key_dtype(dtype)), var("high", key_dtype(dtype)), var("fraction", F64)
+    return Loop(
+        ((low, high), (fraction,)),
+        emit=(interpolate(from_key(low, dtype), from_key(high, dtype), fraction, result),),
+    )
+
+
+class Search(NamedTuple):
+    """Where the counting passes stand, for each wanted rank (the first axis) of each cell."""
+
+    valid: Array
+    nans: Array
+    prefixes: Array
+    """The keys' decided digits."""
+    ranks: Array
+    """Among the elements that have that prefix."""
+    undecided: int
+    """How many bits."""
+
+    def distinct(self) -> list[int]:
+        """For each rank, the first that has the same prefixes everywhere, and so the same histograms."""
+        seen: dict[bytes, int] = {}
+        return [seen.setdefault(prefix.tobytes(), number) for number, prefix in enumerate(self.prefixes)]
+
+    def narrowed(self, histograms: dict[int, Array], bits: int) -> Search:
+        """Histograms have the digit last."""
+        prefixes, ranks = self.prefixes << np.uint64(bits), self.ranks.copy()
+        for number, shared in enumerate(self.distinct()):
+            counts = histograms[shared]
+            passed = np.cumsum(counts, axis=-1) <= ranks[number][..., None]
+            prefixes[number] += np.minimum(passed.sum(axis=-1), 2**bits - 1).astype(U64)
+            ranks[number] -= counts.sum(axis=-1, where=passed)
+        return self._replace(prefixes=prefixes, ranks=ranks, undecided=self.undecided - bits)

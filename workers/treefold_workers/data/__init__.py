@@ -1,0 +1,1 @@
+"""Where arrays live: storage, the readers of sources, and results. It knows nothing of kernels."""

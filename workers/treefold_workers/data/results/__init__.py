@@ -1,0 +1,23 @@
+"""Results: writing them from tasks, moving them to a job's `output`, and reading and exporting them."""
+
+from treefold_workers.data.results.exports import FORMATS
+from treefold_workers.data.results.labels import Coordinate, Labels
+from treefold_workers.data.results.publishing import check_target, discard, is_staging, publish, staging_for
+from treefold_workers.data.results.reader import StoredResult, open_result
+from treefold_workers.data.results.writer import read_box, write_box, write_metadata
+
+__all__ = [
+    "FORMATS",
+    "Coordinate",
+    "Labels",
+    "StoredResult",
+    "check_target",
+    "discard",
+    "is_staging",
+    "open_result",
+    "publish",
+    "read_box",
+    "staging_for",
+    "write_box",
+    "write_metadata",
+]

@@ -1,0 +1,41 @@
+"""What a result needs of its job's source to label its outputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from treefold_workers.data.sources.dates import is_cf_duration
+from treefold_workers.data.sources.protocol import Source
+
+# Packing and fill attributes describe stored bytes, and `bounds` names a variable that results lack.
+DESCRIPTIVE = ("units", "calendar", "long_name", "standard_name", "axis", "positive", "treefold_intervals")
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """Labels that are not read until a result is written. CF dates stay numbers, with `units` in `attrs`."""
+
+    source: Source
+    axes: tuple[int, ...] = ()
+    """The selection's axes that it lies along, ascending; none for a scalar."""
+    attrs: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Labels:
+    coordinates: Mapping[str, Coordinate] = field(default_factory=dict)
+    groups: Coordinate | None = None
+    """One label for each group."""
+    name: str | None = None
+    attrs: Mapping[str, str] = field(default_factory=dict)
+    """The name and attributes of the first operand."""
+
+
+def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:
+    """The attributes that stay true of the values as they are read."""
+    kept = {key: attrs[key] for key in DESCRIPTIVE if isinstance(attrs.get(key), str)}
+    if "scale_factor" in attrs or "add_offset" in attrs:  # Read with `decode: false`, so still packed.
+        kept.pop("units", None)
+    if is_cf_duration(attrs):
+        kept["dtype"] = str(attrs["dtype"])
+    return kept

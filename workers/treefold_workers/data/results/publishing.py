@@ -1,0 +1,154 @@
+"""Moving a finished result to its job's `output`, so that no one sees a part of it there.
+
+A job writes to `.treefold-<job>/new` beside the output. Publishing marks that result with the job's id, which
+is how a repeat, after a kill at any point, knows whether the one at the output is already the new one.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from treefold_engine.errors import TreefoldError
+from treefold_workers.data.results.layout import METADATA, key_for, read_group_document
+from treefold_workers.data.storage import Location, locate
+from treefold_workers.data.storage.local import sync_path
+from treefold_workers.data.storage.location import unwritable
+
+_PREFIX = ".treefold-"
+_ZARR_MARKS = (METADATA, ".zgroup", ".zarray")
+_CLAIM = "claim"
+"""On S3: holds the output's URL, from when its old content may be deleted."""
+_COPIES_AT_ONCE = 16
+
+
+def staging_for(target: Location, job_id: str) -> str:
+    return str(target.parent / f"{_PREFIX}{key_for(job_id)}" / "new")
+
+
+def is_staging(location: str) -> bool:
+    """Whether it came from `staging_for`."""
+    return locate(location).parent.name.startswith(_PREFIX)
+
+
+def check_target(target: Location, overwrite: bool) -> None:
+    """Raise `conflict` unless a result may be put at `target`."""
+    if not target.exists():
+        return
+    if not target.is_dir() or (target.list() and not any(_is_mark(target / name) for name in _ZARR_MARKS)):
+        detail = (
+            f"{target} exists and is not a Zarr store, so it is never overwritten. Choose another output."
+        )
+        raise TreefoldError("conflict", detail, "output")
+    if not overwrite:
+        raise TreefoldError(
+            "conflict", f"{target} exists. Choose another output, or set 'overwrite'.", "output"
+        )
+
+
+def publish(staging: str, target: Location, overwrite: bool) -> None:
+    new = locate(staging)
+    work = new.parent
+    if not _is_published(work, target):
+        if not (work / _CLAIM).exists():
+            check_target(target, overwrite)
+            document = read_group_document(new)
+            document["attributes"]["treefold_job"] = work.name.removeprefix(_PREFIX)
+            for name in filter(_is_draft, _files(new)):
+                (new / name).delete_tree()
+            (new / METADATA).write(json.dumps(document).encode(), durable=True)
+        if target.remote:
+            (work / _CLAIM).write(str(target).encode())
+            _copy_over(new, target)
+        else:
+            _swap(new, target, overwrite)
+    _clear(work)
+
+
+def discard(staging: str) -> None:
+    """Remove what a job staged. If it was stopped while publishing, the output is first made whole."""
+    new = locate(staging)
+    work = new.parent
+    if not is_staging(staging):
+        raise ValueError(f"{staging} did not come from staging_for")
+    if (work / _CLAIM).exists():
+        publish(staging, locate((work / _CLAIM).read().decode()), overwrite=True)
+        return
+    for entry in (work / "old").list():
+        if not (work.parent / entry.name).exists():
+            _rename(work / "old" / entry.name, work.parent / entry.name)
+    _clear(work)
+
+
+def _is_mark(file: Location) -> bool:
+    return file.stamp() is not None
+
+
+def _is_published(work: Location, target: Location) -> bool:
+    if not _is_mark(target / METADATA):
+        return False
+    try:
+        job = json.loads((target / METADATA).read())["attributes"]["treefold_job"]
+    except (ValueError, LookupError, TypeError):
+        return False
+    return bool(f"{_PREFIX}{job}" == work.name)
+
+
+def _clear(work: Location) -> None:
+    """Whatever could be taken for something to publish or restore goes first, in one step."""
+    (work / _CLAIM).delete_tree()
+    if not work.remote and (work / "old").exists():
+        (work / "gone").delete_tree()
+        _rename(work / "old", work / "gone")
+    work.delete_tree()
+
+
+def _swap(new: Location, target: Location, overwrite: bool) -> None:
+    if overwrite and target.exists():
+        aside = new.parent / "old" / target.name
+        aside.delete_tree()
+        _rename(target, aside)
+    try:
+        _rename(new, target)
+    except TreefoldError:
+        check_target(target, overwrite=False)  # Another job got there first.
+        raise
+
+
+def _rename(source: Location, target: Location) -> None:
+    try:
+        os.makedirs(str(target.parent), exist_ok=True)
+        os.rename(str(source), str(target))
+        sync_path(str(target.parent))
+    except OSError as error:
+        raise unwritable(target, f"{error.strerror or error}.") from error
+
+
+def _copy_over(new: Location, target: Location) -> None:
+    """S3 has no rename. Nothing opens a store without metadata, so that is deleted first and copied last."""
+    for name in sorted(filter(_is_metadata, _files(target)), key=lambda name: name.count("/")):
+        (target / name).delete_tree()
+    target.delete_tree()
+    names = list(_files(new))
+    chunks = [name for name in names if not _is_metadata(name)]
+    arrays = [name for name in names if _is_metadata(name) and name != METADATA]
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        for batch in (chunks, arrays, [METADATA]):
+            list(pool.map(lambda name: (new / name).copy_to(target / name), batch))
+
+
+def _is_draft(name: str) -> bool:
+    """A killed writer leaves a hidden file. No key of a result is hidden."""
+    return name.rpartition("/")[2].startswith(".")
+
+
+def _is_metadata(name: str) -> bool:
+    return name.rpartition("/")[2] in (*_ZARR_MARKS, ".zmetadata")
+
+
+def _files(folder: Location) -> Iterator[str]:
+    for entry in folder.list():
+        if entry.is_dir:
+            yield from (f"{entry.name}/{name}" for name in _files(folder / entry.name))
+        else:
+            yield entry.name

@@ -1,0 +1,67 @@
+"""A finished result, for the service and for jobs that read it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest
+from treefold_workers.data.results import exports
+from treefold_workers.data.results.exports.as_json import json_ready, labels_of
+from treefold_workers.data.results.layout import ResultArray, read_group_document
+from treefold_workers.data.results.stored_output import StoredOutput
+from treefold_workers.data.storage import Location, locate
+
+
+class StoredResult:
+    def __init__(self, group: Location, job_id: str | None = None) -> None:
+        document = read_group_document(group)
+        attributes = document["attributes"]
+        writer = attributes.get("treefold_job")  # It may end in the attempt's number.
+        if job_id and writer and job_id not in (writer, writer.rpartition("-")[0]):
+            raise TreefoldError("not_found", f"Another job has overwritten the result at {group}.")
+        names = json.loads(attributes.get("treefold_names", "{}"))
+        arrays = {
+            key: ResultArray.from_document(group, key, metadata)
+            for key, metadata in document["consolidated_metadata"]["metadata"].items()
+        }
+        self.group = group
+        self.true_names: dict[str, str] = names
+        """The user's name for each key that differs from it."""
+        self.skipna = bool(attributes["treefold_skipna"])
+        """The default of a job that reads this result."""
+        self.outputs: dict[str, StoredOutput] = {}
+        """In the order of the ops."""
+        for key in attributes["treefold_outputs"]:
+            array = arrays[key]
+            labelling = [*(dim for dim in array.dims if dim in arrays), *array.coordinates]
+            coordinates = {names.get(key, key): arrays[key] for key in labelling}
+            dims = tuple(names.get(dim, dim) for dim in array.dims)
+            output = StoredOutput(names.get(key, key), dims, array, coordinates)
+            self.outputs[output.name] = output
+
+    def output(self, name: str) -> StoredOutput:
+        if name not in self.outputs:
+            raise TreefoldError(
+                "not_found", f"There is no output {brief(name)}. {suggest(name, self.outputs)}"
+            )
+        return self.outputs[name]
+
+    def values(self, name: str) -> Any:
+        """A small output, as nested lists that are ready for JSON."""
+        return json_ready(self.output(name).array.read())
+
+    def labels(self, name: str) -> dict[str, Any]:
+        """An output's dimensions, coordinates and attributes, ready for JSON."""
+        return labels_of(self.output(name))
+
+    def export(self, name: str | None, format: str) -> tuple[str, Iterator[bytes]]:
+        """The media type and bytes of a file with one output, or with all. Refusals come before any byte."""
+        if format not in exports.FORMATS:
+            raise invalid(f"Unknown format {brief(format)}. {suggest(format, exports.FORMATS)}", "format")
+        chosen = list(self.outputs.values()) if name is None else [self.output(name)]
+        return exports.FORMATS[format], exports.export(chosen, format, named=name is None)
+
+
+def open_result(location: str, job_id: str | None = None) -> StoredResult:
+    """With `job_id`, what another job has since put at the same `output` is not taken for its result."""
+    return StoredResult(locate(location), job_id)

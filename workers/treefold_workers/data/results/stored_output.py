@@ -1,0 +1,28 @@
+"""One output of a finished result, with its labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from treefold_engine.dtypes import DType
+from treefold_workers.data.results.layout import ResultArray
+
+
+@dataclass(frozen=True)
+class StoredOutput:
+    """Names here are the user's. Those in the stored arrays are keys, which differ where a name is unsafe."""
+
+    name: str
+    dims: tuple[str, ...]
+    array: ResultArray
+    coordinates: Mapping[str, ResultArray]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.array.dtype
+
+    def dims_of(self, coordinate: ResultArray) -> tuple[str, ...]:
+        return tuple(self.dims[self.array.dims.index(key)] for key in coordinate.dims)

@@ -1,0 +1,121 @@
+"""What tasks call to store a result. Every call may be repeated, and they may come in any order."""
+
+import json
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treefold_engine.chunking import Box, box_of
+from treefold_engine.dtypes import Array
+from treefold_engine.outputs import Output
+from treefold_workers.data.results.coordinates import OutputCoordinate, coordinates_of
+from treefold_workers.data.results.durable import File, write_durably
+from treefold_workers.data.results.labels import Labels
+from treefold_workers.data.results.layout import METADATA, ResultArray, group_document, key_for
+from treefold_workers.data.sources.absences import collecting_absent
+from treefold_workers.data.sources.boxes import slab_shape, slabs
+from treefold_workers.data.sources.dates import is_cf_time
+from treefold_workers.data.storage import Location, locate
+
+LABELS_AT_ONCE = 2**20
+_OPS_THAT_GIVE_DATES = ("mean", "min", "max", "median", "quantile")
+
+
+def write_box(location: str, output: Output, box: Box, values: Array) -> None:
+    """Store whole chunks of an output."""
+    group = locate(location)
+    write_durably(group, _array_for(group, output).encode(box, values))
+
+
+def read_box(location: str, output: Output, box: Box) -> Array:
+    return _array_for(locate(location), output).read(box)
+
+
+def write_metadata(location: str, outputs: tuple[Output, ...], labels: Labels, skipna: bool) -> set[str]:
+    """Store everything but the outputs' values. `skipna` is the default of a job that reads this result.
+
+    Gives the names of the coordinates' chunks that were absent from the source.
+    """
+    group = locate(location)
+    with collecting_absent() as absent:
+        write_durably(group, _metadata_files(group, outputs, labels, skipna))
+    return absent
+
+
+def _array_for(group: Location, output: Output) -> ResultArray:
+    chunks = tuple(max(1, min(pair)) for pair in zip(output.chunks, output.shape, strict=True))
+    dims = tuple(map(key_for, output.dims))
+    return ResultArray(group, key_for(output.name), output.dtype, output.shape, chunks, dims)
+
+
+def _metadata_files(
+    group: Location, outputs: tuple[Output, ...], labels: Labels, skipna: bool
+) -> Iterator[File]:
+    dims = {dim for output in outputs for dim in output.dims}
+    # Some disks ignore letter case, so a coordinate gives way to an output that differs only by that.
+    taken = {key_for(output.name).casefold() for output in outputs}
+    arrays: dict[str, ResultArray] = {}
+    for output in outputs:
+        array = _array_for(group, output)
+        auxiliary = []
+        for coordinate in coordinates_of(output, labels):
+            is_index = [output.dims[axis] for axis in coordinate.axes] == [coordinate.name]
+            key = key_for(coordinate.name, spaces=is_index)
+            if not is_index and (coordinate.name in dims or key.casefold() in taken):
+                continue
+            if key not in arrays:
+                arrays[key] = yield from _coordinate_files(coordinate, key, array)
+            if not is_index:
+                auxiliary.append(key)
+        arrays[array.key] = replace(array, attrs=_attributes(output, labels), coordinates=tuple(auxiliary))
+
+    documents = {key: array.document() for key, array in arrays.items()}
+    for key, document in documents.items():
+        yield group / key / METADATA, _serialised(document)
+    renamed = {key_for(name): name for name in (*dims, *(o.name for o in outputs)) if key_for(name) != name}
+    # Flat, and without bools, so that xarray can save an opened result as NetCDF.
+    attributes = {
+        "treefold_outputs": [key_for(output.name) for output in outputs],
+        "treefold_skipna": int(skipna),
+    }
+    names = {"treefold_names": json.dumps(renamed, sort_keys=True)} if renamed else {}
+    yield group / METADATA, _serialised(group_document(attributes | names, documents))
+
+
+def _coordinate_files(
+    coordinate: OutputCoordinate, key: str, output: ResultArray
+) -> Generator[File, None, ResultArray]:
+    shape = tuple(output.shape[axis] for axis in coordinate.axes)
+    dims = tuple(output.dims[axis] for axis in coordinate.axes)
+    elements = max(1, LABELS_AT_ONCE // coordinate.reads_per_label)
+    boxes = list(slabs(shape, elements))
+    first = coordinate.read(boxes[0] if boxes else box_of(shape))
+    dtype = first.dtype
+    for box in boxes[1:] if dtype.kind in "biuU" else ():  # Any chunk may hold a gap or a longer text.
+        dtype = np.result_type(dtype, coordinate.read(box).dtype)
+    array = ResultArray(output.group, key, dtype, shape, slab_shape(shape, elements), dims, coordinate.attrs)
+    for number, box in enumerate(boxes):
+        yield from array.encode(box, (coordinate.read(box) if number else first).astype(dtype, copy=False))
+    return array
+
+
+def _attributes(output: Output, labels: Labels) -> dict[str, str]:
+    subject = labels.attrs.get("long_name") or labels.name
+    attrs = {"long_name": f"{output.op} of {subject}"} if subject else {}
+    units = labels.attrs.get("units")
+    if not units or output.unit_power is None or output.dtype.kind in "mM":
+        return attrs
+    if is_cf_time(labels.attrs):
+        if output.op in _OPS_THAT_GIVE_DATES:
+            return attrs | {key: labels.attrs[key] for key in ("units", "calendar") if key in labels.attrs}
+        units = units.partition(" since ")[0]
+    if output.unit_power != 1 and units != "1":
+        units = f"{units if re.fullmatch(r'[A-Za-z_]+', units) else f'({units})'}^{output.unit_power}"
+    return attrs | {"units": units}
+
+
+def _serialised(document: dict[str, Any]) -> bytes:
+    return json.dumps(document).encode()

@@ -1,0 +1,54 @@
+"""Decoding with NumPy, for coordinates and labels. Kernels decode operands themselves."""
+
+from collections.abc import Iterator
+from itertools import pairwise, product
+
+import numpy as np
+
+from treefold_engine.chunking import AxisChunks, Box, box_of, shape_of, slices_within
+from treefold_engine.dtypes import Array, has_nan, kind
+from treefold_workers.data.sources.absences import note_absent
+from treefold_workers.data.sources.layouts.layout import part_of
+from treefold_workers.data.sources.protocol import Block, Source
+
+
+def read_decoded(source: Source, box: Box | None = None) -> tuple[Array, Array]:
+    """The values in a box (default: all) and which of them are missing, NaN and NaT included.
+
+    Missing cells hold NaN or NaT where the dtype has one.
+    """
+    info = source.info
+    box = box_of(info.shape) if box is None else box
+    values, missing = np.empty(shape_of(box), info.dtype), np.zeros(shape_of(box), bool)
+    parts = list(product(*map(_between_seams, info.chunks, box)))
+    if parts:
+        for block, part in zip(source.blocks(parts), parts, strict=True):
+            note_absent(block.absent)
+            place = slices_within(part, box)
+            _decode(block, part_of(values, place), part_of(missing, place))
+    return values, missing
+
+
+def _between_seams(chunks: AxisChunks, axis: range) -> Iterator[range]:
+    parts = (range(max(start, axis.start), min(stop, axis.stop)) for start, stop in pairwise(chunks.seams))
+    return filter(None, parts)
+
+
+def _decode(block: Block, values: Array, missing: Array) -> None:
+    stored, decoding = block.values, block.decoding
+    with np.errstate(all="ignore"):
+        for marker in decoding.missing:
+            missing |= stored == marker
+        if decoding.valid_min is not None:
+            missing |= stored < decoding.valid_min
+        if decoding.valid_max is not None:
+            missing |= stored > decoding.valid_max
+        unpacked = stored.astype(decoding.unpacked, copy=False)
+        if decoding.scale is not None:
+            unpacked = unpacked * decoding.scale
+        if decoding.offset is not None:
+            unpacked = unpacked + decoding.offset
+        values[...] = unpacked
+        if has_nan(values.dtype):
+            missing |= np.isnan(values)
+            values[missing] = "NaT" if kind(values.dtype) in "mM" else np.nan

@@ -1,0 +1,144 @@
+"""The variables of one file or store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from math import prod
+from typing import Any
+
+from treefold_engine.dtypes import DType, is_supported
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest, too_large
+from treefold_workers.data.sources import cf
+from treefold_workers.data.sources.formats.container import Container, StoredArray, parsing
+from treefold_workers.data.sources.protocol import Source
+from treefold_workers.data.sources.variable import Variable
+from treefold_workers.data.storage.location import forbidden
+
+_REFERENCES = ("coordinates", "bounds", "climatology", "grid_mapping")
+"""Attributes that name variables which only describe others."""
+
+
+class FileVariable(Variable):
+    def __init__(self, container: Container, path: str, array: StoredArray, decode: bool) -> None:
+        self._container, self._path, self._array, self._decode = container, path, array, decode
+        self.title, self.shape, self.dims = array.title, array.shape, array.dims
+        self.name = path.rpartition("/")[2] or None
+        used_up = ("treefold_dtype", *(cf.PACKING + cf.MASKING if decode else ()))
+        self.attrs = {name: value for name, value in array.attrs.items() if name not in used_up}
+        self.warnings = []
+
+    @property
+    def stored_dtype(self) -> DType:
+        return self._array.dtype
+
+    @property
+    def chosen_as(self) -> str | None:
+        """The `variable` that picks the same array from a file like this one."""
+        return self._path if self._container.only is None else None
+
+    @cached_property
+    def source(self) -> Source:
+        most = self._container.limits.max_rank
+        if len(self.shape) > most:
+            raise too_large(f"{self.title} has {len(self.shape)} axes; the limit is {most}.")
+        if prod(filter(None, self.shape)) >= 2**63:
+            raise too_large(f"{self.title} has the shape {self.shape}; the limit is 2**63 elements.")
+        with parsing(self.title, self._container.format):
+            return cf.source_for(self._array, self._decode, self.warnings)
+
+    def coordinate_names(self) -> list[str]:
+        dims = self.dims or ()
+        names = [dim for dim in dims if (found := self._readable(dim)) and found.dims == (dim,)]
+        for name in _words(self._array.attrs, ["coordinates"]) + _words(
+            self._container.attrs, ["coordinates"]
+        ):
+            found = self._readable(name)
+            if (
+                found
+                and found.dims is not None
+                and found._path != self._path
+                and set(found.dims) <= set(dims)
+            ):
+                names.append(name)
+        return [name for name in dict.fromkeys(names) if self._fits(self.sibling(name))]
+
+    def _readable(self, name: str) -> FileVariable | None:
+        """A name that the file itself gives may be anything."""
+        return self.find(name) if _is_plain(name.removeprefix("/")) else None
+
+    def _fits(self, coordinate: Variable) -> bool:
+        lengths = dict(zip(self.dims or (), self.shape, strict=False))
+        return tuple(lengths[dim] for dim in coordinate.dims or ()) == coordinate.shape
+
+    def sibling_names(self) -> list[str]:
+        group = self._path.removesuffix(self.name or "")
+        return [name.removeprefix(group) for name in self._container.names if name]
+
+    def find(self, name: str) -> FileVariable | None:
+        """As in NetCDF, a name is looked for in the variable's group, then in those above it."""
+        groups = [] if name.startswith("/") else self._path.split("/")[:-1]
+        name = _checked(name)
+        for depth in range(len(groups), -1, -1):
+            path = "/".join([*groups[:depth], name])
+            if (array := self._container.array(path)) is not None:
+                return FileVariable(self._container, path, array, decode=True)
+        return None
+
+
+def choose_variable(container: Container, name: str | None, decode: bool) -> FileVariable:
+    if container.only == "" and name:
+        raise invalid(f"{container.location} holds one array with no name. Leave `variable` out.")
+    path = _checked(name) if name else _only_variable(container)
+    array = container.array(path) if container.only in (None, path) else None
+    if array is None:
+        known = [container.only] if container.only else container.names
+        raise invalid(f"{container.location} has no variable {brief(name)}. {suggest(path, known)}")
+    return FileVariable(container, path, array, decode)
+
+
+def data_variables(container: Container) -> list[str]:
+    """The arrays that are there for their own sake, not to describe others."""
+    arrays: dict[str, StoredArray | None] = {}
+    for name in container.names:
+        arrays[name] = None
+        with suppress(TreefoldError):  # It is still a candidate, and choosing it gives the reason.
+            arrays[name] = container.array(name)
+    describing = set(_words(container.attrs, ["coordinates"]))
+    for array in filter(None, arrays.values()):
+        describing.update(array.dims or (), _words(array.attrs, _REFERENCES))
+    return [
+        name
+        for name, array in arrays.items()
+        if name.rpartition("/")[2] not in describing and (array is None or is_supported(array.dtype))
+    ]
+
+
+def _only_variable(container: Container) -> str:
+    if container.only is not None:
+        return container.only
+    names = container.names if len(container.names) < 2 else data_variables(container) or container.names
+    if len(names) == 1:
+        return names[0]
+    if not names:
+        raise invalid(f"{container.location} holds no arrays.")
+    listing = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    raise invalid(f"{container.location} has {len(names)} variables. Set `variable` to one of: {listing}.")
+
+
+def _words(attrs: dict[str, Any], names: Iterable[str]) -> list[str]:
+    return [word for name in names if isinstance(attrs.get(name), str) for word in attrs[name].split()]
+
+
+def _is_plain(name: str) -> bool:
+    return name.isprintable() and not any(part in ("", ".", "..") for part in name.split("/"))
+
+
+def _checked(name: str) -> str:
+    path = name.strip("/")
+    if ".." in path.split("/"):
+        raise forbidden(f"The variable {brief(name)} leads out of its file. Write it as `group/name`.")
+    if not _is_plain(path) or len(path) > 1024:
+        raise invalid(f"{brief(name)} cannot be a variable's name. Write it as `name` or `group/name`.")
+    return path

@@ -1,0 +1,56 @@
+"""The file formats, told apart by content. To add one, write its `Container` and list it here."""
+
+from collections.abc import Iterator
+from pkgutil import resolve_name
+
+from treefold_engine.errors import unreadable
+from treefold_engine.settings import Limits
+from treefold_workers.data.sources.formats.container import Candidate, Container, parsing
+from treefold_workers.data.storage import Location
+
+FORMATS = ("zarr:Zarr", "npy:Npy", "npz:Npz", "netcdf3:NetCdf3", "hdf5:Hdf5")
+"""Each is imported only when those before it have passed, so the common ones need no other's libraries."""
+
+_HEAD_BYTES = 4096 + 8
+_UNSUPPORTED = {
+    b"GRIB": "a GRIB file",
+    b"\x0e\x03\x13\x01": "an HDF4 file",
+    b"II*\0": "a TIFF file",
+    b"MM\0*": "a TIFF file",
+    b"PAR1": "a Parquet file",
+    b"SIMPLE  =": "a FITS file",
+    b"\x1f\x8b": "compressed with gzip",
+    b"\x80\x04": "a pickle",
+    b"\x80\x05": "a pickle",
+    b"version https://git-lfs": "a Git LFS pointer",
+}
+
+
+def _formats() -> Iterator[type[Container]]:
+    return (resolve_name(f"{__name__}.{name}") for name in FORMATS)
+
+
+def open_container(location: Location, limits: Limits, strict: bool = False) -> Container:
+    stamp, head = location.stamp(), b""
+    if stamp is not None:
+        with location.open(stamp) as file:
+            head = file.read(0, min(file.size, _HEAD_BYTES))
+    candidate = Candidate(location, stamp, head, limits, strict)
+    for format in _formats():
+        with parsing(location, format.title):
+            container = format.recognise(candidate)
+        if container is not None:
+            return container
+    if stamp is None and not location.is_dir():
+        raise location.missing()
+    known = ", ".join(format.title for format in _formats())
+    raise unreadable(f"{location} is {_what_else(candidate)}. Treefold reads {known}.")
+
+
+def _what_else(candidate: Candidate) -> str:
+    if candidate.stamp is None:
+        return "a folder with no Zarr metadata (to join the files in it, use a glob)"
+    if not candidate.head:
+        return "empty"
+    unknown = f"in an unknown format (it starts with {candidate.head[:8]!r})"
+    return next((name for magic, name in _UNSUPPORTED.items() if candidate.head.startswith(magic)), unknown)

@@ -1,0 +1,121 @@
+"""What a file format provides: a container of named arrays."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from treefold_engine.dtypes import DType
+from treefold_engine.errors import TreefoldError, human_bytes, too_large, unreadable
+from treefold_engine.settings import Limits
+from treefold_workers.data.sources.layouts.layout import Layout
+from treefold_workers.data.storage import Location, Stamp
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array's metadata. Text appears as an array of strings, however it is stored."""
+
+    title: str
+    """What messages call it."""
+    shape: tuple[int, ...]
+    dtype: DType
+    layout: Callable[[], Layout]
+    """Called only for arrays that are read, so that one unsupported array does not spoil the others."""
+    dims: tuple[str, ...] | None = None
+    attrs: dict[str, Any] = field(default_factory=dict)
+    chunks: tuple[int, ...] | None = None
+    is_netcdf: bool = False
+    default_fill: np.generic | None = None
+    """Marks missing cells where no `_FillValue` does."""
+    has_typed_attrs: bool = True
+    """False for JSON, whose numbers have no dtype."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What is at a location, for each format to recognise."""
+
+    location: Location
+    stamp: Stamp | None
+    """None for a folder."""
+    head: bytes
+    """A file's first bytes."""
+    limits: Limits
+    strict: bool = False
+
+
+class Container(ABC):
+    """One opened file or store. It keeps nothing open between calls, since a job may join thousands."""
+
+    title: ClassVar[str]
+    """The format's name, for the list of those that are known."""
+    format: str
+    """The name and version of this one's format."""
+
+    only: str | None = None
+    """The array that the location itself names, if it names one."""
+
+    def __init__(self, candidate: Candidate) -> None:
+        self.location = candidate.location
+        self.limits = candidate.limits
+        self._arrays: dict[str, StoredArray | None] = {}
+
+    @classmethod
+    @abstractmethod
+    def recognise(cls, candidate: Candidate) -> Self | None:
+        """Open the candidate if it is of this format."""
+
+    @abstractmethod
+    def _list_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def _read_array(self, name: str) -> StoredArray | None: ...
+
+    def _read_attrs(self) -> dict[str, Any]:
+        return {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Every array, as `group/name`."""
+        with parsing(self.location, self.format):
+            return self._list_names()
+
+    @cached_property
+    def attrs(self) -> dict[str, Any]:
+        with parsing(self.location, self.format):
+            return self._read_attrs()
+
+    def array(self, name: str) -> StoredArray | None:
+        if name not in self._arrays:
+            with parsing(self.location, self.format):
+                self._arrays[name] = self._read_array(name)
+        return self._arrays[name]
+
+    def title_of(self, name: str) -> str:
+        return f"{name!r} in {self.location}"
+
+    def check_chunk(self, title: str, chunk_bytes: int) -> None:
+        if chunk_bytes > self.limits.max_chunk_bytes:
+            raise too_large(
+                f"A chunk of {title} takes {human_bytes(chunk_bytes)}; the limit is "
+                f"{human_bytes(self.limits.max_chunk_bytes)}. Write it with smaller chunks."
+            )
+
+
+@contextmanager
+def parsing(what: object, format: str) -> Iterator[None]:
+    """Damaged metadata can make a parser raise anything."""
+    try:
+        yield
+    except TreefoldError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        raise unreadable(f"{what} is truncated, corrupt or not valid {format} ({cause}).") from error

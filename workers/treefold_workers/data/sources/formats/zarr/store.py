@@ -1,0 +1,194 @@
+"""A Zarr store's groups and arrays."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from treefold_engine.chunking import ceil_div
+from treefold_engine.errors import TreefoldError, too_large, unreadable
+from treefold_engine.planning.stages import MOST_ABSENT_NAMED
+from treefold_engine.settings import MIB
+from treefold_workers.data.sources.formats.container import Candidate, Container, StoredArray
+from treefold_workers.data.sources.formats.zarr.chunks import ZarrChunks
+from treefold_workers.data.sources.formats.zarr.metadata import Json, Metadata, parse_v2, parse_v3
+from treefold_workers.data.sources.formats.zarr.pipeline import LibraryDecoder, Pipeline, pipeline_for
+from treefold_workers.data.sources.layouts.chunked import Chunked, most_encoded
+from treefold_workers.data.sources.layouts.codecs import Transform
+from treefold_workers.data.sources.layouts.layout import InMemory, Layout, part_of
+from treefold_workers.data.storage import Location, Stamp
+
+_METADATA_FILES = {"zarr.json": 3, ".zarray": 2, ".zgroup": 2}
+_MOST_METADATA = 64 * MIB
+_MOST_NODES = 100_000
+_DEEPEST_GROUP = 16
+_MOST_STRINGS = 10_000_000
+
+
+class _Node(NamedTuple):
+    """A group or an array."""
+
+    folder: Location
+    file: str
+    stamp: Stamp
+    document: Json
+
+    @property
+    def is_array(self) -> bool:
+        return self.file == ".zarray" or self.document.get("node_type") == "array"
+
+    def attrs(self) -> Json:
+        if self.file == "zarr.json":
+            return self.document.get("attributes") or {}
+        found = _read_json(self.folder.child(".zattrs"))
+        return found[0] if found else {}
+
+
+def _read_json(location: Location) -> tuple[Json, Stamp] | None:
+    file = location.fetch(_MOST_METADATA)
+    if file is None:
+        return None
+    with file:
+        try:
+            return dict(json.loads(file.read(0, file.size))), file.stamp
+        except (ValueError, TypeError) as error:
+            raise unreadable(f"{location} is truncated or corrupt: it is not JSON ({error}).") from error
+
+
+def _node_at(folder: Location, version: int | None = None) -> _Node | None:
+    for file, its_version in _METADATA_FILES.items():
+        if version in (None, its_version) and (found := _read_json(folder.child(file))):
+            document, stamp = found
+            if document.get("zarr_format") != its_version:
+                claimed = document.get("zarr_format")
+                raise unreadable(f"{folder} is in Zarr format {claimed!r:.20}; 2 and 3 can be read.")
+            return _Node(folder, file, stamp, document)
+    return None
+
+
+class Zarr(Container):
+    """When the location is an array, the other arrays of its group can still be its coordinates."""
+
+    title = "Zarr"
+
+    def __init__(self, candidate: Candidate, top: _Node) -> None:
+        super().__init__(candidate)
+        self._top = top
+        self._strict = candidate.strict
+        self._version = _METADATA_FILES[top.file]
+        self.format = f"Zarr {self._version}"
+        self.only = top.folder.name if top.is_array else None
+
+    @classmethod
+    def recognise(cls, candidate: Candidate) -> Self | None:
+        top = _node_at(candidate.location) if candidate.stamp is None else None
+        return None if top is None else cls(candidate, top)
+
+    @cached_property
+    def _group(self) -> _Node | None:
+        if not self._top.is_array:
+            return self._top
+        with suppress(TreefoldError):  # The folder above may be outside the roots.
+            above = _node_at(self.location.parent, self._version)
+            return above if above and not above.is_array else None
+        return None
+
+    def _read_attrs(self) -> dict[str, Any]:
+        return self._group.attrs() if self._group else {}
+
+    def _list_names(self) -> list[str]:
+        if self._group is None:
+            return [self.location.name]
+        names = []
+        for count, (name, node) in enumerate(self._walk(self._group.folder, "")):
+            if count == _MOST_NODES:
+                raise too_large(f"{self.location} holds over {count:,} arrays and groups. Name one of them.")
+            if node.is_array:
+                names.append(name)
+        return names
+
+    def _walk(self, folder: Location, prefix: str) -> Iterator[tuple[str, _Node]]:
+        for entry in folder.list():
+            node = _node_at(folder.child(entry.name), self._version) if entry.is_dir else None
+            if node is not None:
+                yield prefix + entry.name, node
+                if not node.is_array and prefix.count("/") < _DEEPEST_GROUP:
+                    yield from self._walk(node.folder, f"{prefix}{entry.name}/")
+
+    def _read_array(self, name: str) -> StoredArray | None:
+        if name == self.only:
+            node: _Node | None = self._top
+        else:
+            node = self._group and _node_at(self._group.folder / name, self._version)
+        if node is None or not node.is_array:
+            return None
+        title = str(node.folder)
+        if self._version == 2:
+            metadata = parse_v2(node.document, node.attrs())
+        else:
+            metadata = parse_v3(node.document, title)
+        return StoredArray(
+            title,
+            metadata.shape,
+            metadata.dtype,
+            partial(self._layout, node, metadata),
+            metadata.dims,
+            metadata.attrs,
+            metadata.grid,
+            has_typed_attrs=False,
+        )
+
+    def _layout(self, node: _Node, metadata: Metadata) -> Layout:
+        title = str(node.folder)
+        pipeline = pipeline_for(metadata, title)
+        chunk_bytes = prod(pipeline.chunk_shape) * pipeline.dtype.itemsize
+        self.check_chunk(title, max(chunk_bytes, pipeline.sharding.index_bytes if pipeline.sharding else 0))
+        store = ZarrChunks(
+            node.folder,
+            node.file,
+            node.stamp,
+            metadata.key_prefix,
+            metadata.separator,
+            pipeline.codecs,
+            most_encoded(chunk_bytes),
+            pipeline.sharding,
+        )
+        if metadata.dtype.hasobject:
+            strings = _read_strings(
+                replace(store, most_bytes=self.limits.max_chunk_bytes), metadata, pipeline
+            )
+            if self._strict and strings.absent:
+                raise unreadable(f"{strings.absent[0]} is absent. Write it, or leave out `strict`.")
+            return strings
+        fill = np.array(metadata.fill, pipeline.dtype).tobytes()
+        shape, dtype = metadata.shape, pipeline.dtype
+        return Chunked(store, shape, dtype, pipeline.chunk_shape, fill, pipeline.order, strict=self._strict)
+
+
+def _read_strings(store: ZarrChunks, metadata: Metadata, pipeline: Pipeline) -> InMemory:
+    """Strings of varying length fit no buffer. They are only ever labels, so they are read at once."""
+    chunk_shape = pipeline.chunk_shape
+    if max(prod(metadata.shape), prod(chunk_shape)) > _MOST_STRINGS:
+        raise too_large(f"{store.folder} holds over {_MOST_STRINGS:,} strings. Number the labels instead.")
+    ((step, _),) = pipeline.codecs.steps
+    assert isinstance(step, Transform) and isinstance(step.decode, LibraryDecoder)
+    strings = np.full(metadata.shape, metadata.fill, object)
+    absent: list[str] = []
+    with closing(store.open()) as finder:
+        for index in product(*map(range, map(ceil_div, metadata.shape, chunk_shape))):
+            if (extent := finder.find(index)) is not None:
+                chunk = step.decode.values(extent.file.view(extent.start, extent.length), store.most_bytes)
+                place = (slice(i * size, (i + 1) * size) for i, size in zip(index, chunk_shape, strict=True))
+                target = part_of(strings, place)
+                target[...] = part_of(chunk, map(slice, target.shape))
+            elif len(absent) < MOST_ABSENT_NAMED:
+                absent.append(store.name(index))
+    return InMemory(strings.astype(str), tuple(absent))

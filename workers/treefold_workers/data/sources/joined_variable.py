@@ -1,0 +1,222 @@
+"""One variable across many files, and whether the files fit together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treefold_engine.dtypes import Array, DType, kind
+from treefold_engine.errors import TreefoldError, invalid
+from treefold_engine.inputs import Dimensions
+from treefold_workers.data.sources.dates import is_cf_time
+from treefold_workers.data.sources.decoded import read_decoded
+from treefold_workers.data.sources.dimensions import placeholders
+from treefold_workers.data.sources.joined import join
+from treefold_workers.data.sources.protocol import Source
+from treefold_workers.data.sources.variable import Variable
+
+if TYPE_CHECKING:
+    import xarray
+
+_CALENDAR_NAMES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
+
+
+class JoinedVariable(Variable):
+    def __init__(self, parts: Sequence[Variable], axis: int, are_labels: bool = False) -> None:
+        first = parts[0]
+        self.parts, self._axis, self._are_labels = parts, axis, are_labels
+        self.title = f"{first.title} (the first of {len(parts)} files)"
+        self.name, self.dims, self.attrs, self.warnings = first.name, first.dims, first.attrs, []
+        for part in parts[1:]:
+            if part.dims != first.dims:
+                raise _misfit(part, first, "dimensions", part.dims, first.dims)
+            if len(part.shape) != len(first.shape) or self._across(part) != self._across(first):
+                raise _misfit(part, first, "shape", part.shape, first.shape)
+        length = sum(part.shape[axis] for part in parts)
+        self.shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
+
+    def _across(self, part: Variable) -> tuple[int, ...]:
+        return part.shape[: self._axis] + part.shape[self._axis + 1 :]
+
+    @cached_property
+    def source(self) -> Source:
+        dtypes = {part.source.info.dtype: part for part in reversed(self.parts)}
+        first = self.parts[0]
+        dtype = first.source.info.dtype
+        for other, part in dtypes.items():
+            common = _holding_both(dtype, other, may_round=self._are_labels)
+            if common is None:
+                raise _misfit(part, first, "dtype", other, dtype)
+            dtype = common
+        return join([part.source for part in self.parts], self._axis, dtype)
+
+    @property
+    def same_units(self) -> bool:
+        return _have_same_units(self.parts)
+
+    def coordinate_names(self) -> list[str]:
+        names = self.parts[0].coordinate_names()
+        return [name for name in names if self._is_joinable(name)]
+
+    def _is_joinable(self, name: str) -> bool:
+        """A scalar such as a forecast's start may differ between files, and then labels none of the whole."""
+        siblings = [part.find(name) for part in self.parts]
+        if any(sibling is None for sibling in siblings):
+            return False
+        first, *others = filter(None, siblings)
+        return bool(first.shape) or _first_differing(first, others) is None
+
+    def sibling_names(self) -> list[str]:
+        return self.parts[0].sibling_names()
+
+    def find(self, name: str) -> Variable | None:
+        first = self.parts[0].find(name)
+        dim = self.dims and self.dims[self._axis]
+        if first is None or first.dims is None or dim not in first.dims:
+            return first
+        siblings = [first, *(part.sibling(name) for part in self.parts[1:])]
+        return JoinedVariable(siblings, first.dims.index(dim), are_labels=True)
+
+    def load(self, use_cftime: bool | None = None) -> xarray.Variable:
+        import xarray
+
+        first = self.parts[0]
+        for part in self.parts:
+            if _calendar(part) != _calendar(first):
+                raise _misfit(part, first, "calendar", _calendar(part), _calendar(first))
+        if self.same_units:
+            return super().load(use_cftime)
+        pieces = _loaded(self.parts, use_cftime)
+        for part, piece in zip(self.parts, pieces, strict=True):
+            if piece.dtype.kind != pieces[0].dtype.kind or piece.dtype.kind not in "mMO":
+                raise _misfit(part, first, "units", _units(part), _units(first))
+        values = np.concatenate([piece.values for piece in pieces], self._axis)
+        return xarray.Variable(pieces[0].dims, values, pieces[0].attrs)
+
+
+def join_variables(parts: Sequence[Variable], concat: int | str | None, field: str) -> Variable:
+    first = parts[0]
+    if not first.shape:
+        raise invalid(f"{first.title} is a scalar, and has no dimension to join files along.")
+    names = first.dims or placeholders(len(first.shape))
+    axis = Dimensions(names).in_source(0 if concat is None else concat, f"{field}.concat")
+    if len(parts) == 1:
+        return first
+    joined = JoinedVariable(parts, axis)
+    joined.source  # noqa: B018 (checks the dtypes, and has each part make its warnings)
+    joined.warnings += [warning for part in parts for warning in part.warnings][:5]
+    if other := next((part for part in parts if _units(part) != _units(first)), None):
+        joined.warnings.append(
+            f"{other.title} has the units {_units(other)!r}, but {first.title} has {_units(first)!r}. "
+            "The values were joined as they are."
+        )
+    for name in first.coordinate_names():
+        coordinate = first.sibling(name)
+        siblings = [found for part in parts[1:] if (found := part.find(name)) is not None]
+        if coordinate.dims == (names[axis],) and _is_time(coordinate):
+            joined.warnings += _disorder([coordinate, *siblings])
+        elif coordinate.dims == (name,) != (names[axis],) and (odd := _first_differing(coordinate, siblings)):
+            raise invalid(
+                f"The files do not fit together: {odd.title} has other values than {coordinate.title}. "
+                f"Join files that differ only along {names[axis]!r}, or set `concat`."
+            )
+    return joined
+
+
+def _misfit(part: Variable, first: Variable, what: str, found: object, expected: object) -> TreefoldError:
+    return invalid(
+        f"The files do not fit together: {part.title} has the {what} {found}, "
+        f"but {first.title} has {expected}."
+    )
+
+
+def _holding_both(a: DType, b: DType, may_round: bool) -> DType | None:
+    """A dtype for the values of both. Writers store times as int64 in one file and float64 in the next."""
+    if a == b:
+        return a
+    if a.kind == b.kind and a.kind in "SU":
+        return np.promote_types(a, b)
+    if kind(a) not in "biuf" or kind(b) not in "biuf":
+        return None
+    with suppress(TypeError):
+        common = np.promote_types(a, b)
+        rounds = kind(common) == "f" and any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in (a, b))
+        if may_round or not rounds:
+            return common
+    return None
+
+
+def _units(variable: Variable) -> str:
+    return str(variable.attrs.get("units", ""))
+
+
+def _calendar(variable: Variable) -> str:
+    name = str(variable.attrs.get("calendar", "standard")).lower().removeprefix("proleptic_")
+    return _CALENDAR_NAMES.get(name, name)
+
+
+def _have_same_units(parts: Sequence[Variable]) -> bool:
+    return len({(_units(part), str(part.attrs.get("calendar"))) for part in parts}) == 1
+
+
+def _loaded(parts: Sequence[Variable], use_cftime: bool | None = None) -> list[xarray.Variable]:
+    """If some files' dates are beyond datetime64, all become cftime."""
+    pieces = [part.load(use_cftime) for part in parts]
+    is_mixed = {"M", "O"} <= {piece.dtype.kind for piece in pieces}
+    return [part.load(use_cftime=True) for part in parts] if is_mixed else pieces
+
+
+def _is_time(coordinate: Variable) -> bool:
+    return (
+        is_cf_time(coordinate.attrs)
+        or coordinate.name == "time"
+        or str(coordinate.attrs.get("axis")) == "T"
+        or coordinate.source.info.dtype.kind == "M"
+    )
+
+
+def _comparable(coordinates: list[Variable]) -> list[Array]:
+    """Dates are decoded only if their units differ, which spares importing xarray."""
+    if _have_same_units(coordinates):
+        return [read_decoded(coordinate.source)[0] for coordinate in coordinates]
+    return [piece.values for piece in _loaded(coordinates)]
+
+
+def _first_differing(first: Variable, others: list[Variable]) -> Variable | None:
+    expected, *rest = _comparable([first, *others])
+    return next(
+        (other for other, found in zip(others, rest, strict=True) if not _same(found, expected)), None
+    )
+
+
+def _same(a: Array, b: Array) -> bool:
+    if a.shape != b.shape:
+        return False
+    if a.dtype.kind == b.dtype.kind == "f":  # One file may keep in float32 what another has in float64.
+        return bool(np.allclose(a, b, rtol=2e-7, atol=1e-12, equal_nan=True))
+    return bool(np.all((a == b) | ((a != a) & (b != b))))
+
+
+def _disorder(times: list[Variable]) -> list[str]:
+    for time in times:
+        if _calendar(time) != _calendar(times[0]):
+            raise _misfit(time, times[0], "calendar", _calendar(time), _calendar(times[0]))
+    spans: list[tuple[Variable, Any, Any]] = []
+    for time, values in zip(times, _comparable(times), strict=True):
+        known = values[values == values]
+        if known.size and known.dtype.kind not in "SU":
+            spans.append((time, known.min(), known.max()))
+    for (before, earliest, latest), (after, start, end) in pairwise(spans):
+        with suppress(TypeError):  # Dates beside numbers: using them as labels says so.
+            if start <= latest:
+                fault = "runs backwards from" if end < earliest else "overlaps"
+                return [
+                    f"The time {after.title} {fault} {before.title}. "
+                    "The files were joined as they are; check their order and look for duplicates."
+                ]
+    return []

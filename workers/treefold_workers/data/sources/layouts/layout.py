@@ -1,0 +1,78 @@
+"""What every layout offers."""
+
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from treefold_engine.chunking import Box
+from treefold_engine.dtypes import Array, DType
+from treefold_workers.data.sources.boxes import slab_shape
+
+Stored: TypeAlias = tuple[Array, tuple[str, ...]]
+"""A box's values as they are stored, and the names of the chunks that were absent."""
+
+
+class Layout(Protocol):
+    """Small and picklable: it holds no open file."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> DType: ...
+
+    @property
+    def chunk_shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def chunk_bytes(self) -> int:
+        """As in `ArrayInfo`."""
+
+    def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
+        """As `Source.blocks`, but a box's ranges may have any positive step."""
+
+
+def slices_of(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(axis.start, axis.stop, axis.step) for axis in box)
+
+
+def part_of(values: Array, index: Iterable[slice | int | None]) -> Array:
+    """A view, even where plain indexing would give a scalar."""
+    key: Any = (*index, ...)
+    part: Array = values[key]
+    return part
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    values: Array
+    absent: tuple[str, ...] = ()
+    """The chunks that were not there when the values were read."""
+    chunk_bytes = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    @property
+    def chunk_shape(self) -> tuple[int, ...]:
+        return contiguous_chunks(self.shape, self.dtype.itemsize, range(self.values.ndim))
+
+    def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
+        for box in boxes:
+            yield part_of(self.values, slices_of(box)), self.absent
+
+
+CONTIGUOUS_BYTES = 8 * 2**20
+"""Large enough to hide the cost of requesting a range, small enough to share out."""
+
+
+def contiguous_chunks(shape: tuple[int, ...], itemsize: int, order: Iterable[int]) -> tuple[int, ...]:
+    """A chunk shape for an array that has none. `order` lists the axes from slowest to fastest."""
+    axes = list(order)
+    slab = slab_shape(tuple(shape[axis] for axis in axes), CONTIGUOUS_BYTES // max(1, itemsize))
+    return tuple(slab[axes.index(axis)] for axis in range(len(shape)))

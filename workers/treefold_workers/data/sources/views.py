@@ -1,0 +1,130 @@
+"""Selections and transpositions of a source, which read nothing until asked."""
+
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise, tee
+
+from treefold_engine.chunking import AxisChunks, Box, Stretch, ceil_div
+from treefold_engine.inputs import ArrayInfo
+from treefold_workers.data.sources.layouts.layout import part_of
+from treefold_workers.data.sources.protocol import Block, Source
+from treefold_workers.data.sources.stored import TakesSteps
+
+
+def select(source: Source, index: tuple[range | int, ...]) -> Source:
+    """Per axis, the positions to keep, in any step; or one position, which drops the axis."""
+    shape = source.info.shape
+    checked = tuple(_within(positions, length) for positions, length in zip(index, shape, strict=True))
+    return source if checked == tuple(map(range, shape)) else Selected(source, checked)
+
+
+def arrange(source: Source, axes: tuple[int | None, ...]) -> Source:
+    """Put the source's axes in the order given. None inserts an axis of length 1."""
+    own = list(range(len(source.info.shape)))
+    if sorted(axis for axis in axes if axis is not None) != own:
+        raise ValueError(f"{axes} does not name each of {len(own)} axes once")
+    return source if list(axes) == own else Arranged(source, axes)
+
+
+def _within(positions: range | int, length: int) -> range | int:
+    if not isinstance(positions, range):
+        return range(length)[positions]
+    if not positions:
+        return range(0)
+    if not (0 <= positions[0] < length and 0 <= positions[-1] < length):
+        raise IndexError(f"{positions} is outside an axis of length {length}")
+    return _between(positions)
+
+
+def _between(positions: range) -> range:
+    """The same positions, with a step of 1 if there is only one, and no slack at the end."""
+    step = positions.step if len(positions) > 1 else 1
+    return range(positions[0], positions[-1] + (1 if step > 0 else -1), step)
+
+
+def _ascending(positions: range) -> range:
+    return _between(positions if positions.step > 0 else positions[::-1])
+
+
+def _selected_chunks(chunks: AxisChunks, positions: range) -> AxisChunks:
+    if not positions:
+        return AxisChunks.regular(0, chunks.stored)
+    rising = _ascending(positions)
+    stretches = []
+    for stretch, (start, stop) in zip(chunks.stretches, pairwise(chunks.seams), strict=True):
+        first, last = (max(0, ceil_div(seam - rising.start, rising.step)) for seam in (start, stop))
+        if inside := rising[first:last]:
+            taken = stretch.positions[inside[0] - start : inside[-1] - start + 1 : inside.step]
+            stretches.append(Stretch(taken if positions.step > 0 else taken[::-1], stretch.chunk))
+    return AxisChunks(tuple(stretches if positions.step > 0 else reversed(stretches)))
+
+
+@dataclass(frozen=True, eq=False)
+class Selected(TakesSteps):
+    source: Source
+    index: tuple[range | int, ...]
+
+    @cached_property
+    def info(self) -> ArrayInfo:
+        info = self.source.info
+        kept = [(c, p) for c, p in zip(info.chunks, self.index, strict=True) if isinstance(p, range)]
+        return replace(
+            info,
+            shape=tuple(len(positions) for _, positions in kept),
+            chunks=tuple(_selected_chunks(chunks, positions) for chunks, positions in kept),
+        )
+
+    def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
+        asked, answered = tee(map(self._in_source, boxes))
+        with closing(self.source.blocks(box for box, _ in asked)) as blocks:
+            for block, (_, pick) in zip(blocks, answered, strict=True):
+                yield block._replace(values=part_of(block.values, pick))
+
+    def _in_source(self, box: Box) -> tuple[Box, list[slice | int]]:
+        """The box to read, and the index that takes ours from it."""
+        ours = iter(box)
+        theirs: list[range] = []
+        pick: list[slice | int] = []
+        for positions in self.index:
+            if isinstance(positions, int):
+                theirs.append(range(positions, positions + 1))
+                pick.append(0)
+                continue
+            axis = next(ours)
+            taken = _between(positions[axis.start : axis.stop : axis.step])
+            rising = _ascending(taken)
+            if isinstance(self.source, TakesSteps):
+                theirs.append(rising)
+                pick.append(slice(None, None, 1 if taken.step > 0 else -1))
+            else:
+                theirs.append(range(rising.start, rising.stop))
+                pick.append(slice(None, None, taken.step))
+        return tuple(theirs), pick
+
+
+@dataclass(frozen=True, eq=False)
+class Arranged(TakesSteps):
+    source: Source
+    axes: tuple[int | None, ...]
+
+    @cached_property
+    def info(self) -> ArrayInfo:
+        info = self.source.info
+        return replace(
+            info,
+            shape=tuple(1 if axis is None else info.shape[axis] for axis in self.axes),
+            chunks=tuple(AxisChunks.regular(1, 1) if a is None else info.chunks[a] for a in self.axes),
+        )
+
+    def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
+        order = [axis for axis in self.axes if axis is not None]
+        places = [self.axes.index(axis) for axis in range(len(order))]
+        widen = [None if axis is None else slice(None) for axis in self.axes]
+        source = self.source
+        if not isinstance(source, TakesSteps):
+            source = Selected(source, tuple(map(range, source.info.shape)))
+        with closing(source.blocks(tuple(box[place] for place in places) for box in boxes)) as blocks:
+            for block in blocks:
+                yield block._replace(values=part_of(block.values.transpose(order), widen))

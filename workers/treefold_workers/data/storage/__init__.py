@@ -1,0 +1,9 @@
+"""Files and S3 objects behind one interface, and the rules for which of them a job may touch."""
+
+from treefold_workers.data.storage.access import Access, locate
+from treefold_workers.data.storage.files import File, MemoryFile, Stamp
+from treefold_workers.data.storage.local import LocalPath
+from treefold_workers.data.storage.location import Entry, Location
+from treefold_workers.data.storage.s3 import S3Key
+
+__all__ = ["Access", "Entry", "File", "LocalPath", "Location", "MemoryFile", "S3Key", "Stamp", "locate"]

@@ -1,9 +1,0 @@
-"""Files and S3 objects behind one interface, and the rules for which of them a job may touch."""
-
-from treefold_workers.storage.access import Access, locate
-from treefold_workers.storage.files import File, MemoryFile, Stamp
-from treefold_workers.storage.local import LocalPath
-from treefold_workers.storage.location import Entry, Location
-from treefold_workers.storage.s3 import S3Key
-
-__all__ = ["Access", "Entry", "File", "LocalPath", "Location", "MemoryFile", "S3Key", "Stamp", "locate"]
