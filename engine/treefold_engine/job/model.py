@@ -6,15 +6,19 @@ from pydantic import Discriminator, Field, Tag, ValidationError
 
 from treefold_engine.errors import brief, invalid
 from treefold_engine.job.base import ANY_CASE, Dim, Part, Whole
+from treefold_engine.job.selection import ByLabel, ByPosition
+from treefold_engine.job.selection import Finite as Finite
+from treefold_engine.job.selection import Label as Label
+from treefold_engine.job.selection import LabelRange as LabelRange
+from treefold_engine.job.selection import PositionRange as PositionRange
 from treefold_engine.job.sources import Location, SourceField, SourceSpec, source_spec
+from treefold_engine.job.wording import explained
 
 MAX_OPS = 32
 MAX_OPERANDS = 16
 MAX_QUANTILES = 1001
 
-Finite: TypeAlias = Annotated[float, Field(allow_inf_nan=False)]
 Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-Label: TypeAlias = Whole | Finite | str
 
 
 class OpSpec(Part):
@@ -84,18 +88,6 @@ class CosLat(Part):
     coslat: str
 
 
-class PositionRange(Part):
-    start: Whole | None = None
-    stop: Whole | None = None
-    step: Whole | None = None
-
-
-class LabelRange(Part):
-    start: Label | None = None
-    stop: Label | None = None
-    step: Whole | None = None
-
-
 def _weights_form(value: Any) -> str:
     is_coslat = isinstance(value, CosLat) or (isinstance(value, dict) and "coslat" in value)
     return "<coslat>" if is_coslat else "<source>"
@@ -133,8 +125,8 @@ class JobRequest(Part):
     groupby: str | GroupSpec | None = None
     weights: WeightsField | None = None
     where: SourceField | None = None
-    isel: dict[str, Whole | PositionRange] | None = None
-    sel: dict[str, Label | LabelRange] | None = None
+    isel: dict[str, ByPosition] | None = None
+    sel: dict[str, ByLabel] | None = None
     output: Location | None = None
     overwrite: bool = False
     deadline: Annotated[float, Field(gt=0, le=1e9)] | None = None
@@ -167,28 +159,4 @@ def parse_job(body: Any) -> JobRequest:
     try:
         return JobRequest.model_validate(body)
     except ValidationError as error:
-        # A union fails once per alternative. The one that got furthest is the one that was meant.
-        problems = [(_path(body, problem["loc"], problem["type"]), problem) for problem in error.errors()]
-        path, problem = max(problems, key=lambda item: (len(item[0]), _telling(item[1]["type"])))
-    field = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".") or None
-    if problem["type"] == "missing":
-        raise invalid(f"The field {field!r} is required.", field)
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] != "value_error":
-        message += f", not {brief(problem['input'])}."
-    raise invalid(f"{field}: {message}" if field else message, field)
-
-
-def _telling(error_type: str) -> int:
-    """A value of the right type that breaks a rule says more than one of another alternative's type."""
-    return 0 if error_type.endswith("_type") else 1 if error_type == "source" else 2
-
-
-def _path(body: Any, location: tuple[int | str, ...], error_type: str) -> list[int | str]:
-    """The keys in pydantic's location that are the caller's, without the names of union members."""
-    path: list[int | str] = []
-    for key in location:
-        if (isinstance(body, dict) and key in body) or (isinstance(body, list) and isinstance(key, int)):
-            body = body[key]  # type: ignore[index]
-            path.append(key)
-    return [*path, location[-1]] if error_type == "missing" else path
+        raise explained(error, body) from None
