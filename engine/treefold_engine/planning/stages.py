@@ -8,6 +8,12 @@ from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.steps import Graph, Stage
 
 MOST_ABSENT_NAMED = 10_000
+_MOST_REMARKS = 5
+"""Each of thousands of joined files may give the same one."""
+
+
+class Remark(str):
+    """A reader's warning about values that it met. It travels among the names of absent chunks."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,13 @@ def next_stage(plan: Plan, stage: Stage, reports: list[Report]) -> Stage | None:
 
 
 def warnings_from(reports: list[Report]) -> list[str]:
-    return [*_absences(reports), *sorted(frozenset().union(*(report.warnings for report in reports)))]
+    remarks = {str(note) for report in reports for note in report.absent if isinstance(note, Remark)}
+    warnings = frozenset().union(*(report.warnings for report in reports))
+    return [*_absences(reports), *sorted(remarks)[:_MOST_REMARKS], *sorted(warnings)]
 
 
 def _absences(reports: list[Report]) -> list[str]:
-    absent = frozenset().union(*(report.absent for report in reports))
+    absent = {note for report in reports for note in report.absent if not isinstance(note, Remark)}
     if not absent:
         return []
     is_capped = any(len(report.absent) >= MOST_ABSENT_NAMED for report in reports)

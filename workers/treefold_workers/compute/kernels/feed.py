@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from treefold_engine.dtypes import BOOL, F64, DType, has_nan, native, real_part
-from treefold_engine.expr.functions import FALSE, TRUE, isnan, not_a_value, parts, where
+from treefold_engine.decoding import Form, decode, form_of
+from treefold_engine.dtypes import BOOL, F64, DType, has_nan
+from treefold_engine.expr.functions import TRUE, isnan, not_a_value, where
 from treefold_engine.expr.nodes import Expr, cast, substitute, var
 from treefold_engine.inputs import Decoding
 from treefold_engine.reducers.reducer import INDEX, VALID, WEIGHT, Reducer, State, operand
@@ -68,36 +69,20 @@ class Stored(NamedTuple):
     decoding: Decoding
 
 
-class _Form(NamedTuple):
-    """The shape of a decoding. Its numbers are scalars, so that files packed differently share a kernel."""
-
-    stored: DType
-    unpacked: DType
-    decoded: DType
-    missing: int
-    rules: tuple[str, ...]
-
-
-_RULES = ("valid_min", "valid_max", "scale", "offset")
-
-
 def elements(operands: Sequence[Stored], weights: Stored | None, mask: Stored | None, skipna: bool) -> Feed:
     arrays = [each for each in (*operands, weights, mask) if each is not None]
     forms, values = [], list[np.generic]()
     for view, decoding in arrays:
-        stored = native(view.dtypes[0])
-        rules = tuple(rule for rule in _RULES if getattr(decoding, rule) is not None)
-        forms.append(_Form(stored, decoding.unpacked, decoding.dtype, len(decoding.missing), rules))
-        if decoding.missing:
-            values += list(np.array(decoding.missing, stored).view(real_part(stored)))
-        values += [(stored if "valid" in r else decoding.unpacked).type(getattr(decoding, r)) for r in rules]
+        form, numbers = form_of(view.dtypes[0], decoding)
+        forms.append(form)
+        values += numbers
     inputs, meaning, scalars = _decoded(tuple(forms), weights is not None, mask is not None, skipna)
     return Feed(inputs, tuple(each.view for each in arrays), meaning, scalars, tuple(map(bits_of, values)))
 
 
 @lru_cache(maxsize=256)
 def _decoded(
-    forms: tuple[_Form, ...], weighted: bool, masked: bool, skipna: bool
+    forms: tuple[Form, ...], weighted: bool, masked: bool, skipna: bool
 ) -> tuple[tuple[State, ...], Meaning, State]:
     scalars: list[Expr] = []
 
@@ -106,7 +91,7 @@ def _decoded(
         return scalars[-1]
 
     inputs = [var(f"stored{number}", form.stored) for number, form in enumerate(forms)]
-    decoded = [_decode(raw, form, scalar) for raw, form in zip(inputs, forms, strict=True)]
+    decoded = [decode(raw, form, scalar) for raw, form in zip(inputs, forms, strict=True)]
     valid = TRUE
     if masked:
         value, missing = decoded.pop()
@@ -124,21 +109,3 @@ def _decoded(
     names[-1] = WEIGHT if weighted else names[-1]
     meaning = (*zip(names, values, strict=True), (VALID, valid))
     return tuple((raw,) for raw in inputs), meaning, tuple(scalars)
-
-
-def _decode(raw: Expr, form: _Form, scalar: Callable[[DType], Expr]) -> tuple[Expr, Expr]:
-    """The value, and whether it is declared missing."""
-    missing = FALSE
-    for _ in range(form.missing):
-        matches = [part == scalar(part.dtype) for part in parts(raw)]
-        missing |= matches[0] & matches[-1]
-    if "valid_min" in form.rules:
-        missing |= raw < scalar(raw.dtype)
-    if "valid_max" in form.rules:
-        missing |= raw > scalar(raw.dtype)
-    value = cast(raw, form.unpacked)
-    if "scale" in form.rules:
-        value *= scalar(form.unpacked)
-    if "offset" in form.rules:
-        value += scalar(form.unpacked)
-    return cast(value, form.decoded), missing

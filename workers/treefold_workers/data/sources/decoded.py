@@ -1,4 +1,4 @@
-"""Decoding with NumPy, for coordinates and labels. Kernels decode operands themselves."""
+"""Reading decoded values into memory, for coordinates and labels. Kernels decode operands themselves."""
 
 from collections.abc import Iterator
 from itertools import pairwise, product
@@ -6,6 +6,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from treefold_engine.chunking import AxisChunks, Box, box_of, shape_of, slices_within
+from treefold_engine.decoding import decode_array
 from treefold_engine.dtypes import Array, has_nan, kind
 from treefold_workers.data.sources.absences import note_absent
 from treefold_workers.data.sources.layouts.layout import part_of
@@ -35,20 +36,7 @@ def _between_seams(chunks: AxisChunks, axis: range) -> Iterator[range]:
 
 
 def _decode(block: Block, values: Array, missing: Array) -> None:
-    stored, decoding = block.values, block.decoding
-    with np.errstate(all="ignore"):
-        for marker in decoding.missing:
-            missing |= stored == marker
-        if decoding.valid_min is not None:
-            missing |= stored < decoding.valid_min
-        if decoding.valid_max is not None:
-            missing |= stored > decoding.valid_max
-        unpacked = stored.astype(decoding.unpacked, copy=False)
-        if decoding.scale is not None:
-            unpacked = unpacked * decoding.scale
-        if decoding.offset is not None:
-            unpacked = unpacked + decoding.offset
-        values[...] = unpacked
-        if has_nan(values.dtype):
-            missing |= np.isnan(values)
-            values[missing] = "NaT" if kind(values.dtype) in "mM" else np.nan
+    values[...], missing[...] = decode_array(block.values, block.decoding)
+    if has_nan(values.dtype):
+        missing |= np.isnan(values)
+        values[missing] = "NaT" if kind(values.dtype) in "mM" else np.nan
