@@ -7,7 +7,7 @@ Nothing here loads NumPy until it is needed, so the command line can start its s
 """
 
 from treefold._client import Client
-from treefold._job import Job, TreefoldWarning
+from treefold._job import Job
 from treefold._local import local
 from treefold._result import Result
 from treefold._tracing.functions import (
@@ -43,6 +43,7 @@ from treefold._tracing.functions import (
 )
 from treefold._tracing.reducer import Reducer
 from treefold._tracing.traced import cast
+from treefold._warning import TreefoldWarning
 from treefold_engine import __version__
 from treefold_engine.errors import TreefoldError
 

@@ -7,12 +7,16 @@ import math
 import os
 import time
 import warnings
+from collections.abc import Callable
+from http.client import HTTPResponse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from treefold._html import job_html
 from treefold._progress import ProgressBar
 from treefold._result import Result
+from treefold._warning import TreefoldWarning
 from treefold_engine.errors import TreefoldError, invalid
 
 if TYPE_CHECKING:
@@ -21,10 +25,6 @@ if TYPE_CHECKING:
 LONG_POLL = 20.0
 BAR_POLL = 0.2
 ENDED = ("succeeded", "failed", "cancelled")
-
-
-class TreefoldWarning(UserWarning):
-    """Something that a job noticed and went on from, such as absent chunks."""
 
 
 class Job:
@@ -57,6 +57,13 @@ class Job:
         return dict(self.record.get("plan") or {})
 
     @property
+    def request(self) -> dict[str, Any] | None:
+        """The job as it was sent, less large inline data. None if it ended under Treefold 0.1.0."""
+        if "request" not in self.record:
+            self.record = self._client._transport.json("GET", self._path)
+        return self.record.get("request")
+
+    @property
     def error(self) -> TreefoldError | None:
         """Why the job has no result, if it has ended without one."""
         if self.status not in ("failed", "cancelled"):
@@ -84,7 +91,8 @@ class Job:
         from treefold._receiving.files import save_outputs
 
         self._follow(None)
-        return save_outputs(self._result(eager=False), Path(path), name, overwrite)
+        names = list(self._result(eager=False))
+        return save_outputs(self._download, self._sources, names, Path(path), name, overwrite)
 
     def cancel(self) -> Job:
         """Stop the job. One that has already ended stays as it is."""
@@ -136,6 +144,14 @@ class Job:
         except KeyboardInterrupt:
             self._abandon()
             raise
+
+    def _sources(self) -> list[str]:
+        """The files and stores that the job reads, as the service names them."""
+        return list(self._client._transport.json("GET", self._path, query={"sources": 1}).get("sources", ()))
+
+    def _download(self, name: str | None, format: str, read: Callable[[HTTPResponse], None]) -> None:
+        route = "" if name is None else f"/{quote(name, safe='')}"
+        self._client._transport.send("GET", f"{self._path}/outputs{route}", read, query={"format": format})
 
     def _abandon(self) -> None:
         with contextlib.suppress(TreefoldError):

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 
-from treefold_service import imports, logs
+from treefold_service import logs
 from treefold_service.api.app import create_app
 from treefold_service.api.callers import DEFAULT_CALLER, Callers, read_token_file
 from treefold_service.cluster import tuning
@@ -39,7 +39,6 @@ class Lifecycle:
 
     def run(self, listener: socket.socket, announce: Callable[[str, str | None], None]) -> None:
         sys.setswitchinterval(0.001)  # The loop waits this long for a busy thread after each system call.
-        imports.one_thread_at_a_time()
         tuning.configure_dask()
         logs.configure(self._settings.log_level)
         # Not asyncio.run, which at the end would wait for every one of Dask's tasks and threads.

@@ -15,6 +15,9 @@ from treefold_service.cluster.supervisor import Supervisor
 from treefold_service.settings import Settings, is_loopback
 from treefold_service.state import StateFolder
 
+EVERY_ADDRESS = "*"
+"""IPv4 and IPv6, or IPv4 alone on a machine that has no other."""
+
 
 def serve(settings: Settings) -> None:
     """Run until SIGTERM, which drains, or Ctrl-C. A bad start raises TreefoldError."""
@@ -68,8 +71,10 @@ def _check(settings: Settings) -> None:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        both = host == EVERY_ADDRESS and socket.has_dualstack_ipv6()
+        address = "" if host == EVERY_ADDRESS else host.strip("[]")
+        family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+        listener = socket.create_server((address, port), family=family, backlog=2048, dualstack_ipv6=both)
     except OSError as error:
         reason = str(error.strerror or error).partition(" (")[0]
         raise invalid(f"Cannot listen on {host}:{port}: {reason}. Choose another --host or --port.") from None

@@ -11,6 +11,7 @@ from treefold_service.cluster.fitness import Expectations
 from treefold_service.cluster.link import ClusterLink
 from treefold_service.cluster.opener import Opener
 from treefold_service.jobs.database import Database
+from treefold_service.jobs.downloads import Downloads
 from treefold_service.jobs.intake import Intake
 from treefold_service.jobs.janitor import Janitor
 from treefold_service.jobs.ledger import Ledger
@@ -65,6 +66,7 @@ class Service:
         self.ledger = Ledger(store, runner, metrics, settings.retention)
         self.intake = Intake(settings, store, storage, preparer, self.ledger)
         self.uploads = Uploads(settings, store, storage, metrics)
+        self.downloads = Downloads(metrics)
         self.janitor = Janitor(store, self.ledger.locations_in_use)
         self._chores: list[asyncio.Task[None]] = []
         self._probe: asyncio.Task[str | None] | None = None

@@ -16,9 +16,16 @@ from treefold_engine.settings import GIB, MIB, DeviceName, Limits, PlanSettings
 def _locations(value: Any) -> list[str]:
     """Absolute paths and URLs, from a list, or from a variable's JSON list or comma-separated text."""
     if isinstance(value, str):
-        value = json.loads(value) if value.startswith("[") else value.split(",")
+        value = _json_list(value) if value.startswith("[") else value.split(",")
     items = value if isinstance(value, list | tuple) else [value]
     return [_location(item) for item in items if str(item).strip()]
+
+
+def _json_list(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise ValueError(f'{brief(text)} is no JSON list. Write ["a", "b"], or a,b.') from None
 
 
 def is_loopback(host: str) -> bool:
@@ -31,6 +38,10 @@ def is_loopback(host: str) -> bool:
 def _location(value: Any) -> str:
     text = str(value).strip()
     return text if "://" in text else os.path.abspath(os.path.expanduser(text))
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
 
 
 Locations: TypeAlias = Annotated[list[str], NoDecode, BeforeValidator(_locations)]
@@ -48,7 +59,7 @@ class RoleSettings(BaseSettings):
     )
 
     tls_dir: Path | None = None
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = "info"
     worker_ttl: Seconds = 60
 
 
@@ -138,8 +149,10 @@ def load_role(role: type[Role], **flags: Any) -> Role:
     except ValidationError as error:
         problem = error.errors()[0]
     name = str(problem["loc"][0])
-    value = "" if name == "token" else f", not {brief(problem['input'])}"
-    raise invalid(f"The setting {name} (TREEFOLD_{name.upper()}): {problem['msg']}{value}.", name)
+    from treefold_engine.job.wording import complaint  # Its package builds the job's model, which takes time.
+
+    subject = f"The setting {name} (TREEFOLD_{name.upper()})"
+    raise invalid(complaint(subject, [problem], secret=name == "token"), name)
 
 
 def load_settings(**flags: Any) -> Settings:

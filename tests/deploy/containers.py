@@ -16,7 +16,7 @@ from tests.deploy import dockerfile
 from tests.deploy.tools import bare_environment
 from tests.support.servers import HOST, eventually, free_port
 
-_ADDRESS = re.compile(r"(?<=://)([\w$.-]+):(\d+)")
+_ADDRESS = re.compile(r"(?<=://)([\w$.\[\]-]+):(\d+)")
 _PATH = re.compile(r"(^|=)(/.*)")
 
 
@@ -89,13 +89,13 @@ class Engine:
 
     def _translate(self, container: Container, text: str) -> str:
         def address(match: re.Match) -> str:
-            own = match[1] == HOST or match[1].startswith("$")
+            own = match[1] == HOST or "$" in match[1]
             port = self._ports[(container.name, int(match[2])) if own else self._names[match[0]]]
             return f"{match[1] if own else HOST}:{port}"
 
         if text.startswith("--port="):
             return f"--port={self._ports[container.name, int(text.removeprefix('--port='))]}"
-        text = _ADDRESS.sub(address, text).replace("0.0.0.0", HOST)
+        text = _ADDRESS.sub(address, text).replace("0.0.0.0", HOST).replace("--host=*", f"--host={HOST}")
         return _PATH.sub(lambda match: match[1] + self._path(container, match[2]), text)
 
     @staticmethod

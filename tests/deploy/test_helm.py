@@ -112,7 +112,9 @@ def test_selectors_and_ports_match_up(release):
         [port] = release.ports(component).values()
         assert f"--port={port}" in arguments
         assert component == "scheduler" or any(word.endswith(f"tls://{scheduler}") for word in arguments)
-        assert "worker" in component or "--host=0.0.0.0" in arguments
+        variables = {variable["name"] for variable in release.container(component)["env"]}
+        assert "--host=*" in arguments if component == "service" else "TREEFOLD_HOST" in variables
+    assert "0.0.0.0" not in str(release.objects) and "127.0.0.1" not in str(release.objects)
 
 
 def references(value, keys=("secretName", "claimName", "serviceAccountName")):

@@ -116,7 +116,11 @@ def test_an_empty_result_is_planned_at_once():
         ({"op": "sum", "axis": "tme"}, "invalid_request", "Did you mean 'time'"),
         ({"op": "sum", "dim": 0}, "invalid_request", "Use 'axis'"),
         ({"op": "sum", "min_periods": 1}, "invalid_request", "Use 'min_count'"),
-        ({"op": "sum", "axis": True}, "invalid_request", "axis: Input should be a valid integer"),
+        (
+            {"op": "sum", "axis": True},
+            "invalid_request",
+            "axis must be a whole number or text or a list, not True",
+        ),
         ({"op": "nanmean"}, "invalid_request", "'mean' with 'skipna': true"),
         ({"op": "maen"}, "invalid_request", "Did you mean 'mean'"),
         ({"op": ["sum", "SUM"]}, "invalid_request", "Two outputs are named 'sum'"),
@@ -130,7 +134,7 @@ def test_an_empty_result_is_planned_at_once():
         (
             {"op": {"name": "quantile", "q": 90}},
             "invalid_request",
-            "op.q: Input should be less than or equal to 1",
+            "op.q must be at most 1",
         ),
         ({"op": "cov"}, "invalid_request", "a list of 2 sources"),
         ({"op": "sum", "dtypes": ["M8[s]"]}, "invalid_request", "not defined for datetime64[s]"),

@@ -286,3 +286,22 @@ def test_a_worker_that_cannot_see_the_storage_says_so(tmp_path):
     assert f"cannot see the service's storage {tmp_path}" in expectations.problem()
     (tmp_path / "marker").touch()
     assert expectations.problem() is None
+
+
+@pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="this machine has no IPv6")
+def test_the_roles_take_bare_ipv6_addresses_as_pods_are_given_them(tmp_path, tls_dir):
+    ports = free_port(), free_port()
+    start = "from treefold_service.cluster.roles import *; {}, tls_dir=" + repr(str(tls_dir)) + ")"
+    scheduler = f"run_scheduler('::1', {ports[0]}"
+    worker = f"run_worker('tls://[::1]:{ports[0]}', '::1', {ports[1]}"
+
+    def is_healthy(port):
+        with contextlib.suppress(TreefoldError):
+            check_health(f"tls://[::1]:{port}", tls_dir)
+            return True
+
+    with (
+        Process(start.format(scheduler), tmp_path / "s.log"),
+        Process(start.format(worker), tmp_path / "w.log"),
+    ):
+        assert eventually(lambda: all(map(is_healthy, ports)))

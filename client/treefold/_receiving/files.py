@@ -6,52 +6,73 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http.client import HTTPResponse, IncompleteRead
 from pathlib import Path
-from urllib.parse import quote
+from typing import TypeAlias
 
-from treefold._result import Result
 from treefold_engine.errors import TreefoldError, invalid
 
 FORMATS = ("npy", "nc", "zarr", "csv", "json", "png")
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
+Download: TypeAlias = Callable[[str | None, str, Callable[[HTTPResponse], None]], None]
+"""Hands one output, or all, in a format to a reader."""
+Sources: TypeAlias = Callable[[], list[str]]
+"""Asks the service what the job reads."""
 
-def check_destination(path: Path, overwrite: bool) -> str:
-    """The format that the path asks for. Call this before a job runs, so that no work is wasted."""
+
+def check_destination(path: Path, overwrite: bool, sources: Sources) -> None:
+    """Call this before a job runs too, so that no work is wasted."""
+    format = _format_of(path)
+    try:
+        if not path.parent.is_dir():
+            raise invalid(f"Cannot write {path}: there is no folder {path.parent}.")
+        if not os.access(path.parent, os.W_OK):
+            raise TreefoldError("forbidden", f"Cannot write {path}: you may not write in {path.parent}.")
+        if format != "zarr" and path.is_dir():
+            raise TreefoldError("conflict", f"Cannot write {path}: it is a folder.")
+        real = Path(os.path.realpath(path))
+        if not (real.exists() or _is_in_a_store(real)):
+            return
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    from treefold_workers.data.results import check_apart, check_target
+    from treefold_workers.data.storage import locate
+
+    check_apart(str(path), sources())
+    if format == "zarr":
+        check_target(locate(real), overwrite)
+
+
+def _format_of(path: Path) -> str:
     format = path.suffix.lower().lstrip(".")
     if format not in FORMATS:
         raise invalid(f"Cannot tell a format from {path.name!r}. End it with one of: .{', .'.join(FORMATS)}.")
-    if not path.parent.is_dir():
-        raise invalid(f"Cannot write {path}: there is no folder {path.parent}.")
-    if not os.access(path.parent, os.W_OK):
-        raise TreefoldError("forbidden", f"Cannot write {path}: you may not write in {path.parent}.")
-    if format == "zarr" and path.exists():
-        if not any((path / mark).exists() for mark in ZARR_MARKS):
-            raise TreefoldError("conflict", f"{path} exists and is not a Zarr store, so it is left alone.")
-        if not overwrite:
-            raise TreefoldError("conflict", f"{path} exists. Choose another name, or ask to overwrite it.")
-    elif path.is_dir():
-        raise TreefoldError("conflict", f"Cannot write {path}: it is a folder.")
     return format
 
 
-def save_outputs(result: Result, path: Path, name: str | None, overwrite: bool) -> list[Path]:
-    format = check_destination(path, overwrite)
-    if format == "npy" and name is None and len(result) > 1:
-        files: dict[str | None, Path] = {
-            n: path.with_suffix(f".{_file_name(n)}{path.suffix}") for n in result
-        }
-    else:
-        files = {name: path}
+def _is_in_a_store(path: Path) -> bool:
+    return any(os.path.exists(folder / mark) for folder in path.parents for mark in ZARR_MARKS)
+
+
+def save_outputs(
+    download: Download, sources: Sources, names: list[str], path: Path, name: str | None, overwrite: bool
+) -> list[Path]:
+    format = _format_of(path)
+    files: dict[str | None, Path] = {name: path}
+    if format == "npy" and name is None and len(names) > 1:
+        files = {each: path.with_suffix(f".{_file_name(each)}{path.suffix}") for each in names}
+    sources = functools.cache(sources)
+    for file in files.values():
+        check_destination(file, overwrite, sources)
     for output, file in files.items():
         with _staged(file) as staging:
             if format == "zarr":
-                _download(result, output, "nc", staging.with_suffix(".nc"))
+                download(output, "nc", functools.partial(_copy, staging.with_suffix(".nc")))
                 _netcdf_to_zarr(staging.with_suffix(".nc"), staging)
             else:
-                _download(result, output, format, staging)
+                download(output, format, functools.partial(_copy, staging))
     return list(files.values())
 
 
@@ -81,16 +102,6 @@ def _staged(path: Path) -> Iterator[Path]:
 
 def _unwritable(path: Path, error: OSError) -> TreefoldError:
     return TreefoldError("storage_failed", f"Cannot write in {path.parent}: {error.strerror or error}.")
-
-
-def _download(result: Result, name: str | None, format: str, file: Path) -> None:
-    route = "" if name is None else f"/{quote(name, safe='')}"
-    result.job._client._transport.send(
-        "GET",
-        f"/v1/jobs/{result.job.id}/outputs{route}",
-        functools.partial(_copy, file),
-        query={"format": format},
-    )
 
 
 def _copy(file: Path, response: HTTPResponse) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from treefold._job import TreefoldWarning
 from treefold._receiving.arrays import Array, dtype_named, from_json
+from treefold._warning import TreefoldWarning
 
 
 def to_dataset(outputs: dict[str, tuple[Array, dict[str, Any]]]) -> xr.Dataset:

@@ -2,14 +2,11 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
 
 from treefold._tracing import functions as f
-from treefold._tracing.traced import Traced, cast, traced
-from treefold_engine.errors import invalid, suggest
+from treefold._tracing.traced import CALLS
 
-CALLS: dict[str, Callable[..., Any]] = {
+CALLS |= {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -53,18 +50,3 @@ CALLS: dict[str, Callable[..., Any]] = {
         )
     },
 }
-INSTEAD = {"max": "np.maximum(a, b)", "min": "np.minimum(a, b)", "sum": "a + b", "prod": "a * b"}
-
-
-def trace_call(name: str, inputs: Sequence[Any], options: dict[str, Any]) -> Traced:
-    if options:
-        raise invalid(
-            f"np.{name} takes no keyword arguments when it is traced, but got {', '.join(options)}."
-        )
-    if name == "astype":
-        return cast(*inputs)
-    if name == "power":
-        return traced(traced(inputs[0]) ** inputs[1])
-    if name not in CALLS:
-        raise invalid(f"np.{name} is not in the reducer language. {suggest(name, sorted(CALLS), INSTEAD)}")
-    return traced(CALLS[name](*map(traced, inputs)))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from treefold_engine.errors import TreefoldError, brief, invalid
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 
 
 def operator(template: str, flipped: bool = False) -> Callable[[Traced, Any], Traced]:
@@ -74,13 +74,9 @@ class Traced:
         return cast(self, dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Traced:
-        from treefold._tracing.numpy_calls import trace_call
-
         return trace_call(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), inputs, options)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Traced:
-        from treefold._tracing.numpy_calls import trace_call
-
         return trace_call(function.__name__, inputs, options)
 
     def __bool__(self) -> NoReturn:
@@ -131,3 +127,22 @@ def traced(value: Any) -> Traced:
         text = repr(value)
         return Traced(f"({text})" if text.startswith("-") else text)
     raise invalid(f"expected a real number or a traced value, not {brief(value)}.")
+
+
+CALLS: dict[str, Callable[..., Any]] = {}
+"""NumPy's functions by name. `numpy_calls` fills it, from functions that are built on `Traced`."""
+INSTEAD = {"max": "np.maximum(a, b)", "min": "np.minimum(a, b)", "sum": "a + b", "prod": "a * b"}
+
+
+def trace_call(name: str, inputs: Sequence[Any], options: dict[str, Any]) -> Traced:
+    if options:
+        raise invalid(
+            f"np.{name} takes no keyword arguments when it is traced, but got {', '.join(options)}."
+        )
+    if name == "astype":
+        return cast(*inputs)
+    if name == "power":
+        return traced(traced(inputs[0]) ** inputs[1])
+    if name not in CALLS:
+        raise invalid(f"np.{name} is not in the reducer language. {suggest(name, sorted(CALLS), INSTEAD)}")
+    return traced(CALLS[name](*map(traced, inputs)))

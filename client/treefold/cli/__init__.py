@@ -24,7 +24,12 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if os.environ.get("TREEFOLD_DEBUG"):
             raise
-        _fail("internal", f"{type(error).__name__}: {error}. Set TREEFOLD_DEBUG=1 to see where.")
+        _fail("internal", _unexpected(error))
+
+
+def _unexpected(error: Exception) -> str:
+    cause = f" ({error.strerror})" if isinstance(error, OSError) and error.strerror else ""
+    return f"The command met an unexpected error{cause}. Set TREEFOLD_DEBUG=1 to see where."
 
 
 def _fail(code: str, detail: str) -> NoReturn:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from treefold.cli import _inspect, _jobs, _reduce, _roles
+from treefold.cli._command import Command
 from treefold.cli._head_start import embedded_service
 from treefold_engine import __version__
 
@@ -40,7 +41,9 @@ def demo() -> None:
 
 
 for command in (_reduce.reduce, _inspect.info, _jobs.submit, _jobs.jobs, _jobs.fetch, _jobs.cancel, demo):
-    app.command()(command)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(_roles.serve)
+    app.command(cls=Command)(command)
+app.command(cls=Command, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+    _roles.serve
+)
 for rarer in (_roles.scheduler, _roles.worker, _roles.certs, _roles.health, _inspect.kernel):
-    app.command()(rarer)
+    app.command(cls=Command)(rarer)

@@ -1,6 +1,7 @@
 """`treefold submit`, `jobs`, `fetch` and `cancel`."""
 
 import json
+import os
 from itertools import islice
 from typing import Annotated
 
@@ -19,7 +20,7 @@ from treefold.cli._options import (
 )
 from treefold.cli._printing import say, table
 from treefold.cli._running import connect, hand_over, remote, run_job
-from treefold_engine.errors import invalid
+from treefold_engine.errors import TreefoldError, invalid
 
 
 def submit(
@@ -36,6 +37,10 @@ def submit(
 ) -> None:
     """Run a job file, on --url or else embedded."""
     job = read_job_file(file)
+    if out and file != "-" and os.path.exists(out) and os.path.samefile(file, out):
+        raise TreefoldError("conflict", f"{out} is the job file. Write to another name.")
+    if overwrite and job.get("output"):
+        job["overwrite"] = True
     if not no_wait:
         device = "gpu" if str(job.get("device")).lower() == "gpu" else None
         with connect(url, token, device=device, workers=workers, threads=threads) as client:

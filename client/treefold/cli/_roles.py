@@ -1,10 +1,12 @@
 """The processes of a deployment. The service reads the TREEFOLD_* variable of any flag that is not given."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
 import typer
 
+from treefold.cli._command import repeated
 from treefold.cli._options import Text, Texts, Threads, Workers, argument, option
 from treefold.cli._printing import say
 from treefold_engine.errors import brief, invalid
@@ -49,18 +51,20 @@ def serve(
     flags = {
         name: list(value) if isinstance(value, tuple) else value for name, value in context.params.items()
     }
-    server.serve(load_settings(**flags, **_other_settings(context.args)))
+    for name, value in _other_settings(context.args):
+        if flags.get(name):
+            raise repeated(f"--{name.replace('_', '-')}")
+        flags[name] = value
+    server.serve(load_settings(**flags))
 
 
-def _other_settings(words: list[str]) -> dict[str, str]:
-    settings = {}
+def _other_settings(words: list[str]) -> Iterator[tuple[str, str]]:
     remaining = iter(words)
     for word in remaining:
         if not word.startswith("--"):
             raise invalid(f"Unexpected {brief(word)}. A folder to serve is given as --root DIR.")
         name, equals, value = word[2:].partition("=")
-        settings[name.replace("-", "_")] = value if equals else next(remaining, "")
-    return settings
+        yield name.replace("-", "_"), value if equals else next(remaining, "")
 
 
 def scheduler(host: Host = None, port: Port = None, tls_dir: TlsDir = None) -> None:

@@ -1,20 +1,19 @@
 """What `reduce`, `submit` and `fetch` share: reach a service, run a job, hand over the result."""
 
-import glob
 import json
 import os
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from treefold._client import Client
-from treefold._job import Job, TreefoldWarning
+from treefold._job import Job
 from treefold._local import LocalClient
 from treefold._receiving.files import check_destination
+from treefold._warning import TreefoldWarning
 from treefold.cli._head_start import embedded_service
 from treefold.cli._printing import complain, say
-from treefold_engine.errors import TreefoldError, invalid
+from treefold_engine.errors import invalid
 
 FIRST_CONTACT = 1.0
 """Someone at a prompt wants to hear of a wrong address at once."""
@@ -42,13 +41,10 @@ def run_job(
     client: Client, job: dict[str, Any], out: str | None, *, overwrite: bool, plan_only: bool, as_json: bool
 ) -> None:
     if plan_only:
-        with client._request(job) as body:
-            print(json.dumps(client._transport.json("POST", "/v1/plans", body=body), indent=2))
+        print(json.dumps(_plan(client, job), indent=2))
         return
     if out is not None and "://" not in out:
-        check_destination(Path(out), overwrite)
-        if isinstance(client, LocalClient):
-            _refuse_to_replace_input(job, out)
+        check_destination(Path(out), overwrite, lambda: _plan(client, job, sources=1).get("sources", []))
     if out is not None and _is_for_the_workers(client, job, out):
         job = {**job, "output": out if "://" in out else os.path.abspath(out), "overwrite": overwrite}
         out = None
@@ -83,21 +79,6 @@ def _is_for_the_workers(client: Client, job: dict[str, Any], out: str) -> bool:
     return is_within_reach and Path(out).suffix.lower() == ".zarr" and not job.get("output")
 
 
-def _refuse_to_replace_input(job: dict[str, Any], out: str) -> None:
-    if not os.path.exists(out):
-        return
-    groupby = job.get("groupby")
-    labels = groupby.get("labels") if isinstance(groupby, dict) else None
-    for uri in _uris([job.get("source"), job.get("weights"), job.get("where"), labels]):
-        if any(os.path.exists(path) and os.path.samefile(path, out) for path in [uri, *glob.glob(uri)]):
-            raise TreefoldError("conflict", f"{out} is one of the job's inputs. Write to another name.")
-
-
-def _uris(sources: Any) -> Iterator[str]:
-    if isinstance(sources, str):
-        yield sources
-    elif isinstance(sources, dict):
-        yield from _uris(sources.get("uri"))
-    elif isinstance(sources, list):
-        for source in sources:
-            yield from _uris(source)
+def _plan(client: Client, job: dict[str, Any], **query: Any) -> Any:
+    with client._request(job) as body:
+        return client._transport.json("POST", "/v1/plans", query=query, body=body)

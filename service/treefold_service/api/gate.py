@@ -74,5 +74,5 @@ def _for_caller(error: Exception) -> TreefoldError:
         return error
     incident = uuid.uuid4().hex[:12]
     log.error("A request met an unexpected error.", exc_info=error, extra={"incident": incident})
-    detail = f"The service met an unexpected {type(error).__name__}. Its log has more under {incident}."
+    detail = f"The service met an unexpected error. Its log has more under {incident}."
     return TreefoldError("internal", detail)

@@ -67,6 +67,12 @@ class Job(Answer):
     started_at: datetime | None
     finished_at: datetime | None
     expires_at: datetime | None
+    request: dict[str, Any] | None = Field(
+        default=None, description="The job as it was sent, less large inline data. From `GET /v1/jobs/{id}`."
+    )
+    sources: list[str] | None = Field(
+        default=None, description="The files and stores that it reads, if asked."
+    )
 
 
 class JobPage(Answer):

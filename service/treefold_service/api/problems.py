@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from treefold_engine.errors import TreefoldError, brief, invalid
+from treefold_engine.job.wording import complaint
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -67,8 +68,7 @@ def install(app: FastAPI) -> None:
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         name = str(first["loc"][-1])
-        given = "" if first["type"] == "missing" else f", not {brief(first['input'])}"
-        return problem_response(invalid(f"{name}: {first['msg']}{given}.", name))
+        return problem_response(invalid(complaint(f"The parameter {name}", [first]), name))
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:

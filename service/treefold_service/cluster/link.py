@@ -89,7 +89,7 @@ class ClusterLink:
             except Exception as error:
                 if not self._unreachable:
                     self._report(
-                        f"The scheduler at {self.address} does not answer ({str(error) or repr(error)}). "
+                        f"The scheduler at {self.address} does not answer ({str(error) or 'it is silent'}). "
                         "Check that it runs, and that it has the same certificates as the service."
                     )
             finally:
@@ -115,7 +115,7 @@ class ClusterLink:
             raise
         except Exception as error:
             raise UnfitSchedulerError(
-                f"It cannot run Treefold's code ({error!r}). Install Treefold {wanted}."
+                f"It cannot run Treefold's code ({_last_line(error)}). Install Treefold {wanted}."
             ) from None
         if version != wanted:
             raise UnfitSchedulerError(
@@ -182,8 +182,8 @@ class ClusterLink:
             return
         except Exception as error:
             problem = (
-                f"It cannot run Treefold's code ({error!r}). Install Treefold {self.expectations.version} "
-                "on it, with the service's versions of Python and Dask."
+                f"It cannot run Treefold's code ({_last_line(error)}). "
+                f"Install Treefold {self.expectations.version} on it, with the service's versions of Python and Dask."
             )
         finally:
             del self._checks[member.address]
@@ -247,3 +247,7 @@ class ClusterLink:
 
     def unavailable(self) -> TreefoldError:
         return TreefoldError("unavailable", " ".join(["No worker can run jobs now.", *self.problems()[:5]]))
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().rpartition("\n")[2] or "it gave no reason"

@@ -19,8 +19,8 @@ from distributed import Reschedule, get_worker
 
 import treefold_engine
 from treefold_engine.settings import PlanSettings
-from treefold_service import imports
 from treefold_service.cluster import fitness
+from treefold_service.cluster.calls import on_worker
 
 if TYPE_CHECKING:
     from treefold_engine.planning import Plan, Step
@@ -40,21 +40,23 @@ class Preparation:
     warnings: tuple[str, ...]
     payload: bytes
     """The pickled `Prepared`. Only workers open it."""
+    opened: tuple[str, ...]
+    """The files and stores that the job reads."""
 
 
 async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
-    imports.one_thread_at_a_time()  # For a site's own workers. Checking one is the first call that it gets.
-    return await asyncio.get_running_loop().run_in_executor(_side_threads, function, *arguments)
+    return await asyncio.get_running_loop().run_in_executor(_side_threads, on_worker(function), *arguments)
 
 
 def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparation:
     from treefold_engine.job import parse_job
     from treefold_workers import tasks
+    from treefold_workers.data.storage.noting import collecting_opened
 
-    prepared = tasks.prepare(parse_job(json.loads(request)), access, settings)
-    return Preparation(
-        prepared.plan, prepared.plan.summary(), tuple(prepared.warnings), pickle.dumps(prepared)
-    )
+    with collecting_opened() as opened:
+        prepared = tasks.prepare(parse_job(json.loads(request)), access, settings)
+    plan, payload = prepared.plan, pickle.dumps(prepared)
+    return Preparation(plan, plan.summary(), tuple(prepared.warnings), payload, tuple(opened))
 
 
 def describe(access: "Access", uri: str, variable: str | None) -> dict[str, Any]:
@@ -69,11 +71,13 @@ def browse(access: "Access", uri: str | None) -> dict[str, Any]:
     return sources.browse(uri, access)
 
 
+@on_worker
 def unpack(expectations: fitness.Expectations, payload: bytes) -> Any:
     fitness.require(expectations)
     return pickle.loads(payload)
 
 
+@on_worker
 def run_step(
     expectations: fitness.Expectations, prepared: Any, step: "Step", location: str, inputs: list[Any]
 ) -> Any:

@@ -7,7 +7,7 @@ from distributed import Scheduler, SchedulerPlugin
 from distributed.scheduler import DEFAULT_EXTENSIONS
 
 from treefold_engine.errors import invalid
-from treefold_service.cluster.tuning import HTTP_ADDRESS, security
+from treefold_service.cluster.tuning import HTTP_ADDRESS, bracketed, security
 
 # Of the rest, "spans" keeps every task group for ever.
 EXTENSIONS = ("amm", "stealing")
@@ -34,7 +34,7 @@ async def start_scheduler(
     """Dask makes a folder in `scratch`, by default the temporary folder, and never removes it."""
     with dask.config.set({"temporary-directory": str(scratch)} if scratch else {}):
         scheduler = Scheduler(
-            host=host,
+            host=bracketed(host),
             port=port,
             protocol="tls",
             security=security(tls_dir),

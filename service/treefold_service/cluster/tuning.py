@@ -61,6 +61,11 @@ def security(tls_dir: Path | None) -> Security:
     return result
 
 
+def bracketed(host: str) -> str:
+    """Dask would read the end of a bare IPv6 address as a port."""
+    return f"[{host}]" if host.count(":") > 1 and "//" not in host and not host.startswith("[") else host
+
+
 def scheduler_address(address: str, tls_dir: Path | None) -> str:
     """`host:port` takes its protocol from the certificates."""
     if "://" not in address:

@@ -13,7 +13,7 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 
-from treefold_service import imports, logs
+from treefold_service import logs
 from treefold_service.cluster.supervisor import WorkerSpec
 
 log = logging.getLogger("treefold_service.cluster.worker")
@@ -26,10 +26,11 @@ def main() -> None:
     spec: Future[WorkerSpec] = Future()
     threading.Thread(target=_follow_parent, args=(spec,), daemon=True).start()
     gc.disable()  # Imports make many objects and no garbage.
+    from treefold_service.cluster.calls import load_code
     from treefold_service.cluster.tuning import configure_dask
 
     configure_dask()
-    imports.one_thread_at_a_time()
+    load_code()
     threading.Thread(target=_warm_up, daemon=True).start()
     logs.configure(spec.result().log_level)
     asyncio.run(_work(spec.result()))
@@ -57,12 +58,12 @@ async def _work(spec: WorkerSpec) -> None:
     from distributed import Worker
 
     from treefold_service.cluster.remote import GPU
-    from treefold_service.cluster.tuning import HTTP_ADDRESS, security
+    from treefold_service.cluster.tuning import HTTP_ADDRESS, bracketed, security
 
     try:
         worker = Worker(
             spec.scheduler,
-            host=spec.host,
+            host=spec.host and bracketed(spec.host),
             port=spec.port or None,
             protocol="tls",
             security=security(Path(spec.tls_dir)),

@@ -9,33 +9,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from treefold_engine.errors import TreefoldError
+from treefold_service.jobs.schema import FORMAT_VERSION, migrate
 
 T = TypeVar("T")
-
-FORMAT_VERSION = 1
-
-SCHEMA = f"""
-BEGIN;
-CREATE TABLE jobs (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    id TEXT NOT NULL UNIQUE,
-    caller TEXT NOT NULL,
-    key TEXT,
-    status TEXT NOT NULL,
-    expires_at REAL,
-    record TEXT NOT NULL,
-    UNIQUE (caller, key)
-);
-CREATE INDEX jobs_by_caller ON jobs (caller, number);
-CREATE INDEX jobs_by_expiry ON jobs (expires_at);
-CREATE TABLE requests (id TEXT PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE uploads (id TEXT PRIMARY KEY, caller TEXT NOT NULL, location TEXT NOT NULL, expires_at REAL);
-CREATE INDEX uploads_by_expiry ON uploads (expires_at);
-CREATE TABLE litter (location TEXT PRIMARY KEY, due_at REAL NOT NULL, sweeps INTEGER NOT NULL);
-CREATE INDEX litter_by_time ON litter (due_at);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
 
 
 class Database:
@@ -55,8 +31,7 @@ class Database:
             self._connection = sqlite3.connect(path, check_same_thread=False)
             self._synchronous(durable=True)
             self._connection.execute("PRAGMA journal_mode = WAL")
-            if version == 0:
-                self._connection.executescript(SCHEMA)
+            migrate(self._connection, version)
         except (sqlite3.Error, OSError) as error:
             raise self._failure(error) from None
 

@@ -7,25 +7,29 @@ import time
 import uuid
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from treefold_engine.errors import TreefoldError, brief
 from treefold_engine.job import JobRequest, parse_job
 from treefold_engine.job.sources import InlineSource, ResultSource, SourceSpec, StoredSource
 from treefold_service.cluster.remote import Preparation
+from treefold_service.jobs.echo import echo_of
 from treefold_service.jobs.ledger import Ledger
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.record import Job, Recipe
 from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_service.settings import Settings
+from treefold_workers.data import results
 
 
 @dataclass(frozen=True)
 class Submission:
     request: JobRequest
     text: str
+    echo: str
+    """The text less large inline data."""
     fingerprint: str
     """Equal for bodies that differ only in spacing, encoding or the order of keys."""
 
@@ -33,7 +37,15 @@ class Submission:
     def of(body: Any) -> "Submission":
         request = parse_job(body)
         digest = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
-        return Submission(request, json.dumps(body, separators=(",", ":")), digest)
+        return Submission(request, json.dumps(body, separators=(",", ":")), echo_of(body), digest)
+
+
+class _Checked(NamedTuple):
+    recipe: Recipe
+    target: str | None
+    preparation: Preparation
+    sources: list[str]
+    """The files and stores that the job reads, apart from those in the service's own storage."""
 
 
 class Intake:
@@ -50,9 +62,11 @@ class Intake:
         self._targets: set[str] = set()
         self._keys: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
-    async def plan(self, caller: str, submission: Submission) -> dict[str, Any]:
-        _, _, preparation = await self._check(caller, submission)
-        return {**preparation.summary, "warnings": list(preparation.warnings)}
+    async def plan(self, caller: str, submission: Submission) -> tuple[dict[str, Any], list[str]]:
+        """The plan, and the files and stores that the job would read."""
+        checked = await self._check(caller, submission)
+        preparation = checked.preparation
+        return {**preparation.summary, "warnings": list(preparation.warnings)}, checked.sources
 
     async def submit(self, caller: str, submission: Submission, key: str | None) -> Job:
         if key is None:
@@ -86,7 +100,7 @@ class Intake:
             self._arriving[caller] -= 1
 
     async def _accept(self, caller: str, submission: Submission, key: str | None) -> Job:
-        recipe, target, preparation = await self._check(caller, submission)
+        recipe, target, preparation, sources = await self._check(caller, submission)
         await self._preparer.require_device(preparation.plan.device)
         job_id, request = uuid.uuid4().hex, submission.request
         job = Job(
@@ -109,17 +123,22 @@ class Intake:
             self._require_unclaimed(target)
             self._targets.add(target)
         try:
-            await self._store.add(job, submission.text)
+            await self._store.add(job, submission.text, submission.echo, sources)
         finally:
             self._targets -= {target}
         self._ledger.start(job, preparation)
         return job
 
-    async def _check(self, caller: str, submission: Submission) -> tuple[Recipe, str | None, Preparation]:
+    async def _check(self, caller: str, submission: Submission) -> _Checked:
         recipe = await self._preparer.recipe(caller, submission.request, self._ledger.result)
         target = await self._preparer.target(submission.request)
         patience = self._settings.submit_timeout
-        return recipe, target, await self._preparer.prepare(caller, submission.text, recipe, patience)
+        preparation = await self._preparer.prepare(caller, submission.text, recipe, patience)
+        opened = {*preparation.opened, *recipe.results.values()}
+        sources = sorted(url for url in opened if not self._storage.holds(url))
+        if target is not None:
+            await asyncio.to_thread(results.check_apart, target, sources)
+        return _Checked(recipe, target, preparation, sources)
 
     def _require_unclaimed(self, target: str) -> None:
         for other in (*self._targets, *(job.target for job in self._ledger.live() if job.target)):

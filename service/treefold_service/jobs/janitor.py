@@ -50,7 +50,7 @@ def _remove(location: str) -> bool:
             results.discard(location)  # Beside a caller's `output`, which may need to be put back.
         else:
             locate(location).delete_tree()
-    except (TreefoldError, OSError) as error:
+    except Exception as error:  # One bad location must not end the patrol.
         log.warning(f"Could not remove {location}; it will be tried again. {error}")
         return False
     return True

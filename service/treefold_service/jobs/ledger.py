@@ -12,7 +12,8 @@ from typing import Any
 from treefold_engine.errors import TreefoldError, brief, too_large
 from treefold_service.changes import Changes
 from treefold_service.cluster.remote import Preparation
-from treefold_service.jobs.record import Job, Status, attempt_name
+from treefold_service.jobs.downloads import open_outputs
+from treefold_service.jobs.record import Job, Status
 from treefold_service.jobs.runner import LiveJob, Runner
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
@@ -91,11 +92,15 @@ class Ledger:
 
     async def result(self, caller: str, job_id: str) -> str:
         """Where a job's outputs are."""
+        job = await self.succeeded(caller, job_id)
+        if job.target:  # This raises if another job has since overwritten it.
+            await asyncio.to_thread(open_outputs, job)
+        return job.target or job.staging
+
+    async def succeeded(self, caller: str, job_id: str) -> Job:
         job = await self.get(caller, job_id)
         if job.result is not None:
-            if job.target:  # This raises if another job has since overwritten it.
-                await asyncio.to_thread(results.open_result, job.target, attempt_name(job.id, job.attempt))
-            return job.result
+            return job
         if job.error:
             reason = f"it failed. {job.error['detail']}"
         else:
@@ -218,6 +223,6 @@ def _explain(error: Exception, job_id: str) -> dict[str, Any]:
         log.error("A job met an unexpected error.", exc_info=error, extra={"job": job_id})
         error = TreefoldError(
             "internal",
-            f"The job met an unexpected {type(error).__name__}. The service's log has more under {job_id}.",
+            f"The job met an unexpected error. The service's log has more under {job_id}.",
         )
     return {"code": error.code, "detail": error.detail, "field": error.field}

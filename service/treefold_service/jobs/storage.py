@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 class Storage:
     def __init__(self, url: str, state: Path) -> None:
         self.location = locate(url)
+        self._prefix = f"{self.location}/"
         self.marker = f"services/{_service_id(state)}"
 
     def claim(self) -> None:
@@ -49,6 +50,9 @@ class Storage:
 
     def _mark(self) -> None:
         (self.location / self.marker).write(b"A Treefold service keeps its uploads and results here.\n")
+
+    def holds(self, url: str) -> bool:
+        return url.startswith(self._prefix)
 
     def upload(self, upload_id: str) -> str:
         return str(self.location / "uploads" / f"{upload_id}.npy")

@@ -1,9 +1,11 @@
 """Jobs, uploads, and the litter that waits to be removed, on disk."""
 
 import asyncio
+import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
+from typing import Any
 
 from treefold_service.jobs.database import Database
 from treefold_service.jobs.record import Job, Status
@@ -19,7 +21,9 @@ class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def add(self, job: Job, request: str) -> None:
+    async def add(self, job: Job, request: str, echo: str, sources: Sequence[str]) -> None:
+        """The whole `request` is kept until the job ends, and its `echo` and `sources` as long as the job."""
+
         def edit(db: Connection) -> None:
             # An expired job that the janitor has not yet reached gives up its key.
             db.execute("UPDATE jobs SET key = NULL WHERE caller = ? AND key = ?", (job.caller, job.key))
@@ -28,6 +32,7 @@ class Store:
                 (job.id, job.caller, job.key, job.status, job.to_json()),
             )
             db.execute("INSERT INTO requests VALUES (?, ?)", (job.id, request))
+            db.execute("INSERT INTO origins VALUES (?, ?, ?)", (job.id, echo, json.dumps(sources)))
 
         await self._database.change(edit)
 
@@ -75,13 +80,24 @@ class Store:
     async def request(self, job_id: str) -> str:
         return str((await self._database.rows("SELECT body FROM requests WHERE id = ?", job_id))[0][0])
 
+    async def echo(self, job_id: str) -> Any:
+        """None for a job that ended under format 1."""
+        rows = await self._database.rows("SELECT request FROM origins WHERE id = ?", job_id)
+        return json.loads(rows[0][0]) if rows else None
+
+    async def sources(self, job_id: str) -> list[str]:
+        rows = await self._database.rows("SELECT sources FROM origins WHERE id = ?", job_id)
+        return await asyncio.to_thread(json.loads, rows[0][0]) if rows else []
+
     async def delete(self, job_id: str) -> list[str]:
         """Gives the locations that became litter."""
         return await self._database.change(lambda db: _delete_jobs(db, "id = ?", job_id))
 
-    async def add_upload(self, caller: str, upload_id: str, location: str, expires_at: float) -> None:
-        row = (upload_id, caller, location, expires_at)
-        await self._database.change(lambda db: db.execute("REPLACE INTO uploads VALUES (?, ?, ?, ?)", row))
+    async def add_upload(
+        self, caller: str, upload_id: str, location: str, expires_at: float, size: int
+    ) -> None:
+        row = (upload_id, caller, location, expires_at, size)
+        await self._database.change(lambda db: db.execute("INSERT INTO uploads VALUES (?, ?, ?, ?, ?)", row))
 
     async def upload(self, caller: str, upload_id: str) -> str | None:
         query = f"SELECT location FROM uploads WHERE caller = ? AND id = ? AND {_UNEXPIRED}"
@@ -114,7 +130,8 @@ class Store:
 
 
 def _delete_jobs(db: Connection, condition: str, value: object) -> list[str]:
-    jobs = map(Job.from_json, _take(db, "jobs", "record", condition, value))
+    jobs = [Job.from_json(record) for record in _take(db, "jobs", "record", condition, value)]
+    db.executemany("DELETE FROM origins WHERE id = ?", [(job.id,) for job in jobs])
     return _add_litter(db, (job.result for job in jobs if job.result and not job.target))
 
 

@@ -6,6 +6,7 @@ import io
 import math
 import time
 import uuid
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from treefold_workers.data.storage import Location, locate
 
 PIECE_BYTES = MIB
 SILENCE_SECONDS = 60
+MOST_AT_ONCE = 128
+"""For each caller. An upload holds a thread, two file descriptors and a few pieces."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,7 @@ class Uploads:
         self._store = store
         self._storage = storage
         self._metrics = metrics
-        # A thread waits on its sender, so slow senders must not take the threads that jobs need.
-        self._threads = ThreadPoolExecutor(64, thread_name_prefix="treefold-upload")
+        self._arriving: Counter[str] = Counter()
 
     def check_size(self, size: int) -> None:
         if size > (limit := self._settings.max_upload_bytes):
@@ -51,6 +53,18 @@ class Uploads:
             )
 
     async def receive(self, caller: str, body: AsyncIterator[bytes]) -> Upload:
+        if self._arriving[caller] >= MOST_AT_ONCE:
+            raise TreefoldError(
+                "busy",
+                f"You have {MOST_AT_ONCE} uploads under way, which is the limit. Try again when one has ended.",
+            )
+        self._arriving[caller] += 1
+        try:
+            return await self._receive(caller, body)
+        finally:
+            self._arriving[caller] -= 1
+
+    async def _receive(self, caller: str, body: AsyncIterator[bytes]) -> Upload:
         first = await _next_piece(body)
         shape, dtype, size = self._read_header(first)
         upload_id = uuid.uuid4().hex
@@ -58,7 +72,7 @@ class Uploads:
         await self._write(locate(location), _exactly(size, first, body))
         expires_at = time.time() + self._settings.retention
         try:
-            await self._store.add_upload(caller, upload_id, location, expires_at)
+            await self._store.add_upload(caller, upload_id, location, expires_at, size)
         except Exception:
             await asyncio.to_thread(locate(location).delete_tree)
             raise
@@ -78,7 +92,10 @@ class Uploads:
             if piece is None:
                 raise invalid("The upload broke off. Send it again.")
 
-        writing = loop.run_in_executor(self._threads, location.write_stream, taken(), True)
+        # The thread waits on its sender. In a shared pool, stalled senders would keep out everyone else.
+        thread = ThreadPoolExecutor(1, thread_name_prefix="treefold-upload")
+        writing = loop.run_in_executor(thread, location.write_stream, taken(), True)
+        thread.shutdown(wait=False)
         writing.add_done_callback(lambda _: wanted.release())
         try:
             async for piece in pieces:

@@ -5,6 +5,7 @@ The name of a job's first output chooses the fault, and the rest of the job runs
     crash_open, hang_open   opening the source kills the process, or never returns
     crash, hog, freeze      a task kills the process, outgrows its memory, or holds the GIL for good
     bug, disk_full          a task raises an unexpected error, or writes to a full disk
+    bottomless, awkward     a task fails with a traceback, or a cause, that cannot be pickled
     slow                    each task takes a tenth of a second more
     gate...                 each task notes itself in FAULTS/<name>.running, and waits for FAULTS/<name>.open
     where                   each task fails with its process's id
@@ -29,6 +30,16 @@ def hog():
     held = b"x" * 2**29
     time.sleep(30)
     return held
+
+
+def bottomless():
+    bottomless()
+
+
+def awkward():
+    from treefold_engine.errors import TreefoldError
+
+    raise TreefoldError("storage_failed", "Its cause cannot travel.") from OSError(threading.Lock())
 
 
 def wait_at_gate(name, checkpoint):
@@ -64,6 +75,8 @@ def install():
         {
             "crash": die,
             "hog": hog,
+            "bottomless": bottomless,
+            "awkward": awkward,
             "freeze": lambda: ctypes.PyDLL(None).sleep(600),
             "bug": lambda: {}["a secret of the worker's"],
             "disk_full": lambda: full_folders.add(location),

@@ -10,6 +10,7 @@ from tests.support.results import store_one
 from tests.support.s3 import s3, s3_server  # noqa: F401
 from treefold_engine.errors import TreefoldError
 from treefold_workers.data import results
+from treefold_workers.data.results.exports import as_npy
 from treefold_workers.data.storage import S3Key, locate
 
 OLD, NEW = {"old": [1.0, 2.0]}, {"new": [3.0, 4.0]}
@@ -133,3 +134,44 @@ def test_an_overwritten_result_is_not_served_for_its_job(tmp_path):
     assert list(results.open_result(str(target), "second").outputs) == ["new"]
     with pytest.raises(TreefoldError, match="overwritten"):
         results.open_result(str(target), "first")
+
+
+@pytest.mark.parametrize("file", ["paper.tex", "old/notes.txt", "old/drafts/1", "2020/1", "x/zarr.json"])
+def test_a_store_that_holds_anything_else_is_not_overwritten(folder, file):
+    target = folder / "out.zarr"
+    store_one(str(target), np.array(OLD["old"]), name="old")
+    (target / file).write(b"precious")
+    with pytest.raises(TreefoldError, match=file.partition("/")[0]):
+        results.publish(stage(target, NEW), target, overwrite=True)
+    assert ((target / file).read(), visible(target)) == (b"precious", OLD)
+
+
+@pytest.mark.parametrize("content", [b"notes", b"[]", b'{"zarr_format": 3}'])
+def test_a_name_alone_does_not_make_a_store(tmp_path, content):
+    (tmp_path / "zarr.json").write_bytes(content)
+    with pytest.raises(TreefoldError, match="not a Zarr store"):
+        results.check_target(locate(tmp_path), overwrite=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_other_writers_stores_are_overwritten(tmp_path, zarr_format):
+    target = locate(tmp_path / "out.zarr")
+    dataset = xr.Dataset({"v": (("y", "x"), np.ones((2, 3))), "one": 1.5}, {"x": [1, 2, 3]})
+    dataset.to_zarr(str(target), group="a/b", zarr_format=zarr_format, encoding={"v": {"chunks": (1, 2)}})
+    (target / ".DS_Store").write(b"")
+    results.publish(stage(target, NEW), target, overwrite=True)
+    assert (visible(target), names(target)) == (NEW, ["new", "zarr.json"])
+
+
+def test_a_download_during_an_overwrite_fails_rather_than_mix(folder, monkeypatch):
+    monkeypatch.setattr(as_npy, "BYTES_AT_ONCE", 2**16)
+    target = folder / "out.zarr"
+    results.publish(stage(target, {"v": np.zeros(2**15)}, "first"), target, overwrite=False)
+    result = results.open_result(str(target), "first")
+    _, pieces = result.export("v", "npy")
+    next(pieces)
+    results.publish(stage(target, {"v": np.ones(2**15)}, "later"), target, overwrite=True)
+    for read in (lambda: next(pieces), lambda: result.values("v"), lambda: result.export("v", "csv")):
+        with pytest.raises(TreefoldError, match="overwritten"):
+            read()

@@ -62,3 +62,15 @@ securityContext:
     secretName: {{ .Values.tls.existingSecret | default (printf "%s-tls" (include "treefold.name" .)) | quote }}
     defaultMode: 288 # 0440
 {{- end }}
+
+{{/* A Dask role listens on its pod's own address, which is IPv4 or IPv6 as the cluster has it. */}}
+{{- define "treefold.host" -}}
+- name: TREEFOLD_HOST
+  valueFrom:
+    fieldRef: { fieldPath: status.podIP }
+{{- end }}
+
+{{/* Takes the port. Dask accepts brackets around either kind of address. */}}
+{{- define "treefold.probe" -}}
+[sh, -c, 'treefold health "tls://[$TREEFOLD_HOST]:{{ . }}"']
+{{- end }}

@@ -13,20 +13,22 @@ spec:
         - name: scheduler
           image: {{ include "treefold.image" . | quote }}
           {{- include "treefold.container" . | nindent 10 }}
-          args: [scheduler, --host=0.0.0.0, --port=8786]
-          env: {{- include "treefold.env" . | nindent 12 }}
+          args: [scheduler, --port=8786]
+          env:
+            {{- include "treefold.env" . | nindent 12 }}
+            {{- include "treefold.host" . | nindent 12 }}
           ports:
             - { name: scheduler, containerPort: 8786 }
           startupProbe:
             exec:
-              command: [treefold, health, "tls://127.0.0.1:8786"]
+              command: {{ include "treefold.probe" 8786 }}
             periodSeconds: 5
             timeoutSeconds: 15
             failureThreshold: 24
           # Patient, because a restart makes every running job begin again.
           livenessProbe:
             exec:
-              command: [treefold, health, "tls://127.0.0.1:8786"]
+              command: {{ include "treefold.probe" 8786 }}
             periodSeconds: 30
             timeoutSeconds: 15
             failureThreshold: 6

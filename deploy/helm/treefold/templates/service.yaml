@@ -30,7 +30,7 @@ spec:
             {{- $text := kindIs "string" $value | ternary $value (toJson $value) }}
             - {{ printf "--%s=%s" (replace "_" "-" $setting) $text | quote }}
             {{- end }}
-            - --host=0.0.0.0
+            - "--host=*"
             - --port=8000
             - --state=/var/lib/treefold/state
             - --scheduler={{ include "treefold.scheduler" . }}

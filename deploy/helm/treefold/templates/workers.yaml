@@ -33,9 +33,7 @@ spec:
           env:
             {{- include "treefold.env" $ | nindent 12 }}
             {{- include "treefold.s3Env" $ | indent 12 }}
-            - name: TREEFOLD_HOST
-              valueFrom:
-                fieldRef: { fieldPath: status.podIP }
+            {{- include "treefold.host" $ | nindent 12 }}
             - name: TREEFOLD_WORKER_MEMORY
               valueFrom:
                 resourceFieldRef: { resource: limits.memory }
@@ -45,7 +43,7 @@ spec:
           # No liveness probe: `treefold worker` itself restarts a worker that dies or freezes.
           readinessProbe:
             exec:
-              command: [sh, -c, "treefold health tls://$TREEFOLD_HOST:8788"]
+              command: {{ include "treefold.probe" 8788 }}
             periodSeconds: 30
             timeoutSeconds: 15
           resources:

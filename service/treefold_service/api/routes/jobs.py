@@ -25,6 +25,8 @@ Wait = Annotated[
     Query(ge=0, allow_inf_nan=False, description=f"Seconds to wait for the job's end, up to {LONGEST_WAIT}."),
 ]
 
+Sources = Annotated[bool, Query(description="Add `sources`: the files and stores that the job reads.")]
+
 
 @router.post(
     "/v1/jobs",
@@ -54,11 +56,12 @@ async def submit_job(
     openapi_extra=JOB_BODY,
     responses=answers(models.Plan, "The plan.") | documented(404, 409, 413, 503),
 )
-async def plan_job(request: Request) -> Response:
+async def plan_job(request: Request, sources: Sources = False) -> Response:
     """Check and plan a job without running it."""
     service = service_of(request)
     submission = await read_submission(request, service.settings)
-    return json_response(await service.intake.plan(caller_of(request), submission))
+    plan, urls = await service.intake.plan(caller_of(request), submission)
+    return json_response(plan | ({"sources": urls} if sources else {}))
 
 
 @router.get("/v1/jobs", responses=answers(models.JobPage, "One page."))
@@ -78,10 +81,14 @@ async def list_jobs(
 
 
 @router.get("/v1/jobs/{id}", responses=answers(models.Job, "The job.") | documented(404))
-async def get_job(request: Request, id: str, wait: Wait = 0) -> Response:
-    """A job's status and, once it has succeeded, its outputs."""
-    job = await service_of(request).ledger.get(caller_of(request), id, min(wait, LONGEST_WAIT))
-    return json_response(job_view(job))
+async def get_job(request: Request, id: str, wait: Wait = 0, sources: Sources = False) -> Response:
+    """A job's request, its status and, once it has succeeded, its outputs."""
+    service = service_of(request)
+    job = await service.ledger.get(caller_of(request), id, min(wait, LONGEST_WAIT))
+    view = job_view(job) | {"request": await service.store.echo(job.id)}
+    if sources:
+        view["sources"] = await service.store.sources(job.id)
+    return json_response(view)
 
 
 @router.get(

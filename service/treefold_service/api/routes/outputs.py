@@ -1,13 +1,12 @@
 """Downloading results."""
 
-import asyncio
 import re
-from collections.abc import Iterator
 from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
 
 from treefold_service.api.bodies import encode
 from treefold_service.api.context import caller_of, service_of
@@ -36,8 +35,9 @@ async def download_outputs(request: Request, id: str, format: Format = "nc") -> 
 @router.get("/v1/jobs/{id}/outputs/{name:path}/labels", responses=documented(404, 409, 413))
 async def output_labels(request: Request, id: str, name: str) -> Response:
     """An output's dimensions, coordinates and attributes."""
-    location = await service_of(request).ledger.result(caller_of(request), id)
-    labels = await asyncio.to_thread(lambda: encode(results.open_result(location).labels(name)))
+    service = service_of(request)
+    job = await service.ledger.succeeded(caller_of(request), id)
+    labels = await service.downloads.read(job, lambda result: encode(result.labels(name)))
     return Response(labels, media_type="application/json")
 
 
@@ -49,16 +49,15 @@ async def download_output(request: Request, id: str, name: str, format: Format =
 
 async def _download(request: Request, job_id: str, name: str | None, format: str) -> Response:
     service = service_of(request)
-    location = await service.ledger.result(caller_of(request), job_id)
-    media_type, pieces = await asyncio.to_thread(lambda: results.open_result(location).export(name, format))
+    job = await service.ledger.succeeded(caller_of(request), job_id)
 
-    def counted() -> Iterator[bytes]:
-        for piece in pieces:
-            service.metrics.download_bytes.inc(len(piece))
-            yield piece
+    async def check_still_asked() -> None:
+        if await request.is_disconnected():
+            raise ClientDisconnect
 
+    media_type, pieces = await service.downloads.export(job, name, format, check_still_asked)
     headers = {"Content-Disposition": _attachment(f"{name or job_id}.{format}")}
-    return StreamingResponse(counted(), media_type=media_type, headers=headers)
+    return StreamingResponse(pieces, media_type=media_type, headers=headers)
 
 
 def _attachment(filename: str) -> str:

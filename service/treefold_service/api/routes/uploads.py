@@ -16,7 +16,7 @@ router = APIRouter(tags=["uploads"])
     "/v1/uploads",
     status_code=201,
     openapi_extra=NPY_BODY,
-    responses=answers(models.Upload, "Stored.", 201) | documented(413, 507),
+    responses=answers(models.Upload, "Stored.", 201) | documented(413, 429, 507),
 )
 async def upload_array(request: Request) -> Response:
     """Store a `.npy` file, for jobs to name as `{"upload": id}`."""

@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from treefold_engine.errors import TreefoldError
 from treefold_workers.data.results.layout import METADATA, key_for, read_group_document
+from treefold_workers.data.results.targets import NODE_FILES, check_target
 from treefold_workers.data.storage import Location, locate
 from treefold_workers.data.storage.local import sync_path
 from treefold_workers.data.storage.location import unwritable
 
 _PREFIX = ".treefold-"
-_ZARR_MARKS = (METADATA, ".zgroup", ".zarray")
 _CLAIM = "claim"
 """On S3: holds the output's URL, from when its old content may be deleted."""
 _COPIES_AT_ONCE = 16
@@ -29,21 +29,6 @@ def staging_for(target: Location, job_id: str) -> str:
 def is_staging(location: str) -> bool:
     """Whether it came from `staging_for`."""
     return locate(location).parent.name.startswith(_PREFIX)
-
-
-def check_target(target: Location, overwrite: bool) -> None:
-    """Raise `conflict` unless a result may be put at `target`."""
-    if not target.exists():
-        return
-    if not target.is_dir() or (target.list() and not any(_is_mark(target / name) for name in _ZARR_MARKS)):
-        detail = (
-            f"{target} exists and is not a Zarr store, so it is never overwritten. Choose another output."
-        )
-        raise TreefoldError("conflict", detail, "output")
-    if not overwrite:
-        raise TreefoldError(
-            "conflict", f"{target} exists. Choose another output, or set 'overwrite'.", "output"
-        )
 
 
 def publish(staging: str, target: Location, overwrite: bool) -> None:
@@ -143,7 +128,7 @@ def _is_draft(name: str) -> bool:
 
 
 def _is_metadata(name: str) -> bool:
-    return name.rpartition("/")[2] in (*_ZARR_MARKS, ".zmetadata")
+    return name.rpartition("/")[2] in (*NODE_FILES, ".zmetadata")
 
 
 def _files(folder: Location) -> Iterator[str]:

@@ -2,23 +2,25 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_workers.data.results import exports
 from treefold_workers.data.results.exports.as_json import json_ready, labels_of
-from treefold_workers.data.results.layout import ResultArray, read_group_document
+from treefold_workers.data.results.layout import METADATA, ResultArray, read_group_document
 from treefold_workers.data.results.stored_output import StoredOutput
 from treefold_workers.data.storage import Location, locate
 
 
 class StoredResult:
     def __init__(self, group: Location, job_id: str | None = None) -> None:
+        self._stamp = (group / METADATA).stamp()
         document = read_group_document(group)
         attributes = document["attributes"]
         writer = attributes.get("treefold_job")  # It may end in the attempt's number.
         if job_id and writer and job_id not in (writer, writer.rpartition("-")[0]):
-            raise TreefoldError("not_found", f"Another job has overwritten the result at {group}.")
+            raise _overwritten(group)
         names = json.loads(attributes.get("treefold_names", "{}"))
         arrays = {
             key: ResultArray.from_document(group, key, metadata)
@@ -48,18 +50,45 @@ class StoredResult:
 
     def values(self, name: str) -> Any:
         """A small output, as nested lists that are ready for JSON."""
-        return json_ready(self.output(name).array.read())
+        with self._undisturbed():
+            return json_ready(self.output(name).array.read())
 
     def labels(self, name: str) -> dict[str, Any]:
         """An output's dimensions, coordinates and attributes, ready for JSON."""
-        return labels_of(self.output(name))
+        with self._undisturbed():
+            return labels_of(self.output(name))
 
     def export(self, name: str | None, format: str) -> tuple[str, Iterator[bytes]]:
         """The media type and bytes of a file with one output, or with all. Refusals come before any byte."""
         if format not in exports.FORMATS:
             raise invalid(f"Unknown format {brief(format)}. {suggest(format, exports.FORMATS)}", "format")
         chosen = list(self.outputs.values()) if name is None else [self.output(name)]
-        return exports.FORMATS[format], exports.export(chosen, format, named=name is None)
+        with self._undisturbed():
+            pieces = exports.export(chosen, format, named=name is None)
+        return exports.FORMATS[format], self._checked(pieces)
+
+    def _checked(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        while True:
+            with self._undisturbed():
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            yield piece
+
+    @contextmanager
+    def _undisturbed(self) -> Iterator[None]:
+        """An overwrite takes the metadata away first, so what was read before it changed is this result's."""
+        try:
+            yield
+        finally:
+            if (self.group / METADATA).stamp() != self._stamp:
+                raise _overwritten(self.group)
+
+
+def _overwritten(group: Location) -> TreefoldError:
+    return TreefoldError(
+        "not_found", f"Another job has overwritten the result at {group}, or it was removed."
+    )
 
 
 def open_result(location: str, job_id: str | None = None) -> StoredResult:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from treefold_engine.errors import TreefoldError, brief, too_large, unreadable
 from treefold_workers.data.storage import Access, Location
 from treefold_workers.data.storage.location import forbidden
+from treefold_workers.data.storage.noting import note_opened
 
 _WILDCARD = re.compile(r"[*?\[]")
 _DEEPEST = 32
@@ -24,6 +25,7 @@ def expand(uri: str, access: Access, field: str) -> list[Location]:
     first = next((n for n, part in enumerate(parts) if n >= plain and _WILDCARD.search(part)), None)
     literal = access.readable(uri, field)
     if first is None or literal.exists():
+        note_opened(literal)
         return [literal]
     if ".." in parts[first:]:
         raise forbidden(f"The pattern {brief(uri, 300)} has '..' after a wildcard. Leave it out.", field)
@@ -32,6 +34,7 @@ def expand(uri: str, access: Access, field: str) -> list[Location]:
     search.match(base, [part for part in parts[first:] if part not in ("", ".")], 0)
     if not search.found:
         raise unreadable(f"No file matches {brief(uri, 300)}. Check the pattern.", field)
+    note_opened(*search.found.values())
     return [search.found[url] for url in sorted(search.found, key=natural_key)]
 
 

@@ -30,6 +30,11 @@ def _formats() -> Iterator[type[Container]]:
     return (resolve_name(f"{__name__}.{name}") for name in FORMATS)
 
 
+def load_formats() -> None:
+    """Import them all. None loads its library until it meets a file of its own."""
+    list(_formats())
+
+
 def open_container(location: Location, limits: Limits, strict: bool = False) -> Container:
     stamp, head = location.stamp(), b""
     if stamp is not None:

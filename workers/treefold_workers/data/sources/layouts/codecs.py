@@ -95,6 +95,7 @@ class Codecs:
 @cache
 def _module(name: str) -> ModuleType:
     """Importing numcodecs takes longer than a small job does."""
+    import_module(name.partition(".")[0])  # Threads that start with a submodule can get half of a package.
     return import_module(name)
 
 

@@ -25,6 +25,7 @@ from treefold_workers.data.sources.layouts.chunked import Chunked, most_encoded
 from treefold_workers.data.sources.layouts.codecs import Transform
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout, part_of
 from treefold_workers.data.storage import Location, Stamp
+from treefold_workers.data.storage.noting import note_opened
 
 _METADATA_FILES = {"zarr.json": 3, ".zarray": 2, ".zgroup": 2}
 _MOST_METADATA = 64 * MIB
@@ -70,6 +71,7 @@ def _node_at(folder: Location, version: int | None = None) -> _Node | None:
             if document.get("zarr_format") != its_version:
                 claimed = document.get("zarr_format")
                 raise unreadable(f"{folder} is in Zarr format {claimed!r:.20}; 2 and 3 can be read.")
+            note_opened(folder)
             return _Node(folder, file, stamp, document)
     return None
 

@@ -1,0 +1,58 @@
+"""Reads results for their callers, on threads that neither jobs nor the health routes need."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias, TypeVar
+
+from treefold_service.jobs.record import Job, attempt_name
+from treefold_service.metrics import Metrics
+from treefold_workers.data.results import StoredResult, open_result
+
+T = TypeVar("T")
+Check: TypeAlias = Callable[[], Awaitable[None]]
+"""Raises if the work is not wanted any more."""
+
+
+def open_outputs(job: Job) -> StoredResult:
+    return open_result(job.target or job.staging, attempt_name(job.id, job.attempt))
+
+
+class _Threads:
+    """A caller has only a few calls waiting for a thread, so another's never waits behind a crowd."""
+
+    def __init__(self, name: str, threads: int, per_caller: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix=f"treefold-{name}")
+        self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(per_caller))
+
+    async def run(self, caller: str, work: Callable[[], T], check: Check | None = None) -> T:
+        async with self._turns[caller]:
+            if check:
+                await check()
+            return await asyncio.get_running_loop().run_in_executor(self._pool, work)
+
+
+class Downloads:
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+        self._reading = _Threads("download", threads=64, per_caller=16)
+        self._drawing = _Threads("picture", threads=1, per_caller=1)  # Matplotlib draws one at a time.
+
+    async def read(self, job: Job, read: Callable[[StoredResult], T]) -> T:
+        return await self._reading.run(job.caller, lambda: read(open_outputs(job)))
+
+    async def export(
+        self, job: Job, name: str | None, format: str, check: Check
+    ) -> tuple[str, AsyncIterator[bytes]]:
+        """The file's media type and bytes."""
+        threads = self._drawing if format == "png" else self._reading
+        media_type, pieces = await threads.run(
+            job.caller, lambda: open_outputs(job).export(name, format), check
+        )
+        return media_type, self._stream(job.caller, pieces)
+
+    async def _stream(self, caller: str, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+        while (piece := await self._reading.run(caller, lambda: next(pieces, None))) is not None:
+            self._metrics.download_bytes.inc(len(piece))
+            yield piece

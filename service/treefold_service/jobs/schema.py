@@ -1,0 +1,75 @@
+"""The job store's tables, as the steps that lead from each format to the next."""
+
+from collections.abc import Callable, Sequence
+from sqlite3 import Connection
+from typing import TypeAlias
+
+from treefold_service.jobs.echo import echo_of_text
+
+Migration: TypeAlias = Callable[[Connection], None]
+
+
+def _run(db: Connection, script: str) -> None:
+    """Unlike `executescript`, this stays inside the open transaction."""
+    for statement in script.split(";"):
+        db.execute(statement)
+
+
+def _create(db: Connection) -> None:
+    _run(
+        db,
+        """
+        CREATE TABLE jobs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            caller TEXT NOT NULL,
+            key TEXT,
+            status TEXT NOT NULL,
+            expires_at REAL,
+            record TEXT NOT NULL,
+            UNIQUE (caller, key)
+        );
+        CREATE INDEX jobs_by_caller ON jobs (caller, number);
+        CREATE INDEX jobs_by_expiry ON jobs (expires_at);
+        CREATE TABLE requests (id TEXT PRIMARY KEY, body TEXT NOT NULL);
+        CREATE TABLE uploads (
+            id TEXT PRIMARY KEY, caller TEXT NOT NULL, location TEXT NOT NULL, expires_at REAL
+        );
+        CREATE INDEX uploads_by_expiry ON uploads (expires_at);
+        CREATE TABLE litter (location TEXT PRIMARY KEY, due_at REAL NOT NULL, sweeps INTEGER NOT NULL);
+        CREATE INDEX litter_by_time ON litter (due_at)
+        """,
+    )
+
+
+def _add_origins_and_sizes(db: Connection) -> None:
+    """A size of NULL is yet to be measured. Format 1 dropped a job's request at its end."""
+    _run(
+        db,
+        """
+        CREATE TABLE origins (id TEXT PRIMARY KEY, request TEXT NOT NULL, sources TEXT NOT NULL);
+        ALTER TABLE jobs ADD COLUMN size INTEGER;
+        ALTER TABLE uploads ADD COLUMN size INTEGER;
+        CREATE INDEX jobs_by_size ON jobs (caller, size, id) WHERE size > 0;
+        CREATE INDEX uploads_by_size ON uploads (caller, size, id) WHERE size > 0
+        """,
+    )
+    for job_id, body in db.execute("SELECT id, body FROM requests"):
+        db.execute("INSERT INTO origins VALUES (?, ?, '[]')", (job_id, echo_of_text(body)))
+
+
+MIGRATIONS: Sequence[Migration] = (_create, _add_origins_and_sizes)
+"""The nth makes format n. One that was released never changes: add another."""
+
+FORMAT_VERSION = len(MIGRATIONS)
+
+
+def migrate(db: Connection, version: int, migrations: Sequence[Migration] = MIGRATIONS) -> None:
+    """In one transaction, so that after a failure the release that wrote the store still opens it."""
+    if version == len(migrations):
+        return
+    with db:
+        db.execute("BEGIN")
+        for migration in migrations[version:]:
+            migration(db)
+        db.execute(f"PRAGMA user_version = {len(migrations)}")

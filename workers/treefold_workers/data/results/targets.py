@@ -1,0 +1,129 @@
+"""Where a result may be put: away from what its job reads, and over nothing but a Zarr store."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Hashable, Iterable
+from functools import cache
+
+from treefold_engine.errors import TreefoldError, brief, too_large
+from treefold_engine.settings import MIB
+from treefold_workers.data.storage import Location
+
+NODE_FILES = ("zarr.json", ".zgroup", ".zarray")
+DEEPEST = 100
+"""Folders above an output. Python makes and removes folders by recursion, which ends near 1,000."""
+
+_MOST_METADATA = 64 * MIB
+# What Zarr's writers, netCDF-C and file browsers keep beside the nodes.
+_BOOKKEEPING = re.compile(
+    r"zarr\.json|\.z(group|array|attrs|metadata)|\.ncz(arr|group|array|attr)|\.DS_Store|Thumbs\.db"
+    r"|.*\.[0-9a-f]{16,}\.partial"
+)
+_CHUNK = re.compile(r"(c|\d+)(\.\d+)*")
+
+
+def check_target(target: Location, overwrite: bool) -> None:
+    """Raise `conflict` unless a result may be put at `target`."""
+    if (depth := str(target).count("/")) > DEEPEST:
+        detail = f"{brief(str(target))} is {depth:,} folders deep, and the limit is {DEEPEST}. Shorten it."
+        raise too_large(detail, "output")
+    if not target.exists():
+        return
+    if not target.is_dir() or (_node_kind(target) is None and target.list()):
+        raise _conflict(
+            f"{target} exists and is not a Zarr store, so it is never overwritten. Choose another output."
+        )
+    if not overwrite:
+        raise _conflict(f"{target} exists. Choose another output, or set 'overwrite'.")
+    if stranger := _stranger_in(target):
+        raise _conflict(
+            f"{target} is not a Zarr store alone: overwriting it would delete {stranger}. "
+            "Move that away, or choose another output."
+        )
+
+
+def check_apart(target: str, opened: Iterable[str]) -> None:
+    """Raise `conflict` if `target` is, holds or lies inside one of the `opened` locations."""
+    identity = cache(_identity)
+
+    @cache
+    def lineage(url: str) -> tuple[Hashable, ...]:
+        """The location and the folders above it."""
+        found = [identity(url)]
+        while (above := posixpath.dirname(url)) not in (url, ""):
+            found.append(identity(above))
+            url = above
+        return tuple(found)
+
+    place, *around = lineage(_real(target))
+    for url in sorted(opened):
+        real = _real(url)
+        if identity(real) == place:
+            relation = "is"
+        elif identity(real) in around:
+            relation = f"lies inside {url},"
+        elif place in lineage(posixpath.dirname(real)):
+            relation = f"holds {url},"
+        else:
+            continue
+        raise _conflict(f"{target} {relation} a source among the job's inputs. Write somewhere else.")
+
+
+def _conflict(detail: str) -> TreefoldError:
+    return TreefoldError("conflict", detail, "output")
+
+
+def _real(url: str) -> str:
+    return url.rstrip("/") if "://" in url else os.path.realpath(url)
+
+
+def _identity(url: str) -> Hashable:
+    """A file has several names where a disk ignores letter case, or is mounted twice."""
+    if not url.startswith("/"):
+        return url
+    try:
+        status = os.stat(url)
+    except OSError:
+        return url
+    return status.st_dev, status.st_ino
+
+
+def _node_kind(folder: Location) -> str | None:
+    """Whether it is an array or a group, by the content of the folder's metadata."""
+    for name in NODE_FILES:
+        if (folder / name).stamp() is None:
+            continue
+        try:
+            document = json.loads((folder / name).read(_MOST_METADATA))
+        except (ValueError, RecursionError):
+            return None
+        if not isinstance(document, dict) or document.get("zarr_format") not in (2, 3):
+            return None
+        kind = document.get("node_type") if name == "zarr.json" else name.removeprefix(".z")
+        return kind if kind in ("array", "group") else None
+    return None
+
+
+def _stranger_in(store: Location) -> Location | None:
+    """A file or link that is neither metadata nor a chunk."""
+    waiting = [(store, False)]
+    while waiting:
+        folder, in_array = waiting.pop()
+        entries = folder.list()
+        if any(entry.name in NODE_FILES for entry in entries):
+            kind = _node_kind(folder)
+            if kind is None:
+                return folder
+            in_array = kind == "array"
+        for name, is_dir, _ in entries:
+            child = folder.child(name)
+            is_chunk = in_array and _CHUNK.fullmatch(name) is not None
+            if not child.remote and os.path.islink(str(child)):
+                return child
+            if is_dir:
+                waiting.append((child, is_chunk))
+            elif not (is_chunk or _BOOKKEEPING.fullmatch(name)):
+                return child
+    return None
