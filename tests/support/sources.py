@@ -7,10 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import xarray as xr
 
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job.sources import StoredSource
 from treefold_workers.data.sources import Source, Variable, open_source, read_decoded, select
+from treefold_workers.data.sources.dates import as_objects, is_cf_duration, is_cf_time
 from treefold_workers.data.storage import Access
 
 
@@ -65,3 +67,9 @@ def assert_reads(source: Source, expected: np.ndarray, count: int = 12) -> None:
     steps = [slice(None, None, step) for step in (2, -3, 5, -1)[: expected.ndim]]
     stepped = select(source, tuple(range(n)[step] for n, step in zip(expected.shape, steps, strict=True)))
     assert_boxes_agree(stepped, expected[tuple(steps)], count // 3)
+
+
+def loaded(variable) -> xr.Variable:
+    """The labels as xarray would give them."""
+    times = variable.times() if is_cf_time(variable.attrs) or is_cf_duration(variable.attrs) else None
+    return xr.Variable(variable.dims, variable.labels().values if times is None else as_objects(times))

@@ -1,8 +1,8 @@
 """What `isel` and `sel` may say of one dimension."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from treefold_engine.job.base import Part, Whole
 
@@ -22,5 +22,23 @@ class LabelRange(Part):
     step: Whole | None = None
 
 
-ByPosition: TypeAlias = Whole | PositionRange
-ByLabel: TypeAlias = Label | LabelRange
+class Nearest(Part):
+    """The label nearest to each one given. `tolerance` is a distance, or a duration for times."""
+
+    nearest: Label | list[Label]
+    tolerance: Annotated[Finite, Field(ge=0)] | str | None = None
+
+
+def _label_form(value: Any) -> str:
+    if isinstance(value, Nearest) or (isinstance(value, dict) and {"nearest", "tolerance"} & set(value)):
+        return "<nearest>"
+    return "<range>" if isinstance(value, dict | LabelRange) else "<labels>"
+
+
+ByPosition: TypeAlias = Whole | list[Whole] | PositionRange
+ByLabel: TypeAlias = Annotated[
+    Annotated[Label | list[Label], Tag("<labels>")]
+    | Annotated[LabelRange, Tag("<range>")]
+    | Annotated[Nearest, Tag("<nearest>")],
+    Discriminator(_label_form),
+]

@@ -125,7 +125,7 @@ def test_bad_selections_name_the_cause(root, calendar, fields, words):
 def test_labels_that_cannot_be_selected_by(tmp_path):
     assert "no coordinate" in refusal(tmp_path, inline([1, 2]), sel={"0": 1})
     scattered = inline([1, 2, 3, 4], "x", x=[5, 5, 1, 5])
-    assert "scattered" in refusal(tmp_path, scattered, sel={"x": 5})
+    assert "more than once" in refusal(tmp_path, scattered, sel={"x": [5]})
     assert "in order" in refusal(tmp_path, scattered, sel={"x": {"start": 2}})
 
 

@@ -9,7 +9,7 @@ import pytest
 import zarr
 
 from tests.support.s3 import environment_for
-from tests.support.sources import assert_reads, opened, refused, sample, values_of
+from tests.support.sources import assert_reads, loaded, opened, refused, sample, values_of
 from tests.support.writers import VALUES, WRITERS
 from treefold_workers.data.sources import browse, describe, read_decoded
 from treefold_workers.data.storage import Access, locate, s3_client
@@ -25,7 +25,7 @@ def test_every_format(tmp_path, s3, name):
     assert_reads(variable.source, VALUES, count=5)
     assert b"testing" not in pickle.dumps(variable.source)
     if variable.dims:
-        assert variable.sibling("x").load().values.tolist() == list("abcd")
+        assert loaded(variable.sibling("x")).values.tolist() == list("abcd")
 
 
 def test_globs_and_browsing(tmp_path, s3):

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.support.sources import assert_reads, refused, sample
+from tests.support.sources import assert_reads, loaded, refused, sample
 from treefold_engine.job.sources import InlineSource, UploadSource
 from treefold_workers.data.sources import open_source, read_decoded
 from treefold_workers.data.storage import Access
@@ -89,10 +89,10 @@ def test_uploads_with_labels(tmp_path):
     )
     assert_reads(variable.source, sample((2, 3)))
     assert variable.coordinate_names() == list(coords)
-    assert [date.month for date in variable.sibling("time").load().values] == [1, 2]
-    assert variable.sibling("site").load().values.tolist() == ["a", "b", "c"]
-    assert variable.sibling("basin").load().dims == ("site",)
-    assert variable.sibling("issued").load().values == np.datetime64("2001-02-03")
+    assert [date.month for date in loaded(variable.sibling("time")).values] == [1, 2]
+    assert loaded(variable.sibling("site")).values.tolist() == ["a", "b", "c"]
+    assert loaded(variable.sibling("basin")).dims == ("site",)
+    assert loaded(variable.sibling("issued")).values == np.datetime64("2001-02-03")
     with refused("not_found", "other"):
         open_source(UploadSource(upload="other"), access, "source")
     with refused("unreadable_source", "text"):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.sources import assert_reads, opened, refused, sample, values_of
+from tests.support.sources import assert_reads, loaded, opened, refused, sample, values_of
 from treefold_engine.job.sources import StoredSource
 from treefold_engine.settings import Limits
 from treefold_workers.data.sources import open_source
@@ -60,8 +60,8 @@ def test_each_file_is_decoded_with_its_own_attributes(tmp_path):
     np.testing.assert_array_equal(values_of(tmp_path, "*.nc"), expected.v.values, strict=True)
     assert (variable.warnings, variable.coordinate_names()) == ([], ["time", "x"])
     assert not variable.sibling("time").same_units
-    assert variable.sibling("time").load().equals(expected.time.variable)
-    assert variable.sibling("x").load().equals(expected.x.variable)
+    assert loaded(variable.sibling("time")).equals(expected.time.variable)
+    assert loaded(variable.sibling("x")).equals(expected.x.variable)
 
 
 @pytest.mark.parametrize(
@@ -113,5 +113,5 @@ def test_times_of_other_dtypes_and_beyond_datetime64(tmp_path):
         xr.Dataset({"v": ("time", np.ones(2))}, {"time": time}).to_netcdf(tmp_path / f"{year}.nc")
     variable = opened(tmp_path, "*.nc")
     assert (variable.warnings, variable.sibling("time").source.info.dtype) == ([], "f8")
-    dates = variable.sibling("time").load().values
+    dates = loaded(variable.sibling("time")).values
     assert [(date.year, date.day, date.hour) for date in dates[1:3]] == [(2000, 2, 0), (2400, 1, 12)]

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 from tests.support.paths import SHARED_DATA
-from tests.support.sources import assert_reads, opened, refused, sample, values_of
+from tests.support.sources import assert_reads, loaded, opened, refused, sample, values_of
 from treefold_workers.data.sources import read_decoded
 
 FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC", "NETCDF4"]
@@ -138,8 +138,8 @@ def test_groups_see_the_coordinates_above_them(tmp_path):
         file.createGroup("g").createVariable("v", "i4", ("x",))[:] = [1, 2]
     variable = opened(tmp_path, "f")
     assert (variable.name, variable.coordinate_names()) == ("v", ["x"])
-    assert variable.sibling("x").load().values.tolist() == [10, 20]
-    assert (variable.sibling("y").dims, variable.sibling("y").load().values.sum()) == (("x", "y"), 42)
+    assert loaded(variable.sibling("x")).values.tolist() == [10, 20]
+    assert (variable.sibling("y").dims, loaded(variable.sibling("y")).values.sum()) == (("x", "y"), 42)
     assert values_of(tmp_path, "f", variable="/g/v").tolist() == [1, 2]
 
 
@@ -160,7 +160,7 @@ def test_labels_are_xarrays(tmp_path, options):
     variable = opened(tmp_path, "f")
     assert set(variable.coordinate_names()) == set(coords)
     for name in coords:
-        assert variable.sibling(name).load().equals(dataset[name].variable), name
+        assert loaded(variable.sibling(name)).equals(dataset[name].variable), name
 
 
 @pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])

@@ -21,7 +21,7 @@ from zarr.codecs import (
 )
 from zarr.codecs import numcodecs as wrapped
 
-from tests.support.sources import assert_reads, opened, refused, sample, values_of
+from tests.support.sources import assert_reads, loaded, opened, refused, sample, values_of
 from treefold_engine.chunking import box_of
 from treefold_workers.data.sources import read_decoded, select
 from treefold_workers.data.sources.formats.zarr import pipeline
@@ -318,7 +318,7 @@ def test_stores_as_xarray_writes_them(tmp_path, version):
             assert (variable.name, variable.dims) == (name, ("time", "site"))
             assert set(variable.coordinate_names()) == set(dataset.coords)
     for name in dataset.coords:
-        assert variable.sibling(name).load().equals(dataset[name].variable)
+        assert loaded(variable.sibling(name)).equals(dataset[name].variable)
     assert variable.attrs["units"] == "K"
     assert values_of(tmp_path, "s", variable="g/h/packed", decode=False)[0].tolist() == [1, -9, 4]
     with refused("invalid_request", "g/h/filled, g/h/packed."):

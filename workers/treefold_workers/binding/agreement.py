@@ -1,15 +1,15 @@
-"""Whether two arrays have the same labels along a dimension."""
+"""Whether two arrays have the same labels."""
 
 from enum import Enum, auto
 
 import numpy as np
 
-from treefold_engine.dtypes import F32, F64, Array
 from treefold_workers.binding.derived import MOST_IN_MEMORY
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.data.sources import Source, select
 from treefold_workers.data.sources.boxes import slabs
-from treefold_workers.data.sources.dates import as_dates, iso_text
+from treefold_workers.data.sources.comparing import LabelValues, same_labels
+from treefold_workers.data.sources.dates import as_dates, iso_text, to_times
 from treefold_workers.data.sources.labels import read_labels
 
 
@@ -20,45 +20,35 @@ class Agreement(Enum):
 
 
 def compare_labels(first: LabelledArray, second: LabelledArray) -> Agreement:
-    """Both are one-dimensional and of one length."""
+    """For arrays of any rank, with their axes in one order. Only one of rank 1 can be reversed."""
+    if first.shape != second.shape:
+        return Agreement.DIFFERENT
     if _all_match(first, second, second.source):
         return Agreement.SAME
+    if len(second.shape) != 1:
+        return Agreement.DIFFERENT
     backwards = select(second.source, (range(second.shape[0])[::-1],))
     return Agreement.REVERSED if _all_match(first, second, backwards) else Agreement.DIFFERENT
 
 
 def _all_match(first: LabelledArray, second: LabelledArray, ordered: Source) -> bool:
-    same_units = all(first.attrs.get(key) == second.attrs.get(key) for key in ("units", "calendar"))
     for box in slabs(first.shape, MOST_IN_MEMORY):
-        ours, theirs = read_labels(first.source, box), read_labels(ordered, box)
-        if not same_units:
-            ours, theirs = as_dates(ours, first.attrs), as_dates(theirs, second.attrs)
-        if not _match(ours, theirs):
+        ours = LabelValues(read_labels(first.source, box), first.attrs)
+        theirs = LabelValues(read_labels(ordered, box), second.attrs)
+        if not same_labels(ours, theirs):
             return False
     return True
 
 
-def _match(ours: Array, theirs: Array) -> bool:
-    try:
-        if ((ours == theirs) | ((ours != ours) & (theirs != theirs))).all():
-            return True
-    except TypeError:  # Dates of two calendars.
-        return False
-    if not {ours.dtype.kind, theirs.dtype.kind} <= {"f", "i", "u"}:
-        return False
-    # One grid may be stored in two precisions. That moves no label by more than a sliver of a step.
-    ours, theirs = ours.astype(F64), theirs.astype(F64)
-    rounding = 4 * float(np.finfo(F32).eps) * abs(ours).max()
-    sliver = 0.01 * abs(np.diff(ours)).min(initial=np.inf)
-    return bool((abs(ours - theirs) <= min(rounding, sliver)).all())
-
-
 def extent(coordinate: LabelledArray) -> str:
     """Its first and last labels, as in "from 90.0 to -90.0"."""
-    [length] = coordinate.shape
-    if not length:
+    if 0 in coordinate.shape:
         return "over no labels"
-    labels = [read_labels(coordinate.source, (range(end, end + 1),)) for end in (0, length - 1)]
-    ends = as_dates(np.concatenate(labels), coordinate.attrs)
+    corners = [(range(1),) * len(coordinate.shape), tuple(range(n - 1, n) for n in coordinate.shape)]
+    labels = np.concatenate([read_labels(coordinate.source, corner).ravel() for corner in corners])
+    ends = as_dates(labels, coordinate.attrs)
     first, last = iso_text(ends) if ends.dtype.kind in "MO" else ends
-    return f"from {str(first)[:80]} to {str(last)[:80]}"
+    is_duration = ends.dtype.kind in "iuf" and to_times(ends, coordinate.attrs) is not None
+    return f"from {str(first)[:80]} to {str(last)[:80]}" + (
+        f" {coordinate.attrs['units']}" if is_duration else ""
+    )

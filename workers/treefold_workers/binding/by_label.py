@@ -1,117 +1,272 @@
-"""From labels to positions, by xarray's indexes."""
+"""From labels to positions."""
 
+import math
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import xarray as xr
-from xarray.indexes import PandasIndex
 
-from treefold_engine.dtypes import F16, F32, Array
-from treefold_engine.errors import brief, invalid, too_large
-from treefold_engine.job.model import Label, LabelRange
+from treefold_engine.dtypes import F64, I64, Array
+from treefold_engine.errors import TreefoldError, brief, invalid, too_large
+from treefold_engine.job.selection import ByLabel, Label, LabelRange, Nearest
 from treefold_workers.binding.agreement import extent
 from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.data.sources.dates import as_dates
+from treefold_workers.binding.longitudes import TURN, eastward, is_longitude, rounding
+from treefold_workers.data.sources.calendars import GREGORIAN
+from treefold_workers.data.sources.comparing import LabelValues, comparable
+from treefold_workers.data.sources.dates import NAT, to_times
 from treefold_workers.data.sources.labels import read_labels
+from treefold_workers.data.sources.time_text import DAY, HOUR, MINUTE, SECOND, parse_date, parse_duration
+from treefold_workers.data.sources.views import Positions, compact
 
 MOST_LABELS = 2**26
-"""An index holds its labels in memory."""
+"""Selection holds a coordinate's labels in memory."""
 
 _YEAR_FIRST = re.compile(r"\s*[+-]?\d{4}")
-"""pandas would take 03/02/2001 for the second of March, and say nothing."""
-_DURATION_UNITS = ("days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds")
+"""03/02/2001 is in March for some and in February for others."""
 
 
-def by_label(wanted: Label | LabelRange, coordinate: LabelledArray, field: str) -> range | int:
-    name = brief(coordinate.name)
+def by_label(wanted: ByLabel, coordinate: LabelledArray, field: str) -> Positions:
     if coordinate.shape[0] > MOST_LABELS:
         raise too_large(
-            f"{name} has {coordinate.shape[0]:,} labels; the limit is {MOST_LABELS:,}. Use 'isel'.", field
+            f"{brief(coordinate.name)} has {coordinate.shape[0]:,} labels; the limit is {MOST_LABELS:,}. "
+            "Use 'isel'.",
+            field,
         )
-    given = (wanted.start, wanted.stop) if isinstance(wanted, LabelRange) else (wanted,)
-    labels = _labels(coordinate, as_text=any(isinstance(label, str) for label in given))
     if isinstance(wanted, LabelRange):
+        return compact(_Index(coordinate, [wanted.start, wanted.stop], field).between(wanted))
+    given = wanted.nearest if isinstance(wanted, Nearest) else wanted
+    labels = given if isinstance(given, list) else [given]
+    if not labels:
+        raise invalid("An empty list selects nothing. Give at least one label.", field)
+    index = _Index(coordinate, labels, field)
+    if isinstance(wanted, Nearest):
+        found = index.nearest(labels, wanted.tolerance)
+        return compact(found) if isinstance(given, list) else int(found[0])
+    return compact(index.each(given)) if isinstance(given, list) else index.one(given)
+
+
+def positions_of(labels: LabelValues, keys: LabelValues) -> Array:
+    """Each key's first position among the labels, which have one axis; -1 if it is missing or not there.
+
+    Dates are found as instants and durations by length. A float is found in the coarser of the two types.
+    """
+    pair = comparable(labels, keys)
+    if pair is None:
+        return np.full(keys.values.shape, -1, I64)
+    known, wanted = pair
+    if known.dtype.kind == wanted.dtype.kind == "f":
+        coarser = min(known.dtype, wanted.dtype, key=lambda dtype: dtype.itemsize)
+        exact = _first_positions(known, wanted)
+        with np.errstate(over="ignore"):
+            return np.where(exact < 0, _first_positions(known.astype(coarser), wanted.astype(coarser)), exact)
+    return _first_positions(known, wanted)
+
+
+def _first_positions(known: Array, wanted: Array) -> Array:
+    if not known.size:
+        return np.full(wanted.shape, -1, I64)
+    order = np.argsort(known, kind="stable")
+    found = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
+    is_there = known[found] == wanted
+    return np.where(is_there & (wanted != "") if wanted.dtype.kind == "U" else is_there, found, -1)
+
+
+class _Index:
+    """A coordinate's labels that are not missing. Times are whole numbers of ticks."""
+
+    def __init__(self, coordinate: LabelledArray, given: Sequence[Label | None], field: str) -> None:
+        self._coordinate, self._field, self._name = coordinate, field, brief(coordinate.name)
+        self._is_longitude = is_longitude(coordinate)
+        values = read_labels(coordinate.source)
+        times = to_times(values, coordinate.attrs)
+        # A lead time in hours answers both to 6 and to "6h".
+        as_text = any(isinstance(label, str) and "Infinity" not in label for label in given)
+        if times is not None and times.calendar is None and values.dtype.kind != "m" and not as_text:
+            times = None
+        self._times, self._tick = times, 1000 if times is None or times.nanos is None else 1
+        if times is not None:
+            values = times.micros if times.nanos is None else times.in_nanos()
+        self._positions = np.flatnonzero(values == values if times is None else values != NAT)
+        self._values = values[self._positions]
+
+    def one(self, label: Label) -> Positions:
+        """A date covers a period, and keeps the dimension unless it is as precise as the labels."""
+        low, high = self._span(label)
+        found = self._positions[(self._values >= low) & (self._values <= high)]
+        if not found.size and self._is_longitude:
+            return int(self.each([label])[0])
+        if not found.size:
+            raise self._absent(label)
+        return int(found[0]) if found.size == 1 and self._is_exact(high, low) else compact(found)
+
+    def each(self, labels: Sequence[Label]) -> Array:
+        keys = self._keys(labels)
+        found = _first_positions(self._values, keys)
+        if self._is_longitude and self._values.size:
+            nearest, distances = self._closest(keys)
+            found = np.where((found < 0) & (distances <= rounding(self._values)), nearest, found)
+        if (found < 0).any():
+            raise self._absent(labels[int(found.argmin())])
+        distinct, counts = np.unique(self._values, return_counts=True)
+        repeated = np.isin(self._values[found], distinct[counts > 1])
+        if repeated.any():
+            raise invalid(
+                f"{self._name} has the label {brief(labels[int(repeated.argmax())])} more than once, so a list "
+                "cannot pick it. Use 'isel'.",
+                self._field,
+            )
+        return np.asarray(self._positions[found])
+
+    def nearest(self, labels: Sequence[Label], tolerance: float | str | None) -> Array:
+        if self._values.dtype.kind not in "iuf" or not self._values.size:
+            raise invalid(f"'nearest' needs numbers or times, and {self._name} has none.", self._field)
+        found, distances = self._closest(self._keys(labels))
+        if tolerance is not None and (is_far := distances > self._tolerance(tolerance)).any():
+            raise self._absent(labels[int(is_far.argmax())], f" within {brief(tolerance)}")
+        return np.asarray(self._positions[found])
+
+    def between(self, wanted: LabelRange) -> Array:
         if wanted.step == 0:
-            raise invalid("A step cannot be 0. Use 1 for every label, or -1 to reverse them.", field)
-        start, stop = (
-            None if end is None else _comparable(end, labels, coordinate, field)
-            for end in (wanted.start, wanted.stop)
+            raise invalid("A step cannot be 0. Use 1 for every label, or -1 to reverse them.", self._field)
+        step = wanted.step or 1
+        first, last = (wanted.start, wanted.stop) if step > 0 else (wanted.stop, wanted.start)
+        found = self._positions[self._from_to(first, last)][::step]
+        if not found.size:
+            remedy = "Give 'start' and 'stop' within it, in the order that the step meets them."
+            raise self._nothing(brief(wanted.model_dump(exclude_none=True), 200), remedy)
+        return np.asarray(found)
+
+    def _from_to(self, first: Label | None, last: Label | None) -> Array:
+        values = self._values
+        rises, falls = (values[1:] >= values[:-1]).all(), (values[1:] <= values[:-1]).all()
+        ends = [None if end is None else self._span(end) for end in (first, last)]
+        if self._is_longitude and ends[0] and ends[1] and values.size:
+            west, east = ends[0][0], ends[1][0]
+            least, most = values.min(), values.max()
+            is_within = least <= west <= east <= most or (west <= least and most <= east)
+            keeps_its_meaning = (rises and is_within) or (falls and not rises and west >= east)
+            if math.isfinite(west - east) and not keeps_its_meaning:
+                return eastward(values, float(str(first)), float(str(last)))
+        if not (rises or falls or self._times):
+            start, stop = (None if end is None else self._only_place(end[0]) for end in ends)
+            return np.arange(len(values))[start : None if stop is None else stop + 1]
+        low, high = reversed(ends) if falls and not rises else ends
+        is_inside = np.ones(len(values), bool)
+        if low:
+            is_inside &= values >= low[0]
+        if high:
+            is_inside &= values <= high[1]
+        return np.flatnonzero(is_inside)
+
+    def _only_place(self, key: Any) -> int:
+        places = np.flatnonzero(self._values == key)
+        if len(places) != 1:
+            raise invalid(
+                f"The labels of {self._name} are not in order, so a range must start and stop at labels that "
+                f"occur once, and {brief(key)} does not. Give a list, or use 'where'.",
+                self._field,
+            )
+        return int(places[0])
+
+    def _closest(self, keys: Array) -> tuple[Array, Array]:
+        """Each key's nearest label, and how far off it is. The greater label wins a tie, as in xarray."""
+        values = self._values
+        if self._is_longitude:
+            values, keys = values.astype(F64) % TURN, keys.astype(F64) % TURN
+        distinct, firsts = np.unique(values, return_index=True)
+        above = np.searchsorted(distinct, keys)
+        sides = np.stack([above, above - 1]) % len(distinct)
+        neighbours = distinct[sides].astype(object if values.dtype.kind in "iu" else F64)
+        distances = abs(neighbours - keys.astype(neighbours.dtype))
+        if self._is_longitude:
+            distances = np.minimum(distances, TURN - distances)
+        is_below = distances[1] < distances[0]
+        return firsts[np.where(is_below, sides[1], sides[0])], distances.min(axis=0)
+
+    def _tolerance(self, tolerance: float | str) -> float:
+        if self._times is not None:
+            return self._duration(tolerance) / self._tick
+        if not isinstance(tolerance, str):
+            return tolerance
+        unit = to_times(np.ones(1, I64), self._coordinate.attrs)
+        if unit is None:
+            raise self._wrong_kind(tolerance, "a number")
+        return self._duration(tolerance) / int(unit.in_nanos()[0])
+
+    def _is_exact(self, high: Any, low: Any) -> bool:
+        """As in xarray, where a date in a model's calendar always keeps the dimension."""
+        if self._times is None or self._times.calendar is None:
+            return True
+        lengths = (unit // self._tick for unit in (DAY, HOUR, MINUTE, SECOND, 10**6, 1000, self._tick))
+        precision = next(length for length in lengths if not (self._values % length).any())
+        return self._times.calendar in GREGORIAN and bool(high - low < precision)
+
+    def _keys(self, labels: Sequence[Label]) -> Array:
+        return np.array([self._span(label)[0] for label in labels])
+
+    def _span(self, label: Label) -> tuple[Any, Any]:
+        """The least and greatest values that the label stands for."""
+        if self._times is None:
+            key = self._in_own_type(label)
+            return key, key
+        if self._times.calendar is None:
+            start = self._duration(label)
+            stop = start + 1
+        else:
+            start, stop = self._period(label, self._times.calendar)
+        low, high = -(-start // self._tick), (stop - 1) // self._tick
+        return min(max(low, NAT + 1), -NAT - 1), min(max(high, NAT + 1), -NAT - 1)
+
+    def _in_own_type(self, label: Label) -> Any:
+        """So that 0.1 finds the float32 nearest to it."""
+        dtype = self._values.dtype
+        if dtype.kind not in "biuf":
+            if dtype.kind != "U" or not isinstance(label, str):
+                raise self._wrong_kind(label, "text" if dtype.kind == "U" else "positions")
+            return label
+        if label in ("Infinity", "-Infinity"):
+            return float(label)
+        if isinstance(label, str):
+            raise self._wrong_kind(label, "a number")
+        with np.errstate(over="ignore"):
+            return float(dtype.type(label)) if dtype.kind == "f" else label
+
+    def _duration(self, label: Label) -> int:
+        length = parse_duration(label) if isinstance(label, str) else None
+        if length is None:
+            raise self._wrong_kind(label, "text for a duration in weeks or less, such as '48h' or 'P2DT6H'")
+        return length
+
+    def _period(self, label: Label, calendar: str) -> tuple[int, int]:
+        if not isinstance(label, str):
+            raise self._wrong_kind(label, "text")
+        period = parse_date(label, calendar) if _YEAR_FIRST.match(label) else None
+        if period is None:
+            raise invalid(
+                f"{brief(label)} is not a date of the {calendar} calendar that starts with its year. "
+                f"Write it as YYYY-MM-DD; {self._name} runs {extent(self._coordinate)}.",
+                self._field,
+            )
+        return period
+
+    def _wrong_kind(self, label: Label, kind: str) -> TreefoldError:
+        return invalid(
+            f"{self._name} runs {extent(self._coordinate)}, so give {kind}, not {brief(label)}. "
+            "To select by position use 'isel'.",
+            self._field,
         )
-        query: Any = slice(start, stop, wanted.step)
-        asked = brief(wanted.model_dump(exclude_none=True), 200)
-        remedy = "Give 'start' and 'stop' within it, in the order that the step meets them."
-    else:
-        query = _comparable(wanted, labels, coordinate, field)
-        asked = brief(wanted)
-        remedy = _nearest(query, labels)
 
-    try:
-        variable = xr.Variable("label", labels.astype(F32) if labels.dtype == F16 else labels)
-        index = PandasIndex.from_variables({"label": variable}, options={})
-        found = index.sel({"label": query}).dim_indexers["label"]
-    except (LookupError, ValueError, TypeError, OverflowError, AttributeError) as error:
-        if isinstance(wanted, LabelRange) or not isinstance(error, KeyError):
-            remedy = f"The labels must be in order, and the selection of their kind ({brief(error, 200)})."
-        found = slice(0)
-    positions = range(len(labels))[found] if isinstance(found, slice) else _evenly_spaced(found, name, field)
-    if isinstance(positions, range) and not positions:
-        raise invalid(
-            f"{asked} selects nothing from {name}, which runs {extent(coordinate)}. {remedy}", field
+    def _absent(self, label: Label, how_near: str = "") -> TreefoldError:
+        remedy = "Give one of its labels, a range, or 'nearest'."
+        if self._times is None and self._values.dtype.kind in "iuf" and self._values.size:
+            [nearest], _ = self._closest(self._keys([label]))
+            remedy = f"The nearest label is {self._values[nearest]!s}."
+        return self._nothing(brief(label) + how_near, remedy)
+
+    def _nothing(self, asked: str, remedy: str) -> TreefoldError:
+        return invalid(
+            f"{asked} selects nothing from {self._name}, which runs {extent(self._coordinate)}. {remedy}",
+            self._field,
         )
-    return positions
-
-
-def _labels(coordinate: LabelledArray, as_text: bool) -> Array:
-    """A lead time in hours answers both to 6 and to "6h"."""
-    stored, units = read_labels(coordinate.source), str(coordinate.attrs.get("units"))
-    if as_text and units in _DURATION_UNITS and stored.dtype.kind in "iuf":
-        with suppress(ValueError, OverflowError):
-            coder = xr.coders.CFTimedeltaCoder(decode_via_units=True)
-            return np.asarray(coder.decode(xr.Variable("label", stored, {"units": units})))
-    return as_dates(stored, coordinate.attrs)
-
-
-def _comparable(label: Label, labels: Array, coordinate: LabelledArray, field: str) -> Any:
-    """The label in the coordinate's own type, so that 0.1 finds the float32 nearest to it."""
-    is_numeric = labels.dtype.kind in "biuf"
-    if is_numeric and label in ("Infinity", "-Infinity"):
-        label = float(label)
-    if is_numeric == isinstance(label, str):
-        raise invalid(
-            f"{brief(coordinate.name)} runs {extent(coordinate)}, so give "
-            f"{'a number' if is_numeric else 'text'}, not {brief(label)}. To select by position use 'isel'.",
-            field,
-        )
-    if labels.dtype.kind in "MO" and not _YEAR_FIRST.match(str(label)):
-        raise invalid(
-            f"{brief(label)} is not a date that starts with its year. Write it as YYYY-MM-DD; "
-            f"{brief(coordinate.name)} runs {extent(coordinate)}.",
-            field,
-        )
-    if labels.dtype.kind != "f":
-        return label
-    with np.errstate(over="ignore"):
-        return float(labels.dtype.type(label))
-
-
-def _nearest(label: Any, labels: Array) -> str:
-    if labels.dtype.kind not in "iuf" or np.isnan(labels).all():
-        return "Give one of its labels, or a range."
-    return f"The nearest label is {labels[np.nanargmin(abs(labels - float(label)))]!s}."
-
-
-def _evenly_spaced(found: Any, name: str, field: str) -> range | int:
-    positions = np.asarray(found)
-    if positions.ndim == 0:
-        return int(positions)
-    if positions.dtype.kind == "b":
-        positions = np.flatnonzero(positions)
-    if not positions.size:
-        return range(0)
-    step = int(positions[1] - positions[0]) if positions.size > 1 else 1
-    spaced = range(int(positions[0]), int(positions[-1]) + step, step)
-    if not np.array_equal(positions, spaced):
-        raise invalid(f"{name} is out of order, so the selected labels are scattered. Use 'where'.", field)
-    return spaced

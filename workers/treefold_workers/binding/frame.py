@@ -1,6 +1,8 @@
 """The shape, dimensions and coordinates that a job's operands share, and fitting other arrays to them."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from treefold_engine.errors import TreefoldError, brief, invalid
@@ -56,9 +58,31 @@ class Frame:
                     field,
                 )
             index.append(0 if axis is None else self._order(array, own, axis, field))
+        if not array.is_sibling:
+            self._check_auxiliary(array, axes, index, field)
         placed = [axis for axis in axes if axis is not None]
         source = select(array.source, tuple(index))
         return arrange(source, tuple(placed.index(a) if a in placed else None for a in range(len(self.dims))))
+
+    def _check_auxiliary(
+        self, array: LabelledArray, axes: Sequence[int | None], index: Sequence[range | int], field: str
+    ) -> None:
+        """Coordinates that are not a dimension's own must agree too, once the array is turned to match."""
+        taken = {
+            dim: positions
+            for dim, axis, positions in zip(array.dims or (), axes, index, strict=False)
+            if axis is not None
+            and self.dims[axis] == dim
+            and array.shape[axes.index(axis)] == self.shape[axis]
+        }
+        for name in array.coordinate_names:
+            if name in self.dims or name not in self._owners:
+                continue
+            ours, theirs = self.variable(name, field), array.sibling(name)
+            dims = theirs.dims or ()
+            if math.prod(theirs.shape) > 1 and set(dims) <= set(taken):
+                turned = replace(theirs, source=select(theirs.source, tuple(taken[dim] for dim in dims)))
+                _check_same(name, ours, turned, "the source", field)
 
     def matches_by_name(self, array: LabelledArray) -> bool:
         if self.is_named and array.is_named:
@@ -111,15 +135,24 @@ def _check_pair(first: LabelledArray, second: LabelledArray, first_field: str, f
             f"{_subject(second, field)} differ.",
             field,
         )
-    shared = set(first.dims or ()) & set(first.coordinate_names) & set(second.coordinate_names)
-    for dim in sorted(shared):
-        ours, theirs = first.sibling(dim), second.sibling(dim)
-        if ours.dims == theirs.dims == (dim,) and compare_labels(ours, theirs) is not Agreement.SAME:
-            raise invalid(
-                f"The labels of {brief(dim)} differ: those of {first_field} run {extent(ours)}, and those of "
-                f"{field} {extent(theirs)}. Put both on one grid, or give one without coordinates.",
-                field,
-            )
+    for name in first.coordinate_names:
+        if name in second.coordinate_names:
+            _check_same(name, first.sibling(name), second.sibling(name), first_field, field)
+
+
+def _check_same(name: str, ours: LabelledArray, theirs: LabelledArray, our_field: str, field: str) -> None:
+    """Scalar coordinates may differ, as the heights of a wind and a temperature do."""
+    dims, their_dims = ours.dims or (), theirs.dims or ()
+    if not dims or sorted(dims) != sorted(their_dims):
+        return
+    if dims != their_dims:
+        theirs = replace(theirs, source=arrange(theirs.source, tuple(map(their_dims.index, dims))))
+    if compare_labels(ours, theirs) is not Agreement.SAME:
+        raise invalid(
+            f"The labels of {brief(name)} differ: those of {our_field} run {extent(ours)}, and those of "
+            f"{field} {extent(theirs)}. Put both on one grid, or give one without coordinates.",
+            field,
+        )
 
 
 def _subject(array: LabelledArray, field: str) -> str:

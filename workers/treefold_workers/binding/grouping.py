@@ -12,7 +12,7 @@ from treefold_workers.binding.derived import Derived
 from treefold_workers.binding.frame import Frame
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.binding.opening import Opener
-from treefold_workers.binding.periods import DATE_PARTS, DatePart, by_period, check_dates
+from treefold_workers.binding.periods import DATE_PARTS, DatePart, by_period, check_dates, warnings_of_stamps
 from treefold_workers.binding.selection import Selection
 from treefold_workers.data.results.labels import Coordinate, descriptive
 from treefold_workers.data.sources import array_source
@@ -54,6 +54,7 @@ def find_groups(groupby: str | GroupSpec, selection: Selection, opener: Opener) 
     subject = brief(array.name or "labels")
     if part is not None or spec.freq is not None:
         check_dates(source, attrs, subject)
+        opener.warnings += warnings_of_stamps(array)
     if spec.freq is not None:
         if part is not None:
             raise invalid(f"'freq' needs dates, and {brief(spec.by)} is a part of one.", "groupby.by")

@@ -10,8 +10,10 @@ from typing import Any
 from treefold_engine.dtypes import is_supported
 from treefold_engine.errors import invalid
 from treefold_workers.data.sources import Variable, array_source
-from treefold_workers.data.sources.dates import as_storable
+from treefold_workers.data.sources.bounds import MIDPOINT, midpoints
+from treefold_workers.data.sources.dates import from_times
 from treefold_workers.data.sources.dimensions import has_names
+from treefold_workers.data.sources.given import GivenVariable
 from treefold_workers.data.sources.protocol import Source
 
 
@@ -48,11 +50,23 @@ class LabelledArray:
 
     def sibling(self, name: str) -> LabelledArray:
         key = next((key for key, true in self.true_names.items() if true == name), name)
-        sibling = self.variable.sibling(key)
+        sibling = self.variable.find(key) or _midpoints(self.variable, key)
         return LabelledArray(sibling, *in_one_unit(sibling), self.true_names, is_sibling=True)
 
     def _true(self, key: str) -> str:
         return self.true_names.get(key, key)
+
+
+def _midpoints(variable: Variable, name: str) -> Variable:
+    stem = name.removesuffix(MIDPOINT)
+    time = variable.find(stem) if stem and stem != name else None
+    middles = None if time is None else midpoints(time)
+    if time is None or middles is None:
+        raise variable.unknown(name)
+    values, attrs = from_times(middles)
+    return GivenVariable(
+        f"the midpoints of {time.title}", name, array_source(values), list(time.dims or ()), attrs
+    )
 
 
 def in_one_unit(labels: Variable) -> tuple[Source, Mapping[str, Any]]:
@@ -60,8 +74,9 @@ def in_one_unit(labels: Variable) -> tuple[Source, Mapping[str, Any]]:
     dtype = labels.source.info.dtype
     if not is_supported(dtype) and dtype.kind not in "USOT":
         raise invalid(f"{labels.title} has the dtype {dtype}, but labels are numbers, dates or text.")
-    if labels.same_units:
+    times = None if labels.same_units else labels.times()
+    if times is None:
         return labels.source, labels.attrs
-    values, encoding = as_storable(labels.load().values)
+    values, encoding = from_times(times)
     attrs = {key: value for key, value in labels.attrs.items() if key not in ("units", "calendar", "dtype")}
     return array_source(values), attrs | encoding

@@ -6,10 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from treefold_engine.dtypes import I64, Array
+from treefold_engine.dtypes import Array
 from treefold_engine.errors import brief, invalid
 from treefold_workers.binding.classes import Classes, Lookup, by_value, too_many_groups
-from treefold_workers.data.sources.dates import as_dates, as_storable, is_cf_time
+from treefold_workers.binding.labelled import LabelledArray
+from treefold_workers.data.sources.bounds import MIDPOINT, is_stamped_at_the_end
+from treefold_workers.data.sources.calendars import WITHOUT_YEAR_ZERO, date_of, days_of
+from treefold_workers.data.sources.dates import (
+    MICROS_IN_DAY,
+    Times,
+    as_objects,
+    from_times,
+    is_cf_time,
+    to_times,
+)
 from treefold_workers.data.sources.protocol import Source
 
 DATE_PARTS = (
@@ -27,6 +37,18 @@ DATE_PARTS = (
 MOST_DATES = 2**26
 """Resampling holds every distinct date in memory."""
 
+_CLOCK_PARTS = {"hour": (3600 * 10**6, 24), "minute": (60 * 10**6, 60), "second": (10**6, 60)}
+_SEASONS = np.array(["DJF", "MAM", "JJA", "SON"])
+_FIRST_WEEKDAY = {
+    "standard": 3,
+    "proleptic_gregorian": 3,
+    "julian": 2,
+    "noleap": 3,
+    "all_leap": 6,
+    "360_day": 2,
+}
+"""Of 1970-01-01, with Monday as 0. Those of the models' calendars are cftime's."""
+
 
 def check_dates(source: Source, attrs: Mapping[str, str], subject: str) -> None:
     if source.info.dtype.kind != "M" and not (is_cf_time(attrs) and source.info.dtype.kind in "iuf"):
@@ -37,15 +59,32 @@ def check_dates(source: Source, attrs: Mapping[str, str], subject: str) -> None:
         )
 
 
+def warnings_of_stamps(dates: LabelledArray) -> list[str]:
+    """A mean of January that is stamped on the first of February would be grouped with February."""
+    if not is_stamped_at_the_end(dates.variable):
+        return []
+    return [
+        f"The dates of {brief(dates.name)} lie at the end of their bounds, so a value may be grouped with "
+        f"the period after its own. Group by '{dates.name}{MIDPOINT}' in its place."
+    ]
+
+
+def _times(labels: Array, attrs: Mapping[str, str]) -> Times:
+    times = to_times(labels, attrs)
+    if times is None:
+        units = f"{brief(attrs.get('units'))} in the {brief(attrs.get('calendar', 'standard'))} calendar"
+        raise invalid(
+            f"These times cannot be read as dates: they are too far off, or {units} names none. "
+            "Group by value or fix the units.",
+            "groupby",
+        )
+    return times
+
+
 def _dates(labels: Array, attrs: Mapping[str, str]) -> Any:
     import xarray as xr
 
-    dates = as_dates(labels, attrs)
-    if dates.dtype.kind not in "MO":
-        units = f"{brief(attrs.get('units'))} in the {brief(attrs.get('calendar', 'standard'))} calendar"
-        raise invalid(
-            f"These times cannot be read as dates: {units}. Group by value or fix the units.", "groupby"
-        )
+    dates = labels if labels.dtype.kind == "M" else as_objects(_times(labels, attrs))
     try:
         return xr.DataArray(dates, dims="date", name="date")
     except ValueError as error:
@@ -60,11 +99,31 @@ class DatePart:
     attrs: Mapping[str, str]
 
     def __call__(self, labels: Array) -> Array:
-        dtype = "U3" if self.part == "season" else I64
-        if not labels.size:
-            return np.empty(0, dtype)
-        distinct, places = np.unique(labels, return_inverse=True)
-        return np.asarray(getattr(_dates(distinct, self.attrs).dt, self.part).values, dtype)[places]
+        times = _times(labels, self.attrs)
+        return date_part(times.micros, str(times.calendar), self.part)
+
+
+def date_part(micros: Array, calendar: str, part: str) -> Array:
+    """One of `DATE_PARTS`, or `days_in_month`, of dates that are not missing."""
+    days, time = np.divmod(micros, MICROS_IN_DAY)
+    if part in _CLOCK_PARTS:
+        length, count = _CLOCK_PARTS[part]
+        return np.asarray(time // length % count)
+    if part == "dayofweek":
+        return np.asarray((days + _FIRST_WEEKDAY[calendar]) % 7)
+    year, month, day = date_of(days, calendar)
+    match part:
+        case "year":
+            return np.asarray(year - (year <= 0) if calendar in WITHOUT_YEAR_ZERO else year)
+        case "season":
+            return np.asarray(_SEASONS[month % 12 // 3])
+        case "quarter":
+            return np.asarray((month + 2) // 3)
+        case "dayofyear":
+            return np.asarray(days - days_of(year, 1, 1, calendar) + 1)
+        case "days_in_month":
+            return np.asarray(days_of(year, month + 1, 1, calendar) - days_of(year, month, 1, calendar))
+    return np.asarray({"month": month, "day": day}[part])
 
 
 def by_period(source: Source, attrs: Mapping[str, str], freq: str, most: int) -> Classes:
@@ -85,7 +144,9 @@ def by_period(source: Source, attrs: Mapping[str, str], freq: str, most: int) ->
         ) from error
     if len(resampled.full_index) > most:
         raise too_many_groups(f"{len(resampled.full_index):,}", most)
-    periods, encoding = as_storable(resampled.full_index.values)
+    periods, encoding = resampled.full_index.values, dict[str, str]()
+    if periods.dtype.kind == "O":
+        periods, encoding = from_times(Times(resampled.full_index.asi8, periods[0].calendar))
     return Classes(periods, encoding, Lookup(distinct, numbers=resampled.codes.values))
 
 

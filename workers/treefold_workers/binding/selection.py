@@ -3,21 +3,27 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from treefold_engine.dtypes import I64
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.inputs import Dimensions
 from treefold_engine.job import JobRequest
-from treefold_engine.job.model import PositionRange
+from treefold_engine.job.selection import ByPosition, PositionRange
+from treefold_workers.binding.by_label import by_label
 from treefold_workers.binding.frame import Frame
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.data.results.labels import Coordinate, descriptive
 from treefold_workers.data.sources import arrange, select
+from treefold_workers.data.sources.bounds import MIDPOINT
 from treefold_workers.data.sources.protocol import Source
+from treefold_workers.data.sources.views import Positions, compact
 
 
 @dataclass(frozen=True)
 class Selection:
     frame: Frame
-    index: tuple[range | int, ...]
+    index: tuple[Positions, ...]
     """The positions taken from each of the source's axes. A single one drops its axis."""
 
     @cached_property
@@ -54,7 +60,7 @@ class Selection:
 
 def select_from(frame: Frame, job: JobRequest) -> Selection:
     dimensions = Dimensions(frame.dims)
-    chosen: dict[int, range | int] = {}
+    chosen: dict[int, Positions] = {}
 
     def claim(axis: int, field: str) -> int:
         if axis in chosen:
@@ -64,21 +70,21 @@ def select_from(frame: Frame, job: JobRequest) -> Selection:
     for key, positions in (job.isel or {}).items():
         field = f"isel.{key}"
         axis = claim(dimensions.in_source(key, field), field)
-        chosen[axis] = _by_position(positions, frame.dims[axis], frame.shape[axis], field)
+        chosen[axis] = by_position(positions, frame.dims[axis], frame.shape[axis], field)
     for key, labels in (job.sel or {}).items():
-        from treefold_workers.binding.by_label import by_label
-
         field = f"sel.{key}"
         axis, coordinate = _labelled_axis(frame, key, field)
         chosen[claim(axis, field)] = by_label(labels, coordinate, field)
     return Selection(frame, tuple(chosen.get(axis, range(length)) for axis, length in enumerate(frame.shape)))
 
 
-def _by_position(positions: int | PositionRange, dim: str, length: int, field: str) -> range | int:
+def by_position(positions: ByPosition, dim: str, length: int, field: str) -> Positions:
     if isinstance(positions, PositionRange):
         if positions.step == 0:
             raise invalid("A step cannot be 0. Use 1 for every position, or -1 to reverse them.", field)
         return range(length)[positions.start : positions.stop : positions.step]
+    if isinstance(positions, list):
+        return compact(np.array([by_position(each, dim, length, field) for each in positions], I64))
     if not -length <= positions < length:
         remedy = f"Use {-length} to {length - 1}." if length else "It has no positions."
         raise invalid(f"Position {positions} is outside {brief(dim)}, of length {length}. {remedy}", field)
@@ -87,7 +93,7 @@ def _by_position(positions: int | PositionRange, dim: str, length: int, field: s
 
 def _labelled_axis(frame: Frame, key: str, field: str) -> tuple[int, LabelledArray]:
     """The axis that a dimension, or any coordinate along one, stands for, and the labels to select by."""
-    if key in frame.coordinate_names and key not in frame.dims:
+    if key.removesuffix(MIDPOINT) in frame.coordinate_names and key not in frame.dims:
         coordinate = frame.variable(key, field)
         axes = _coordinate_axes(frame, coordinate)
         if axes is None or len(axes) != 1:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from treefold_workers.data.sources.dates import is_cf_duration
+from treefold_workers.data.sources.dates import is_cf_duration, tidy_units
 from treefold_workers.data.sources.protocol import Source
 
 # Packing and fill attributes describe stored bytes, and `bounds` names a variable that results lack.
@@ -36,6 +36,8 @@ def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:
     kept = {key: attrs[key] for key in DESCRIPTIVE if isinstance(attrs.get(key), str)}
     if "scale_factor" in attrs or "add_offset" in attrs:  # Read with `decode: false`, so still packed.
         kept.pop("units", None)
+    if "units" in kept:
+        kept["units"] = tidy_units(kept["units"])
     if is_cf_duration(attrs):
         kept["dtype"] = str(attrs["dtype"])
     return kept

@@ -6,24 +6,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from treefold_engine.dtypes import Array, DType, kind
+from treefold_engine.dtypes import DType, kind
 from treefold_engine.errors import TreefoldError, invalid
 from treefold_engine.inputs import Dimensions
-from treefold_workers.data.sources.dates import is_cf_time
-from treefold_workers.data.sources.decoded import read_decoded
+from treefold_workers.data.sources.calendars import canonical, count_alike
+from treefold_workers.data.sources.comparing import same_labels
+from treefold_workers.data.sources.dates import Times, is_cf_time
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.joined import join
 from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.sources.variable import Variable
-
-if TYPE_CHECKING:
-    import xarray
-
-_CALENDAR_NAMES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 
 
 class JoinedVariable(Variable):
@@ -82,21 +78,18 @@ class JoinedVariable(Variable):
         siblings = [first, *(part.sibling(name) for part in self.parts[1:])]
         return JoinedVariable(siblings, first.dims.index(dim), are_labels=True)
 
-    def load(self, use_cftime: bool | None = None) -> xarray.Variable:
-        import xarray
+    def in_each_file(self) -> Sequence[Variable]:
+        return self.parts
 
-        first = self.parts[0]
-        for part in self.parts:
-            if _calendar(part) != _calendar(first):
-                raise _misfit(part, first, "calendar", _calendar(part), _calendar(first))
+    def times(self) -> Times | None:
         if self.same_units:
-            return super().load(use_cftime)
-        pieces = _loaded(self.parts, use_cftime)
-        for part, piece in zip(self.parts, pieces, strict=True):
-            if piece.dtype.kind != pieces[0].dtype.kind or piece.dtype.kind not in "mMO":
-                raise _misfit(part, first, "units", _units(part), _units(first))
-        values = np.concatenate([piece.values for piece in pieces], self._axis)
-        return xarray.Variable(pieces[0].dims, values, pieces[0].attrs)
+            return super().times()
+        pieces = _times_of(self.parts)
+        micros = np.concatenate([piece.micros for piece in pieces], self._axis)
+        if all(piece.nanos is None for piece in pieces):
+            return Times(micros, pieces[0].calendar)
+        nanos = np.concatenate([piece.in_nanos() % 1000 for piece in pieces], self._axis)
+        return Times(micros, pieces[0].calendar, nanos)
 
 
 def join_variables(parts: Sequence[Variable], concat: int | str | None, field: str) -> Variable:
@@ -120,7 +113,11 @@ def join_variables(parts: Sequence[Variable], concat: int | str | None, field: s
         siblings = [found for part in parts[1:] if (found := part.find(name)) is not None]
         if coordinate.dims == (names[axis],) and _is_time(coordinate):
             joined.warnings += _disorder([coordinate, *siblings])
-        elif coordinate.dims == (name,) != (names[axis],) and (odd := _first_differing(coordinate, siblings)):
+        elif (
+            coordinate.shape
+            and names[axis] not in (coordinate.dims or ())
+            and (odd := _first_differing(coordinate, siblings))
+        ):
             raise invalid(
                 f"The files do not fit together: {odd.title} has other values than {coordinate.title}. "
                 f"Join files that differ only along {names[axis]!r}, or set `concat`."
@@ -155,20 +152,23 @@ def _units(variable: Variable) -> str:
     return str(variable.attrs.get("units", ""))
 
 
-def _calendar(variable: Variable) -> str:
-    name = str(variable.attrs.get("calendar", "standard")).lower().removeprefix("proleptic_")
-    return _CALENDAR_NAMES.get(name, name)
-
-
 def _have_same_units(parts: Sequence[Variable]) -> bool:
-    return len({(_units(part), str(part.attrs.get("calendar"))) for part in parts}) == 1
+    return len({(_units(part), canonical(part.attrs.get("calendar"))) for part in parts}) == 1
 
 
-def _loaded(parts: Sequence[Variable], use_cftime: bool | None = None) -> list[xarray.Variable]:
-    """If some files' dates are beyond datetime64, all become cftime."""
-    pieces = [part.load(use_cftime) for part in parts]
-    is_mixed = {"M", "O"} <= {piece.dtype.kind for piece in pieces}
-    return [part.load(use_cftime=True) for part in parts] if is_mixed else pieces
+def _times_of(parts: Sequence[Variable]) -> list[Times]:
+    """Each file's dates or durations, which must be of one kind."""
+    first, pieces = parts[0], list[Times]()
+    for part in parts:
+        piece = part.times()
+        if piece is None or (pieces and (piece.calendar is None) != (pieces[0].calendar is None)):
+            odd = next((other for other in parts if _units(other) != _units(first)), part)
+            odd = odd if part is first else part
+            raise _misfit(odd, first, "units", _units(odd), _units(first))
+        if pieces and not count_alike(piece.calendar, pieces[0].calendar):
+            raise _misfit(part, first, "calendar", piece.calendar, pieces[0].calendar)
+        pieces.append(piece)
+    return pieces
 
 
 def _is_time(coordinate: Variable) -> bool:
@@ -180,39 +180,25 @@ def _is_time(coordinate: Variable) -> bool:
     )
 
 
-def _comparable(coordinates: list[Variable]) -> list[Array]:
-    """Dates are decoded only if their units differ, which spares importing xarray."""
-    if _have_same_units(coordinates):
-        return [read_decoded(coordinate.source)[0] for coordinate in coordinates]
-    return [piece.values for piece in _loaded(coordinates)]
-
-
 def _first_differing(first: Variable, others: list[Variable]) -> Variable | None:
-    expected, *rest = _comparable([first, *others])
-    return next(
-        (other for other, found in zip(others, rest, strict=True) if not _same(found, expected)), None
-    )
-
-
-def _same(a: Array, b: Array) -> bool:
-    if a.shape != b.shape:
-        return False
-    if a.dtype.kind == b.dtype.kind == "f":  # One file may keep in float32 what another has in float64.
-        return bool(np.allclose(a, b, rtol=2e-7, atol=1e-12, equal_nan=True))
-    return bool(np.all((a == b) | ((a != a) & (b != b))))
+    expected = first.labels()
+    return next((other for other in others if not same_labels(other.labels(), expected)), None)
 
 
 def _disorder(times: list[Variable]) -> list[str]:
-    for time in times:
-        if _calendar(time) != _calendar(times[0]):
-            raise _misfit(time, times[0], "calendar", _calendar(time), _calendar(times[0]))
+    if _have_same_units(times):
+        numbers = [time.labels().values for time in times]
+    elif all(is_cf_time(time.attrs) and time.times() for time in times):
+        numbers = [piece.micros.view("m8[us]") for piece in _times_of(times)]
+    else:
+        return []  # Using them as labels says what is wrong.
     spans: list[tuple[Variable, Any, Any]] = []
-    for time, values in zip(times, _comparable(times), strict=True):
+    for time, values in zip(times, numbers, strict=True):
         known = values[values == values]
         if known.size and known.dtype.kind not in "SU":
             spans.append((time, known.min(), known.max()))
     for (before, earliest, latest), (after, start, end) in pairwise(spans):
-        with suppress(TypeError):  # Dates beside numbers: using them as labels says so.
+        with suppress(TypeError):  # Dates beside numbers.
             if start <= latest:
                 fault = "runs backwards from" if end < earliest else "overlaps"
                 return [

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from treefold_engine.dtypes import F64
+from treefold_engine.dtypes import I64
 from treefold_engine.errors import TreefoldError, brief, human_bytes, invalid, suggest, too_large
 from treefold_engine.settings import GIB
-from treefold_workers.data.sources.dates import as_time_variable
+from treefold_workers.data.sources.comparing import LabelValues
+from treefold_workers.data.sources.dates import NAT, Times, to_times
 from treefold_workers.data.sources.decoded import read_decoded
-from treefold_workers.data.sources.dimensions import placeholders
+from treefold_workers.data.sources.labels import read_labels
 from treefold_workers.data.sources.protocol import Source
-
-if TYPE_CHECKING:
-    import xarray
 
 _MOST_LABEL_BYTES = 2 * GIB
 
@@ -38,7 +38,7 @@ class Variable(ABC):
 
     @property
     def same_units(self) -> bool:
-        """Whether `attrs` give the units and calendar of every file. If not, use `load`."""
+        """Whether `attrs` give the units and calendar of every file. If not, use `times`."""
         return True
 
     @abstractmethod
@@ -62,22 +62,21 @@ class Variable(ABC):
         remedy = suggest(name, self.sibling_names())
         return invalid(f"There is no coordinate or variable {brief(name)} beside {self.title}. {remedy}")
 
-    def load(self, use_cftime: bool | None = None) -> xarray.Variable:
-        """The values as xarray would give them: dates decoded, missing numbers as NaN."""
-        import xarray
+    def in_each_file(self) -> Sequence[Variable]:
+        return [self]
 
-        size = self.source.info.dtype.itemsize * float(np.prod(self.shape, dtype=F64))
+    def labels(self) -> LabelValues:
+        size = self.source.info.dtype.itemsize * math.prod(self.shape)
         if size > _MOST_LABEL_BYTES:
             raise too_large(
                 f"{self.title} takes {human_bytes(size)}; labels may take {human_bytes(_MOST_LABEL_BYTES)}."
             )
-        values, missing = read_decoded(self.source)
-        dims = self.dims or placeholders(values.ndim)
-        times = as_time_variable(dims, values, missing, self.attrs, use_cftime)
-        if times is not None:
-            return times
-        if values.dtype.kind in "iu" and missing.any():
-            values = np.where(missing, np.nan, values)
-        elif values.dtype.kind == "S":
-            values = np.char.decode(values, "utf-8", "replace")
-        return xarray.Variable(dims, values, self.attrs)
+        return LabelValues(read_labels(self.source), self.attrs)
+
+    def times(self) -> Times | None:
+        """Its dates or durations, if it holds any."""
+        labels = self.labels()
+        if self.source.info.dtype.kind not in "iu" or labels.values.dtype.kind != "f":
+            return to_times(*labels)
+        values, missing = read_decoded(self.source)  # As floats they would lose their nanoseconds.
+        return to_times(np.where(missing, NAT, values.astype(I64)), self.attrs)

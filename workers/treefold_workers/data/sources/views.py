@@ -5,19 +5,44 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, tee
+from typing import TypeAlias
+
+import numpy as np
 
 from treefold_engine.chunking import AxisChunks, Box, Stretch, ceil_div
+from treefold_engine.dtypes import Array
 from treefold_engine.inputs import ArrayInfo
+from treefold_workers.data.sources.gathered import Gathered
 from treefold_workers.data.sources.layouts.layout import part_of
 from treefold_workers.data.sources.protocol import Block, Source
 from treefold_workers.data.sources.stored import TakesSteps
 
+Positions: TypeAlias = int | range | Array
+"""What is taken from one axis. A single position drops it; an array has one axis, in any order."""
 
-def select(source: Source, index: tuple[range | int, ...]) -> Source:
-    """Per axis, the positions to keep, in any step; or one position, which drops the axis."""
+
+def select(source: Source, index: tuple[Positions, ...]) -> Source:
     shape = source.info.shape
+    index = tuple(compact(each) if isinstance(each, np.ndarray) else each for each in index)
     checked = tuple(_within(positions, length) for positions, length in zip(index, shape, strict=True))
-    return source if checked == tuple(map(range, shape)) else Selected(source, checked)
+    kept = [positions for positions in index if isinstance(positions, range | np.ndarray)]
+    listed = {axis: positions for axis, positions in enumerate(kept) if isinstance(positions, np.ndarray)}
+    if checked != tuple(map(range, shape)) or (listed and not isinstance(source, TakesSteps)):
+        source = Selected(source, checked)
+    for axis, positions in listed.items():
+        source = Gathered(source, axis, positions)
+    return source
+
+
+def compact(positions: Array) -> range | Array:
+    """A range, if the positions are evenly spaced."""
+    if not len(positions):
+        return range(0)
+    steps = np.diff(positions)
+    step = int(steps[0]) if len(steps) else 1
+    if step and (steps == step).all():
+        return _between(range(int(positions[0]), int(positions[-1]) + step, step))
+    return positions
 
 
 def arrange(source: Source, axes: tuple[int | None, ...]) -> Source:
@@ -28,7 +53,12 @@ def arrange(source: Source, axes: tuple[int | None, ...]) -> Source:
     return source if list(axes) == own else Arranged(source, axes)
 
 
-def _within(positions: range | int, length: int) -> range | int:
+def _within(positions: Positions, length: int) -> range | int:
+    """The whole axis for an array of positions, which are gathered afterwards."""
+    if isinstance(positions, np.ndarray):
+        if positions.min() < 0 or positions.max() >= length:
+            raise IndexError(f"{positions} is outside an axis of length {length}")
+        return range(length)
     if not isinstance(positions, range):
         return range(length)[positions]
     if not positions:

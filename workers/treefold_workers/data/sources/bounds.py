@@ -1,0 +1,46 @@
+"""The intervals that a time coordinate's stamps stand for, by its `bounds`."""
+
+import numpy as np
+
+from treefold_engine.dtypes import Array
+from treefold_workers.data.sources.dates import NAT, Times, to_times
+from treefold_workers.data.sources.labels import read_labels
+from treefold_workers.data.sources.variable import Variable
+
+MIDPOINT = "_midpoint"
+"""After the name of a time coordinate that has bounds, it names the middles of those."""
+
+
+def intervals(time: Variable) -> tuple[Times, Array, Array] | None:
+    """The stamps, and each interval's start and end in microseconds. None if any file lacks them."""
+    found = []
+    for part in time.in_each_file():
+        name = part.attrs.get("bounds")
+        bounds = part.find(name) if isinstance(name, str) and name in part.sibling_names() else None
+        if bounds is None or bounds.shape != (*part.shape, 2):
+            return None
+        stamps = to_times(read_labels(part.source), part.attrs)
+        # CF lets bounds inherit their units.
+        ends = to_times(read_labels(bounds.source), part.attrs | bounds.attrs)
+        if stamps is None or ends is None or stamps.calendar is None or ends.calendar is None:
+            return None
+        found.append(np.stack([stamps.micros, ends.micros.min(-1), ends.micros.max(-1)]).reshape(3, -1))
+        calendar = stamps.calendar
+    micros, starts, stops = np.concatenate(found, axis=1).reshape(3, *time.shape)
+    return Times(micros, calendar), starts, stops
+
+
+def midpoints(time: Variable) -> Times | None:
+    found = intervals(time) if len(time.shape) < 2 else None
+    if found is None:
+        return None
+    stamps, starts, stops = found
+    return Times(np.where(starts == NAT, NAT, starts // 2 + stops // 2), stamps.calendar)
+
+
+def is_stamped_at_the_end(time: Variable) -> bool:
+    found = intervals(time) if len(time.shape) < 2 else None
+    if found is None:
+        return False
+    stamps, starts, stops = found
+    return bool(((stamps.micros >= stops) & (starts < stops) & (starts != NAT)).any())
