@@ -1,0 +1,48 @@
+"""The habits of netCDF-C, which writes Zarr 2 with or without its own NCZarr attributes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treefold_workers.data.sources.formats.netcdf import attribute, default_fill
+from treefold_workers.data.sources.formats.zarr.metadata import Json, Metadata
+
+_SCALAR = ("_scalar_",)
+
+
+def is_bookkeeping(name: str) -> bool:
+    return name.lower().startswith("_nczarr_") or name == "_NCProperties"
+
+
+def has_rounded_fill(metadata: Metadata) -> bool:
+    """It writes a float's fill value with six digits, while the unwritten part of a chunk has them all."""
+    return metadata.dtype.kind == "f" and metadata.document.get("fill_value") == 9.96921e36
+
+
+def as_meant(metadata: Metadata) -> Metadata:
+    """With NetCDF's dimensions, scalars, typed attributes and fill value."""
+    own = {name.lower(): value for name, value in (metadata.document | metadata.attrs).items()}
+    array, types = own.get("_nczarr_array", {}), own.get("_nczarr_attr", {}).get("types", {})
+    attrs = {
+        name: _typed(value, types.get(name))
+        for name, value in metadata.attrs.items()
+        if not is_bookkeeping(name)
+    }
+    metadata = replace(metadata, attrs=attrs, dims=metadata.dims or _dims(array, metadata))
+    if has_rounded_fill(metadata):
+        metadata = replace(metadata, fill=default_fill(metadata.dtype))
+    if metadata.shape == (1,) and (metadata.dims == _SCALAR or array.get("scalar")):
+        return replace(metadata, shape=(), grid=(), dims=())
+    return metadata
+
+
+def _dims(array: Json, metadata: Metadata) -> tuple[str, ...] | None:
+    paths = array.get("dimension_references") or array.get("dimrefs") or ()
+    is_complete = len(paths) == len(metadata.shape)
+    return tuple(path.rpartition("/")[2] for path in paths) if is_complete else None
+
+
+def _typed(value: Any, dtype: str | None) -> Any:
+    is_number = dtype is not None and dtype[1:2] in ("i", "u", "f")
+    return attribute(np.array(value, dtype)) if is_number else value
