@@ -1,9 +1,10 @@
-"""Files and S3 objects behind one interface, and the rules for which of them a job may touch."""
+"""Files, objects in the clouds and the web behind one interface, and which of them a job may touch."""
 
 from treefold_workers.data.storage.access import Access, locate
 from treefold_workers.data.storage.files import File, MemoryFile, Stamp
 from treefold_workers.data.storage.local import LocalPath
 from treefold_workers.data.storage.location import Entry, Location
+from treefold_workers.data.storage.objects import ObjectKey
 from treefold_workers.data.storage.s3 import S3Key
 
-__all__ = ["Access", "Entry", "File", "LocalPath", "Location", "MemoryFile", "S3Key", "Stamp", "locate"]
+__all__ = ["Access", "Entry", "File", "LocalPath", "Location", "MemoryFile", "ObjectKey", "S3Key", "Stamp", "locate"]

@@ -1,29 +1,27 @@
 """Which locations a job may read and write."""
 
 import os
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from treefold_engine.errors import brief, invalid
 from treefold_engine.settings import Limits
 from treefold_workers.data.storage.local import LocalPath
 from treefold_workers.data.storage.location import Fence, Location, forbidden
-from treefold_workers.data.storage.s3 import SCHEME, S3Key
-
-_ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+from treefold_workers.data.storage.urls import check_no_secret, is_url, parse_url
 
 
 def locate(url: str | os.PathLike[str]) -> Location:
     """A trusted location, such as the service's own storage."""
-    text = os.fspath(url)
-    return S3Key.parse(text) if text.startswith(SCHEME) else LocalPath(os.path.abspath(_plain(text)))
+    text = _plain(os.fspath(url))
+    return parse_url(text) if is_url(text) else LocalPath(os.path.abspath(text))
 
 
 @dataclass(frozen=True)
 class Access:
     roots: tuple[str, ...]
-    """Absolute paths or s3:// prefixes. Relative paths start at the first."""
+    """Absolute paths or URLs. Relative paths start at the first."""
     writable_roots: tuple[str, ...] = ()
     """These can be read too. Relative outputs start at the first."""
     anywhere: bool = False
@@ -56,6 +54,8 @@ class Access:
                 else "Start the service with --writable-root, or leave `output` out."
             )
             raise forbidden(f"{brief(uri, 300)} is outside the writable roots. {remedy}", field)
+        if not location.writable:
+            raise forbidden(f"{location} is on a web server, which can only be read. Use a bucket.", field)
         # Overwriting a folder would delete whatever else is kept there.
         kept = (*self.roots, *self.writable_roots, *self.hidden)
         if any(f"{_resolved(folder)}/".startswith(f"{str(location).rstrip('/')}/") for folder in kept):
@@ -64,12 +64,12 @@ class Access:
 
     def _admit(self, uri: str, roots: tuple[str, ...], field: str) -> Location | None:
         url = self._absolute(uri, roots, field)
-        if url.startswith(SCHEME):
-            key = S3Key.parse(url, field)
+        if is_url(url):
+            key = parse_url(url, field)
             if self.anywhere:
                 return key
-            fence = Fence(_s3_prefixes(roots), _s3_prefixes(self.hidden))
-            return S3Key(key.bucket, key.key, fence) if fence.admits(str(key)) else None
+            fence = Fence(_prefixes(roots), _prefixes(self.hidden))
+            return replace(key, fence=fence) if fence.admits(str(key)) else None
         if not os.path.isabs(url):
             return None
         path = os.path.realpath(url)
@@ -79,13 +79,12 @@ class Access:
         return LocalPath(path, fence) if fence.admits(path) else None
 
     def _absolute(self, uri: str, roots: tuple[str, ...], field: str) -> str:
+        check_no_secret(uri, field)
         if "\0" in uri or not _can_encode(uri):
             raise invalid(f"{brief(uri)} holds a character that no path can.", field)
         uri = _plain(uri)
-        if uri.startswith(SCHEME):
+        if is_url(uri):
             return uri
-        if _ANY_SCHEME.match(uri):
-            raise forbidden(f"{brief(uri)} cannot be under a root. Use a path or an s3:// URL.", field)
         if self.anywhere:
             uri = os.path.expanduser(uri)
         if os.path.isabs(uri) or not roots:
@@ -106,12 +105,13 @@ def _can_encode(uri: str) -> bool:
 
 
 def _resolved(root: str) -> str:
-    return root.rstrip("/") if root.startswith(SCHEME) else os.path.realpath(root)
+    return str(parse_url(root)) if is_url(root) else os.path.realpath(root)
 
 
-def _s3_prefixes(roots: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(root.rstrip("/") for root in roots if root.startswith(SCHEME))
+@lru_cache(maxsize=64)
+def _prefixes(roots: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(_resolved(root) for root in roots if is_url(root))
 
 
 def _real_folders(roots: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(os.path.realpath(root) for root in roots if not root.startswith(SCHEME))
+    return tuple(os.path.realpath(root) for root in roots if not is_url(root))

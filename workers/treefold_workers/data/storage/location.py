@@ -1,4 +1,4 @@
-"""What can be done with a path or an S3 key."""
+"""What can be done with a path or a URL."""
 
 from __future__ import annotations
 
@@ -20,12 +20,17 @@ from treefold_workers.data.storage.files import Bytes, File, Stamp
 class Entry(NamedTuple):
     name: str
     is_dir: bool
-    size: int
+    size: int | None
+    """None where a listing does not say."""
+
+
+class CannotList(TreefoldError):
+    """The folder may hold files, but its server does not tell which."""
 
 
 @dataclass(frozen=True)
 class Fence:
-    """Where a location may lead: real paths, or S3 URLs."""
+    """Where a location may lead: real paths, or URLs."""
 
     roots: tuple[str, ...]
     hidden: tuple[str, ...] = ()
@@ -66,6 +71,8 @@ class Location(ABC):
 
     remote: ClassVar[bool]
     """Whether reads take long enough to be worth running side by side."""
+    writable: ClassVar[bool] = True
+    """Whether locations of this kind can be written at all."""
 
     def __truediv__(self, name: str) -> Location:
         if "\0" in name or any(part in ("", ".", "..") for part in name.split("/")):
@@ -75,6 +82,10 @@ class Location(ABC):
     @abstractmethod
     def child(self, name: str) -> Location:
         """As `/`, for a name that the program made itself."""
+
+    def unescape(self, part: str) -> str:
+        """The name that a part of a path or URL below this one stands for."""
+        return part
 
     @property
     def name(self) -> str:

@@ -1,55 +1,54 @@
-"""The process's connections to S3, set up from its AWS_* variables."""
+"""The process's connections to S3, each to its bucket's own region."""
 
 from __future__ import annotations
 
 import os
-from datetime import timedelta
-from functools import lru_cache
+import re
 from typing import TYPE_CHECKING, Any
 
+from treefold_workers.data.storage.cloud_clients import FIRST_BACKOFF, RETRIES, RETRY_TIMEOUT, Cloud
+from treefold_workers.data.storage.web_client import answering
+
 if TYPE_CHECKING:
-    from obstore.store import S3Store
+    from obstore.store import ObjectStore
 
-RETRIES = 5
-FIRST_BACKOFF = timedelta(milliseconds=100)
-RETRY_TIMEOUT = timedelta(seconds=30)
+__all__ = ["FIRST_BACKOFF", "RETRIES", "RETRY_TIMEOUT", "client_for", "client_settings", "find_region"]
 
-_CREDENTIALS = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_SKIP_SIGNATURE",
+_S3 = Cloud(
+    "S3Store",
+    "AWS_",
+    credentials=(
+        "AWS_ACCESS_KEY_ID",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    ),
+    endpoints=("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+    endpoint_setting="endpoint",
+    others=("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"),
+    advice="AWS_ACCESS_KEY_ID needs AWS_SECRET_ACCESS_KEY, and AWS_TIMEOUT a unit.",
 )
-_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-_WATCHED = (*_CREDENTIALS, *_ENDPOINTS, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION")
+_REGION = re.compile(r"[a-z0-9-]{1,40}")
+_regions: dict[tuple[str | None, str], str] = {}
+"""By endpoint and bucket."""
 
 
-def client_for(bucket: str) -> S3Store:
-    return _connect(bucket, tuple(map(os.environ.get, _WATCHED)))
+def client_for(bucket: str, patient: bool = False) -> ObjectStore:
+    region = _regions.get((_S3.endpoint, bucket))
+    return _S3.client(bucket, patient, region=region) if region else _S3.client(bucket, patient)
 
 
 def client_settings() -> dict[str, Any]:
     """What is set here; obstore reads the other AWS_* variables by itself."""
-    options: dict[str, Any] = {"connect_timeout": "5s", "timeout": os.environ.get("AWS_TIMEOUT", "60s")}
-    settings: dict[str, Any] = {"client_options": options}
-    endpoint = next(filter(None, map(os.environ.get, _ENDPOINTS)), None)
-    if endpoint:
-        settings["endpoint"] = endpoint
-        options["allow_http"] = endpoint.startswith("http://")
-    if not any(map(os.environ.get, _CREDENTIALS)):
-        # Public buckets then work, and nothing waits for an instance's metadata service unasked.
-        settings["skip_signature"] = True
-    settings["retry_config"] = {
-        "max_retries": RETRIES,
-        "retry_timeout": RETRY_TIMEOUT,
-        "backoff": {"init_backoff": FIRST_BACKOFF, "max_backoff": 40 * FIRST_BACKOFF, "base": 3},
-    }
-    return settings
+    return _S3.settings()
 
 
-@lru_cache(maxsize=32)
-def _connect(bucket: str, _environment: tuple[str | None, ...]) -> S3Store:
-    from obstore.store import S3Store
-
-    return S3Store(bucket, **client_settings())
+def find_region(bucket: str) -> bool:
+    """Ask S3 where the bucket is, and tell whether it said. obstore drops the header that names it."""
+    endpoint = _S3.endpoint or f"https://s3.{os.environ.get('AWS_REGION') or 'us-east-1'}.amazonaws.com"
+    with answering("HEAD", f"{endpoint.rstrip('/')}/{bucket}", {}, "S3") as answer:
+        region = answer.headers.get("x-amz-bucket-region", "")
+    if not _REGION.fullmatch(region):
+        return False
+    _regions[_S3.endpoint, bucket] = region
+    return True

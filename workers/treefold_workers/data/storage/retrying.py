@@ -1,0 +1,76 @@
+"""Why a request failed, and whether to send it again."""
+
+import random
+from collections.abc import Callable
+from http.client import responses
+from itertools import count
+from time import monotonic, sleep
+from typing import TypeVar
+
+TRIES = 3
+"""For a request that timed out or broke off. Counted and not timed, since one try may take a minute."""
+PATIENCE_SECONDS = 90.0
+"""For a server that is busy. A store takes about a minute to scale up to a new load."""
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 8.0
+_BUSY = {408, 429, 500, 502, 503, 504}
+DENIED = {401, 403}
+
+Answer = TypeVar("Answer")
+
+
+class RequestFailed(Exception):
+    """Its `reason` is in our own words, since a library's or a server's may quote credentials."""
+
+    def __init__(self, reason: str, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.status = status
+
+
+class Interrupted(RequestFailed):
+    """No answer, or part of one."""
+
+
+class Busy(RequestFailed):
+    asked_to_wait = 0.0
+
+
+def timed_out(server: str) -> Interrupted:
+    return Interrupted(f"{server} did not answer in time, in {TRIES} tries. Try again later.")
+
+
+def broke_off(server: str) -> Interrupted:
+    return Interrupted(f"{server} broke off its answer, in {TRIES} tries. Try again later.")
+
+
+def refusal(server: str, status: int, code: str, credentials: str) -> RequestFailed:
+    """`code` is the server's name for the error, if it gave one. `credentials` says where ours come from."""
+    answer = f"{status} {code or responses.get(status, '')}".strip()
+    if status in _BUSY:
+        return Busy(f"{server} is busy or failing ({answer}), and retries did not help. Try later.", status)
+    if "Expired" in code:
+        return RequestFailed(f"the credentials have expired ({answer}). Renew {credentials}.", status)
+    if status in DENIED:
+        remedy = f"Check that {credentials} allow it and have not expired."
+        return RequestFailed(f"{server} denied access ({answer}). {remedy}", status)
+    return RequestFailed(f"{server} refused the request ({answer}). Check the URL and {credentials}.", status)
+
+
+def retried(send: Callable[[], Answer]) -> Answer:
+    deadline = monotonic() + PATIENCE_SECONDS
+    interruptions = 0
+    for attempt in count():
+        pause = min(_LONGEST_PAUSE_SECONDS, _FIRST_PAUSE_SECONDS * 2**attempt)
+        try:
+            return send()
+        except Interrupted:
+            interruptions += 1
+            if interruptions == TRIES:
+                raise
+        except Busy as busy:
+            if monotonic() + busy.asked_to_wait > deadline:
+                raise
+            pause = max(pause, busy.asked_to_wait)
+        sleep(pause * random.uniform(1, 1.25))  # So that the requests of one job do not return together.
+    raise AssertionError
