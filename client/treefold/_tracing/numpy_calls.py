@@ -36,17 +36,20 @@ CALLS |= {
     "logical_not": lambda x: ~f.truth(x),
     "fmax": lambda a, b: f.where(f.isnan(a), b, f.where(f.isnan(b), a, f.maximum(a, b))),
     "fmin": lambda a, b: f.where(f.isnan(a), b, f.where(f.isnan(b), a, f.minimum(a, b))),
-    "clip": lambda x, low, high: f.minimum(f.maximum(x, low), high),
-    "ceil": lambda x: -f.floor(-x),
+    "power": operator.pow,
+    "rint": lambda x: f.round_(x * 1.0),
+    "around": f.round_,
+    "deg2rad": f.radians,
+    "rad2deg": f.degrees,
     "isinf": lambda x: ~(f.isfinite(x) | f.isnan(x)),
     "log2": lambda x: f.log(x) / math.log(2),
-    "log10": lambda x: f.log(x) / math.log(10),
     "logaddexp": lambda a, b: f.where(a == b, a + math.log(2), f.maximum(a, b) + f.log1p(f.exp(-abs(a - b)))),
     **{
         function.__name__: function
         for function in (
-            *(f.where, f.minimum, f.maximum, f.sqrt, f.exp, f.log, f.log1p),
-            *(f.floor, f.isnan, f.isfinite, f.real, f.imag),
+            *(f.where, f.minimum, f.maximum, f.clip, f.sqrt, f.exp, f.log, f.log1p, f.log10, f.hypot),
+            *(f.sin, f.cos, f.tan, f.arcsin, f.arccos, f.arctan, f.arctan2, f.radians, f.degrees),
+            *(f.floor, f.ceil, f.round_, f.sign, f.isnan, f.isfinite, f.real, f.imag),
         )
     },
 }

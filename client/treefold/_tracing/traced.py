@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from treefold_engine.errors import TreefoldError, brief, invalid, suggest
+from treefold_engine.errors import brief, invalid, suggest
 
 
 def operator(template: str, flipped: bool = False) -> Callable[[Traced, Any], Traced]:
@@ -30,6 +28,7 @@ class Traced:
     __truediv__, __rtruediv__ = operator("({} / {})"), operator("({} / {})", flipped=True)
     __floordiv__, __rfloordiv__ = operator("({} // {})"), operator("({} // {})", flipped=True)
     __mod__, __rmod__ = operator("({} % {})"), operator("({} % {})", flipped=True)
+    __pow__, __rpow__ = operator("({} ** {})"), operator("({} ** {})", flipped=True)
     __and__, __rand__ = operator("({} & {})"), operator("({} & {})", flipped=True)
     __or__, __ror__ = operator("({} | {})"), operator("({} | {})", flipped=True)
     __xor__, __rxor__ = operator("({} ^ {})"), operator("({} ^ {})", flipped=True)
@@ -51,16 +50,6 @@ class Traced:
 
     def __abs__(self) -> Traced:
         return Traced("abs({})", self)
-
-    def __pow__(self, power: Any) -> Traced:
-        if isinstance(power, numbers.Real) and power == 0.5:
-            return Traced("sqrt({})", self)
-        if not isinstance(power, numbers.Real) or power % 1:
-            raise _no_such_power()
-        return Traced(f"({{}} ** {math.floor(power)})", self * 1.0 if isinstance(power, float) else self)
-
-    def __rpow__(self, base: Any) -> NoReturn:
-        raise _no_such_power()
 
     @property
     def real(self) -> Traced:
@@ -99,12 +88,6 @@ class Traced:
         return f"<traced {self._template.format(*['...'] * len(self._arguments))}>"
 
 
-def _no_such_power() -> TreefoldError:
-    return invalid(
-        "`**` takes a small whole number or 0.5. For other powers write np.exp(power * np.log(base))."
-    )
-
-
 def cast(value: Any, dtype: Any) -> Traced:
     """`value` converted to `dtype`."""
     import numpy as np
@@ -141,8 +124,6 @@ def trace_call(name: str, inputs: Sequence[Any], options: dict[str, Any]) -> Tra
         )
     if name == "astype":
         return cast(*inputs)
-    if name == "power":
-        return traced(traced(inputs[0]) ** inputs[1])
     if name not in CALLS:
         raise invalid(f"np.{name} is not in the reducer language. {suggest(name, sorted(CALLS), INSTEAD)}")
     return traced(CALLS[name](*map(traced, inputs)))

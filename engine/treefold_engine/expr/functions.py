@@ -1,11 +1,18 @@
 """The functions of expressions that have no operator."""
 
 import math
+import operator
+from functools import reduce
+
+import numpy as np
 
 from treefold_engine.dtypes import BOOL, C64, C128, F32, F64, DType, has_nan, kind, real_part
 from treefold_engine.expr.nodes import Expr, ExprTypeError, Value, apply, cast, common, const, node, typed
+from treefold_engine.rounding import float_format
 
 TRUE, FALSE = const(True, BOOL), const(False, BOOL)
+MOST_FACTORS = 16
+"""A constant whole power up to this is multiplied out."""
 
 
 def where(condition: Value, yes: Value, no: Value) -> Expr:
@@ -31,10 +38,24 @@ def maximum(a: Value, b: Value) -> Expr:
     return apply("maximum", a, b)
 
 
-def _of_reals(name: str, x: Value) -> Expr:
-    if typed(x).dtype.kind == "c":
+def clip(x: Value, low: Value, high: Value) -> Expr:
+    """NaN wins, then `high`. A whole bound that an integer cannot pass need not fit its dtype."""
+    if isinstance(x, Expr) and x.dtype.kind in "iu":
+        bounds = np.iinfo(x.dtype)
+        low = max(low, bounds.min) if isinstance(low, int) else low
+        high = min(high, bounds.max) if isinstance(high, int) else high
+    x, low, high = common(x, low, high)
+    return minimum(maximum(x, low), high)
+
+
+def _refuse_complex(name: str, *args: Value) -> None:
+    if any(isinstance(arg, complex) or (isinstance(arg, Expr) and arg.dtype.kind == "c") for arg in args):
         raise ExprTypeError(f"{name} is not available for complex values")
-    return apply(name, x)
+
+
+def _of_reals(name: str, *args: Value) -> Expr:
+    _refuse_complex(name, *args)
+    return apply(name, *args)
 
 
 def sqrt(x: Value) -> Expr:
@@ -51,6 +72,104 @@ def log(x: Value) -> Expr:
 
 def log1p(x: Value) -> Expr:
     return _of_reals("log1p", x)
+
+
+def log10(x: Value) -> Expr:
+    return _of_reals("log10", x)
+
+
+def sin(x: Value) -> Expr:
+    return _of_reals("sin", x)
+
+
+def cos(x: Value) -> Expr:
+    return _of_reals("cos", x)
+
+
+def tan(x: Value) -> Expr:
+    return _of_reals("tan", x)
+
+
+def arcsin(x: Value) -> Expr:
+    return _of_reals("arcsin", x)
+
+
+def arccos(x: Value) -> Expr:
+    return _of_reals("arccos", x)
+
+
+def arctan(x: Value) -> Expr:
+    return _of_reals("arctan", x)
+
+
+def radians(x: Value) -> Expr:
+    return _of_reals("deg2rad", x)
+
+
+def degrees(x: Value) -> Expr:
+    return _of_reals("rad2deg", x)
+
+
+def arctan2(y: Value, x: Value) -> Expr:
+    return _of_reals("arctan2", y, x)
+
+
+def hypot(x: Value, y: Value) -> Expr:
+    return _of_reals("hypot", x, y)
+
+
+def power(base: Value, exponent: Value) -> Expr:
+    """Integers wrap. A complex base takes only the powers that are multiplied out."""
+    general = apply("power", base, exponent)
+    base, exponent = general.args
+    if exponent.op != "const" or complex(exponent.value).imag:
+        return _of_reals("power", base, exponent)
+    number = complex(exponent.value).real
+    if number < 0 and base.dtype.kind == "i":
+        raise ExprTypeError("integers have no negative powers. Cast to a float first")
+    if number == 0.5:
+        return sqrt(base)
+    if not number.is_integer() or abs(number) > MOST_FACTORS:
+        return _of_reals("power", base, exponent)
+    if kind(base.dtype) == "f" and number not in (-1, 0, 1, 2):
+        return node("whole_power", base.dtype, (base, exponent))
+    product = reduce(operator.mul, [base] * abs(int(number))) if number else const(1, base.dtype)
+    return 1 / product if number < 0 else product
+
+
+def sign(x: Value) -> Expr:
+    """-1, 0 or 1, and NaN for NaN."""
+    (x,) = _of_reals("sign", x).args
+    return where(isnan(x), x, cast(x > 0, x.dtype) - cast(x < 0, x.dtype))
+
+
+def signbit(x: Expr) -> Expr:
+    """Of a float. True for -0 too."""
+    return bitcast(x, np.dtype(f"i{x.dtype.itemsize}")) < 0
+
+
+def copysign(size: Expr, signed: Expr) -> Expr:
+    return where(signbit(signed), -abs(size), abs(size))
+
+
+def round_(x: Value) -> Expr:
+    """The nearest whole number, and the even one of two."""
+    _refuse_complex("round", x)
+    x = typed(x)
+    if kind(x.dtype) != "f":
+        return x
+    # From here on every float is whole, so adding it rounds.
+    whole = 2.0 ** (float_format(x.dtype)[0] - 1)
+    return where(abs(x) < whole, copysign((abs(x) + whole) - whole, x), x)
+
+
+def ceil(x: Value) -> Expr:
+    _refuse_complex("ceil", x)
+    x = typed(x)
+    if kind(x.dtype) != "f":
+        return x
+    nearest = round_(x)
+    return where(nearest < x, copysign(nearest + 1, x), nearest)
 
 
 def floor(x: Value) -> Expr:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.dtypes import BF16, F32, F64, Array, DType, kind
+from treefold_engine.expr.elementary import spelled_out
 from treefold_engine.expr.nodes import Expr, walk
 from treefold_engine.rounding import round_ratio
 
 
 def evaluate(roots: Iterable[Expr], inputs: Mapping[str, Array]) -> tuple[Array, ...]:
     """The roots' values, broadcast to the inputs' common shape."""
-    roots = tuple(roots)
+    roots = spelled_out(roots)
     shape = np.broadcast_shapes(*(array.shape for array in inputs.values()))
     values: dict[Expr, Array] = {}
     with np.errstate(all="ignore"):

@@ -14,11 +14,11 @@ from typing import Any
 from treefold_engine.dtypes import BOOL, NUMBERS
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.expr import functions
-from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, apply, cast, const, typed
+from treefold_engine.expr.interpret import evaluate
+from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, apply, cast, typed
 
 MAX_LENGTH = 8000
 MAX_DEPTH = 64
-MAX_POWER = 16
 
 CONSTANTS: dict[str, Value] = {
     "inf": math.inf,
@@ -29,14 +29,31 @@ CONSTANTS: dict[str, Value] = {
 RESERVED = re.compile(rf"a|b|n|x\d*|index|{'|'.join(CONSTANTS)}")
 
 FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
-    **{name: (3, getattr(functions, name)) for name in ("where", "fma")},
-    **{name: (2, getattr(functions, name)) for name in ("minimum", "maximum")},
-    **{name: (1, getattr(functions, name)) for name in ("sqrt", "exp", "log", "log1p", "floor")},
+    **{name: (3, getattr(functions, name)) for name in ("where", "fma", "clip")},
+    **{name: (2, getattr(functions, name)) for name in ("minimum", "maximum", "power", "arctan2", "hypot")},
+    **{name: (1, getattr(functions, name)) for name in ("sqrt", "exp", "log", "log1p", "log10")},
+    **{name: (1, getattr(functions, name)) for name in ("sin", "cos", "tan", "arcsin", "arccos", "arctan")},
+    **{name: (1, getattr(functions, name)) for name in ("radians", "degrees", "floor", "ceil", "sign")},
+    "round": (1, functions.round_),
     **{name: (1, getattr(functions, name)) for name in ("isnan", "isfinite", "real", "imag")},
     "abs": (1, lambda x: abs(typed(x))),
     **{name: (1, lambda x, dtype=dtype: cast(x, dtype)) for name, dtype in NUMBERS.items()},
 }
-_ELSEWHERE = {"min": "minimum", "max": "maximum", "float": "float64", "int": "int64", "pow": "**"}
+_ELSEWHERE = {
+    "min": "minimum",
+    "max": "maximum",
+    "float": "float64",
+    "int": "int64",
+    "pow": "**",
+    "rint": "round",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "atan2": "arctan2",
+    "deg2rad": "radians",
+    "rad2deg": "degrees",
+    "ln": "log",
+}
 
 # Each operator's ufunc, and how Python folds it when every operand is a literal, which then stays weak.
 _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any] | None]] = {
@@ -110,7 +127,9 @@ class Text:
         return assigned
 
     def _call(self, name: str, *args: Value) -> Value:
-        choices = {"where": args[1:], "minimum": args, "maximum": args, "abs": args}.get(name, ())
+        choices = {"where": args[1:], "minimum": args, "maximum": args, "clip": args, "abs": args}.get(
+            name, ()
+        )
         if self._is_probing and choices and all(isinstance(each, int | float) for each in choices):
             return next((each for each in choices if isinstance(each, float)), choices[0])
         return FUNCTIONS[name][1](*args)
@@ -195,20 +214,9 @@ def _operate(op: ast.AST, *args: Value) -> Value:
 
 
 def _power(base: Value, exponent: Value) -> Value:
-    if isinstance(exponent, float) and exponent.is_integer():
-        return _power(_operate(ast.Mult(), base, 1.0), int(exponent))
-    if isinstance(exponent, int) and isinstance(base, int) and 0 <= exponent <= 64:
+    """A power of two real literals is a literal, which stays weak."""
+    if not (isinstance(base, int | float) and isinstance(exponent, int | float)):
+        return functions.power(base, exponent)
+    if isinstance(base, int) and isinstance(exponent, int) and 0 <= exponent <= 64:
         return int(base**exponent)
-    if not isinstance(exponent, int) or abs(exponent) > (MAX_POWER if isinstance(base, Expr) else 1100):
-        raise ExprTypeError(f"** takes a literal whole number from -{MAX_POWER} to {MAX_POWER}")
-    if isinstance(base, int | float):
-        try:
-            return float(base) ** exponent
-        except ArithmeticError:
-            return math.copysign(math.inf, base if exponent % 2 else 1)
-    base = typed(base)
-    base = cast(base, apply("power", base, exponent).dtype)
-    if exponent < 0 and base.dtype.kind in "iu":
-        raise ExprTypeError("integers have no negative powers. Cast to a float first")
-    product = reduce(operator.mul, [base] * abs(exponent)) if exponent else const(1, base.dtype)
-    return 1 / product if exponent < 0 else product
+    return float(evaluate([functions.power(float(base), float(exponent))], {})[0])

@@ -15,7 +15,12 @@ MAX_FIELDS = 32
 MAX_OPERATIONS = 2000
 """For all of a job's custom reducers, so that compiling them takes seconds at worst."""
 
-_COSTLY = {"exp": 10, "log": 10, "log1p": 10, "floor_divide": 10, "remainder": 10}
+_COSTLY = {
+    "whole_power": 3,
+    **dict.fromkeys(("exp", "log", "log1p", "floor_divide", "remainder", "hypot"), 10),
+    **dict.fromkeys(("log10", "arcsin", "arccos", "arctan", "arctan2"), 25),
+    **dict.fromkeys(("power", "sin", "cos", "tan"), 60),
+}
 
 
 class CustomReducer:

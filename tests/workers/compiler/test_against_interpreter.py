@@ -1,21 +1,17 @@
 """Compiled expressions against NumPy's interpretation of them, for each kind of x86-64 and the host."""
 
-import platform
-
 import ml_dtypes
 import numpy as np
 import pytest
 
 from tests.support import samples
+from tests.support.compiling import DEVICES, assert_same, compiled
 from tests.support.oracle import BF16, DTYPES, is_float
-from tests.support.threads_on_cpu import ThreadsOnCpu
 from treefold_engine.errors import TreefoldError
-from treefold_engine.expr import functions
 from treefold_engine.expr.interpret import evaluate
 from treefold_engine.expr.nodes import cast, typed, var
 from treefold_engine.expr.text import Text
 from treefold_workers.compute.compiler.loop import Loop
-from treefold_workers.compute.compiler.targets import Target, host
 from treefold_workers.compute.devices.cpu import Cpu
 
 COUNT = 403
@@ -47,6 +43,10 @@ UNARY = [
     "abs",
     "sqrt",
     "floor",
+    "ceil",
+    "round",
+    "sign",
+    "arctan",
     "isnan",
     "isfinite",
     "real",
@@ -54,26 +54,6 @@ UNARY = [
     *(dtype.name for dtype in DTYPES),
 ]
 LITERALS = ["0", "1", "-1", "3", "7", "0.5", "-2.25", "inf", "nan", "lowest", "highest", "True"]
-
-
-def devices():
-    yield "host", Cpu
-    yield "gpu-on-cpu", ThreadsOnCpu
-    if platform.machine() == "x86_64":
-        yield "x86-64", lambda: Cpu(Target(host().triple, "x86-64"))
-        if "+avx2" in host().features:
-            yield "x86-64-v3", lambda: Cpu(Target(host().triple, "x86-64-v3", register_bytes=32))
-
-
-DEVICES = dict(devices())
-
-
-def compiled(device, exprs, inputs):
-    shape = next(iter(inputs.values())).shape
-    results = device.allocate([expr.dtype for expr in exprs], shape)
-    loop = Loop(tuple((var(name, each.dtype),) for name, each in inputs.items()), emit=tuple(exprs))
-    device.launch(loop, shape, [*map(device.upload, inputs.values()), results])
-    return device.download(results, shape)
 
 
 def awkward(random, dtype):
@@ -105,18 +85,6 @@ def awkward(random, dtype):
             else [0, 1, 2, 63, 64, np.iinfo(dtype).max, np.iinfo(dtype).min, ~dtype.type(0)]
         )
     return np.where(random.random(COUNT) < 0.4, random.choice(np.array(edges, dtype), COUNT), values)
-
-
-def assert_same(got, wanted, text):
-    assert got.dtype == wanted.dtype
-    for ours, numpys in zip(
-        *(((x.real, x.imag) if x.dtype.kind == "c" else (x,)) for x in (got, wanted)), strict=True
-    ):
-        if is_float(ours.dtype):
-            ours, numpys = (
-                np.where(np.isnan(x), np.nan, x.astype("float64")).view("uint64") for x in (ours, numpys)
-            )
-        np.testing.assert_array_equal(ours, numpys, err_msg=text)
 
 
 def random_text(random, names):
@@ -172,20 +140,6 @@ def test_complex_abs_and_division():
         finite = np.isfinite(wanted)
         np.testing.assert_allclose(got[finite], wanted[finite], rtol=1e-15, atol=1e-320)
         np.testing.assert_array_equal(np.isfinite(got), finite)
-
-
-@pytest.mark.parametrize("name", ["exp", "log", "log1p"])
-def test_elementary_functions_are_within_two_ulps(name):
-    random = np.random.default_rng(0)
-    wide = np.ldexp(random.normal(size=20_000), random.integers(-1080, 1020, 20_000))
-    x = np.concatenate(
-        [wide, random.uniform(-760, 760, 20_000), random.normal(size=20_000), awkward(random, wide.dtype)]
-    )
-    exprs = [getattr(functions, name)(var("x", x.dtype))]
-    (got,), (wanted,) = compiled(Cpu(), exprs, {"x": x}), evaluate(exprs, {"x": x})
-    finite = np.isfinite(wanted)
-    np.testing.assert_array_equal(got[~finite], wanted[~finite])
-    np.testing.assert_array_max_ulp(got[finite], wanted[finite], 2)
 
 
 @pytest.mark.parametrize("dtype", [np.dtype("float16"), BF16], ids=str)

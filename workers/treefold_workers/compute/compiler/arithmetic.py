@@ -6,7 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from treefold_engine.dtypes import BOOL, F64
-from treefold_engine.expr.functions import bitcast, floor, isnan, sqrt, where
+from treefold_engine.expr.elementary.powers import hypot
+from treefold_engine.expr.functions import bitcast, copysign, floor, isnan, where
 from treefold_engine.expr.nodes import COMPARISONS, Expr, apply, cast, node
 
 Pair: TypeAlias = tuple[Expr, Expr]
@@ -37,20 +38,16 @@ def _integer_divmod(a: Expr, b: Expr) -> Pair:
     return quotient - cast(overshoots, a.dtype), where(overshoots, rest + b, rest)
 
 
-def _copysign(size: Expr, sign: Expr) -> Expr:
-    return where(_bits(sign) < 0, -abs(size), abs(size))
-
-
 def _float_divmod(a: Expr, b: Expr) -> Pair:
     is_defined = (abs(a) < math.inf) & (abs(b) > 0)
     sizes = (cast(where(is_defined & (abs(b) <= abs(a)), abs(x), 1), F64) for x in (a, b))
-    rest = _copysign(cast(node("fmod", F64, tuple(sizes)), a.dtype), a)
+    rest = copysign(cast(node("fmod", F64, tuple(sizes)), a.dtype), a)
     rest = where(is_defined, where(abs(b) <= abs(a), rest, a), math.nan)
     overshoots = (rest != 0) & ((rest < 0) != (b < 0))
     quotient = (a - rest) / b - cast(overshoots, a.dtype)
     whole = floor(quotient) + cast(quotient - floor(quotient) > 0.5, a.dtype)
-    whole = where(b == 0, a / b, where(quotient == 0, _copysign(quotient, a / b), whole))
-    return whole, where(rest == 0, _copysign(rest, b), where(overshoots, rest + b, rest))
+    whole = where(b == 0, a / b, where(quotient == 0, copysign(quotient, a / b), whole))
+    return whole, where(rest == 0, copysign(rest, b), where(overshoots, rest + b, rest))
 
 
 def _shift(name: str, a: Expr, count: Expr) -> Expr:
@@ -84,12 +81,7 @@ def real_operation(name: str, *args: Expr) -> Expr:
 
 
 def _hypot(re: Expr, im: Expr) -> Expr:
-    x, y = abs(cast(re, F64)), abs(cast(im, F64))
-    scale = where(
-        (x > 2.0**500) | (y > 2.0**500), 2.0**-600, where((x < 2.0**-500) & (y < 2.0**-500), 2.0**600, 1.0)
-    )
-    size = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) / scale
-    return cast(where((x == math.inf) | (y == math.inf), math.inf, size), re.dtype)
+    return cast(hypot(cast(re, F64), cast(im, F64), is_wide=re.dtype == F64), re.dtype)
 
 
 def _complex_divide(a: Pair, b: Pair) -> Pair:

@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from treefold_engine.dtypes import BF16, BOOL, F16, F32, F64, I64, U8, U16, DType, real_part
+from treefold_engine.dtypes import BF16, BOOL, F16, F32, I64, U8, U16, DType, real_part
+from treefold_engine.expr.elementary import spelled_out
 from treefold_engine.expr.functions import bitcast, usually, where
-from treefold_engine.expr.nodes import Expr, cast, const, substitute, var, walk
-from treefold_workers.compute.compiler import elementary, halves
+from treefold_engine.expr.nodes import Expr, cast, const, var, walk
+from treefold_workers.compute.compiler import halves
 from treefold_workers.compute.compiler.arithmetic import complex_operation, date_operation, real_operation
 
 Parts: TypeAlias = tuple[Expr, ...]
@@ -52,7 +53,7 @@ def pack(parts: Parts, dtype: DType) -> Parts:
 
 
 def lower(roots: Iterable[Expr]) -> list[Parts]:
-    roots = list(roots)
+    roots = spelled_out(roots)
     lowered: dict[Expr, Parts] = {}
     for each in walk(roots):
         lowered[each] = _lower(each, [lowered[arg] for arg in each.args])
@@ -75,10 +76,6 @@ def _lower(expr: Expr, args: Sequence[Any]) -> Parts:
             return (args[0][0], args[1][0])
         case "cast":
             return _convert(args[0], expr.dtype)
-        case "exp" | "log" | "log1p":
-            x = var("x", F64)
-            (value,) = lower([getattr(elementary, expr.op)(x)])
-            return _convert(substitute(value, {parts_of(x)[0]: cast(args[0][0], F64)}), expr.dtype)
         case "bitcast":
             return unpack((bitcast(pack(args[0], given)[0], stored_as(expr.dtype)[0]),), expr.dtype)
     if given.kind == "c":
