@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 MAGIC = b"\x93NUMPY"
-_LONGEST_HEADER = 65_536
+LONGEST_HEADER = 65_536
 
 
 class Header(NamedTuple):
@@ -37,7 +37,7 @@ def read_header(read: Callable[[int], bytes]) -> Header:
         raise ValueError(f"it is in version {version} of the format; 1 to 3 can be read")
     width = 2 if version == 1 else 4
     length = int.from_bytes(read(width), "little")
-    if length > _LONGEST_HEADER:
+    if length > LONGEST_HEADER:
         raise ValueError(f"its header claims {length:,} bytes")
     text = read(length)
     try:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.errors import TreefoldError, human_bytes, too_large
+from treefold_engine.npy import read_header
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
@@ -45,9 +46,7 @@ def read_npy(response: HTTPResponse, output: dict[str, Any]) -> Array:
     """Read a `.npy` body from the socket into the array's own memory."""
     _check_fits(size_in_bytes(output))
     try:
-        first = np.lib.format.read_magic(response) == (1, 0)
-        read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-        shape, is_fortran, stored = read_header(response)
+        shape, stored, is_fortran, _ = read_header(response.read)
     except ValueError:
         raise IncompleteRead(b"") from None
     dtype = dtype_named(output["dtype"])

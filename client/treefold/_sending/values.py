@@ -37,6 +37,8 @@ def plain(value: Any, field: str, depth: int = 0) -> Any:
         isinstance(value, type) and issubclass(value, np.generic | int | float | complex)
     ):
         return np.dtype(value).name
+    if isinstance(value, np.timedelta64 | datetime.timedelta) and field.startswith("sel"):
+        return _duration(value, field)
     if isinstance(value, np.datetime64):
         return str(value)
     if isinstance(value, datetime.date) or hasattr(value, "calendar"):  # cftime's dates are not `date`s
@@ -63,6 +65,8 @@ def _array(value: Any, field: str, depth: int) -> Any:
     array = np.asarray(value)
     if array.dtype.kind == "M":
         return np.datetime_as_string(array).tolist()
+    if array.dtype.kind == "m" and field.startswith("sel"):
+        return plain(list(array) if array.ndim else array[()], field, depth + 1)
     if array.dtype.kind == "m":
         return np.where(
             np.isnat(array), np.array("NaT", object), array.astype(np.int64).astype(object)
@@ -71,3 +75,12 @@ def _array(value: Any, field: str, depth: int) -> Any:
     if isinstance(items, np.generic) or items is value:  # Long doubles stay NumPy's.
         raise invalid(f"{field}: a job cannot hold {array.dtype} values.", field)
     return plain(items, field, depth + 1)
+
+
+def _duration(value: Any, field: str) -> str:
+    """With its unit, since the labels may count in another."""
+    length = np.timedelta64(value.to_timedelta64() if hasattr(value, "to_timedelta64") else value)
+    if np.isnat(length) or np.datetime_data(length.dtype)[0] in ("Y", "M", "generic"):
+        raise invalid(f"{field}: {value!r} has no fixed length. Give it in weeks or less.", field)
+    unit = next(unit for unit in ("D", "h", "s", "us", "ns") if length.astype(f"m8[{unit}]") == length)
+    return f"{length.astype(f'm8[{unit}]').astype(np.int64)}{unit}"

@@ -1,10 +1,12 @@
 """The ways to name an array."""
 
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Discriminator, Field, Tag
 
 from treefold_engine.job.base import Dim, Part
+
+MAX_VARIABLES = 1000
 
 Location: TypeAlias = Annotated[str, Field(min_length=1, max_length=4096)]
 
@@ -16,7 +18,12 @@ class StoredSource(Part):
 
     uri: Location | Annotated[list[Location], Field(min_length=1)]
     variable: str | None = None
+    variables: Literal["*"] | Annotated[list[str], Field(min_length=1, max_length=MAX_VARIABLES)] | None = (
+        None
+    )
     concat: Dim | None = None
+    labels: list[Any] | Annotated[str, Field(max_length=200)] | None = None
+    """For files stacked along a new dimension: one for each, or a date's pattern to find in its name."""
     decode: bool = True
     strict: bool = False
 

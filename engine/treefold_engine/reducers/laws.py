@@ -14,6 +14,10 @@ from treefold_engine.reducers.reducer import INDEX, State
 
 TRIALS = 128
 ELEMENTS = "pqrs"
+_REMEDIES = {
+    **dict.fromkeys(("identity", "associativity"), "If the law does hold on your data, set 'check': false."),
+    "commutativity": "If `a` must come before `b`, set 'ordered': true.",
+}
 
 
 def check_laws(reducer: CustomReducer, name: str) -> None:
@@ -64,7 +68,7 @@ def check_laws(reducer: CustomReducer, name: str) -> None:
                     f"The reducer {name!r} breaks the law of {law}, so its answer would depend on the "
                     f"chunking. Counterexample: with {_describe(samples, ELEMENTS[:count], element, trial)}, "
                     f"{left_text} gives {output or name} = {one[trial]} but {right_text} gives "
-                    f"{other[trial]}. If the law does hold on your data, set 'check': false.",
+                    f"{other[trial]}. {_REMEDIES[law]}",
                     reducer.field,
                 )
 

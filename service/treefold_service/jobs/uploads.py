@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import io
-import math
 import time
 import uuid
 from collections import Counter
@@ -15,6 +14,7 @@ from queue import SimpleQueue
 import numpy as np
 
 from treefold_engine.errors import TreefoldError, human_bytes, invalid, too_large, unreadable
+from treefold_engine.npy import read_header
 from treefold_engine.settings import MIB
 from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
@@ -113,22 +113,18 @@ class Uploads:
 
     def _read_header(self, start: bytes) -> tuple[tuple[int, ...], np.dtype[np.generic], int]:
         """The array's shape and dtype, and the size that the whole file must have."""
-        file, npy = io.BytesIO(start), np.lib.format
         try:
-            major, _ = npy.read_magic(file)
-            shape, _, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
-            if any(length < 0 for length in shape):
-                raise ValueError(shape)
-        except Exception:  # NumPy's parser raises half a dozen kinds.
+            header = read_header(io.BytesIO(start).read)
+        except ValueError:
             raise unreadable(
                 "The body is not a .npy file. Send the bytes that numpy.save writes, as in "
                 "`curl --data-binary @array.npy`."
             ) from None
-        if dtype.kind not in "biufcmMSU" and dtype != np.dtype("V2"):
+        shape, dtype, size = header.shape, header.dtype, header.file_size
+        if dtype.kind not in "biufcmMSU" and not header.is_bfloat16:
             raise unreadable(f"The upload has dtype {dtype}, which cannot be reduced. Convert it to numbers.")
         if len(shape) > self._settings.max_rank:
             raise too_large(f"The upload has {len(shape)} axes, and the limit is {self._settings.max_rank}.")
-        size = file.tell() + math.prod(shape) * dtype.itemsize
         self.check_size(min(size, 2**90))
         return shape, dtype, size
 

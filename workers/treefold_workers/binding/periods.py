@@ -133,6 +133,7 @@ def by_period(source: Source, attrs: Mapping[str, str], freq: str, most: int) ->
     dates = _dates(distinct, attrs)
     try:
         # "1ns" over a year must be refused before its periods are listed.
+        most = min(most, _most_listed(dates, freq))
         if (estimate := _about_how_many(dates, freq)) > 2 * most + 2:
             raise too_many_groups(f"about {estimate:,.0f}", most)
         resampled = TimeResampler(freq).factorize(dates.assign_coords(date=dates)["date"])
@@ -166,3 +167,13 @@ def _about_how_many(dates: Any, freq: str) -> float:
     if period <= 0:
         raise ValueError("a period must be longer than nothing")
     return float(seconds / period)
+
+
+def _most_listed(dates: Any, freq: str) -> int:
+    """Only plain lengths of time in NumPy's calendar are listed by arithmetic. The rest go one by one."""
+    import pandas as pd
+
+    if dates.dtype.kind != "M":
+        return 1_000_000
+    is_plain = isinstance(pd.tseries.frequencies.to_offset(freq), pd.offsets.Tick | pd.offsets.Day)
+    return 2**62 if is_plain else 100_000

@@ -44,7 +44,7 @@ class ResultArray:
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
     dims: tuple[str, ...]
-    attrs: Mapping[str, str] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)
     coordinates: tuple[str, ...] = ()
     """The keys of the coordinates that are not named after one of its dimensions."""
 

@@ -8,9 +8,11 @@ from treefold_engine.chunking import Box, box_of, ceil_div
 
 def chunks_touched(box: Box, chunks: tuple[int, ...]) -> Iterator[Box]:
     """The whole chunks of a regular grid that `box` touches, in C order."""
+    if not all(box):  # The other axes may be too long to list.
+        return iter(())
     return product(
         *(
-            [range(i * c, (i + 1) * c) for i in range(r.start // c, ceil_div(r.stop, c))] if r else []
+            [range(i * c, (i + 1) * c) for i in range(r.start // c, ceil_div(r.stop, c))]
             for r, c in zip(box, chunks, strict=True)
         )
     )

@@ -25,8 +25,11 @@ class FileVariable(Variable):
         self._container, self._path, self._array, self._decode = container, path, array, decode
         self.title, self.shape, self.dims = array.title, array.shape, array.dims
         self.name = path.rpartition("/")[2] or None
-        used_up = ("treefold_dtype", *(cf.PACKING + cf.MASKING if decode else ()))
-        self.attrs = {name: value for name, value in array.attrs.items() if name not in used_up}
+        self.attrs = {
+            name: value
+            for name, value in array.attrs.items()
+            if name != "treefold_dtype" and not (decode and cf.is_used_up(name))
+        }
         self.warnings = []
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from treefold_engine.dtypes import BOOL, F64, I64, U64, Array, DType, kind, parse_dtype, real_part
 from treefold_engine.errors import TreefoldError, brief, invalid, too_large
+from treefold_workers.data.sources.text import as_text_array
 
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _TEXT_NAMES = ("str", "string", "object")
@@ -83,7 +84,7 @@ def _text(cells: list[Any]) -> Array:
     for cell in cells:
         if not isinstance(cell, str):
             raise _misfit(cell, "labels that are text", "Give only strings, or only numbers.")
-    return np.array(cells, str)
+    return as_text_array(np.array(cells, object), "the inline data")
 
 
 def _integers(cells: list[Any], dtype: DType) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -92,6 +93,27 @@ class JoinedVariable(Variable):
         return Times(micros, pieces[0].calendar, nanos)
 
 
+def stacking_dimension(parts: Sequence[Variable], concat: int | str | None, is_labelled: bool) -> str | None:
+    """The new dimension that files are stacked along, unless they are joined along one of their own."""
+    first = parts[0]
+    if isinstance(concat, str) and concat not in (first.dims or placeholders(len(first.shape))):
+        scalar = None if concat.lstrip("-").isdecimal() else first.find(concat)
+        if is_labelled or (scalar is not None and not scalar.shape):
+            return concat
+        is_typo = difflib.get_close_matches(concat, first.dims or (), cutoff=0.7)
+        return concat if concat.isidentifier() and not is_typo else None
+    if concat is not None or len(parts) < 2 or first.shape != parts[1].shape:
+        return None
+    coordinates = {name: first.sibling(name) for name in first.coordinate_names()}
+    differing = [
+        name
+        for name, ours in coordinates.items()
+        if (theirs := parts[1].find(name)) is not None and _first_differing(ours, [theirs])
+    ]
+    times = sorted((name for name in differing if _is_time(coordinates[name])), key="time".__ne__)
+    return times[0] if times and not any(coordinates[name].shape for name in differing) else None
+
+
 def join_variables(parts: Sequence[Variable], concat: int | str | None, field: str) -> Variable:
     first = parts[0]
     if not first.shape:
@@ -123,6 +145,16 @@ def join_variables(parts: Sequence[Variable], concat: int | str | None, field: s
                 f"Join files that differ only along {names[axis]!r}, or set `concat`."
             )
     return joined
+
+
+def same_in_all(parts: Sequence[Variable], dim: str) -> Variable:
+    """A variable that lacks the joined dimension, such as a land mask."""
+    if odd := _first_differing(parts[0], list(parts[1:])):
+        raise invalid(
+            f"The files do not fit together: {odd.title} has other values than {parts[0].title}, and no "
+            f"dimension {dim!r} to join them along. Name one file of it in `inputs`."
+        )
+    return parts[0]
 
 
 def _misfit(part: Variable, first: Variable, what: str, found: object, expected: object) -> TreefoldError:

@@ -6,6 +6,7 @@ from treefold_engine.chunking import Box
 from treefold_engine.dtypes import BF16, F32, Array, native
 from treefold_workers.data.sources.decoded import read_decoded
 from treefold_workers.data.sources.protocol import Source
+from treefold_workers.data.sources.text import as_text_array
 
 
 def read_labels(source: Source, box: Box | None = None) -> Array:
@@ -30,10 +31,4 @@ def read_with_gaps(source: Source, box: Box | None = None) -> tuple[Array, Array
 def _as_text(values: Array) -> Array:
     if values.dtype.kind == "U":
         return values.astype(native(values.dtype), copy=False)
-    return np.array([_text_of(label) for label in values.ravel().tolist()], str).reshape(values.shape)
-
-
-def _text_of(label: object) -> str:
-    if isinstance(label, bytes):
-        return label.decode(errors="replace")
-    return label if isinstance(label, str) else ""
+    return as_text_array(values, "the source")

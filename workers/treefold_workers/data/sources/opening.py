@@ -1,20 +1,29 @@
 """From a job's source to a variable."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from typing import TypeVar
 
 from treefold_engine.dtypes import DType, is_supported
-from treefold_engine.errors import TreefoldError, too_large, unreadable
+from treefold_engine.errors import TreefoldError, invalid, too_large, unreadable
+from treefold_engine.inputs import Dimensions
 from treefold_engine.job.sources import InlineSource, StoredSource, UploadSource
 from treefold_engine.settings import Limits
-from treefold_workers.data.sources.file_variable import FileVariable, choose_variable
+from treefold_workers.data.sources.dimensions import placeholders
+from treefold_workers.data.sources.file_variable import FileVariable, choose_variable, data_variables
 from treefold_workers.data.sources.formats import open_container
+from treefold_workers.data.sources.formats.container import Container
 from treefold_workers.data.sources.given import open_given
 from treefold_workers.data.sources.globs import expand
-from treefold_workers.data.sources.joined_variable import join_variables
+from treefold_workers.data.sources.joined_variable import join_variables, same_in_all, stacking_dimension
 from treefold_workers.data.sources.layouts.prefetch import prefetched
+from treefold_workers.data.sources.stacked import Layer, given_labels
 from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.storage import Access, Location
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _DEFAULT_LIMITS = Limits()
 
@@ -25,7 +34,7 @@ def open_source(
     """`allow_text` admits an array of strings, which can label groups but cannot be reduced."""
     with _blaming(field):
         if isinstance(spec, StoredSource):
-            return _open_files(spec, access, field, allow_text)
+            return Files(spec, access, field).array(allow_text)
         variable = open_given(spec, access, allow_text)
         _check_dtype(variable.title, variable.source.info.dtype, allow_text)
         return variable
@@ -41,34 +50,103 @@ def open_stored(
     allow_text: bool = True,
 ) -> FileVariable:
     """Open a location that is trusted, or that `Access` has admitted."""
-    chosen = choose_variable(open_container(location, limits, strict), variable, decode)
-    _check_dtype(chosen.title, chosen.stored_dtype, allow_text)
-    chosen.source  # noqa: B018 (whatever metadata can reveal is refused now)
-    return chosen
+    return _checked(choose_variable(open_container(location, limits, strict), variable, decode), allow_text)
 
 
-def _open_files(spec: StoredSource, access: Access, field: str, allow_text: bool) -> Variable:
-    limits = access.limits
+class Files:
+    """The files that a source names, each opened once however many variables are taken from them."""
+
+    def __init__(self, spec: StoredSource, access: Access, field: str) -> None:
+        self._spec, self._field = spec, field
+        with _blaming(field):
+            locations = _locations(spec, access, field)
+            self._is_remote = locations[0].remote
+            self._containers = self._each(
+                lambda at: open_container(at, access.limits, spec.strict), locations
+            )
+        self._is_joined = len(locations) > 1 or spec.concat is not None
+        if spec.labels is not None and not isinstance(spec.concat, str):
+            raise invalid("`labels` label a new dimension. Name it in `concat`.", f"{field}.labels")
+
+    @property
+    def first(self) -> Container:
+        return self._containers[0]
+
+    def array(self, allow_text: bool = False) -> Variable:
+        """The one variable that the source stands for."""
+        with _blaming(self._field):
+            parts = self._parts(self._spec.variable, allow_text)
+            if not self._is_joined:
+                return parts[0]
+            return self._joined(parts, self._spec.concat, self._stacking(parts))
+
+    def member(self, name: str) -> Variable:
+        """A variable of a dataset. One that lacks the joined dimension must be the same in every file."""
+        with _blaming(self._field):
+            if not self._is_joined:
+                return self._parts(name, allow_text=True)[0]
+            leader, dim, is_new = self._joining
+            if name in leader.coordinate_names():
+                return leader.sibling(name)
+            parts = self._parts(name, allow_text=True)
+            if is_new or dim in (parts[0].dims or placeholders(len(parts[0].shape))):
+                return self._joined(parts, dim, dim if is_new else None)
+            return same_in_all(parts, dim)
+
+    @cached_property
+    def _joining(self) -> tuple[Variable, str, bool]:
+        """The variable of highest rank, the dimension that it is joined along, and whether that is new."""
+        arrays = {name: self.first.array(name) for name in data_variables(self.first)}
+        ranks = {name: len(array.shape) for name, array in arrays.items() if array}
+        parts = self._parts(max(ranks, key=ranks.__getitem__, default=None), allow_text=True)
+        stacked = self._stacking(parts)
+        leader = self._joined(parts, self._spec.concat, stacked)
+        names = leader.dims or placeholders(len(leader.shape))
+        dim = stacked or names[Dimensions(names).in_source(self._spec.concat or 0, self._field)]
+        return leader, dim, stacked is not None
+
+    def _stacking(self, parts: Sequence[Variable]) -> str | None:
+        return stacking_dimension(parts, self._spec.concat, self._spec.labels is not None)
+
+    def _joined(self, parts: Sequence[Variable], concat: int | str | None, new: str | None) -> Variable:
+        labels = self._spec.labels
+        if new is None:
+            if labels is not None:
+                raise invalid(f"The files have the dimension {concat!r} already. Leave `labels` out.")
+            return join_variables(parts, concat, self._field)
+        files = [str(container.location) for container in self._containers]
+        given = [None] * len(parts) if labels is None else given_labels(labels, new, files)
+        layers = [Layer(part, new, label) for part, label in zip(parts, given, strict=True)]
+        return join_variables(layers, 0, self._field)
+
+    def _parts(self, name: str | None, allow_text: bool) -> list[FileVariable]:
+        first = _checked(choose_variable(self.first, name, self._spec.decode), allow_text)
+
+        def alike(container: Container) -> FileVariable:
+            return _checked(choose_variable(container, first.chosen_as, self._spec.decode), allow_text)
+
+        return [first, *self._each(alike, self._containers[1:])]
+
+    def _each(self, function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+        is_slow = self._is_remote and len(items) > 1
+        return list(prefetched(function, items, 1) if is_slow else map(function, items))
+
+
+def _locations(spec: StoredSource, access: Access, field: str) -> list[Location]:
+    most = access.limits.max_files
     uris = [spec.uri] if isinstance(spec.uri, str) else spec.uri
     locations: list[Location] = []
     for number, uri in enumerate(uris, 1):
         locations += expand(uri, access, field)
-        if len(locations) + len(uris) - number > limits.max_files:
-            raise too_large(f"The source names over {limits.max_files:,} files, the limit. Split the job.")
+        if len(locations) + len(uris) - number > most:
+            raise too_large(f"The source names over {most:,} files, the limit. Split the job.")
+    return locations
 
-    def open_one(location: Location, name: str | None) -> FileVariable:
-        return open_stored(
-            location, name, decode=spec.decode, strict=spec.strict, limits=limits, allow_text=allow_text
-        )
 
-    first = open_one(locations[0], spec.variable)
-    if len(locations) == 1 and spec.concat is None:
-        return first
-    if locations[0].remote:
-        others = list(prefetched(lambda location: open_one(location, first.chosen_as), locations[1:], 1))
-    else:
-        others = [open_one(location, first.chosen_as) for location in locations[1:]]
-    return join_variables([first, *others], spec.concat, field)
+def _checked(variable: FileVariable, allow_text: bool) -> FileVariable:
+    _check_dtype(variable.title, variable.stored_dtype, allow_text)
+    variable.source  # noqa: B018 (whatever metadata can reveal is refused now)
+    return variable
 
 
 def _check_dtype(title: str, dtype: DType, allow_text: bool) -> None:

@@ -12,6 +12,7 @@ from treefold_engine.dtypes import Array, DType, native
 from treefold_engine.inputs import ArrayInfo, Decoding
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout
 from treefold_workers.data.sources.protocol import Block, Source
+from treefold_workers.data.sources.suspects import Suspect
 
 
 class TakesSteps:
@@ -23,9 +24,10 @@ class ArraySource(TakesSteps):
     layout: Layout
     decoding: Decoding
     seen_as: DType | None = None
-    """What the stored bits mean, if not what the layout says: unsigned integers, or bfloat16."""
+    """What the stored bits mean, if not what the layout says: integers of the other sign, or bfloat16."""
     declares_missing: bool = False
     skipna: bool = False
+    suspects: tuple[Suspect, ...] = ()
 
     @cached_property
     def info(self) -> ArrayInfo:
@@ -42,9 +44,13 @@ class ArraySource(TakesSteps):
         )
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
+        unmet = self.suspects
         with closing(self.layout.read(map(self._checked, boxes))) as stored:
             for values, absent in stored:
-                yield Block(self._seen(values), self.decoding, absent)
+                seen = self._seen(values)
+                remarks = [suspect.remark for suspect in unmet if suspect.is_in(seen)]
+                unmet = tuple(suspect for suspect in unmet if suspect.remark not in remarks)
+                yield Block(seen, self.decoding, (*absent, *remarks))
 
     def _checked(self, box: Box) -> Box:
         for axis, length in zip(box, self.layout.shape, strict=True):
@@ -57,7 +63,7 @@ class ArraySource(TakesSteps):
             return values
         if values.dtype.isnative:
             return values.view(self.seen_as)
-        if self.seen_as.kind == "u":
+        if self.seen_as.kind in "iu":
             return values.view(self.seen_as.newbyteorder())
         return values.astype(native(values.dtype)).view(self.seen_as)
 

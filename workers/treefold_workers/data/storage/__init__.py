@@ -7,4 +7,15 @@ from treefold_workers.data.storage.location import Entry, Location
 from treefold_workers.data.storage.objects import ObjectKey
 from treefold_workers.data.storage.s3 import S3Key
 
-__all__ = ["Access", "Entry", "File", "LocalPath", "Location", "MemoryFile", "ObjectKey", "S3Key", "Stamp", "locate"]
+__all__ = [
+    "Access",
+    "Entry",
+    "File",
+    "LocalPath",
+    "Location",
+    "MemoryFile",
+    "ObjectKey",
+    "S3Key",
+    "Stamp",
+    "locate",
+]

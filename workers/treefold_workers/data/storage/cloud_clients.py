@@ -79,5 +79,7 @@ def _connect(
             bucket, **cloud.settings(patient), **overrides
         )
     except (BaseError, OSError, ValueError):
-        raise RequestFailed(f"the {cloud.prefix}* variables are incomplete or malformed. {cloud.advice}") from None
+        raise RequestFailed(
+            f"the {cloud.prefix}* variables are incomplete or malformed. {cloud.advice}"
+        ) from None
     return client

@@ -16,7 +16,9 @@ _KINDS: dict[str, type[ObjectKey]] = {
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 # A password may hold a slash, but a path that holds an @ comes after a host, with at most a port.
 _LOGIN = re.compile(r"://(?:[^/]*@|[^/:\[]*:(?!\d+/).*@)", re.DOTALL)
-_SIGNATURE = re.compile(r"[?&](?:sig|signature|\w*token|\w*accesskeyid|x-(?:amz|goog)-[\w-]+)=", re.IGNORECASE)
+_SIGNATURE = re.compile(
+    r"[?&](?:sig|signature|\w*token|\w*accesskeyid|x-(?:amz|goog)-[\w-]+)=", re.IGNORECASE
+)
 
 
 def is_url(text: str) -> bool:

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from treefold_engine.dtypes import BF16, F16, F32, I64, Array
 from treefold_workers.data.results.layout import ResultArray
 from treefold_workers.data.results.stored_output import StoredOutput
 from treefold_workers.data.sources.boxes import slabs
-from treefold_workers.data.sources.dates import as_dates, iso_text
+from treefold_workers.data.sources.dates import as_dates, is_cf_duration, iso_text
 
 CELLS_AT_ONCE = 2**17
 
@@ -72,11 +73,18 @@ def _cells(column: _Column, table: list[Axis], box: Box) -> list[str]:
         texts = np.arange(span.start, span.stop).astype(str)
     else:
         values = column.array.read(tuple(box[place] for place in places))
-        texts = _texts(as_dates(getattr(values, column.part) if column.part else values, column.array.attrs))
+        texts = _described(getattr(values, column.part) if column.part else values, column.array.attrs)
     spread = [len(span) if place in places else 1 for place, span in enumerate(box)]
     texts = texts.astype(object).transpose(np.argsort(places)).reshape(spread)
     cells: list[str] = np.broadcast_to(texts, shape_of(box)).ravel().tolist()
     return cells
+
+
+def _described(values: Array, attrs: Mapping[str, Any]) -> Array:
+    texts = _texts(as_dates(values, attrs))
+    if is_cf_duration(attrs) and "units" in attrs:
+        texts = np.where(texts == "NaN", "NaT", np.strings.add(texts, f" {attrs['units']}"))
+    return np.where(values == attrs["_FillValue"], "NaN", texts) if "_FillValue" in attrs else texts
 
 
 def _texts(values: Array) -> Array:

@@ -56,11 +56,15 @@ def _write(file: h5netcdf.File, array: ResultArray) -> None:
             file.dimensions[dim] = length
     empty, attrs = _encoded(np.empty(0, array.dtype))
     dtype = h5py.string_dtype() if array.dtype.kind == "U" else empty.dtype
-    variable = file.create_variable(array.key, array.dims, dtype)
+    fill = array.attrs.get("_FillValue")
+    variable = file.create_variable(array.key, array.dims, dtype, fillvalue=fill)
     if array.coordinates:
         attrs["coordinates"] = " ".join(array.coordinates)
-    for name, text in {**array.attrs, **attrs}.items():
-        variable.attrs[name] = text.encode(errors="replace").decode().replace("\0", "")
+    for name, value in {**array.attrs, **attrs}.items():
+        if isinstance(value, str):
+            variable.attrs[name] = value.encode(errors="replace").decode().replace("\0", "")
+        elif name != "_FillValue":
+            variable.attrs[name] = value
     for box, values in array.stream(max(1, BYTES_AT_ONCE // array.dtype.itemsize)):
         variable[slices_of(box) or ...] = _encoded(values)[0]
 

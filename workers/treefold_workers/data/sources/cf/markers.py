@@ -52,7 +52,9 @@ def find_markers(array: StoredArray, stored: DType, seen: DType, warnings: list[
     return Markers(numbers, bool(declared), tuple(suspects))
 
 
-def _usable(array: StoredArray, name: str, stored: DType, seen: DType, warnings: list[str]) -> list[np.generic]:
+def _usable(
+    array: StoredArray, name: str, stored: DType, seen: DType, warnings: list[str]
+) -> list[np.generic]:
     value = array.attrs[name]
     numbers = numbers_in(value)
     if value is None or (numbers is None and name not in _CF_NAMES):

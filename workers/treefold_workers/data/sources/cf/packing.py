@@ -32,7 +32,9 @@ def find_packing(array: StoredArray, seen: DType, warnings: list[str]) -> Packin
     floats = [dtype for value in given.values() if (dtype := np.asarray(value).dtype).kind == "f"]
     is_narrow = bool(floats) and all(dtype.itemsize <= 4 for dtype in floats)
     dtype = F32 if is_narrow and np.can_cast(seen, F32) else F64
-    return Packing(dtype, None if scale == 1 else dtype.type(scale), None if offset == 0 else dtype.type(offset))
+    return Packing(
+        dtype, None if scale == 1 else dtype.type(scale), None if offset == 0 else dtype.type(offset)
+    )
 
 
 def _number(array: StoredArray, name: str, seen: DType) -> float:

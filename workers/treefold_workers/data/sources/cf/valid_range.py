@@ -63,7 +63,7 @@ def find_valid_range(
         if "valid_range" in unusable:
             return ValidRange()
     if low is not None and high is not None and low > high:
-        warnings.append(f"The {wording} of {array.title} run backwards, and were ignored.")
+        warnings.append(f"The {wording} of {array.title} was ignored: the limits run backwards.")
         return ValidRange()
     return ValidRange(low, high, wording)
 
@@ -93,5 +93,7 @@ def _packed(numbers: list[Any], seen: DType, packing: Packing) -> list[Any]:
     """Each limit rounds as a value at it did when it was packed."""
     scale, offset, bounds = float(packing.scale or 1), float(packing.offset or 0), np.iinfo(seen)
     steps = [None if number is None else (number - offset) / scale for number in numbers]
-    limits = [None if step is None else seen.type(round(min(max(step, bounds.min), bounds.max))) for step in steps]
+    limits = [
+        None if step is None else seen.type(round(min(max(step, bounds.min), bounds.max))) for step in steps
+    ]
     return limits if scale > 0 else limits[::-1]

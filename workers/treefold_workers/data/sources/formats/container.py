@@ -14,6 +14,7 @@ import numpy as np
 from treefold_engine.dtypes import DType
 from treefold_engine.errors import TreefoldError, human_bytes, too_large, unreadable
 from treefold_engine.settings import Limits
+from treefold_workers.data.sources.causes import cause_of
 from treefold_workers.data.sources.layouts.layout import Layout
 from treefold_workers.data.storage import Location, Stamp
 
@@ -34,8 +35,10 @@ class StoredArray:
     is_netcdf: bool = False
     default_fill: np.generic | None = None
     """Marks missing cells where no `_FillValue` does."""
-    has_typed_attrs: bool = True
-    """False for JSON, whose numbers have no dtype."""
+    fill: np.generic | None = None
+    """What the format itself says that absent chunks hold."""
+    fill_is_missing: bool = False
+    """Whether its writer meant `fill` as a `_FillValue` too."""
 
 
 @dataclass(frozen=True)
@@ -117,5 +120,5 @@ def parsing(what: object, format: str) -> Iterator[None]:
     except TreefoldError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        cause = cause_of(error)
         raise unreadable(f"{what} is truncated, corrupt or not valid {format} ({cause}).") from error

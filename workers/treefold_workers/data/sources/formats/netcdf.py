@@ -13,9 +13,12 @@ from treefold_engine.errors import human_bytes, too_large
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.formats.container import StoredArray
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout
+from treefold_workers.data.sources.text import as_text_array
 
 _MOST_TEXT_BYTES = 256 * MIB
 _DEFAULT_FILLS = {
+    "int8": -127,
+    "uint8": 255,
     "int16": -32767,
     "uint16": 65535,
     "int32": -2147483647,
@@ -27,9 +30,12 @@ _DEFAULT_FILLS = {
 }
 
 
-def default_fill(dtype: DType) -> np.generic | None:
-    """What cells that were never written hold. Bytes have too few values to give one up."""
-    if dtype.name not in _DEFAULT_FILLS:
+def default_fill(dtype: DType, is_padded: bool = False) -> np.generic | None:
+    """What cells that were never written hold.
+
+    Bytes have too few values to give one up, unless the variable is known to be shorter than its dimension.
+    """
+    if dtype.name not in _DEFAULT_FILLS or (dtype.itemsize == 1 and not is_padded):
         return None
     fill: np.generic = native(dtype).type(_DEFAULT_FILLS[dtype.name])
     return fill
@@ -58,7 +64,7 @@ def as_text(array: StoredArray, read: Callable[[], Array] | None = None) -> Stor
         values = read() if read else np.array(next(array.layout().read([box_of(array.shape)]))[0], order="C")
         if is_spelled:
             values = values.view(f"S{array.shape[-1]}")[..., 0]
-        return InMemory(np.array([attribute(item) for item in values.flat], str).reshape(values.shape))
+        return InMemory(as_text_array(values, array.title))
 
     text = replace(array, dtype=np.dtype(str), layout=layout, chunks=None)
     if is_spelled:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import struct
 import zipfile
 from functools import partial
@@ -10,9 +11,10 @@ from typing import Self
 import deflate
 
 from treefold_engine.errors import unreadable
+from treefold_engine.npy import LONGEST_HEADER, read_header
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.formats.container import Candidate, Container, StoredArray
-from treefold_workers.data.sources.formats.npy import described, read_header
+from treefold_workers.data.sources.formats.npy import contiguous, described
 from treefold_workers.data.sources.layouts.contiguous import Contiguous
 from treefold_workers.data.sources.layouts.inflated import Deflated
 from treefold_workers.data.storage import File
@@ -62,9 +64,10 @@ class Npz(Container):
             if member.compress_type == zipfile.ZIP_DEFLATED:
                 stream = Deflated(start, member.compress_size, member.file_size, member.CRC)
             content, base = (stream(file), 0) if stream else (file, start)
-            header = read_header(lambda at, length: content.read(base + at, length), title)
-        shape, dtype, strides, length = header
-        layout = Contiguous(self.location, self._stamp, base + length, shape, dtype, strides, stream)
+            beginning = content.read(base, min(member.file_size, LONGEST_HEADER + 12))
+        header = read_header(io.BytesIO(beginning).read)
+        shape, dtype, strides = contiguous(header)
+        layout = Contiguous(self.location, self._stamp, base + header.length, shape, dtype, strides, stream)
         if layout.end > base + member.file_size and not dtype.hasobject:
             raise unreadable(
                 f"{title} is truncated: {member.file_size:,} bytes cannot hold {dtype} of shape {shape}."

@@ -85,8 +85,8 @@ def _zstd_ceiling(data: Array) -> int:
             is_last, form, size = bool(low & 1), low >> 1 & 3, (high << 16 | low) >> 3
             in_blocks += size if form in (_RAW_BLOCK, _RUN_BLOCK) else _ZSTD_BLOCK
             position += 3 + (1 if form == _RUN_BLOCK else size)
-        # A frame that declares less than it holds is decoded to its end before zstd notices.
-        total += max(in_blocks - _ZSTD_BLOCK, 0) if declared is None else declared
+        # A frame may declare less than it holds. Only its last block is usually not full.
+        total += max(in_blocks - _ZSTD_BLOCK, declared or 0)
         data = data[position + 4 * has_checksum :]
         if not len(data):
             return total

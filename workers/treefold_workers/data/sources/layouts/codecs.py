@@ -9,14 +9,15 @@ from __future__ import annotations
 import struct
 import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, TypeAlias
 
 from treefold_engine.dtypes import Array
+from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.data.sources.layouts.buffers import Buffer
 from treefold_workers.data.sources.layouts.libdeflate import inflate
 
@@ -104,7 +105,7 @@ def _check_size(found: int, expected: int) -> None:
         raise CorruptChunk(f"it decodes to {found:,} bytes, not {expected:,}")
 
 
-def _header(layout: str, data: Array) -> tuple[Any, ...]:
+def unpack_header(layout: str, data: Array) -> tuple[Any, ...]:
     try:
         return struct.unpack_from(layout, data.data)
     except struct.error:
@@ -112,41 +113,59 @@ def _header(layout: str, data: Array) -> tuple[Any, ...]:
 
 
 def _blosc_size(data: Array) -> int:
-    decoded, encoded = _header("<4xI4xI", data)
+    decoded, encoded = unpack_header("<4xI4xI", data)
     if encoded > len(data):  # Blosc would read on past the end.
         raise CorruptChunk(f"it has {len(data):,} of its {encoded:,} bytes")
     return int(decoded)
 
 
 def _lz4_size(data: Array) -> int:
-    return int(_header("<I", data)[0])
+    return int(unpack_header("<I", data)[0])
 
 
-def _zstd_size(data: Array) -> int | None:
-    """The content size in the frame's header (RFC 8878, 3.1.1.1), which a streaming writer leaves out."""
-    magic, flags = _header("<IB", data)
+def zstd_header(data: Array) -> tuple[int | None, int, bool]:
+    """A frame's content size unless a streaming writer left it out, where its blocks start, and whether a
+    checksum follows them (RFC 8878, 3.1.1.1)."""
+    magic, flags = unpack_header("<IB", data)
     if magic != 0xFD2FB528:
         raise CorruptChunk("it is not a Zstandard frame")
     single_segment = bool(flags & 0x20)
     field = ("B" if single_segment else "", "H", "I", "Q")[flags >> 6]
-    if not field:
-        return None
     before = 5 + (not single_segment) + (0, 1, 2, 4)[flags & 3]
-    return int(_header(f"<{before}x{field}", data)[0]) + (256 if field == "H" else 0)
+    size = int(unpack_header(f"<{before}x{field}", data)[0]) + (256 if field == "H" else 0) if field else None
+    return size, before + struct.calcsize(f"<{field}"), bool(flags & 4)
 
 
-_DECLARED_SIZES: dict[str, Callable[[Array], int | None]] = {
+DECLARED_SIZES: dict[str, Callable[[Array], int | None]] = {
     "blosc": _blosc_size,
     "lz4": _lz4_size,
-    "zstd": _zstd_size,
+    "zstd": lambda data: zstd_header(data)[0],
 }
+_BLOSC_SNAPPY = 2
+"""In the top three bits of a header's flags. numcodecs is built without it."""
+
+
+def lacking(codec: str, package: str) -> TreefoldError:
+    return unreadable(
+        f"The source is compressed with {codec}, which needs a library that is not installed. "
+        f"Run `pip install {package}` on the workers, or write it with zstd."
+    )
+
+
+def _blosc_snappy(data: Array, out: Array) -> None:
+    if find_spec("imagecodecs") is None:
+        raise lacking("Blosc's snappy", "imagecodecs")
+    _module("imagecodecs").blosc_decode(data, out=out)
 
 
 def _numcodec(name: str, data: Array, out: Array) -> None:
-    declared = _DECLARED_SIZES[name](data)
+    declared = DECLARED_SIZES[name](data)
     if declared is not None:  # Otherwise numcodecs insists on filling `out` exactly.
         _check_size(declared, len(out))
-    _module("numcodecs." + name).decompress(data, out)
+    if name == "blosc" and data[2] >> 5 == _BLOSC_SNAPPY:
+        _blosc_snappy(data, out)
+    else:
+        _module("numcodecs." + name).decompress(data, out)
 
 
 _STREAMS: dict[str, Callable[[], Any]] = {
@@ -168,16 +187,6 @@ def _stream(name: str, data: Array, out: Array) -> None:
     out.data[:] = content
 
 
-def check_at_most(name: str, data: Array, most: int) -> None:
-    """Stop a bomb before it reaches a library that would decode all of it."""
-    size = _DECLARED_SIZES[name](data) if name in _DECLARED_SIZES else None
-    if name in _STREAMS:
-        with suppress(Exception):  # The library will say what is wrong with it.
-            size = len(_STREAMS[name]().decompress(data, most + 1))
-    if size is not None and size > most:
-        raise CorruptChunk(f"it decodes to over {most:,} bytes")
-
-
 def _unshuffle(width: int, data: Array, out: Array) -> None:
     whole = len(out) - len(out) % width
     planes, values = data[:whole].reshape(width, -1), out[:whole].reshape(-1, width)
@@ -189,7 +198,7 @@ def _unshuffle(width: int, data: Array, out: Array) -> None:
 def _verify_crc32c(data: Array) -> None:
     content = data[:-CHECKSUM_BYTES]
     content.flags.writeable = False
-    if _module("google_crc32c").value(content) != _header("<I", data[-CHECKSUM_BYTES:])[0]:
+    if _module("google_crc32c").value(content) != unpack_header("<I", data[-CHECKSUM_BYTES:])[0]:
         raise CorruptChunk("its CRC-32C checksum does not match")
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from treefold_engine.dtypes import Array
-from treefold_engine.errors import unreadable
+from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.data.sources.dimensions import with_placeholders
 from treefold_workers.data.sources.formats.container import Candidate, Container, StoredArray
 from treefold_workers.data.sources.formats.hdf5.layouts import layout_of
@@ -20,7 +20,6 @@ from treefold_workers.data.sources.formats.netcdf import as_text, attribute, def
 from treefold_workers.data.sources.layouts.layout import Layout, part_of
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_USER_BLOCKS = (0, 512, 1024, 2048, 4096)
 _RENAMED = "_nc4_non_coord_"
 """Marks a variable that has a dimension's name without being its coordinate."""
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
@@ -41,7 +40,7 @@ class Hdf5(Container):
 
     @classmethod
     def recognise(cls, candidate: Candidate) -> Self | None:
-        if candidate.stamp and any(candidate.head.startswith(_SIGNATURE, at) for at in _USER_BLOCKS):
+        if candidate.stamp and _has_signature(candidate):
             return cls(candidate, Hdf5File(candidate.location, candidate.stamp))
         return None
 
@@ -59,7 +58,14 @@ class Hdf5(Container):
                 for name, link in links.items()
                 if isinstance(link, h5py.ExternalLink)
                 or (isinstance(link, h5py.HardLink) and _is_variable(root[name]))
+                or (isinstance(link, h5py.SoftLink) and self._leads_to_variable(root, name))
             ]
+
+    def _leads_to_variable(self, root: Any, name: str) -> bool:
+        try:
+            return _is_variable(self._file.dataset(root, name))
+        except TreefoldError:  # Choosing it gives the reason.
+            return True
 
     def _read_array(self, name: str) -> StoredArray | None:
         group, leaf = posixpath.split(name)
@@ -78,23 +84,27 @@ class Hdf5(Container):
         shape = dataset.shape
         if is_netcdf:
             shape = tuple(map(_full_length, shape, dataset.maxshape, scales))
+        attrs = _attrs(dataset)
+        default = default_fill(dataset.dtype, is_padded=shape != dataset.shape) if is_netcdf else None
+        declared = attrs.get("_FillValue")
+        unwritten = declared if is_netcdf and isinstance(declared, np.number) else default
         array = StoredArray(
             title,
             shape,
             dataset.dtype,
-            partial(self._layout, path, shape, title),
+            partial(self._layout, path, shape, title, unwritten),
             _dims(dataset, scales),
-            _attrs(dataset),
+            attrs,
             dataset.chunks,
             is_netcdf,
-            default_fill(dataset.dtype) if is_netcdf else None,
+            default,
         )
         text = h5py.check_string_dtype(dataset.dtype)
         if text is None:
             return array
         return as_text(array, None if text.length else partial(self._read_strings, path, shape))
 
-    def _layout(self, path: str, shape: tuple[int, ...], title: str) -> Layout:
+    def _layout(self, path: str, shape: tuple[int, ...], title: str, unwritten: np.generic | None) -> Layout:
         with self._file.open() as root:
             dataset = self._file.dataset(root, path)
             assert dataset is not None
@@ -103,7 +113,7 @@ class Hdf5(Container):
                     f"Cannot read {title}: it has the dtype {dataset.dtype}. Store plain numbers."
                 )
             self.check_chunk(title, prod(dataset.chunks or ()) * dataset.dtype.itemsize)
-            return layout_of(self._file, dataset, shape, title)
+            return layout_of(self._file, dataset, shape, title, unwritten)
 
     def _read_strings(self, path: str, shape: tuple[int, ...]) -> Array:
         strings = np.full(shape, b"", object)
@@ -112,6 +122,15 @@ class Hdf5(Container):
             assert dataset is not None
             part_of(strings, map(slice, dataset.shape))[...] = dataset[...]
         return strings
+
+
+def _has_signature(candidate: Candidate) -> bool:
+    """It comes first, or after a user block of 512 bytes or any higher power of two."""
+    if candidate.head.startswith(_SIGNATURE):
+        return True
+    with candidate.location.open(candidate.stamp) as file:
+        places = (2**power for power in range(9, (file.size - len(_SIGNATURE)).bit_length()))
+        return any(file.read(place, len(_SIGNATURE)) == _SIGNATURE for place in places)
 
 
 def _is_marked(node: Any) -> bool:

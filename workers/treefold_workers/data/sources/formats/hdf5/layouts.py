@@ -13,27 +13,44 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from treefold_engine.chunking import Box, ceil_div, shape_of
-from treefold_engine.dtypes import I64, Array, DType
+from treefold_engine.dtypes import I64, U8, Array, DType
 from treefold_engine.errors import unreadable
 from treefold_engine.settings import MIB
+from treefold_workers.data.sources.boxes import chunks_touched
 from treefold_workers.data.sources.formats.hdf5.library import Hdf5File
+from treefold_workers.data.sources.layouts.bounded import COMPRESSORS, check_at_most, decompress
 from treefold_workers.data.sources.layouts.buffers import Buffer
-from treefold_workers.data.sources.layouts.chunked import Chunked, Extent, Index
-from treefold_workers.data.sources.layouts.codecs import STEPS, Codecs, Step, shuffle
+from treefold_workers.data.sources.layouts.chunked import Chunked, Extent, Index, most_encoded
+from treefold_workers.data.sources.layouts.codecs import (
+    CHECKSUM_BYTES,
+    DECLARED_SIZES,
+    STEPS,
+    Codecs,
+    CorruptChunk,
+    Step,
+    shuffle,
+)
 from treefold_workers.data.sources.layouts.contiguous import Contiguous, packed_strides
 from treefold_workers.data.sources.layouts.layout import Layout, Stored, contiguous_chunks, slices_of
 
-_SHUFFLE = 2
+_SHUFFLE, _BLOSC = 2, 32001
+_SNAPPY = 3
+"""Of Blosc's compressors, the one that only HDF5's plugin has."""
 _FILTERS = {1: "zlib", 3: "fletcher32", 307: "bz2", 32001: "blosc", 32015: "zstd"}
 _INDEX_CACHE_BYTES = 256 * MIB
 
 
-def layout_of(file: Hdf5File, dataset: Any, shape: tuple[int, ...], title: str) -> Layout:
-    """`shape` exceeds the dataset's where NetCDF has grown a dimension without writing to this variable."""
+def layout_of(
+    file: Hdf5File, dataset: Any, shape: tuple[int, ...], title: str, unwritten: np.generic | None = None
+) -> Layout:
+    """`shape` exceeds the dataset's where NetCDF has grown a dimension without writing to this variable.
+
+    `unwritten` is what NetCDF reads there, even if filling was turned off.
+    """
     import h5py
 
     dtype = np.dtype(dataset.dtype.str)
-    fill = np.array(dataset.fillvalue, dtype).tobytes()
+    fill = np.array(dataset.fillvalue if unwritten is None else unwritten).astype(dtype).tobytes()
     properties = dataset.id.get_create_plist()
     filters = [properties.get_filter(number) for number in range(properties.get_nfilters())]
     # HDF5 can describe numbers that NumPy cannot, and its versions differ on where a user block puts chunks.
@@ -66,6 +83,8 @@ def _direct_steps(filters: list[Any], dtype: DType) -> tuple[Step, ...] | None:
     codes = [code for code, *_ in filters]
     # Edge chunks may be stored unfiltered with no mark. After a shuffle alone, that would go unseen.
     if codes == [_SHUFFLE] or not all(code == _SHUFFLE or code in _FILTERS for code in codes):
+        return None
+    if any(code == _BLOSC and values[6:7] == (_SNAPPY,) for code, _, values, _ in filters):
         return None
     steps = tuple(
         shuffle(values[0] if values else dtype.itemsize) if code == _SHUFFLE else STEPS[_FILTERS[code]]
@@ -196,5 +215,29 @@ class ThroughLibrary:
         # HDF5 leaves the memory as it is for chunks that were never written, if the file has no fill value.
         values[...] = np.frombuffer(self.fill, self.dtype)[0]
         if all(written):
+            if self.chunks and any(_FILTERS.get(code) in COMPRESSORS for code in self.filters):
+                for chunk in chunks_touched(written, self.chunks):
+                    self._check_expansion(dataset, tuple(span.start for span in chunk))
             dataset.read_direct(values, slices_of(written), tuple(map(slice, shape_of(written))))
         return values
+
+    def _check_expansion(self, dataset: Any, corner: tuple[int, ...]) -> None:
+        """HDF5 decodes a chunk to its end, however far that lies past the chunk's size."""
+        try:
+            skipped, content = dataset.id.read_direct_chunk(corner)
+        except (RuntimeError, OSError):  # It was never written.
+            return
+        data, most = np.frombuffer(content, U8), most_encoded(self.chunk_bytes)
+        try:
+            for bit, code in reversed(list(enumerate(self.filters))):
+                name = None if skipped >> bit & 1 else _FILTERS.get(code, "unknown")
+                if name == "blosc":
+                    check_at_most(DECLARED_SIZES[name](data) or 0, most)
+                if name in ("blosc", "unknown"):
+                    return
+                if name is not None:
+                    data = decompress(name, {}, data, most) if name in COMPRESSORS else data[:-CHECKSUM_BYTES]
+        except CorruptChunk as error:
+            raise unreadable(
+                f"The chunk at {list(corner)} of {self.path!r} in {self.file.location} is corrupt: {error}."
+            ) from error

@@ -68,8 +68,6 @@ def parse_v2(document: Json, attrs: Json) -> Metadata:
     attrs = dict(attrs)
     dims = attrs.pop("_ARRAY_DIMENSIONS", None)
     fill = _fill(document.get("fill_value"), dtype)
-    if dims is not None and document.get("fill_value") is not None and kind(dtype) in "iufc":
-        attrs["_FillValue"] = fill
     grid = sizes([max(1, c) if n == 0 else c for c, n in zip(document["chunks"], shape, strict=True)], 1)
     separator = _separator(document.get("dimension_separator") or ".")
     return Metadata(document, shape, dtype, grid, (), separator, fill, _dims(dims, shape), attrs)

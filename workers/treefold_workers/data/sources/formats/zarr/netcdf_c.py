@@ -30,6 +30,10 @@ def as_meant(metadata: Metadata) -> Metadata:
         if not is_bookkeeping(name)
     }
     metadata = replace(metadata, attrs=attrs, dims=metadata.dims or _dims(array, metadata))
+    if filters := metadata.document.get("filters"):
+        is_its_own = any(map(is_bookkeeping, own))
+        filters = [_with_width(each, metadata.dtype.itemsize, is_its_own) for each in filters]
+        metadata = replace(metadata, document=metadata.document | {"filters": filters})
     if has_rounded_fill(metadata):
         metadata = replace(metadata, fill=default_fill(metadata.dtype))
     if metadata.shape == (1,) and (metadata.dims == _SCALAR or array.get("scalar")):
@@ -46,3 +50,10 @@ def _dims(array: Json, metadata: Metadata) -> tuple[str, ...] | None:
 def _typed(value: Any, dtype: str | None) -> Any:
     is_number = dtype is not None and dtype[1:2] in ("i", "u", "f")
     return attribute(np.array(value, dtype)) if is_number else value
+
+
+def _with_width(codec: Json, itemsize: int, is_its_own: bool) -> Json:
+    """Its shuffle of width 0 shuffles whole values. That of numcodecs does nothing."""
+    width = codec.get("elementsize")
+    is_implied = width == "0" or (width == 0 and is_its_own)
+    return codec | {"elementsize": itemsize} if is_implied else codec

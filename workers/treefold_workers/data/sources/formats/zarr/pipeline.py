@@ -6,13 +6,16 @@ import json
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.util import find_spec
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from treefold_engine.dtypes import Array, DType
-from treefold_engine.errors import brief, unreadable
+from treefold_engine.errors import TreefoldError, brief, unreadable
+from treefold_workers.data.sources.causes import cause_of
+from treefold_workers.data.sources.formats.zarr.expansion import check_expansion
 from treefold_workers.data.sources.formats.zarr.metadata import Json, Metadata, named, sizes
 from treefold_workers.data.sources.layouts.chunked import most_encoded
 from treefold_workers.data.sources.layouts.codecs import (
@@ -23,7 +26,7 @@ from treefold_workers.data.sources.layouts.codecs import (
     CorruptChunk,
     Step,
     Transform,
-    check_at_most,
+    lacking,
     shuffle,
 )
 
@@ -34,6 +37,7 @@ _SAFE = {
     *("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize", "categorize"),
     *("adler32", "crc32", "jenkins_lookup3"),
 }
+_OPTIONAL = ("zfpy", "pcodec")
 _RAW_LZMA = 3
 """A stream that does not say how it was encoded."""
 
@@ -81,7 +85,7 @@ def _format_2(metadata: Metadata, title: str) -> Pipeline:
     if direct is None or metadata.dtype.hasobject:
         alone = {**document, "shape": metadata.grid, "chunks": metadata.grid, "dimension_separator": "."}
         key = ".".join("0" * rank) or "0"
-        return _by_library(metadata, metadata.grid, alone, key, codecs[-1]["id"], None, title)
+        return _by_library(metadata, metadata.grid, alone, key, None, title)
     order = {"C": None, "F": tuple(reversed(range(rank)))}[document["order"]]
     return Pipeline(metadata.grid, metadata.dtype, order if rank > 1 else None, direct)
 
@@ -106,7 +110,7 @@ def _format_3(
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
         "codecs": codecs,
     }
-    return _by_library(metadata, shape, alone, ".".join("c" + "0" * len(shape)), rest[-1][0], sharding, title)
+    return _by_library(metadata, shape, alone, ".".join("c" + "0" * len(shape)), sharding, title)
 
 
 def _sharding(metadata: Metadata, settings: Json) -> Sharding | None:
@@ -156,6 +160,9 @@ def _check_safe(names: list[str], title: str) -> None:
                 f"{title} uses the codec {brief(name)}, which is not supported. "
                 "Write it with Blosc, zstd, LZ4, gzip or no compressor."
             )
+        package = name.removeprefix("numcodecs.")
+        if package in _OPTIONAL and find_spec(package) is None:
+            raise lacking(package, package)
 
 
 @dataclass(frozen=True)
@@ -164,7 +171,6 @@ class LibraryDecoder:
 
     document: str
     key: str
-    outermost: str
     dtype: DType
 
     def values(self, data: Array, most: int) -> Array:
@@ -172,12 +178,14 @@ class LibraryDecoder:
         from zarr.core.buffer import default_buffer_prototype
         from zarr.storage import MemoryStore, StorePath
 
-        check_at_most(self.outermost.removeprefix("numcodecs."), data, most)
         store = MemoryStore({self.key: default_buffer_prototype().buffer.from_bytes(data.tobytes())})
         try:
+            check_expansion(json.loads(self.document), data, most)
             return np.asarray(zarr.Array(zarr.AsyncArray(_parsed(self.document), StorePath(store)))[...])
+        except TreefoldError:
+            raise
         except Exception as error:
-            raise CorruptChunk(str(error)[:200]) from error
+            raise CorruptChunk(cause_of(error)) from error
 
     def __call__(self, data: Array, out: Array) -> None:
         out.view(self.dtype)[:] = self.values(data, most_encoded(len(out))).ravel()
@@ -198,13 +206,12 @@ def _by_library(
     shape: tuple[int, ...],
     document: Json,
     key: str,
-    outermost: str,
     sharding: Sharding | None,
     title: str,
 ) -> Pipeline:
-    decoder = LibraryDecoder(json.dumps(document), key, outermost, metadata.dtype)
+    decoder = LibraryDecoder(json.dumps(document), key, metadata.dtype)
     try:
         _parsed(decoder.document)
     except Exception as error:
-        raise unreadable(f"The codecs of {title} are not supported here ({str(error)[:200]}).") from error
+        raise unreadable(f"The codecs of {title} are not supported here ({cause_of(error)}).") from error
     return Pipeline(shape, metadata.dtype, None, Codecs(((Transform(decoder), 0),)), sharding)

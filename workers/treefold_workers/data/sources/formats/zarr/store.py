@@ -14,16 +14,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from treefold_engine.chunking import ceil_div
+from treefold_engine.dtypes import kind
 from treefold_engine.errors import TreefoldError, too_large, unreadable
 from treefold_engine.planning.stages import MOST_ABSENT_NAMED
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.formats.container import Candidate, Container, StoredArray
+from treefold_workers.data.sources.formats.zarr import netcdf_c
 from treefold_workers.data.sources.formats.zarr.chunks import ZarrChunks
 from treefold_workers.data.sources.formats.zarr.metadata import Json, Metadata, parse_v2, parse_v3
 from treefold_workers.data.sources.formats.zarr.pipeline import LibraryDecoder, Pipeline, pipeline_for
 from treefold_workers.data.sources.layouts.chunked import Chunked, most_encoded
 from treefold_workers.data.sources.layouts.codecs import Transform
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout, part_of
+from treefold_workers.data.sources.text import as_text_array
 from treefold_workers.data.storage import Location, Stamp
 from treefold_workers.data.storage.noting import note_opened
 
@@ -134,9 +137,10 @@ class Zarr(Container):
             return None
         title = str(node.folder)
         if self._version == 2:
-            metadata = parse_v2(node.document, node.attrs())
+            metadata = netcdf_c.as_meant(parse_v2(node.document, node.attrs()))
         else:
             metadata = parse_v3(node.document, title)
+        has_fill = node.document.get("fill_value") is not None and kind(metadata.dtype) in "iufc"
         return StoredArray(
             title,
             metadata.shape,
@@ -145,7 +149,9 @@ class Zarr(Container):
             metadata.dims,
             metadata.attrs,
             metadata.grid,
-            has_typed_attrs=False,
+            fill=metadata.fill if has_fill else None,
+            # Format 2 has no other place for xarray and netCDF-C to put a `_FillValue`.
+            fill_is_missing=has_fill and self._version == 2 and metadata.dims is not None,
         )
 
     def _layout(self, node: _Node, metadata: Metadata) -> Layout:
@@ -172,7 +178,9 @@ class Zarr(Container):
             return strings
         fill = np.array(metadata.fill, pipeline.dtype).tobytes()
         shape, dtype = metadata.shape, pipeline.dtype
-        return Chunked(store, shape, dtype, pipeline.chunk_shape, fill, pipeline.order, strict=self._strict)
+        # Writers leave out a scalar that equals the fill value, such as a projection's 0.
+        reports = bool(shape) or bool(metadata.fill != 0)
+        return Chunked(store, shape, dtype, pipeline.chunk_shape, fill, pipeline.order, reports, self._strict)
 
 
 def _read_strings(store: ZarrChunks, metadata: Metadata, pipeline: Pipeline) -> InMemory:
@@ -193,4 +201,4 @@ def _read_strings(store: ZarrChunks, metadata: Metadata, pipeline: Pipeline) -> 
                 target[...] = part_of(chunk, map(slice, target.shape))
             elif len(absent) < MOST_ABSENT_NAMED:
                 absent.append(store.name(index))
-    return InMemory(strings.astype(str), tuple(absent))
+    return InMemory(as_text_array(strings, str(store.folder)), tuple(absent))
