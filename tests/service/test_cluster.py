@@ -1,8 +1,10 @@
 """The three roles as processes of their own, and what a long-running service must guard against in Dask."""
 
 import asyncio
+import contextlib
 import os
 import signal
+import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
