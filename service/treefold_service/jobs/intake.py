@@ -12,7 +12,6 @@ from weakref import WeakValueDictionary
 
 from treefold_engine.errors import TreefoldError, brief
 from treefold_engine.job import JobRequest, parse_job
-from treefold_engine.job.sources import InlineSource, ResultSource, SourceSpec, StoredSource
 from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.echo import echo_of
 from treefold_service.jobs.ledger import Ledger
@@ -20,6 +19,7 @@ from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.record import Job, Recipe
 from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
+from treefold_service.jobs.titles import title_of
 from treefold_service.settings import Settings
 from treefold_workers.data import results
 
@@ -32,12 +32,14 @@ class Submission:
     """The text less large inline data."""
     fingerprint: str
     """Equal for bodies that differ only in spacing, encoding or the order of keys."""
+    title: str
 
     @staticmethod
     def of(body: Any) -> "Submission":
         request = parse_job(body)
         digest = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
-        return Submission(request, json.dumps(body, separators=(",", ":")), echo_of(body), digest)
+        text = json.dumps(body, separators=(",", ":"))
+        return Submission(request, text, echo_of(body), digest, title_of(body, digest))
 
 
 class _Checked(NamedTuple):
@@ -106,7 +108,7 @@ class Intake:
         job = Job(
             id=job_id,
             caller=caller,
-            title=_title(request),
+            title=submission.title,
             recipe=recipe,
             plan=preparation.summary,
             created_at=time.time(),
@@ -148,18 +150,3 @@ class Intake:
                     f"An unfinished job is writing to {other}. Wait for it, or choose another `output`.",
                     "output",
                 )
-
-
-def _title(request: JobRequest) -> str:
-    ops = ", ".join(op.as_ or op.name for op in request.ops)
-    title = f"{ops} of {' and '.join(_name(source) for source in request.operands)}"
-    return title if len(title) <= 200 else title[:197] + "..."
-
-
-def _name(source: SourceSpec) -> str:
-    if isinstance(source, StoredSource):
-        files = source.uri if isinstance(source.uri, str) else f"{len(source.uri)} files"
-        return f"{source.variable} in {files}" if source.variable else files
-    if isinstance(source, ResultSource):
-        return f"job {source.job}"
-    return "inline data" if isinstance(source, InlineSource) else "an upload"
