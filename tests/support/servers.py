@@ -44,7 +44,8 @@ class Process:
         self.log = log
         self._statement = statement
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREEFOLD_")}
-        self._env = inherited | {"PYTHONPATH": str(REPOSITORY)} | (env or {})
+        path = os.pathsep.join(filter(None, [str(REPOSITORY), inherited.get("PYTHONPATH")]))
+        self._env = inherited | {"PYTHONPATH": path} | (env or {})
         self.start()
 
     def start(self) -> None:
