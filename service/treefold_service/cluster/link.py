@@ -183,7 +183,8 @@ class ClusterLink:
         except Exception as error:
             problem = (
                 f"It cannot run Treefold's code ({_last_line(error)}). "
-                f"Install Treefold {self.expectations.version} on it, with the service's versions of Python and Dask."
+                f"Install Treefold {self.expectations.version} on it, "
+                "with the service's versions of Python and Dask."
             )
         finally:
             del self._checks[member.address]

@@ -56,7 +56,7 @@ class Uploads:
         if self._arriving[caller] >= MOST_AT_ONCE:
             raise TreefoldError(
                 "busy",
-                f"You have {MOST_AT_ONCE} uploads under way, which is the limit. Try again when one has ended.",
+                f"You have {MOST_AT_ONCE} uploads under way, the limit. Try again when one has ended.",
             )
         self._arriving[caller] += 1
         try:

@@ -113,8 +113,8 @@ class _Index:
         repeated = np.isin(self._values[found], distinct[counts > 1])
         if repeated.any():
             raise invalid(
-                f"{self._name} has the label {brief(labels[int(repeated.argmax())])} more than once, so a list "
-                "cannot pick it. Use 'isel'.",
+                f"{self._name} has the label {brief(labels[int(repeated.argmax())])} more than once, "
+                "so a list cannot pick it. Use 'isel'.",
                 self._field,
             )
         return np.asarray(self._positions[found])

@@ -26,7 +26,7 @@ def rounding(labels: Array) -> float:
 
 
 def eastward(labels: Array, west: float, east: float) -> Array:
-    """The positions met on the way east. A meridian that closes the grid, as 360 does after 0, counts once."""
+    """The positions met on the way east. A meridian that closes the grid, as 360 after 0, counts once."""
     slack = rounding(labels)
     degrees = labels.astype(F64)
     width = east - west if east >= west else (east - west) % TURN

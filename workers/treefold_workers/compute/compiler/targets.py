@@ -83,7 +83,11 @@ def _optimised(pieces: Iterable[str], target: Target) -> tuple[Any, Any]:
         tuning.loop_interleaving
     ) = False
     builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # llvmlite's `close` finds a base class's empty `_dispose` first, and so leaks 40 KiB a kernel.
+    llvm.newpassmanagers.NewPassManager._dispose(passes)
+    passes.detach()
     return module, machine
 
 

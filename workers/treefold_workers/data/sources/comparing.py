@@ -75,7 +75,7 @@ def _within_rounding(ours: Array, theirs: Array, *stored: np.dtype[Any]) -> bool
         return False
     present = ~np.isnat(ours)
     gaps = abs(np.diff(ours[present]))
-    sliver = (gaps[gaps > np.timedelta64(0, "us")] / 100).min(initial=np.timedelta64(20, "us"))
+    sliver = np.append(gaps[gaps > np.timedelta64(0, "us")] / 100, np.timedelta64(20, "us")).min()
     return bool((abs(ours[present] - theirs[present]) <= sliver).all())
 
 

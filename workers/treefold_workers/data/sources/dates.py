@@ -119,7 +119,7 @@ def as_objects(times: Times) -> Array:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About years before 1.
         dates[present] = cftime.num2date(
-            times.micros[present], "microseconds since 1970-01-01", times.calendar
+            times.micros[present], "microseconds since 1970-01-01", str(times.calendar)
         )
     return dates
 

@@ -45,7 +45,7 @@ class Gathered(TakesSteps):
                 for piece, block in zip(pieces, blocks, strict=False):
                     if values is None:
                         values = np.empty(shape_of(box), block.values.dtype)
-                    values[self._place(piece, box)] = block.values[(*[slice(None)] * self.axis, picks)]
+                    values[self._place(piece, box)] = block.values.take(picks, self.axis)
                     absent += block.absent
                 assert values is not None
                 yield Block(values, block.decoding, tuple(absent))

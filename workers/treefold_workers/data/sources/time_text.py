@@ -45,7 +45,7 @@ _LONGEST_TEXT = 100
 
 
 class Period(NamedTuple):
-    """The time that a date covers at the precision that it is written to. `stop` is the first instant after."""
+    """The time that a date covers at the precision it is written to. `stop` is the first instant after."""
 
     start: int
     stop: int
@@ -85,7 +85,8 @@ def _midnight(year: int, month: int, day: int, calendar: str) -> int | None:
             return None
         year += 1
     days = days_of(year, month, day, calendar)
-    return int(days) * DAY if date_of(days, calendar) == (year, month, day) else None
+    exists = tuple(map(int, date_of(days, calendar))) == (year, month, day)
+    return int(days) * DAY if exists else None
 
 
 def _in_words(text: str, calendar: str) -> Period | None:

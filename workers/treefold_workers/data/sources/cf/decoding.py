@@ -12,6 +12,7 @@ from treefold_workers.data.sources.cf.packing import find_packing
 from treefold_workers.data.sources.cf.valid_range import find_valid_range
 from treefold_workers.data.sources.formats.container import StoredArray
 from treefold_workers.data.sources.stored import ArraySource
+from treefold_workers.data.sources.suspects import Suspect
 
 
 def source_for(array: StoredArray, decode: bool, warnings: list[str]) -> ArraySource:
@@ -27,7 +28,7 @@ def source_for(array: StoredArray, decode: bool, warnings: list[str]) -> ArraySo
     valid = find_valid_range(array, stored, seen, packing, warnings)
     decoding = Decoding(packing.dtype, markers.values, valid.low, valid.high, packing.scale, packing.offset)
     declared = markers.declared or valid.declared
-    suspects = (*markers.suspects, *valid.suspects(array.title, markers.values))
+    suspects: tuple[Suspect, ...] = (*markers.suspects, *valid.suspects(array.title, markers.values))
     return ArraySource(layout, decoding, seen_as, declared, declared or array.is_netcdf, suspects)
 
 
