@@ -29,7 +29,7 @@ def as_meant(metadata: Metadata) -> Metadata:
         for name, value in metadata.attrs.items()
         if not is_bookkeeping(name)
     }
-    metadata = replace(metadata, attrs=attrs, dims=metadata.dims or _dims(array, metadata))
+    metadata = replace(metadata, attrs=attrs, dims=_dims(array, metadata))
     if filters := metadata.document.get("filters"):
         is_its_own = any(map(is_bookkeeping, own))
         filters = [_with_width(each, metadata.dtype.itemsize, is_its_own) for each in filters]
@@ -43,8 +43,9 @@ def as_meant(metadata: Metadata) -> Metadata:
 
 def _dims(array: Json, metadata: Metadata) -> tuple[str, ...] | None:
     paths = array.get("dimension_references") or array.get("dimrefs") or ()
-    is_complete = len(paths) == len(metadata.shape)
-    return tuple(path.rpartition("/")[2] for path in paths) if is_complete else None
+    if metadata.dims or not array or len(paths) != len(metadata.shape):
+        return metadata.dims
+    return tuple(path.rpartition("/")[2] for path in paths)
 
 
 def _typed(value: Any, dtype: str | None) -> Any:
