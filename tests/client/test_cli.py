@@ -77,7 +77,8 @@ def test_a_store_is_replaced_only_on_request_and_a_folder_never(run, tmp_path):
     assert write("max", "out.zarr", "--overwrite").status == 0
     assert list(xr.open_zarr(tmp_path / "out.zarr")) == ["max"]
     (tmp_path / "notes.zarr").mkdir()
-    assert "left alone" in write("max", "notes.zarr", "--overwrite").err
+    (tmp_path / "notes.zarr/paper.tex").touch()
+    assert "never overwritten" in write("max", "notes.zarr", "--overwrite").err
 
 
 @pytest.mark.parametrize(

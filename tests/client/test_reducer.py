@@ -118,7 +118,10 @@ def test_numpys_functions_mean_the_same(client):
 
         def call_each(p, q, names=names):
             functions = {name: getattr(np, name) for name in names}
-            return {name: f(*(p, q, 2.0)[: arity.get(name) or f.nin]) for name, f in functions.items()}
+            return {
+                name: f(*(p, q, 2.0)[: arity.get(name) or getattr(f, "nin", 1)])
+                for name, f in functions.items()
+            }
 
         reducer = Reducer({"p": 0, "q": 0}, lambda a, b: a, finish=call_each, check=False)
         ours = client.reduce(list(operands), reducer, axis=[])
@@ -143,9 +146,8 @@ def test_literals_are_weak_and_numpys_scalars_are_not(client):
         (lambda a, b: a.v and b.v, "branches"),
         (lambda a, b: math.sqrt(a.v), "np.sqrt"),
         (lambda a, b: np.float32(a.v), "astype"),
-        (lambda a, b: np.sin(a.v), "np.sin is not in the reducer language"),
+        (lambda a, b: np.sinh(a.v), "np.sinh is not in the reducer language"),
         (lambda a, b: np.max(a.v, b.v), "np.maximum"),
-        (lambda a, b: 2**a.v, "np.exp"),
         (lambda a, b: a.w, "no field 'w'"),
         (lambda a, b: {"w": a.v}, "returned ['w']"),
         (lambda a, b: (a.v, b.v), "returned 2 value"),

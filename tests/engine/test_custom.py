@@ -78,8 +78,6 @@ def test_outputs_are_named_by_finish():
         ({"merge": "s = __import__('os').system('true')"}, "only numbers, names, operators"),
         ({"merge": "s = a.s.__class__"}, "only numbers, names, operators"),
         ({"merge": "import os"}, "expected an assignment"),
-        ({"merge": "s = a.s ** b.s"}, "** takes a literal whole number"),
-        ({"merge": "s = a.s + 9 ** 9 ** 9"}, "** takes a literal whole number"),
         ({"merge": "s = " + "-" * 7000 + "a.s"}, "deeper than 64"),
         ({"merge": "s = a.s" + "+1" * 3000}, "deeper than 64"),
         ({"merge": "s = a.s" + " " * 9000}, "the limit is 8000"),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import zarr
 
-from tests.support.paths import REPOSITORY
+from tests.support.paths import IMPORT_PATH
 from tests.support.servers import eventually
 
 SMALL = {"data": [[1, 2], [3, 4]], "dtype": "int32"}
@@ -74,7 +74,7 @@ class Rig:
         self.large_sum = math.fsum(self.large)
         zarr.create_array(self.root / "large.zarr", data=self.large, chunks=(2**14,))
         self.env = {
-            "PYTHONPATH": f"{Path(__file__).parent / 'faults'}:{REPOSITORY}",
+            "PYTHONPATH": f"{Path(__file__).parent / 'faults'}:{IMPORT_PATH}",
             "FAULTS": str(self.faults),
         }
         self.settings = {"root": [self.root], "writable_root": [self.root], "leaf_bytes": 2**16, "threads": 2}

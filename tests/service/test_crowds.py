@@ -33,7 +33,7 @@ def test_stalled_uploads_keep_nobody_out(team, bob):
             send(team, stack, "POST /v1/uploads", len(whole), whole[:PIECE_BYTES])
         eventually(lambda: drafts() == 70)
         assert upload(bob).status_code == upload(team.http).status_code == 201
-        for _ in range(MOST_AT_ONCE - 70):
+        for _ in range(MOST_AT_ONCE):  # Some are turned away while a probe below holds a place.
             send(team, stack, "POST /v1/uploads", len(whole))
         eventually(lambda: upload(team.http).status_code != 201)
         assert str(MOST_AT_ONCE) in refusal(upload(team.http), 429, "busy")

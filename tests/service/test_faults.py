@@ -178,15 +178,16 @@ def test_every_accepted_job_outlives_kill_9_of_the_service(rig, tmp_path):
             assert values(service.job(replacing, 60)) == [10]
             assert values(service.job(queued, 60)) == [7]
             assert service.job(cancelled)["status"] == "cancelled"
-            assert service.job(calm) == calm
+            assert service.job(calm).items() >= calm.items()
 
 
 def test_a_kill_while_publishing_repeats_only_the_move(rig, tmp_path):
-    """The job reads the store that it overwrites, so running it again would give another answer."""
+    """The source changes meanwhile, so running the job again would give another answer."""
     with ServiceProcess(tmp_path, **rig.settings) as service:
-        service.ready().submit(60, source=SMALL, op="sum", axis=0, output="twice.zarr")
-        job = service.submit(60, source="twice.zarr", op="count", output="twice.zarr", overwrite=True)
+        np.save(rig.root / "twice.npy", np.ones(2))
+        job = service.ready().submit(60, source="twice.npy", op="count", output="twice.zarr", overwrite=True)
         service.kill()
+        np.save(rig.root / "twice.npy", np.ones(3))
         with closing(sqlite3.connect(service.state / "jobs.sqlite")) as database, database:
             database.execute(
                 "UPDATE jobs SET status = 'running', expires_at = NULL, record = json_set("

@@ -29,7 +29,7 @@ def test_a_job_that_ends_in_time_is_answered_whole(team):
     assert (job["progress"], job["error"], job["warnings"]) == ({"done": 1, "total": 1}, None, [])
     times = [datetime.fromisoformat(job[f"{e}_at"]) for e in ("created", "started", "finished", "expires")]
     assert times == sorted(times)
-    assert team.job(job) == job
+    assert team.job(job) == job | {"request": {"source": SMALL, "op": ["sum", "max"], "axis": 0}}
 
 
 def test_a_job_of_many_tasks_is_exact(team, rig):

@@ -54,7 +54,9 @@ def test_the_serve_command(page, tmp_path):
     for root in ("data", "results"):
         (tmp_path / root).mkdir()
     (tmp_path / "tokens").write_text("ada:secret\n")
-    command = [sys.executable, "-m", "treefold", *words, "--host", HOST, "--port", port]
+    command = [sys.executable, "-m", "treefold", *words, "--host", HOST]
+    if "--port" not in words:
+        command += ["--port", port]
     with subprocess.Popen(command, cwd=tmp_path) as process:
         try:
             assert eventually(lambda: httpx.get(f"http://{HOST}:{port}/readyz", trust_env=False).is_success)

@@ -77,9 +77,9 @@ def test_a_newer_job_store_is_refused_untouched(tmp_path):
     path = tmp_path / "jobs.sqlite"
     Database(path).close()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
-    with pytest.raises(TreefoldError, match="has format 2"):
+    with pytest.raises(TreefoldError, match="has format 99"):
         Database(path)
     assert path.read_bytes() == before
 

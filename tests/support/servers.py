@@ -15,7 +15,7 @@ from typing import Any, Self
 import httpx
 import psutil
 
-from tests.support.paths import REPOSITORY
+from tests.support.paths import IMPORT_PATH
 
 HOST = "127.0.0.1"
 TOKEN = "test-token"
@@ -44,8 +44,7 @@ class Process:
         self.log = log
         self._statement = statement
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREEFOLD_")}
-        path = os.pathsep.join(filter(None, [str(REPOSITORY), inherited.get("PYTHONPATH")]))
-        self._env = inherited | {"PYTHONPATH": path} | (env or {})
+        self._env = inherited | {"PYTHONPATH": IMPORT_PATH} | (env or {})
         self.start()
 
     def start(self) -> None:

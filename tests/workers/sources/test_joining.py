@@ -104,7 +104,7 @@ def test_other_dimensions_and_variables_are_named(tmp_path):
     with refused("invalid_request", "c.nc", "no variable 'v'"):
         opened(tmp_path, ["a.nc", "c.nc"])
     with refused("invalid_request", "time, x"):
-        opened(tmp_path, ["a.nc", "a.nc"], concat="depth")
+        opened(tmp_path, ["a.nc", "a.nc"], concat="tmie")
 
 
 def test_times_of_other_dtypes_and_beyond_datetime64(tmp_path):

@@ -88,6 +88,9 @@ def test_random_attributes_decode_as_in_netcdf4_python(tmp_path, format):
         attrs = {name: value for name, value in choices.items() if rng.random() < 0.35}
         if dtype == "i1" and "_Unsigned" in attrs:
             attrs["_FillValue"] = np.int8(-5)  # Without one, netCDF4-python fails.
+        if dtype == "f4" or (dtype.kind == "i" and attrs.keys() & {"scale_factor", "add_offset"}):
+            # Limits of another type are where we depart from it.
+            attrs |= {name: dtype.type(attrs[name]) for name in attrs.keys() & {"valid_min", "valid_max"}}
         variables[f"v{number}"] = (("x",), np.arange(-10, 10).astype(dtype), attrs)
     write(tmp_path / "f", variables, format)
     for name in variables:

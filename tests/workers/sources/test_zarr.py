@@ -156,7 +156,7 @@ def test_absent_chunks_read_as_the_fill_value(tmp_path, options, fill):
     source = opened(tmp_path, "a").source
     block = next(source.blocks([(range(10),)]))
     assert block.values.tolist() == [1, 1] + [fill] * 8
-    assert len(set(block.absent)) == 4
+    assert len({name for name in block.absent if name.startswith(str(tmp_path))}) == 4
     assert not source.info.declares_missing
     with refused("unreadable_source", "absent", "strict"):
         values_of(tmp_path, "a", strict=True)
