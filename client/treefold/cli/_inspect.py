@@ -32,8 +32,15 @@ def info(
         print(json.dumps(description, indent=2))
         return
     rows = [_row(name, variable) for name, variable in description["variables"].items()]
-    say(f"{description['uri']} ({description['format']})")
+    say(f"{description['uri']} ({description['format']}{_joining(description)})")
     say(*table([("VARIABLE", "DTYPE", "SHAPE", "CHUNKS", "UNITS"), *rows]))
+
+
+def _joining(description: dict[str, Any]) -> str:
+    files = description["files"]
+    if "concat" in description:
+        return f", {files:,} files joined along {description['concat']}"
+    return f", the first of {files:,} files. {description.get('problem', '')}" if files > 1 else ""
 
 
 def _row(name: str, variable: dict[str, Any]) -> tuple[str, ...]:

@@ -59,10 +59,10 @@ def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparati
     return Preparation(plan, plan.summary(), tuple(prepared.warnings), payload, tuple(opened))
 
 
-def describe(access: "Access", uri: str, variable: str | None) -> dict[str, Any]:
+def describe(access: "Access", uri: str, variable: str | None, concat: str | None) -> dict[str, Any]:
     from treefold_workers.data import sources
 
-    return sources.describe(uri, access, variable)
+    return sources.describe(uri, access, variable, concat)
 
 
 def browse(access: "Access", uri: str | None) -> dict[str, Any]:

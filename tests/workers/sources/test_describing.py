@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 from tests.support.sources import refused
-from treefold_workers.data.sources import browse, describe
+from treefold_workers.data.sources import browse, describe, describing
 from treefold_workers.data.storage import Access
 
 
@@ -54,3 +54,41 @@ def test_browsing_stops_at_the_roots(tmp_path):
         browse("..", access)
     with refused("invalid_request", "not a folder"):
         browse("in/a9.nc", access)
+
+
+def write_days(folder, lengths):
+    for number, length in enumerate(lengths):
+        time = ("time", np.arange(length), {"units": f"days since 200{number}-01-01"})
+        variables = {"v": (("time", "x"), np.ones((length, 2))), "land": ("x", [0, 1])}
+        xr.Dataset(variables, {"time": time}).to_netcdf(folder / f"{number}.nc")
+    return Access((str(folder),))
+
+
+def test_a_glob_has_its_count_of_files_and_its_joined_length(tmp_path):
+    found = describe("*.nc", write_days(tmp_path, [3, 4, 5]))
+    assert (found["files"], found["concat"]) == (3, "time")
+    shapes = {name: variable["shape"] for name, variable in found["variables"].items()}
+    assert shapes == {"v": [12, 2], "land": [2], "time": [12]}
+    assert found["variables"]["time"]["ends"] == ["2000-01-01", "2002-01-05"]
+
+
+def test_stacked_files_have_their_new_dimension(tmp_path):
+    for day in (1, 2, 3):
+        time = np.datetime64(f"2020-01-0{day}", "ns")
+        xr.Dataset({"v": ("x", [1.0, 2.0])}, {"time": time}).to_netcdf(tmp_path / f"{day}.nc")
+    access = Access((str(tmp_path),))
+    variables = describe("*.nc", access)["variables"]
+    assert (variables["v"]["dims"], variables["v"]["shape"]) == (["time", "x"], [3, 2])
+    assert variables["time"]["ends"] == ["2020-01-01", "2020-01-03"]
+    assert describe("*.nc", access, concat="run")["variables"]["v"]["dims"] == ["run", "x"]
+
+
+def test_files_that_are_not_joined_say_so(tmp_path, monkeypatch):
+    access = write_days(tmp_path, [3, 4])
+    found = describe("*.nc", access, concat="x")
+    assert "do not fit together" in found["problem"]
+    assert "concat" not in found
+    monkeypatch.setattr(describing, "MOST_JOINED", 1)
+    found = describe("*.nc", access)
+    assert (found["files"], found["variables"]["v"]["shape"]) == (2, [3, 2])
+    assert "up to 1 files" in found["problem"]

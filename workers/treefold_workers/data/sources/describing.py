@@ -8,17 +8,28 @@ import numpy as np
 
 from treefold_engine.dtypes import is_supported
 from treefold_engine.errors import TreefoldError
+from treefold_engine.job.sources import StoredSource
+from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.file_variable import choose_variable, data_variables
 from treefold_workers.data.sources.formats import open_container
 from treefold_workers.data.sources.formats.container import Container
 from treefold_workers.data.sources.globs import expand
+from treefold_workers.data.sources.label_text import as_text
+from treefold_workers.data.sources.labels import read_labels
+from treefold_workers.data.sources.opening import Files
+from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.storage import Access
+
+MOST_JOINED = 500
+"""Each file is opened for its length, within the time that a caller waits."""
 
 _MOST_ITEMS = 100
 
 
-def describe(uri: str, access: Access, variable: str | None = None) -> dict[str, Any]:
-    """A file's variables; for a glob, those of its first file."""
+def describe(
+    uri: str, access: Access, variable: str | None = None, concat: str | None = None
+) -> dict[str, Any]:
+    """A file's variables; for a glob, those of its files once they are joined."""
     locations = expand(uri, access, "uri")
     container = open_container(locations[0], access.limits)
     if variable is not None:
@@ -28,6 +39,10 @@ def describe(uri: str, access: Access, variable: str | None = None) -> dict[str,
     if container.only is not None:
         names = [container.only]
     variables = {name or locations[0].name: _variable(container, name, name in data) for name in names}
+    joining = {}
+    if len(locations) > 1 or concat is not None:
+        spec = StoredSource(uri=uri, concat=concat)
+        joining = _joining(spec, access, len(locations), variables)
     return {
         "uri": uri,
         "format": container.format,
@@ -35,7 +50,47 @@ def describe(uri: str, access: Access, variable: str | None = None) -> dict[str,
         "named": container.only is None,
         "attrs": _plain(container.attrs),
         "variables": variables,
+        **joining,
     }
+
+
+def _joining(spec: StoredSource, access: Access, count: int, variables: dict[str, Any]) -> dict[str, Any]:
+    """Gives the first file's `variables` the joined length, or says why they keep their own."""
+    if count > MOST_JOINED:
+        return {
+            "problem": f"Only up to {MOST_JOINED} files are measured. A job's plan has the joined length."
+        }
+    try:
+        leader, dim, is_new = Files(spec, access, "uri").joining
+        labels = leader.find(dim) if dim in leader.coordinate_names() else None
+    except TreefoldError as error:
+        return {"problem": error.detail}
+    length = leader.shape[(leader.dims or placeholders(len(leader.shape))).index(dim)]
+    for name, entry in variables.items():
+        dims = entry["dims"] or placeholders(len(entry["shape"]))
+        if dim in dims and not is_new:
+            entry["shape"][dims.index(dim)] = length
+        elif is_new and (entry["role"] == "data" or name == dim):
+            entry.update(shape=[length, *entry["shape"]], dims=[dim, *dims])
+            entry["chunks"] = entry["chunks"] and [1, *entry["chunks"]]
+    if labels is not None and dim in variables:
+        variables[dim].update(_ends(labels))
+    return {"concat": dim}
+
+
+def _ends(coordinate: Variable) -> dict[str, list[str]]:
+    """The first and the last label, which a selection lies between."""
+    parts = coordinate.in_each_file()
+    first, last = parts[0], parts[-1]
+    if len(coordinate.shape) != 1 or 0 in (*first.shape, *last.shape):
+        return {}
+    ends = []
+    try:
+        for part, position in ((first, 0), (last, last.shape[0] - 1)):
+            ends += as_text(read_labels(part.source, (range(position, position + 1),)), part.attrs)
+    except TreefoldError:  # A job that needs these labels says what is wrong with them.
+        return {}
+    return {"ends": ends}
 
 
 def _variable(container: Container, name: str, is_data: bool) -> dict[str, Any]:
@@ -52,6 +107,8 @@ def _variable(container: Container, name: str, is_data: bool) -> dict[str, Any]:
             info = variable.source.info
             entry.update(dtype=info.dtype.name, skipna=info.skipna, coords=variable.coordinate_names())
             entry["chunks"] = array.chunks and [axis.stored for axis in info.chunks]
+            if array.dims == (name.rpartition("/")[2],):
+                entry.update(_ends(variable))
     except TreefoldError as error:
         entry["problem"] = error.detail
     return dict(_plain(entry))

@@ -85,7 +85,7 @@ class Files:
         with _blaming(self._field):
             if not self._is_joined:
                 return self._parts(name, allow_text=True)[0]
-            leader, dim, is_new = self._joining
+            leader, dim, is_new = self.joining
             if name in leader.coordinate_names():
                 return leader.sibling(name)
             parts = self._parts(name, allow_text=True)
@@ -94,7 +94,7 @@ class Files:
             return same_in_all(parts, dim)
 
     @cached_property
-    def _joining(self) -> tuple[Variable, str, bool]:
+    def joining(self) -> tuple[Variable, str, bool]:
         """The variable of highest rank, the dimension that it is joined along, and whether that is new."""
         arrays = {name: self.first.array(name) for name in data_variables(self.first)}
         ranks = {name: len(array.shape) for name, array in arrays.items() if array}

@@ -1,0 +1,51 @@
+"""Labels and values as people read them, with every digit that they hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from treefold_engine.dtypes import BF16, F32, Array
+from treefold_workers.data.sources.dates import as_dates, iso_text
+
+_DURATION_UNITS = ("D", "h", "m", "s", "ms", "us")
+
+
+def in_longest_unit(durations: Array) -> Array:
+    """The same durations, in the longest unit of which each is a whole number."""
+    for unit in _DURATION_UNITS:
+        if np.can_cast(f"m8[{unit}]", durations.dtype):
+            coarser = durations.astype(f"m8[{unit}]")
+            if np.array_equal(coarser, durations, equal_nan=True):
+                return coarser
+    return durations
+
+
+def as_text(values: Array, attrs: Mapping[str, Any]) -> list[str]:
+    """In C order. A float is the shortest text that reads back as the same value of its dtype."""
+    stored = values.ravel()
+    meant = as_dates(stored, attrs)
+    if meant.dtype.kind in "MO":
+        texts = iso_text(meant).tolist()
+        if all(text.endswith(("T00:00:00", "NaT")) for text in texts):
+            texts = [text.removesuffix("T00:00:00") for text in texts]
+    elif meant.dtype.kind == "m":
+        texts = list(map(str, in_longest_unit(meant)))
+    elif meant.dtype.kind in "iuU":
+        texts = list(map(str, meant))
+    else:
+        texts = list(map(_number, meant.astype(F32) if meant.dtype == BF16 else meant))
+    for position in np.flatnonzero(is_filled(stored, attrs)):
+        texts[position] = "missing"
+    return list(texts)
+
+
+def is_filled(values: Array, attrs: Mapping[str, Any]) -> Array:
+    """Where a result's integers, which have no NaN, are missing."""
+    if values.dtype.kind in "iu" and "_FillValue" in attrs:
+        return np.asarray(values == attrs["_FillValue"])
+    return np.zeros(values.shape, bool)
+
+
+def _number(value: np.generic) -> str:
+    return str(value).lower().strip("()").removesuffix(".0").replace("nan", "NaN")
