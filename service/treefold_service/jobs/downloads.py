@@ -42,6 +42,9 @@ class Downloads:
     async def read(self, job: Job, read: Callable[[StoredResult], T]) -> T:
         return await self._reading.run(job.caller, lambda: read(open_outputs(job)))
 
+    async def draw(self, job: Job, draw: Callable[[StoredResult], T], check: Check) -> T:
+        return await self._drawing.run(job.caller, lambda: draw(open_outputs(job)), check)
+
     async def export(
         self, job: Job, name: str | None, format: str, check: Check
     ) -> tuple[str, AsyncIterator[bytes]]:

@@ -1,6 +1,7 @@
-"""Downloading results."""
+"""Looking at results, and downloading them."""
 
 import re
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -16,6 +17,13 @@ from treefold_workers.data import results
 router = APIRouter(tags=["outputs"])
 
 Format = Annotated[str, Query(json_schema_extra={"enum": list(results.FORMATS)})]
+
+Box = Annotated[
+    str | None,
+    Query(max_length=2000, description="`start:stop` for each dimension.", examples=["3:4,0:90,0:180"]),
+]
+Axis = Annotated[int | None, Query(ge=0, description="An axis, by its number.")]
+Pixels = Annotated[int, Query(ge=200, le=2560)]
 
 FILE: dict[int | str, dict[str, Any]] = {
     200: {
@@ -41,6 +49,41 @@ async def output_labels(request: Request, id: str, name: str) -> Response:
     return Response(labels, media_type="application/json")
 
 
+@router.get("/v1/jobs/{id}/outputs/{name:path}/table", responses=documented(404, 409, 413))
+async def output_table(request: Request, id: str, name: str, box: Box = None) -> Response:
+    """The labels and values of a part of an output, as text."""
+    service = service_of(request)
+    job = await service.ledger.succeeded(caller_of(request), id)
+    table = await service.downloads.read(job, lambda result: encode(result.table(name, box)))
+    return Response(table, media_type="application/json")
+
+
+@router.get("/v1/jobs/{id}/outputs/{name:path}/view", responses=documented(404, 409))
+async def output_view(
+    request: Request,
+    id: str,
+    name: str,
+    box: Box = None,
+    x: Axis = None,
+    y: Axis = None,
+    width: Pixels = 800,
+    height: Pixels = 500,
+    density: Annotated[float, Query(ge=1, le=2, description="The picture's dots to a pixel.")] = 1,
+    centred: Annotated[bool | None, Query(description="Put zero in the middle of a map's colours.")] = None,
+    one_scale: Annotated[bool, Query(description="Colours span the whole output, if it is small.")] = True,
+) -> Response:
+    """A plot of a part of an output along `x`, or a map of `x` and `y`, and where each cell lies on it."""
+    service = service_of(request)
+    job = await service.ledger.succeeded(caller_of(request), id)
+    size = {"width": width, "height": height, "density": density}
+
+    def draw(result: results.StoredResult) -> str:
+        return encode(result.view(name, box, x=x, y=y, centred=centred, one_scale=one_scale, **size))
+
+    view = await service.downloads.draw(job, draw, partial(_check_still_asked, request))
+    return Response(view, media_type="application/json")
+
+
 @router.get("/v1/jobs/{id}/outputs/{name:path}", response_class=StreamingResponse, responses=FILE)
 async def download_output(request: Request, id: str, name: str, format: Format = "npy") -> Response:
     """One output."""
@@ -50,14 +93,15 @@ async def download_output(request: Request, id: str, name: str, format: Format =
 async def _download(request: Request, job_id: str, name: str | None, format: str) -> Response:
     service = service_of(request)
     job = await service.ledger.succeeded(caller_of(request), job_id)
-
-    async def check_still_asked() -> None:
-        if await request.is_disconnected():
-            raise ClientDisconnect
-
-    media_type, pieces = await service.downloads.export(job, name, format, check_still_asked)
+    check = partial(_check_still_asked, request)
+    media_type, pieces = await service.downloads.export(job, name, format, check)
     headers = {"Content-Disposition": _attachment(f"{name or job_id}.{format}")}
     return StreamingResponse(pieces, media_type=media_type, headers=headers)
+
+
+async def _check_still_asked(request: Request) -> None:
+    if await request.is_disconnected():
+        raise ClientDisconnect
 
 
 def _attachment(filename: str) -> str:

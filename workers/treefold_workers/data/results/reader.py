@@ -7,6 +7,7 @@ from typing import Any
 
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_workers.data.results import exports
+from treefold_workers.data.results.excerpt import Excerpt
 from treefold_workers.data.results.exports.as_json import json_ready, labels_of
 from treefold_workers.data.results.layout import METADATA, ResultArray, read_group_document
 from treefold_workers.data.results.stored_output import StoredOutput
@@ -57,6 +58,18 @@ class StoredResult:
         """An output's dimensions, coordinates and attributes, ready for JSON."""
         with self._undisturbed():
             return labels_of(self.output(name))
+
+    def table(self, name: str, box: str | None) -> dict[str, Any]:
+        """The labels and values of a box of an output, as text."""
+        with self._undisturbed():
+            return Excerpt.of(self.output(name), box).table()
+
+    def view(self, name: str, box: str | None, **options: Any) -> dict[str, Any]:
+        """A plot of a box of an output."""
+        from treefold_workers.data.results.exports import view
+
+        with self._undisturbed():
+            return view.draw(Excerpt.of(self.output(name), box), **options)
 
     def export(self, name: str | None, format: str) -> tuple[str, Iterator[bytes]]:
         """The media type and bytes of a file with one output, or with all. Refusals come before any byte."""

@@ -1,31 +1,26 @@
-"""A picture: a line for one dimension, a map for two, panels of maps for three."""
+"""A picture: a line or bars for one dimension, a map for two, panels of maps for three."""
 
-import io
 import math
 import textwrap
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import SubFigure
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.errors import brief, invalid
-from treefold_workers.data.results.exports.plot_axes import Scale, caption, plottable, sampled, show_dates
+from treefold_workers.data.results.excerpt import Excerpt, sampled
+from treefold_workers.data.results.exports import plots
+from treefold_workers.data.results.exports.plot_axes import Quantity, Scale, caption
 from treefold_workers.data.results.stored_output import StoredOutput
 
 MOST_OUTPUTS = 8
 MOST_PANELS = 24
-MOST_POINTS = 4000
 MOST_CELLS = 1000
 """Along one side of a map; a panel gets its share."""
 
 _WIDTH = 9.0
-_COLOUR = "#2a6f97"
-_DRAWING = threading.Lock()  # Matplotlib's font caches are shared by all figures.
 
 
 def draw(outputs: Sequence[StoredOutput]) -> bytes:
@@ -33,21 +28,19 @@ def draw(outputs: Sequence[StoredOutput]) -> bytes:
         raise invalid(f"A picture holds {MOST_OUTPUTS} outputs, not {len(outputs)}. Name one.", "format")
     shown = [_shown_axes(output) for output in outputs]
     heights = [_height(output, axes) for output, axes in zip(outputs, shown, strict=True)]
-    with _DRAWING, np.errstate(all="ignore"):
-        figure = Figure(figsize=(_WIDTH, sum(heights)), dpi=110, layout="constrained")
+    with plots.new_figure(_WIDTH, sum(heights), dpi=110) as figure:
         parts = figure.subfigures(len(outputs), squeeze=False, height_ratios=heights)[:, 0]
         for part, output, axes in zip(parts, outputs, shown, strict=True):
             part.suptitle(caption(output.array.attrs.get("long_name", output.name)), parse_math=False)
             if len(axes) == 1:
-                _line(part.subplots(), output, axes[0])
+                plots.draw_series(part.subplots(), Excerpt.of(output), axes[0], most_ticks=12)
             else:
-                _maps(part, output, axes)
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png")
-    return picture.getvalue()
+                _maps(part, Excerpt.of(output), axes)
+        return plots.png_of(figure)
 
 
 def _shown_axes(output: StoredOutput) -> list[int]:
+    """That of the panels, if there are any, then up, if it is a map, and then across."""
     axes = [axis for axis, length in enumerate(output.shape) if length > 1]
     if not axes and output.shape:
         axes = [len(output.shape) - 1]
@@ -58,7 +51,10 @@ def _shown_axes(output: StoredOutput) -> list[int]:
             f"shape {output.shape}. {remedy}.",
             "format",
         )
-    return axes
+    if len(axes) == 1:
+        return axes
+    across, up = plots.map_axes(output, axes)
+    return [*(axis for axis in axes if axis not in (across, up)), up, across]
 
 
 def _grid(panels: int) -> tuple[int, int]:
@@ -73,70 +69,35 @@ def _height(output: StoredOutput, axes: list[int]) -> float:
     return 1.2 + rows * 0.7 * _WIDTH / columns
 
 
-def _quantity(output: StoredOutput) -> str:
-    name = f"|{output.name}|" if output.dtype.kind == "c" else output.name
-    units = np.datetime_data(output.dtype)[0] if output.dtype.kind == "m" else output.array.attrs.get("units")
-    return caption(name, units)
-
-
-def _line(plot: Axes, output: StoredOutput, axis: int) -> None:
-    step = ceil_div(output.shape[axis], MOST_POINTS)
-    scale = Scale.of(output, axis, step)
-    if step == 1:
-        values = plottable(output.array.read()).ravel()
-        style = "none" if scale.is_categorical else "-"
-        marked = scale.is_categorical or len(values) <= 100
-        plot.plot(scale.places, values, color=_COLOUR, linestyle=style, marker="o" if marked else "", ms=4)
-    else:  # Showing every step's range keeps the spikes that sampling would lose.
-        low, high = np.full((2, len(scale.places)), np.nan)
-        for box, piece in output.array.stream(2**20):
-            bins = np.arange(box[axis].start, box[axis].stop) // step
-            starts = np.flatnonzero(np.diff(bins, prepend=-1))
-            for extremes, extreme in ((low, np.fmin), (high, np.fmax)):
-                found = extreme.reduceat(plottable(piece).ravel(), starts)
-                extremes[bins[starts]] = extreme(extremes[bins[starts]], found)
-        plot.fill_between(scale.places, low, high, color=_COLOUR, linewidth=0.8)
-    scale.label(plot.xaxis, most_ticks=12)
-    plot.set_ylabel(_quantity(output), parse_math=False)
-    if output.dtype.kind == "M":
-        show_dates(plot.yaxis)
-    plot.grid(alpha=0.25)
-    plot.spines[["top", "right"]].set_visible(False)
-
-
-def _maps(part: SubFigure, output: StoredOutput, axes: list[int]) -> None:
-    *across, down, along = axes
+def _maps(part: SubFigure, whole: Excerpt, axes: list[int]) -> None:
+    *stacked, up, across = axes
+    output = whole.output
     steps = [1] * len(output.shape)
     panels = None
-    if across:
-        steps[across[0]] = ceil_div(output.shape[across[0]], MOST_PANELS)
-        panels = Scale.of(output, across[0], steps[across[0]])
+    if stacked:
+        steps[stacked[0]] = ceil_div(output.shape[stacked[0]], MOST_PANELS)
+        panels = Scale.of(whole, stacked[0], steps[stacked[0]])
     rows, columns = _grid(len(panels.places) if panels else 1)
-    for axis in (down, along):
+    for axis in (up, across):
         steps[axis] = ceil_div(output.shape[axis], MOST_CELLS // columns)
-    y, x = (Scale.of(output, axis, steps[axis]) for axis in (down, along))
-    maps = plottable(sampled(output.array, steps)).reshape(-1, len(y.places), len(x.places))
-    if y.is_longitude:
-        x, y, maps = y, x, maps.swapaxes(1, 2)
+    y, x = (Scale.of(whole, axis, steps[axis]) for axis in (up, across))
+    sample = np.moveaxis(sampled(output.array, whole.box, steps), (up, across), (-2, -1))
+    quantity = Quantity.of(output, sample)
+    maps = quantity.numbers(sample).reshape(-1, len(y.places), len(x.places))
+    colours = plots.colours_for(maps, not quantity.is_date and plots.suits_centring(output, maps))
 
-    known = maps[~np.isnan(maps)]
-    norm = Normalize(*((known.min(), known.max()) if known.size else (0, 1)))
-    plots: Any = part.subplots(rows, columns, squeeze=False).ravel()
-    for number, (plot, values) in enumerate(zip(plots, maps, strict=False)):
-        mesh = plot.pcolormesh(x.places, y.places, values, norm=norm, shading="nearest")
-        plot.set_facecolor("#e9e9e9")
-        ticks = max(3, math.ceil(8 / columns))
+    grid: Any = part.subplots(rows, columns, squeeze=False).ravel()
+    ticks = max(3, math.ceil(8 / columns))
+    for number, (plot, values) in enumerate(zip(grid, maps, strict=False)):
+        plots.draw_map(plot, x, y, values, colours)
         x.label(plot.xaxis, ticks, visible=number + columns >= len(maps))
         y.label(plot.yaxis, ticks, visible=number % columns == 0)
         if panels:
             title = textwrap.shorten(f"{panels.name} = {panels.text(number)}", 40, placeholder="...")
             plot.set_title(caption(title), parse_math=False, fontsize="medium")
-    for unused in plots[len(maps) :]:
+    for unused in grid[len(maps) :]:
         unused.set_visible(False)
-    bar = part.colorbar(mesh, ax=plots.tolist(), aspect=20 + 8 * (rows - 1))
-    bar.set_label(_quantity(output), parse_math=False)
-    if output.dtype.kind == "M":
-        show_dates(bar.ax.yaxis)
-    if panels and len(maps) < output.shape[across[0]]:
-        note = f"{len(maps)} of the {output.shape[across[0]]:,} along {panels.name}"
+    plots.draw_colour_bar(part, grid.tolist(), colours, quantity, aspect=20 + 8 * (rows - 1))
+    if panels and len(maps) < output.shape[stacked[0]]:
+        note = f"{len(maps)} of the {output.shape[stacked[0]]:,} along {panels.name}"
         part.supxlabel(caption(note), parse_math=False, fontsize="small")
