@@ -73,3 +73,22 @@ def loaded(variable) -> xr.Variable:
     """The labels as xarray would give them."""
     times = variable.times() if is_cf_time(variable.attrs) or is_cf_duration(variable.attrs) else None
     return xr.Variable(variable.dims, variable.labels().values if times is None else as_objects(times))
+
+
+def netcdf(path, **variables) -> dict:
+    """Writes name=(dims, stored values, attributes) as they are, and gives the source for `v`."""
+    import netCDF4
+
+    with netCDF4.Dataset(path, "w") as file:
+        for name, (dims, values, *attrs) in variables.items():
+            values, attrs = np.asarray(values), dict(*attrs)
+            for dim, size in zip(dims.split(), values.shape, strict=True):
+                if dim not in file.dimensions:
+                    file.createDimension(dim, size)
+            is_text = values.dtype.kind == "U"
+            variable = file.createVariable(
+                name, str if is_text else values.dtype, dims.split(), fill_value=attrs.pop("_FillValue", None)
+            )
+            variable[...] = values.astype(object) if is_text else values
+            variable.setncatts(attrs)
+    return {"uri": path.name, "variable": "v"}

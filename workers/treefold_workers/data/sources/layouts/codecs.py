@@ -6,13 +6,13 @@ neither a short chunk nor a bomb gets through.
 
 from __future__ import annotations
 
+import io
 import struct
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -153,9 +153,13 @@ def lacking(codec: str, package: str) -> TreefoldError:
 
 
 def _blosc_snappy(data: Array, out: Array) -> None:
-    if find_spec("imagecodecs") is None:
-        raise lacking("Blosc's snappy", "imagecodecs")
-    _module("imagecodecs").blosc_decode(data, out=out)
+    """HDF5's plugin is the one build of Blosc that is sure to have it."""
+    with _module("h5py").File(io.BytesIO(), "w") as file:
+        chunk = file.create_dataset(
+            "chunk", out.shape, "u1", chunks=out.shape, **_module("hdf5plugin").Blosc()
+        )
+        chunk.id.write_direct_chunk((0,), data.tobytes())
+        chunk.read_direct(out)
 
 
 def _numcodec(name: str, data: Array, out: Array) -> None:

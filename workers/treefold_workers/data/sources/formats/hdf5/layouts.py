@@ -29,6 +29,7 @@ from treefold_workers.data.sources.layouts.codecs import (
     CorruptChunk,
     Step,
     shuffle,
+    unpack_header,
 )
 from treefold_workers.data.sources.layouts.contiguous import Contiguous, packed_strides
 from treefold_workers.data.sources.layouts.layout import Layout, Stored, contiguous_chunks, slices_of
@@ -37,6 +38,7 @@ _SHUFFLE, _BLOSC = 2, 32001
 _SNAPPY = 3
 """Of Blosc's compressors, the one that only HDF5's plugin has."""
 _FILTERS = {1: "zlib", 3: "fletcher32", 307: "bz2", 32001: "blosc", 32015: "zstd"}
+_LZ4, _BITSHUFFLE = 32004, 32008
 _INDEX_CACHE_BYTES = 256 * MIB
 
 
@@ -75,7 +77,10 @@ def layout_of(
                 f"{title} uses the HDF5 filter {code} ({name.decode(errors='replace')[:40] or 'unnamed'}), "
                 "which is not supported. Write it with deflate, zstd or no compression."
             )
-    codes = tuple(code for code, *_ in filters)
+    # With a compressor, bitshuffle frames a chunk as the LZ4 filter does.
+    codes = tuple(
+        _LZ4 if code == _BITSHUFFLE and any(values[4:5]) else code for code, _, values, _ in filters
+    )
     return ThroughLibrary(file, dataset.name, shape, dtype, dataset.chunks, fill, codes)
 
 
@@ -215,7 +220,9 @@ class ThroughLibrary:
         # HDF5 leaves the memory as it is for chunks that were never written, if the file has no fill value.
         values[...] = np.frombuffer(self.fill, self.dtype)[0]
         if all(written):
-            if self.chunks and any(_FILTERS.get(code) in COMPRESSORS for code in self.filters):
+            if self.chunks and any(
+                code == _LZ4 or _FILTERS.get(code) in COMPRESSORS for code in self.filters
+            ):
                 for chunk in chunks_touched(written, self.chunks):
                     self._check_expansion(dataset, tuple(span.start for span in chunk))
             dataset.read_direct(values, slices_of(written), tuple(map(slice, shape_of(written))))
@@ -233,6 +240,8 @@ class ThroughLibrary:
                 name = None if skipped >> bit & 1 else _FILTERS.get(code, "unknown")
                 if name == "blosc":
                     check_at_most(DECLARED_SIZES[name](data) or 0, most)
+                if name == "unknown" and code == _LZ4:
+                    check_at_most(unpack_header(">Q", data)[0], most)
                 if name in ("blosc", "unknown"):
                     return
                 if name is not None:

@@ -43,9 +43,24 @@ def _check(codecs: list[tuple[str, Json]], elements: int, data: Array, most: int
             check_at_most(4 * count, len(data))
             return
         else:
+            _size_after(name, settings, len(data), most)
             decoded = numcodecs.get_codec({**settings, "id": name}).decode(data)
             data = np.frombuffer(numcodecs.compat.ensure_bytes(decoded), U8)
-            check_at_most(len(data), most)
+    size = len(data)
+    for name, settings in reversed(codecs):
+        size = _size_after(name, settings, size, most)
+
+
+def _size_after(name: str, settings: Json, size: int, most: int) -> int:
+    """What a filter makes of `size` bytes, which it can widen without limit."""
+    decoded = settings.get("decode_dtype") or settings.get("dtype")
+    encoded = settings.get("encode_dtype") or settings.get("astype")
+    if name == "packbits":
+        size *= 8
+    elif decoded and (encoded or name == "categorize"):
+        size = size * np.dtype(decoded).itemsize // np.dtype(encoded or "u1").itemsize
+    check_at_most(size, most)
+    return size
 
 
 def _check_shard(settings: Json, elements: int, data: Array, most: int) -> None:

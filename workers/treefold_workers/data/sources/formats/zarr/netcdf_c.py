@@ -31,7 +31,8 @@ def as_meant(metadata: Metadata) -> Metadata:
     }
     metadata = replace(metadata, attrs=attrs, dims=_dims(array, metadata))
     if filters := metadata.document.get("filters"):
-        is_its_own = any(map(is_bookkeeping, own))
+        # Without NCZarr it leaves no mark on an array. But zarr-python always names the separator.
+        is_its_own = any(map(is_bookkeeping, own)) or "dimension_separator" not in own
         filters = [_with_width(each, metadata.dtype.itemsize, is_its_own) for each in filters]
         metadata = replace(metadata, document=metadata.document | {"filters": filters})
     if has_rounded_fill(metadata):
