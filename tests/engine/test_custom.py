@@ -114,8 +114,9 @@ def test_an_argmax_that_ignores_ties_is_refused_unless_unchecked():
         "lift": "v = x; i = index",
         "merge": "v = maximum(a.v, b.v); i = a.i if a.v > b.v else b.i",
     }
-    with pytest.raises(TreefoldError, match="commutativity"):
+    with pytest.raises(TreefoldError, match="commutativity") as refusal:
         outputs(**careless)
+    assert "check" not in refusal.value.detail  # Unchecked, its answers are wrong even in one chunk.
     assert outputs(**careless, check=False) == {"v": "float32", "i": "int64"}
 
 

@@ -20,4 +20,4 @@ print((compile_many(range(50, 250)) - before) / 200)
 
 def test_a_kernel_that_is_dropped_leaves_almost_nothing():
     bytes_each = float(subprocess.check_output([sys.executable, "-c", SCRIPT], timeout=120))
-    assert bytes_each < 16 * 1024
+    assert bytes_each < 5 * 1024

@@ -1,4 +1,4 @@
-"""An S3 that stalls, throttles, redirects or answers oddly. The pauses between tries are counted, not slept."""
+"""An S3 that stalls, throttles, redirects or answers oddly. Pauses between tries are counted, not slept."""
 
 import threading
 from datetime import timedelta

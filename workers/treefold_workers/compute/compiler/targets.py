@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -19,6 +20,8 @@ from treefold_workers.compute.compiler.nest import cpu_function, gpu_function, t
 KERNEL = "kernel"
 CACHED_KERNELS = 512
 """About 70 KB each."""
+_KERNELS_PER_LINKER = 32
+"""A linker keeps 10 KB of every kernel that it ever had, until it goes itself."""
 
 _lock = threading.RLock()
 """Held while compiling, so that two threads which need one kernel compile it once."""
@@ -97,8 +100,8 @@ def listing(pieces: Iterable[str], target: Target, assembly: bool) -> str:
         return str(machine.emit_assembly(module) if assembly else module)
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(1)
+def _linker(_generation: int) -> Any:
     """ORC, because it raises on a missing symbol where MCJIT would crash later."""
     return llvm.create_lljit_compiler(host().machine())
 
@@ -109,10 +112,15 @@ class Kernel:
     def __init__(self, pieces: list[str], target: Target) -> None:
         module, machine = _optimised(pieces, target)
         library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module))
-        self._code = (
-            library.add_current_process().export_symbol(KERNEL).link(_linker(), f"{KERNEL}{next(_numbers)}")
-        )
-        self.run: Callable[[bytes], None] = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._code[KERNEL])
+        number = next(_numbers)
+        linker = _linker(number // _KERNELS_PER_LINKER)
+        code = library.add_current_process().export_symbol(KERNEL).link(linker, f"{KERNEL}{number}")
+        weakref.finalize(self, _unload, code, linker).atexit = False
+        self.run: Callable[[bytes], None] = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(code[KERNEL])
+
+
+def _unload(code: Any, _linker_that_must_outlive_it: Any) -> None:
+    code.close()
 
 
 _numbers = iter(range(2**62))

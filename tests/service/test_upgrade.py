@@ -1,0 +1,59 @@
+"""A state folder that the first release wrote opens whole.
+
+`first_release` has its job store, its other files, and what that release answered. It was killed with one job
+unfinished. Never write these again with a later release.
+"""
+
+import io
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.service.rig import values
+from tests.support.servers import ServiceProcess
+from treefold_service.jobs.schema import MIGRATIONS, migrate
+
+OLD = Path(__file__).parent / "first_release"
+ANSWERS = json.loads((OLD / "answers.json").read_text())
+
+
+@pytest.fixture
+def database(tmp_path):
+    state = tmp_path / "state"
+    shutil.unpack_archive(OLD / "files.zip", state)
+    with closing(sqlite3.connect(state / "jobs.sqlite")) as database:
+        database.executescript((OLD / "jobs.sql").read_text().replace("@STATE@", str(state)))
+    return state / "jobs.sqlite"
+
+
+def test_its_jobs_uploads_and_results_are_all_there(tmp_path, database):
+    succeeded, request = ANSWERS["succeeded"], ANSWERS["request"]
+    with ServiceProcess(tmp_path) as service:
+        http = service.ready().http
+        assert len(http.get("/v1/jobs").json()["jobs"]) == 4
+        for job in (succeeded, ANSWERS["failed"]):
+            assert service.job(job).items() >= job.items()
+        mean = f"/v1/jobs/{succeeded['id']}/outputs/mean"
+        assert np.load(io.BytesIO(http.get(mean).content)).tolist() == [[1, 2], [4, 5]]
+        assert http.get(f"{mean}/labels").json() == ANSWERS["labels"]
+        again = http.post("/v1/jobs", json=request, headers={"Idempotency-Key": "monthly"})
+        assert again.json()["id"] == succeeded["id"]
+        resumed = service.job({"id": ANSWERS["unfinished"]}, 60)
+        assert values(resumed) == [[4, 5], [8 / 3, 8 / 3]]
+        assert resumed["request"]["op"] == ["max", "var"]
+        assert values(service.submit(60, source=request["source"], op="sum")) == [15]
+        result = {"job": succeeded["id"], "name": "mean"}
+        assert values(service.submit(60, source=result, op="sum", sel={"site": "port"})) == [7]
+
+
+def test_a_migration_that_fails_leaves_the_store_as_it_was(database):
+    with closing(sqlite3.connect(database)) as db:
+        before = list(db.iterdump())
+        with pytest.raises(sqlite3.Error):
+            migrate(db, 1, [*MIGRATIONS, lambda db: db.execute("nonsense")])
+        assert (list(db.iterdump()), db.execute("PRAGMA user_version").fetchone()) == (before, (1,))
