@@ -1,85 +1,85 @@
 """Open connections to one service, shared between threads and reached through a proxy where one is set."""
 
-import base64
+from __future__ import annotations
+
 import contextlib
 import ipaddress
 import os
-import selectors
-from collections.abc import Iterator
-from http.client import HTTPConnection, HTTPSConnection
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from treefold_engine.errors import brief, invalid
 
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse, HTTPConnectionPool
+
 CONNECT_TIMEOUT = 10.0
+KEPT_CONNECTIONS = 64
+SENT_AT_ONCE = 2**16
+"""A body up to this size fits the socket's buffer, so sending it never waits."""
 
 
 class Connections:
     def __init__(self, url: str, timeout: float) -> None:
         self._address = _parse(url)
-        self.prefix = self._address.path.rstrip("/")
-        self.url = f"{self._address.scheme}://{self._address.netloc.rpartition('@')[2]}{self.prefix}"
+        self._prefix = self._address.path.rstrip("/")
+        self.url = f"{self._address.scheme}://{self._address.netloc.rpartition('@')[2]}{self._prefix}"
         self._timeout = timeout
         self._proxy = _proxy_for(self._address)
         if self._proxy and self._address.scheme == "http":
-            self.prefix = self.url
-        self._idle: list[HTTPConnection] = []
-        self._process = os.getpid()
+            self._prefix = self.url
+        self._pools: dict[int, HTTPConnectionPool] = {}
+        """By process, since after a fork the sockets are the parent's."""
 
     @contextlib.contextmanager
-    def borrow(self) -> Iterator[HTTPConnection]:
-        """A connection for one exchange. It is kept for the next only if this one ends well."""
-        connection = self._reuse() or self._open()
+    def exchange(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes | Iterable[Any] | None
+    ) -> Iterator[BaseHTTPResponse]:
+        """The answer, with its body unread. The connection is kept for the next only if this ends well."""
+        from urllib3 import Timeout
+
+        # urllib3 sends under the timeout for connecting.
+        is_short = body is None or (isinstance(body, bytes) and len(body) <= SENT_AT_ONCE)
+        connect = min(self._timeout, CONNECT_TIMEOUT) if is_short else self._timeout
+        response = self._pool().urlopen(
+            method,
+            self._prefix + target,
+            body,
+            headers,
+            retries=False,
+            redirect=False,
+            assert_same_host=False,
+            timeout=Timeout(connect=connect, read=self._timeout),
+            preload_content=False,
+            decode_content=False,
+        )
         try:
-            if connection.sock is None:
-                self._connect(connection)
-            yield connection
+            yield response
+            response.read()
         except BaseException:
-            connection.close()
+            response.close()
             raise
-        self._idle.append(connection)
+        finally:
+            response.release_conn()
 
     def close(self) -> None:
-        while connection := self._reuse():
-            connection.close()
+        if pool := self._pools.pop(os.getpid(), None):
+            pool.close()
 
-    def _connect(self, connection: HTTPConnection) -> None:
-        connection.connect()
-        connection.sock.settimeout(self._timeout)
+    def _pool(self) -> HTTPConnectionPool:
+        process = os.getpid()
+        return self._pools.get(process) or self._pools.setdefault(process, self._new_pool())
 
-    def _reuse(self) -> HTTPConnection | None:
-        if self._process != os.getpid():  # After a fork, the sockets are the parent's.
-            self._idle, self._process = [], os.getpid()
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            return None
-        if connection.sock is not None and _has_hung_up(connection):
-            connection.close()  # It reconnects when it is next used.
-        return connection
+    def _new_pool(self) -> HTTPConnectionPool:
+        from urllib3 import PoolManager, ProxyManager, make_headers
 
-    def _open(self) -> HTTPConnection:
-        address, proxy = self._address, self._proxy
-        kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
-        port, timeout = address.port or kind.default_port, min(self._timeout, CONNECT_TIMEOUT)
-        if proxy is None:
-            return kind(address.hostname or "", port, timeout=timeout)
-        connection = kind(proxy.hostname or "", proxy.port or 80, timeout=timeout)
-        if address.scheme == "https":
-            connection.set_tunnel(address.hostname or "", port, self.proxy_headers)
-        return connection
-
-    @property
-    def proxy_headers(self) -> dict[str, str]:
-        if self._proxy is None or self._proxy.username is None:
-            return {}
-        login = f"{unquote(self._proxy.username)}:{unquote(self._proxy.password or '')}"
-        return {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
-
-    @property
-    def request_headers(self) -> dict[str, str]:
-        """A proxy reads plain requests itself. Through a tunnel, its login would reach the service."""
-        return self.proxy_headers if self._address.scheme == "http" else {}
+        if self._proxy is None:
+            return PoolManager(maxsize=KEPT_CONNECTIONS).connection_from_url(self.url)
+        login = unquote(self._proxy.netloc.rpartition("@")[0])
+        headers = make_headers(proxy_basic_auth=login or None, proxy_basic_auth_encoding="utf-8")
+        manager = ProxyManager(self._proxy.geturl(), proxy_headers=headers, maxsize=KEPT_CONNECTIONS)
+        return manager.connection_from_url(self.url)
 
 
 def _parse(url: str) -> SplitResult:
@@ -89,13 +89,6 @@ def _parse(url: str) -> SplitResult:
         if plain and address.scheme in ("http", "https") and address.hostname and address.port != 0:
             return address
     raise invalid(f"{brief(url.partition('#')[0])} is not a service's URL, such as 'http://127.0.0.1:8000'.")
-
-
-def _has_hung_up(connection: HTTPConnection) -> bool:
-    """An idle connection has nothing to read, unless it is the end."""
-    with selectors.DefaultSelector() as selector:
-        selector.register(connection.sock, selectors.EVENT_READ)
-        return bool(selector.select(0))
 
 
 def _proxy_for(address: SplitResult) -> SplitResult | None:

@@ -8,7 +8,6 @@ import os
 import time
 import warnings
 from collections.abc import Callable
-from http.client import HTTPResponse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -20,6 +19,8 @@ from treefold._warning import TreefoldWarning
 from treefold_engine.errors import TreefoldError, invalid
 
 if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
+
     from treefold._client import Client
 
 LONG_POLL = 20.0
@@ -149,7 +150,7 @@ class Job:
         """The files and stores that the job reads, as the service names them."""
         return list(self._client._transport.json("GET", self._path, query={"sources": 1}).get("sources", ()))
 
-    def _download(self, name: str | None, format: str, read: Callable[[HTTPResponse], None]) -> None:
+    def _download(self, name: str | None, format: str, read: Callable[[BaseHTTPResponse], None]) -> None:
         route = "" if name is None else f"/{quote(name, safe='')}"
         self._client._transport.send("GET", f"{self._path}/outputs{route}", read, query={"format": format})
 

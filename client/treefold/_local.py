@@ -103,6 +103,8 @@ class LocalClient(Client):
     """A client that owns its service."""
 
     def __init__(self, service: EmbeddedService, progress: bool | None = None) -> None:
+        import urllib3  # noqa: F401  (It loads while the service starts.)
+
         super().__init__(*service.address(), progress=progress)
         self._service = service
         self._transport.why_gone = service.why_gone

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from http.client import HTTPResponse
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
@@ -13,6 +12,7 @@ from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 
 if TYPE_CHECKING:
     import xarray
+    from urllib3 import BaseHTTPResponse
 
     from treefold._job import Job
     from treefold_engine.dtypes import Array
@@ -121,7 +121,7 @@ class Result(Mapping[str, "Array"]):
             self._labels[name] = self._fetch(name, "/labels", read_json)
         return self._labels[name]
 
-    def _fetch(self, name: str, suffix: str, read: Callable[[HTTPResponse], T]) -> T:
+    def _fetch(self, name: str, suffix: str, read: Callable[[BaseHTTPResponse], T]) -> T:
         path = f"/v1/jobs/{self.job.id}/outputs/{quote(name, safe='')}{suffix}"
         return self.job._client._transport.send("GET", path, read)
 

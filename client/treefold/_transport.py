@@ -1,19 +1,22 @@
-"""HTTP to the service: kept-alive connections, bounded retries, and problems raised as errors.
+"""HTTP to the service: bounded retries, and problems raised as errors.
 
-This uses `http.client` because it can read a body straight into an array's memory, and loads in milliseconds.
+urllib3 is imported by the first request, so that an embedded service can be started before it loads.
 """
 
-import contextlib
+from __future__ import annotations
+
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
-from http.client import HTTPConnection, HTTPException, HTTPResponse
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode
 
 from treefold._connections import Connections
 from treefold_engine import __version__
 from treefold_engine.errors import TreefoldError, brief, invalid
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
 
 T = TypeVar("T")
 Body = bytes | Callable[[], Iterable[bytes | memoryview]] | None
@@ -32,7 +35,7 @@ class _Passing(Exception):
         self.pause = pause
 
 
-def read_json(response: HTTPResponse) -> Any:
+def read_json(response: BaseHTTPResponse) -> Any:
     body = response.read()
     try:
         return json.loads(body) if body else None
@@ -53,7 +56,7 @@ class Transport:
         self.why_gone: Callable[[], str | None] = lambda: None
         """For a service that this process owns: why retrying is pointless, if it is."""
         self._has_answered = False
-        self._headers = {"User-Agent": f"treefold/{__version__}", **self.connections.request_headers}
+        self._headers = {"User-Agent": f"treefold/{__version__}"}
         if token:
             if not (token.isascii() and token.isprintable()):
                 raise invalid("The token holds characters that no token has. Copy it again.")
@@ -66,7 +69,7 @@ class Transport:
         self,
         method: str,
         path: str,
-        read: Callable[[HTTPResponse], T],
+        read: Callable[[BaseHTTPResponse], T],
         *,
         query: Mapping[str, Any] | None = None,
         body: Body = None,
@@ -95,25 +98,29 @@ class Transport:
             backoff = min(2 * backoff, LONGEST_PAUSE)
 
     def _attempt(
-        self, method: str, target: str, headers: dict[str, str], body: Body, read: Callable[[HTTPResponse], T]
+        self,
+        method: str,
+        target: str,
+        headers: dict[str, str],
+        body: Body,
+        read: Callable[[BaseHTTPResponse], T],
     ) -> T:
+        from urllib3.exceptions import HTTPError
+
+        content = body() if callable(body) else body
         try:
-            with self.connections.borrow() as connection:
-                response = _exchange(connection, method, self.connections.prefix + target, headers, body)
+            with self.connections.exchange(method, target, headers, content) as response:
                 self._has_answered = True
                 if response.status >= 300:
                     raise _refusal(response)
-                answer = read(response)
-                response.read()
-                return answer
-        except (ConnectionError, TimeoutError, HTTPException) as error:
-            raise _Passing(self._unreachable(error)) from None
-        except OSError as error:
-            if isinstance(error, ValueError):  # A certificate that fails its check will fail it again.
-                raise self._unreachable(error) from None
-            raise _Passing(self._unreachable(error)) from None
+                return read(response)
+        except (HTTPError, ConnectionError) as error:
+            cause = _first_cause(error)
+            if isinstance(cause, ValueError):  # A certificate that fails its check will fail it again.
+                raise self._unreachable(cause) from None
+            raise _Passing(self._unreachable(cause)) from None
 
-    def _unreachable(self, error: Exception) -> TreefoldError:
+    def _unreachable(self, error: BaseException) -> TreefoldError:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         detail = (
             f"Cannot reach {self.connections.url}: {cause}. Check the URL, and that the service is running."
@@ -121,24 +128,22 @@ class Transport:
         return TreefoldError("unreachable", detail)
 
 
-def _exchange(
-    connection: HTTPConnection, method: str, target: str, headers: dict[str, str], body: Body
-) -> HTTPResponse:
-    # A service that refuses a long body hangs up before its end. Its answer says why.
-    with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-        connection.request(method, target, body() if callable(body) else body, headers)
-    return connection.getresponse()
+def _first_cause(error: BaseException) -> BaseException:
+    """What urllib3 has wrapped, whose words are the plainest."""
+    wrapped = (each for each in (*error.args, error.__cause__) if isinstance(each, BaseException))
+    cause = next(wrapped, None)
+    return error if cause is None else _first_cause(cause)
 
 
-def _refusal(response: HTTPResponse) -> Exception:
+def _refusal(response: BaseHTTPResponse) -> Exception:
     try:
         problem = json.loads(response.read(2**20))
         error = TreefoldError(str(problem["code"]), str(problem["detail"]), problem.get("field"))
     except (ValueError, KeyError, TypeError):
-        moved = f" Use {response.getheader('Location')}." if response.getheader("Location") else ""
+        moved = f" Use {response.headers['Location']}." if "Location" in response.headers else ""
         code = CODES_BY_STATUS.get(response.status, "bad_response")
         error = TreefoldError(code, f"The server answered {response.status} {response.reason}.{moved}")
     if response.status not in PASSING_STATUSES:
         return error
-    pause = response.getheader("Retry-After", "")
+    pause = response.headers.get("Retry-After", "")
     return _Passing(error, float(pause) if pause.isdecimal() else None)

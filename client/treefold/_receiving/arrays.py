@@ -2,15 +2,18 @@
 
 import math
 import os
-from http.client import HTTPResponse, IncompleteRead
 from typing import Any
 
 import numpy as np
+from urllib3 import BaseHTTPResponse
 
 from treefold_engine.errors import TreefoldError, human_bytes, too_large
 from treefold_engine.npy import read_header
 
 Array = np.ndarray[Any, np.dtype[Any]]
+
+READ_AT_ONCE = 2**18
+"""urllib3 reads into a buffer of its own. One of this size is still in the cache when it is copied."""
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -42,21 +45,21 @@ def from_json(values: Any, dtype: np.dtype[Any]) -> Array:
     return numbers.astype(dtype)
 
 
-def read_npy(response: HTTPResponse, output: dict[str, Any]) -> Array:
-    """Read a `.npy` body from the socket into the array's own memory."""
+def read_npy(response: BaseHTTPResponse, output: dict[str, Any]) -> Array:
+    """Read a `.npy` body into the array, with no second copy of the whole."""
     _check_fits(size_in_bytes(output))
     try:
         shape, stored, is_fortran, _ = read_header(response.read)
     except ValueError:
-        raise IncompleteRead(b"") from None
+        raise ConnectionError("the download broke off") from None
     dtype = dtype_named(output["dtype"])
     if list(shape) != output["shape"] or stored.itemsize != dtype.itemsize or stored.hasobject:
         raise TreefoldError("bad_response", f"Expected {dtype} {output['shape']}, but got {stored} {shape}.")
     array = np.empty(shape[::-1] if is_fortran else shape, dtype if stored.kind == "V" else stored)
     unfilled = array.reshape(-1).view(np.uint8).data
     while unfilled.nbytes:
-        if not (count := response.readinto(unfilled)):
-            raise IncompleteRead(b"", unfilled.nbytes)
+        if not (count := response.readinto(unfilled[:READ_AT_ONCE])):
+            raise ConnectionError("the download broke off")
         unfilled = unfilled[count:]
     return (array.T if is_fortran else array).astype(dtype, copy=False)
 

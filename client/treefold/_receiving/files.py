@@ -7,16 +7,17 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from http.client import HTTPResponse, IncompleteRead
 from pathlib import Path
 from typing import TypeAlias
+
+from urllib3 import BaseHTTPResponse
 
 from treefold_engine.errors import TreefoldError, invalid
 
 FORMATS = ("npy", "nc", "zarr", "csv", "json", "png")
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
-Download: TypeAlias = Callable[[str | None, str, Callable[[HTTPResponse], None]], None]
+Download: TypeAlias = Callable[[str | None, str, Callable[[BaseHTTPResponse], None]], None]
 """Hands one output, or all, in a format to a reader."""
 Sources: TypeAlias = Callable[[], list[str]]
 """Asks the service what the job reads."""
@@ -104,16 +105,12 @@ def _unwritable(path: Path, error: OSError) -> TreefoldError:
     return TreefoldError("storage_failed", f"Cannot write in {path.parent}: {error.strerror or error}.")
 
 
-def _copy(file: Path, response: HTTPResponse) -> None:
+def _copy(file: Path, response: BaseHTTPResponse) -> None:
     try:
         with file.open("wb") as target:
             shutil.copyfileobj(response, target, 2**20)
-    except (ConnectionError, TimeoutError):
-        raise
-    except OSError as error:  # The disk's fault, which the transport must not take for the network's.
+    except OSError as error:  # The disk's fault: urllib3 raises the network's as its own.
         raise _unwritable(file.parent, error) from None
-    if response.length:
-        raise IncompleteRead(b"", response.length)
 
 
 def _netcdf_to_zarr(source: Path, store: Path) -> None:
