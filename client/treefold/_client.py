@@ -47,17 +47,17 @@ class Client:
         self._results: weakref.WeakValueDictionary[int, Result] = weakref.WeakValueDictionary()
         self.url = self._transport.connections.url
 
-    def reduce(self, source: Any, op: Any, **fields: Any) -> Result:
+    def reduce(self, source: Any = None, op: Any = None, **fields: Any) -> Result:
         """Run a job and return its outputs. The arguments are the job's fields. Ctrl-C cancels it."""
         job = self._run({"source": source, "op": op, **fields})
         return job._result(eager=fields.get("output") is None)
 
-    def submit(self, source: Any, op: Any, **fields: Any) -> Job:
+    def submit(self, source: Any = None, op: Any = None, **fields: Any) -> Job:
         """Start a job and return at once. Arrays that it uploads stay until they expire."""
         with self._request({"source": source, "op": op, **fields}, keep_uploads=True) as body:
             return self._submit(body, 0)
 
-    def plan(self, source: Any, op: Any, **fields: Any) -> dict[str, Any]:
+    def plan(self, source: Any = None, op: Any = None, **fields: Any) -> dict[str, Any]:
         """What the job would read, need and produce, without running it."""
         with self._request({"source": source, "op": op, **fields}) as body:
             plan: dict[str, Any] = self._transport.json("POST", "/v1/plans", body=body)
@@ -87,6 +87,10 @@ class Client:
         query = {"uri": self._locate(os.fspath(uri))}
         description: dict[str, Any] = self._transport.json("GET", "/v1/sources", query=query)
         return description
+
+    def ops(self) -> list[dict[str, Any]]:
+        """The built-in ops, each with its `name`, `summary` and `parameters`."""
+        return list(self._transport.json("GET", "/v1/ops")["ops"])
 
     def close(self) -> None:
         self._transport.connections.close()

@@ -14,7 +14,7 @@ from treefold._warning import TreefoldWarning
 def to_dataset(outputs: dict[str, tuple[Array, dict[str, Any]]]) -> xr.Dataset:
     """`outputs` holds each array with the labels that the service gives for it."""
     coords = {
-        name: _coordinate(coordinate)
+        name: to_coordinate(coordinate)
         for _, labels in outputs.values()
         for name, coordinate in labels["coords"].items()
     }
@@ -28,16 +28,31 @@ def to_dataset(outputs: dict[str, tuple[Array, dict[str, Any]]]) -> xr.Dataset:
     return xr.Dataset(variables, coords)
 
 
-def _coordinate(coordinate: dict[str, Any]) -> xr.Variable:
+def to_coordinate(coordinate: dict[str, Any]) -> xr.Variable:
     dims, attrs = coordinate["dims"], dict(coordinate["attrs"])
     values = from_json(coordinate["data"], dtype_named(coordinate["dtype"]))
     if attrs.pop("treefold_intervals", None) and values.ndim == 1:
         ends = [tuple(float(end) for end in text[1:-1].split(",")) for text in values]
-        return xr.Variable(dims, np.asarray(pd.IntervalIndex.from_tuples(ends, closed="right")), attrs)
+        is_left = any(text.startswith("[") for text in values)
+        intervals = pd.IntervalIndex.from_tuples(ends, closed="left" if is_left else "right")
+        return xr.Variable(dims, np.asarray(intervals), attrs)
     return _decoded(xr.Variable(dims, values, attrs))
 
 
 def _decoded(variable: xr.Variable) -> xr.Variable:
+    """With NaN for a `_FillValue`. Integers stay integers if none is missing."""
+    fill = variable.attrs.pop("_FillValue", None)
+    if fill is None and " since " not in str(variable.attrs.get("units")):
+        return _as_times(variable)
+    missing = variable.isnull() if fill is None else variable.isnull() | (variable == fill)
+    if not missing.any():
+        return _as_times(variable)
+    # In a calendar that NumPy lacks, xarray would read NaN as the date that the units count from.
+    times = _as_times(variable.copy(data=np.where(missing, np.zeros((), variable.dtype), variable)))
+    return xr.Variable(times.dims, times.where(~missing).data, times.attrs, times.encoding)
+
+
+def _as_times(variable: xr.Variable) -> xr.Variable:
     """Dates and durations that a file stores as numbers with CF units."""
     try:
         if str(variable.attrs.get("dtype")).startswith("timedelta64"):

@@ -67,7 +67,7 @@ class Uploads:
         is_lazy = hasattr(array, "chunks") and isinstance(getattr(array, "dtype", None), np.dtype)
         if not is_lazy or math.prod(array.shape) <= inline:
             array = np.asarray(array)
-        if array.dtype.kind in "OST" and field == "groupby.labels":
+        if array.dtype.kind in "OST" and _may_be_text(field):
             array = _as_labels(np.asarray(array), field)
         if array.dtype.hasobject or array.dtype.names:
             detail = f"{field} has dtype {array.dtype}, which cannot be reduced. Convert it with astype()."
@@ -94,6 +94,10 @@ class Uploads:
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
         self.ids.append(self._transport.json("POST", "/v1/uploads", body=body, headers=headers)["id"])
         return self.ids[-1]
+
+
+def _may_be_text(field: str) -> bool:
+    return field.endswith("groupby.labels") or field.startswith("inputs.")
 
 
 def _descriptions(attrs: dict[Any, Any]) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Masked arrays. A `.npy` has no mask, so each field says "left out" in its own way."""
 
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,6 @@ def unmask(operands: list[Any], job: dict[str, Any]) -> list[Any]:
     for field in ("weights", "where"):
         if has_mask(job.get(field)):
             job[field] = job[field].filled(0)
-    if isinstance(groupby := job.get("groupby"), Mapping) and has_mask(groupby.get("labels")):
-        job["groupby"] = {**groupby, "labels": _labels(groupby["labels"])}
     return [_operand(operand, job) if has_mask(operand) else operand for operand in operands]
 
 
@@ -49,11 +46,12 @@ def _operand(array: Any, job: dict[str, Any]) -> Any:
     return array.data
 
 
-def _labels(array: Any) -> Any:
-    if array.dtype.kind in "fmM":
+def with_gaps(array: Any, field: str) -> Any:
+    """A masked array with NaN or NaT for its masked cells. Anything else stays as it is."""
+    if not has_mask(array):
+        return array
+    if array.dtype.kind in "fcmM":
         return _with_nan(array)
     if array.dtype.kind in "biu" and np.abs(array.compressed().astype(np.float64)).max(initial=0) < 2**53:
         return _with_nan(array.astype(np.float64))
-    raise invalid(
-        f"These masked {array.dtype} labels have no value for 'missing'. Fill them.", "groupby.labels"
-    )
+    raise invalid(f"{field}: these masked {array.dtype} values have none for 'missing'. Fill them.", field)

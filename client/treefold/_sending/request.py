@@ -3,46 +3,111 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from treefold._job import Job
 from treefold._result import Result
 from treefold._sending.arrays import Uploads, is_array, is_labelled
-from treefold._sending.masks import unmask
+from treefold._sending.masks import unmask, with_gaps
 from treefold._sending.values import plain
 from treefold._tracing.reducer import Reducer
 from treefold_engine.errors import invalid
 
+Send: TypeAlias = Callable[[Any, str], Any]
+"""Turns the value of a field into a source."""
+
 
 def encode_job(fields: dict[str, Any], uploads: Uploads, locate: Callable[[str], str]) -> bytes:
-    job = {name: value for name, value in fields.items() if value is not None}
-    has_several = isinstance(job.get("source"), list | tuple)
-    if has_several and not all(_is_source(item) for item in job["source"]):
-        detail = "A list of sources holds one per operand. For values, pass np.array(...) or {'data': [...]}."
-        raise invalid(detail, "source")
-    operands = list(job["source"]) if has_several else [job.get("source")]
-    if any(is_labelled(operand) for operand in operands):
-        job.setdefault("skipna", True)
-    if is_array(job.get("groupby")):
-        job["groupby"] = {"labels": job["groupby"]}
-    operands = unmask(operands, job)
-
-    def source(value: Any, field: str) -> Any:
+    def send(value: Any, field: str) -> Any:
         return _source(value, field, uploads, locate)
 
-    sources = {"source": [source(operand, "source") for operand in operands]}
-    sources |= {field: source(job[field], field) for field in ("weights", "where") if field in job}
-    if isinstance(groupby := job.get("groupby"), Mapping) and "labels" in groupby:
-        job["groupby"] = {**groupby, "labels": source(groupby["labels"], "groupby.labels")}
+    job = _given(fields)
+    is_analysis = "of" in job or "steps" in job
+    has_several = isinstance(job.get("source"), list | tuple)
+    operands = _operands(job)
+    if not is_analysis:
+        if any(is_labelled(operand) for operand in operands):
+            job.setdefault("skipna", True)
+        operands = unmask(operands, job)
+
+    sources = [send(with_gaps(operand, "source"), "source") for operand in operands]
+    if "variables" in job:
+        variables = plain(job.pop("variables"), "variables")
+        sources = [_with_variables(source, variables) for source in sources]
+    encoded = {"source": sources if has_several else sources[0]}
+    if isinstance(inputs := job.get("inputs"), Mapping):
+        encoded["inputs"] = {str(name): _input(inputs[name], f"inputs.{name}", send) for name in inputs}
+    if isinstance(steps := job.get("steps"), Mapping):
+        encoded["steps"] = {str(name): _step(steps[name], f"steps.{name}.", send) for name in steps}
     if isinstance(job.get("output"), str | os.PathLike):
-        job["output"] = locate(os.fspath(job["output"]))
-    job["op"] = _op(job.get("op"), len(operands))
-    job = {name: sources[name] if name in sources else plain(value, name) for name, value in job.items()}
-    job["source"] = sources["source"] if has_several else sources["source"][0]
-    job = {name: value for name, value in job.items() if value is not None}
-    return json.dumps(job, separators=(",", ":")).encode()
+        encoded["output"] = locate(os.fspath(job["output"]))
+    rest = {name: value for name, value in job.items() if name not in encoded}
+    encoded |= _step(rest, "", send) if is_analysis else _reduction(rest, len(operands), "", send)
+    return json.dumps(_given(encoded), separators=(",", ":")).encode()
+
+
+def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _operands(job: dict[str, Any]) -> list[Any]:
+    if not isinstance(job.get("source"), list | tuple):
+        return [job.get("source")]
+    if not all(_is_source(item) for item in job["source"]):
+        detail = "A list of sources holds one per operand. For values, pass np.array(...) or {'data': [...]}."
+        raise invalid(detail, "source")
+    return list(job["source"])
+
+
+def _with_variables(source: Any, variables: Any) -> dict[str, Any]:
+    spec = {"uri": source} if isinstance(source, str) else source
+    if not isinstance(spec, dict) or "uri" not in spec or "variables" in spec:
+        raise invalid("'variables' needs a source that is a file, and is given once.", "variables")
+    is_one_name = isinstance(variables, str) and variables != "*"
+    return {**spec, "variables": [variables] if is_one_name else variables}
+
+
+def _input(value: Any, field: str, send: Send) -> Any:
+    return send(with_gaps(value, field), field)
+
+
+def _step(step: Any, place: str, send: Send) -> Any:
+    """Part of an analysis, in which a text is an expression and only a Path or an object names a file."""
+
+    def send_unless_text(value: Any, field: str) -> Any:
+        if isinstance(value, str) and not field.endswith(".labels"):
+            return value
+        return _input({"uri": value} if isinstance(value, os.PathLike) else value, field, send)
+
+    if not isinstance(step, Mapping):
+        return plain(step, place.removesuffix("."))
+    operands = len(step["of"]) if isinstance(step.get("of"), list | tuple) else 1
+    return _reduction(_given(step), operands, place, send_unless_text)
+
+
+def _reduction(fields: dict[str, Any], operands: int, place: str, send: Send) -> dict[str, Any]:
+    def encoded(name: str, value: Any) -> Any:
+        field = f"{place}{name}"
+        if name in ("weights", "where"):
+            return send(value, field)
+        if name == "groupby":
+            return _keys(value, field, send)
+        return plain(_op(value, operands) if name == "op" else value, field)
+
+    return {str(name): encoded(name, value) for name, value in fields.items()}
+
+
+def _keys(groupby: Any, field: str, send: Send) -> Any:
+    if isinstance(groupby, list | tuple):
+        return [_keys(key, field, send) for key in groupby]
+    key = {"labels": groupby} if is_array(groupby) else groupby
+    if not (isinstance(key, Mapping) and "labels" in key):
+        return plain(key, field)
+    options = {name: value for name, value in key.items() if name != "labels"}
+    labels = send(with_gaps(key["labels"], f"{field}.labels"), f"{field}.labels")
+    return {"labels": labels, **plain(options, field)}
 
 
 def _is_source(value: Any) -> bool:

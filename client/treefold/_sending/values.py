@@ -37,8 +37,8 @@ def plain(value: Any, field: str, depth: int = 0) -> Any:
         isinstance(value, type) and issubclass(value, np.generic | int | float | complex)
     ):
         return np.dtype(value).name
-    if isinstance(value, np.timedelta64 | datetime.timedelta) and field.startswith("sel"):
-        return _duration(value, field)
+    if isinstance(value, np.timedelta64 | datetime.timedelta) and "sel" in field.split("."):
+        return duration(value, field)
     if isinstance(value, np.datetime64):
         return str(value)
     if isinstance(value, datetime.date) or hasattr(value, "calendar"):  # cftime's dates are not `date`s
@@ -65,7 +65,7 @@ def _array(value: Any, field: str, depth: int) -> Any:
     array = np.asarray(value)
     if array.dtype.kind == "M":
         return np.datetime_as_string(array).tolist()
-    if array.dtype.kind == "m" and field.startswith("sel"):
+    if array.dtype.kind == "m" and "sel" in field.split("."):
         return plain(list(array) if array.ndim else array[()], field, depth + 1)
     if array.dtype.kind == "m":
         return np.where(
@@ -77,7 +77,7 @@ def _array(value: Any, field: str, depth: int) -> Any:
     return plain(items, field, depth + 1)
 
 
-def _duration(value: Any, field: str) -> str:
+def duration(value: Any, field: str) -> str:
     """With its unit, since the labels may count in another."""
     length = np.timedelta64(value.to_timedelta64() if hasattr(value, "to_timedelta64") else value)
     if np.isnat(length) or np.datetime_data(length.dtype)[0] in ("Y", "M", "generic"):

@@ -1,8 +1,11 @@
 """`treefold reduce`: flags to a job."""
 
+import functools
 from typing import Annotated, Any
 
 from treefold.cli import _spelling as spelling
+from treefold.cli._groups import group_keys
+from treefold.cli._ops import Ops
 from treefold.cli._options import (
     AsJson,
     Out,
@@ -18,12 +21,8 @@ from treefold.cli._options import (
     option,
 )
 from treefold.cli._running import connect, run_job
+from treefold.cli._subject import Subject
 from treefold_engine.errors import invalid
-
-TAKE_Q = ("quantile",)
-TAKE_DDOF = ("var", "std", "cov", "corr")
-TAKE_NO_DTYPE = ("min", "max", "all", "any", "count", "argmin", "argmax")
-LATITUDES = ("lat", "latitude", "nav_lat")
 
 
 def reduce(
@@ -37,6 +36,11 @@ def reduce(
     variable: Annotated[
         Texts, option("The variable; two for cov, corr.", "-v", "--variable", metavar="NAME")
     ] = None,
+    of: Annotated[Texts, option("An expression to reduce: 'tas > 303.15'.", "--of", metavar="EXPR")] = None,
+    variables: Annotated[Texts, option("Reduce each of these, or '*'.", metavar="NAMES")] = None,
+    inputs: Annotated[
+        Texts, option("A further source for expressions.", "--input", metavar="NAME=SOURCE")
+    ] = None,
     out: Out = None,
     operand: Annotated[Texts, option("Another operand, for cov and corr.", metavar="SOURCE")] = None,
     concat: Annotated[Text, option("The dimension to join files along.", metavar="DIM")] = None,
@@ -45,17 +49,23 @@ def reduce(
     rolling: Annotated[Texts, option("A trailing window. See --min-count.", metavar="DIM=SIZE")] = None,
     center: Annotated[bool, option("Centre the rolling window.", "--center")] = False,
     coarsen: Annotated[Texts, option("Whole blocks: lat=4,lon=4.", metavar="DIM=SIZE")] = None,
+    scan: Annotated[Text, option("A running result along this dimension.", metavar="DIM")] = None,
     groupby: Annotated[
-        Text, option("A coordinate, variable or date part: time.month.", metavar="NAME")
+        Texts, option("A name, date part or expression. Each makes a dimension.", metavar="KEY")
     ] = None,
-    freq: Annotated[Text, option("Resample --groupby (default: time): YS, MS, 5D.", metavar="PERIOD")] = None,
-    bins: Annotated[Texts, option("Cut --groupby into intervals.", metavar="EDGES")] = None,
+    freq: Annotated[
+        Texts, option("Resample --groupby (default: time): YS, MS, 5D.", metavar="PERIOD")
+    ] = None,
+    bins: Annotated[Texts, option("Cut --groupby into intervals; histogram's bins.", metavar="EDGES")] = None,
     labels: Annotated[Text, option("Group by an array of labels.", metavar="SOURCE")] = None,
     labels_axis: Annotated[Texts, option("The axes that --labels lies along.", metavar="DIMS")] = None,
-    weights: Annotated[Text, option("A source, or coslat[:COORDINATE].", metavar="SOURCE")] = None,
-    where: Annotated[Text, option("Leave out cells where this is zero or missing.", metavar="SOURCE")] = None,
+    weights: Annotated[Text, option("An expression, a SOURCE or coslat[:NAME].", metavar="EXPR")] = None,
+    where: Annotated[Text, option("Leave out cells where this is zero or missing.", metavar="EXPR")] = None,
     q: Annotated[Texts, option("For quantile: 0.9, or 0.1,0.5,0.9.", "-q", "--q", metavar="Q")] = None,
     ddof: Annotated[Text, option("For var, std, cov and corr.", metavar="N")] = None,
+    method: Annotated[Text, option("For quantile and median, as in NumPy.", metavar="NAME")] = None,
+    per: Annotated[Text, option("For slope: day, year, ...", metavar="UNIT")] = None,
+    fair: Annotated[bool, option("For crps: the unbiased form.", "--fair")] = False,
     dtype: Annotated[Text, option("The result's dtype.", metavar="NAME")] = None,
     skipna: Annotated[
         bool | None, option("Leave out NaN. Default: by source.", "--skipna/--no-skipna")
@@ -76,7 +86,8 @@ def reduce(
 ) -> None:
     """Run one job, on --url or else embedded.
 
-    A SOURCE is FILE, FILE:VARIABLE, or the name of a variable in the first file.
+    A SOURCE is FILE, FILE:VARIABLE, or the name of a variable in the first file. --where and --weights take
+    a SOURCE or an expression.
     """
     stored: dict[str, Any] = {
         "uri": files if len(files) > 1 else files[0],
@@ -85,17 +96,21 @@ def reduce(
     }
     if concat is not None:
         stored["concat"] = spelling.dimension(concat)
-    operands = [{**stored, "variable": name} for name in spelling.items(variable)] or [stored]
-    operands += [spelling.source(text, files[0]) for text in operand or ()]
+    subject = Subject(stored, of, variable, variables, operand, inputs, where, weights)
     axes = None if axis is None else [spelling.dimension(text) for text in spelling.items(axis)]
     window, axes = _window(rolling, center, coarsen, axes)
+    parameters = {
+        "q": spelling.one_or_more([spelling.number(text, "--q") for text in spelling.items(q)]),
+        "ddof": None if ddof is None else spelling.number(ddof, "--ddof"),
+        "method": method,
+        "per": per,
+        "fair": fair or None,
+        "dtype": dtype,
+    }
     job: dict[str, Any] = {
-        "source": operands if len(operands) > 1 else operands[0],
-        "op": _ops(spelling.items(op), spelling.items(q), ddof, dtype),
         "axis": axes,
         "window": window,
-        "groupby": _groups(groupby, freq, bins, labels, labels_axis, files[0]),
-        "where": None if where is None else spelling.source(where, files[0]),
+        "scan": None if scan is None else spelling.dimension(scan),
         "isel": spelling.positions(isel),
         "skipna": skipna,
         "min_count": min_count,
@@ -104,35 +119,16 @@ def reduce(
         "deadline": deadline,
     }
     with connect(url, token, device=device and device.lower(), workers=workers, threads=threads) as client:
-        if sel or weights == "coslat":
-            variables = client.info(files[0])["variables"]
-            job["sel"] = spelling.labels(sel, variables)
-        if weights == "coslat":
-            job["weights"] = {"coslat": _latitude(variables)}
-        elif weights is not None:
-            is_coslat = weights.startswith(("coslat:", "coslat="))
-            job["weights"] = {"coslat": weights[7:]} if is_coslat else spelling.source(weights, files[0])
+        ops = Ops(client, spelling.items(op))
+        described = functools.cache(lambda: client.info(files[0])["variables"])
+        edges = spelling.by_key(bins)
+        if None in edges and ops.taking("bins"):
+            parameters["bins"] = spelling.edges(edges.pop(None))
+        job["op"] = ops.with_parameters(parameters)
+        job["groupby"] = group_keys(groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0])
+        job["sel"] = spelling.labels(sel, described()) if sel else None
+        job |= subject.fields(described, job["groupby"])
         run_job(client, job, out, overwrite=overwrite, plan_only=plan, as_json=as_json)
-
-
-def _ops(names: list[str], q: list[str], ddof: str | None, dtype: str | None) -> list[dict[str, Any]]:
-    """A parameter goes to the ops that take it. If none does it goes to all, for the service to explain."""
-    if not names:
-        raise invalid("--op needs an op, such as mean.")
-    ops: list[dict[str, Any]] = [{"name": name} for name in names]
-
-    def give(parameter: str, value: Any, takers: list[dict[str, Any]]) -> None:
-        for op in takers or ops:
-            op[parameter] = value
-
-    if q:
-        fractions = [spelling.number(text, "--q") for text in q]
-        give("q", fractions if len(q) > 1 else fractions[0], [o for o in ops if o["name"].lower() in TAKE_Q])
-    if ddof is not None:
-        give("ddof", spelling.number(ddof, "--ddof"), [o for o in ops if o["name"].lower() in TAKE_DDOF])
-    if dtype is not None:
-        give("dtype", dtype, [o for o in ops if o["name"].lower() not in TAKE_NO_DTYPE])
-    return ops
 
 
 def _window(rolling: Texts, center: bool, coarsen: Texts, axes: Any) -> tuple[dict[str, Any] | None, Any]:
@@ -154,22 +150,3 @@ def _window(rolling: Texts, center: bool, coarsen: Texts, axes: Any) -> tuple[di
     if rolled:
         window["padding"] = dict.fromkeys(rolled, "same_lower" if center else "trailing")
     return window, axes
-
-
-def _groups(by: Text, freq: Text, bins: Texts, labels: Text, labels_axis: Texts, first_file: str) -> Any:
-    groups: dict[str, Any] = {
-        "by": "time" if by is None and freq is not None else by,
-        "freq": freq,
-        "bins": [spelling.number(edge, "--bins") for edge in spelling.items(bins)] or None,
-        "labels": None if labels is None else spelling.source(labels, first_file),
-        "axis": [spelling.dimension(text) for text in spelling.items(labels_axis)] or None,
-    }
-    return {key: value for key, value in groups.items() if value is not None} or None
-
-
-def _latitude(variables: dict[str, Any]) -> str:
-    names = {name.lower(): name for name in variables}
-    for name in LATITUDES:
-        if name in names:
-            return str(names[name])
-    raise invalid(f"Name the latitude, as in --weights coslat:y. The file has: {', '.join(names.values())}.")

@@ -9,11 +9,30 @@ from treefold_engine.errors import TreefoldError, brief, invalid
 
 # The colons of a time of day do not end a range's part.
 _RANGE_PART = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d(?::\d\d(?![\d-])){0,2}(?:\.\d+)?|[^:]*")
+_FILE = re.compile(r"://|\.(nc4?|cdf|h(df)?5|he5|zarr|zip|np[yz]|tiff?|json|parq(uet)?)/?(:[^:]*)?$", re.I)
+_OPERATION = re.compile(r"[<>=()&|~`+%]| [-*/] |\w\*+\w|\b(and|or|not) |\.days_in_month$")
 
 
 def items(flags: Iterable[str] | None) -> list[str]:
     """The values of a flag that may repeat or hold commas."""
     return [item.strip() for flag in flags or () for item in flag.split(",") if item.strip()]
+
+
+def one_or_more(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else values or None
+
+
+def by_key(flags: Iterable[str] | None) -> dict[str | None, list[str]]:
+    """The values of a flag written `[KEY=]VALUES`. Those without a key are under None."""
+    values: dict[str | None, list[str]] = {}
+    for flag in flags or ():
+        key, _, text = flag.rpartition("=")
+        values.setdefault(key.strip() or None, []).extend(items([text]))
+    return values
+
+
+def edges(texts: list[str]) -> list[float]:
+    return [number(edge, "--bins") for edge in texts]
 
 
 def whole(text: str, flag: str) -> int:
@@ -102,6 +121,11 @@ def _number_or_text(text: str) -> float | str:
         return number(text, "--sel")
     except TreefoldError:
         return text
+
+
+def is_expression(text: str) -> bool:
+    """As against a SOURCE, which may be a path on another machine."""
+    return bool(_OPERATION.search(text)) and not (_FILE.search(text) or os.path.exists(text))
 
 
 def source(text: str, first_file: str) -> dict[str, Any]:
