@@ -49,7 +49,7 @@ def _decoded(variable: xr.Variable) -> xr.Variable:
         return _as_times(variable)
     # In a calendar that NumPy lacks, xarray would read NaN as the date that the units count from.
     times = _as_times(variable.copy(data=np.where(missing, np.zeros((), variable.dtype), variable)))
-    return xr.Variable(times.dims, times.where(~missing).data, times.attrs, times.encoding)
+    return xr.Variable(times.dims, xr.DataArray(times).where(~missing).data, times.attrs, times.encoding)
 
 
 def _as_times(variable: xr.Variable) -> xr.Variable:

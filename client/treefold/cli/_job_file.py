@@ -28,9 +28,7 @@ def read_job_file(path: str) -> dict[str, Any]:
     except (RecursionError, ValueError):
         raise invalid(f"{name} is nested too deeply, or holds a number with too many digits.") from None
     if not isinstance(job, dict):
-        raise invalid(
-            f"{name} must hold one JSON object with a job's fields, not {brief(job)}."
-        )
+        raise invalid(f"{name} must hold one JSON object with a job's fields, not {brief(job)}.")
     return job
 
 
