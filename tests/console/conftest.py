@@ -4,16 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.browser import Page, start_browser
+from tests.support.browser import start_browser
 from tests.support.climate import write_climate
+from tests.support.console import Console
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def downloads(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return tmp_path_factory.mktemp("downloads")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser(tmp_path_factory: pytest.TempPathFactory, downloads: Path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     driver = shutil.which("chromedriver")
@@ -28,10 +29,11 @@ def browser(tmp_path_factory: pytest.TempPathFactory, downloads: Path):
 def page(browser, service, root):
     """The console, signed in by its link. No script may fail, and the page may break no policy."""
     write_climate(root)
-    page = Page(browser)
+    page = Console(browser)
     page.resize(1440, 900)
-    browser.get("about:blank")
     browser.get(f"{service.url}/#token={service.token}")
     page.find("#entries button")
     yield page
+    browser.get(f"{service.url}/console/icon.svg")  # Nothing here polls the service, or saves a draft.
+    page.run("sessionStorage.clear()")
     assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []

@@ -3,9 +3,11 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import Any
 
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.remote.webelement import WebElement
 
@@ -57,13 +59,42 @@ class Page:
     def click(self, selector: str, text: str = "") -> None:
         for _ in range(3):  # A list may be drawn again just then.
             with contextlib.suppress(StaleElementReferenceException):
-                return self.find(selector, text).click()
+                found = self.find(selector, text)
+                self.run("arguments[0].scrollIntoView({block: 'nearest'})", found)  # Clear of any sticky bar.
+                return found.click()
         raise AssertionError(f"{selector} does not hold still")
 
     def type(self, selector: str, text: str) -> None:
-        field = self.find(selector)
-        field.clear()
-        field.send_keys(text)
+        """Paste over what the field holds."""
+        self.find(selector)
+        self.run(
+            "const field = document.querySelector(arguments[0]); field.focus(); field.select()", selector
+        )
+        if text:
+            self.browser.execute_cdp_cmd("Input.insertText", {"text": text})
+        else:
+            self.press(Keys.DELETE)
+
+    def press(self, *keys: str) -> None:
+        ActionChains(self.browser, duration=0).send_keys(*keys).perform()
+
+    def run(self, script: str, *arguments: Any) -> Any:
+        return self.browser.execute_script(script, *arguments)
+
+    def value(self, selector: str) -> str:
+        self.find(selector)
+        return self.run("return document.querySelector(arguments[0]).value", selector)
+
+    def has_focus(self, selector: str) -> bool:
+        return self.run("return document.activeElement.matches(arguments[0])", selector)
+
+    def tab_to(self, selector: str) -> None:
+        self.find(selector)
+        for _ in range(300):
+            if self.has_focus(selector):
+                return
+            self.press(Keys.TAB)
+        raise AssertionError(f"Tab never reaches {selector}")
 
     def table(self) -> list[list[str]]:
         script = "return [...arguments[0].rows].map((row) => [...row.cells].map((cell) => cell.textContent))"

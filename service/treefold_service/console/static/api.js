@@ -15,9 +15,10 @@ export class Problem extends Error {
   }
 }
 
-export async function request(path, { method = "GET", body, signal } = {}) {
+export async function request(path, { method = "GET", body, key, signal } = {}) {
   const headers = body === undefined ? {} : { "Content-Type": "application/json" };
   if (session.token) headers.Authorization = `Bearer ${session.token.replace(/[^ -~]/g, "?")}`;
+  if (key) headers["Idempotency-Key"] = key;
   let response;
   try {
     response = await fetch(path, { method, body, headers, signal });
@@ -31,16 +32,10 @@ export async function request(path, { method = "GET", body, signal } = {}) {
   throw problem;
 }
 
-/** JSON in which a 64-bit integer keeps its digits, which a Number would round. */
-export function parse(text) {
-  return JSON.parse(text, (_, value, context) => {
-    if (!Number.isInteger(value) || Number.isSafeInteger(value)) return value;
-    if (!context) return `≈${value}`;
-    return /^-?\d+$/.test(context.source) ? BigInt(context.source) : value;
-  });
-}
+export const json = async (path, options) => (await request(path, options)).json();
 
-export const json = async (path, options) => parse(await (await request(path, options)).text());
+/** A query, without the parameters that have no value. */
+export const query = (parameters) => new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null));
 
 export const outputPath = (job, name) => `v1/jobs/${job.id}/outputs/${encodeURIComponent(name)}`;
 
@@ -52,6 +47,6 @@ export async function* events(id, signal) {
   for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
     const lines = (unread + piece.value).split("\n");
     unread = lines.pop();
-    for (const line of lines) if (line.startsWith("data:")) yield parse(line.slice(5));
+    for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice(5));
   }
 }

@@ -1,121 +1,234 @@
-// The job being written: planned as it changes, run on request, and copied as code.
+// The job being written: drawn as a form or as JSON, planned as it changes, and run on request.
 
 import { json } from "./api.js";
-import { $, fill, latest } from "./dom.js";
+import { BLANK, Desk } from "./desk.js";
+import { $, el, fill, keyed, latest, refill, reveal } from "./dom.js";
+import { hasExpression, setLocation } from "./draft.js";
 import { clearProblem, showProblem } from "./field-errors.js";
-import { showVariables } from "./files.js";
-import { describeSource, describeVariable, offerOps, readForm, revealFields } from "./form.js";
-import { compactJson } from "./format.js";
-import { planView } from "./plan.js";
-import { asCurl, asPython } from "./snippets.js";
+import { markVariables, showVariables } from "./files.js";
+import { Form } from "./form.js";
+import { oneLine } from "./json-text.js";
+import { outlook, planView } from "./plan.js";
+import { copier } from "./snippets.js";
+import { Source, addressOf, describe, pickOf, picked } from "./source.js";
+import { quoted } from "./spelling.js";
+import { STARTERS, subjectOf } from "./starters.js";
+import { submit } from "./submit.js";
+import { typeInto, typeName } from "./suggestions.js";
 
 const SETTLE_MS = 350;
-const planning = latest();
-const opening = latest();
+const desk = new Desk();
+const settling = latest();
+const copying = copier(() => desk.text, (problem) => showProblem(problem, true));
+let ops = [];
 let timer;
+let form;
+let offered;
+/** The last source that could be opened. A mistyped path leaves it, and so the form, as it was. */
+let source = new Source();
+let opened = { address: "null", description: source };
+let isNewFile = false;
+let lastExpression = "";
 
-const jobText = () => ($("as-json").checked ? $("json").value : compactJson(readForm()));
+const say = (words) => fill($("draft-note"), words);
 
-function stopPlanning() {
-  clearTimeout(timer);
-  return planning();
+function draw({ keepsTyping = false } = {}) {
+  const isJson = desk.json !== null;
+  $("as-json").checked = isJson;
+  $("json-part").hidden = !isJson;
+  $("fields").hidden = isJson;
+  if (isJson && $("json").value !== desk.json) $("json").value = desk.json;
+  form = new Form({ draft: desk.draft, source, ops, redraw, keep });
+  offered = form.offer;
+  refill($("fields"), form.view(), { keepsTyping });
+  reveal($("undo"), desk.earlier.length > 0, $("compose"));
+  $("starters").hidden = !subjectOf(source, []);
+  markVariables(picked(source, desk.draft.pick));
 }
 
-async function plan() {
-  const isLatest = stopPlanning();
-  try {
-    const planned = await json("v1/plans", { method: "POST", body: jobText() });
-    if (!isLatest()) return;
-    clearProblem();
-    fill($("plan"), planView(planned));
-  } catch (problem) {
-    if (!isLatest()) return;
-    fill($("plan"));
-    showProblem(problem);
-  }
-}
-
-function changed() {
-  stopPlanning();
-  revealFields();
-  $("snippet").hidden = true;
-  $("copied").textContent = "";
-  if ($("uri").value || $("as-json").checked) timer = setTimeout(plan, SETTLE_MS);
-}
-
-function chooseVariable(name) {
-  $("variable").value = name;
-  describeVariable();
+function redraw(focusKey) {
+  draw();
+  if (focusKey) keyed($("fields"), focusKey).focus();
   changed();
 }
 
-/** Open a file or store, and offer its variables. */
-export async function chooseSource(uri) {
-  const isLatest = opening();
-  stopPlanning();
-  $("uri").value = uri;
-  let description = { variables: {} };
-  let problem;
+function keep(words) {
+  say(desk.keep() ? words : null);
+}
+
+function stopSettling() {
+  clearTimeout(timer);
+  return settling();
+}
+
+function changed(delay = SETTLE_MS) {
+  stopSettling();
+  if (!desk.save()) say("This draft is too large for the browser to keep over a reload.");
+  copying.clear();
+  $("plan").ariaBusy = "true";
+  timer = setTimeout(settle, delay);
+}
+
+/** Bring the form up to date with the source that the job names. */
+async function openSource(isLatest) {
+  const address = addressOf(desk.current.job.source);
+  if (oneLine(address) !== opened.address) opened = { address: oneLine(address), description: describe(address) };
+  let found = null;
   try {
-    description = await json(`v1/sources?${new URLSearchParams({ uri })}`);
-  } catch (error) {
-    problem = Object.assign(error, { field: "source" });
+    found = await opened.description;
+  } catch {
+    opened.address = null; // The plan says what is wrong, and the next change tries again.
   }
   if (!isLatest()) return;
-  describeSource(description);
-  showVariables(description, chooseVariable);
-  fill($("plan"));
-  if (problem) showProblem(problem);
-  else chooseVariable($("variable").value);
+  const isOther = found !== null && found !== source;
+  if (isOther || !found || $("variables-part").hidden) showVariables(found ?? new Source(), chooseVariable);
+  source = found ?? source;
+  const picksAgain = Boolean(found) && isNewFile;
+  if (picksAgain) {
+    isNewFile = false;
+    desk.edit(keepPickValid);
+    desk.save();
+  }
+  if (isOther || picksAgain || form.offer !== offered) draw({ keepsTyping: true });
 }
 
-async function copy(write, language) {
+function keepPickValid(draft) {
+  if (draft.pick.variables === "*" && source.named && !source.isResult) return;
+  const still = picked(source, draft.pick).filter((name) => source.data.includes(name));
+  draft.pick = pickOf(source, still.length ? still : source.data.slice(0, 1));
+}
+
+/** Show a plan, a problem, or neither. */
+function showOutcome(plan, problem, takesFocus) {
+  fill($("plan"), plan && planView(plan)).ariaBusy = "false";
+  fill($("outlook"), plan ? outlook(plan) : problem?.message);
+  $("outlook").classList.toggle("bad", Boolean(problem));
+  $("outlook").classList.toggle("warns", plan?.warnings.length > 0);
+  $("outlook").onclick = () => (problem ? showProblem(problem, true) : $("plan").focus());
+  if (problem) showProblem(problem, takesFocus);
+  else clearProblem();
+}
+
+async function settle() {
+  const isLatest = stopSettling();
+  let plan = null;
+  let problem = null;
   try {
-    $("snippet").textContent = write(jobText());
+    const { job } = desk.current;
+    await openSource(isLatest);
+    const isBegun = desk.json !== null || job.source !== undefined || job.inputs !== undefined;
+    if (isBegun && isLatest()) plan = await json("v1/plans", { method: "POST", body: desk.text });
   } catch (error) {
-    showProblem(error);
+    problem = error;
+  }
+  if (isLatest()) showOutcome(plan, problem, false);
+}
+
+/** JSON that does not parse yet cannot be rewritten, so the choice is typed into it. */
+function choose(change, typed) {
+  try {
+    desk.edit(change);
+  } catch {
+    return typeInto($("json"), JSON.stringify(typed));
+  }
+  draw();
+  changed(0);
+}
+
+export function chooseFile(uri) {
+  choose((draft) => {
+    setLocation(draft, uri);
+    isNewFile = true;
+  }, uri);
+}
+
+/** It becomes the job's variable or, once there are expressions, a name in the one last used. */
+function chooseVariable(name) {
+  const isJson = desk.json !== null;
+  if (!hasExpression(desk.lastReadable)) {
+    choose((draft) => { draft.pick = pickOf(source, [name]); }, name);
     return;
   }
-  $("snippet").hidden = false;
+  const field = keyed($("fields"), lastExpression) ?? keyed($("fields"), "step0.of.0");
+  if (isJson && $("json").selectionStart === $("json").value.length) aimAtExpression($("json"));
+  typeName(isJson ? $("json") : field, quoted(name), source.data.map(quoted));
+}
+
+/** The caret goes to the end of the first expression. */
+function aimAtExpression(control) {
+  const match = /"(of|steps": \{\s*"[^"]*)": \[?"[^"]*/.exec(control.value);
+  if (match) control.setSelectionRange(match.index + match[0].length, match.index + match[0].length);
+}
+
+/** Put another job in the draft's place. */
+export function load(job, words, { picksVariable = false } = {}) {
+  keep(words);
+  desk.replace(job);
+  isNewFile = picksVariable;
+  draw();
+  changed(0);
+  $("compose").focus({ preventScroll: true });
+  $("compose").scrollIntoView({ block: "start" });
+}
+
+function startFrom(name) {
+  const draft = desk.lastReadable;
+  const named = draft.steps.flatMap(({ fields }) => source.data.filter((each) => String(fields.of).split(/[^\w]+/).includes(each)));
+  const subject = subjectOf(source, [...named, ...picked(source, draft.pick)]);
+  const { source: location, sel, isel } = draft.job;
+  load({ source: location, ...STARTERS[name].write(subject), sel, isel }, `${STARTERS[name].about}.`);
+}
+
+function switchView() {
   try {
-    await navigator.clipboard.writeText($("snippet").textContent);
-    $("copied").textContent = `Copied as ${language}.`;
-  } catch {
-    // Browsers keep the clipboard from pages that come over plain HTTP from another machine.
-    getSelection().selectAllChildren($("snippet"));
-    $("copied").textContent = "Selected below, ready to copy.";
+    desk.showAsJson($("as-json").checked);
+    redraw();
+  } catch (problem) {
+    $("as-json").checked = desk.json !== null;
+    showProblem(problem, true);
   }
 }
 
-export function startComposer(ops, onSubmitted) {
-  let isSubmitting = false;
-  offerOps(ops);
-  describeSource({ variables: {} });
-  $("compose").addEventListener("input", (event) => event.target !== $("uri") && changed());
-  $("uri").addEventListener("change", () => $("uri").value && chooseSource($("uri").value));
-  $("variable").addEventListener("change", () => chooseVariable($("variable").value));
-  $("as-json").addEventListener("change", () => {
-    if ($("as-json").checked) $("json").value = compactJson(readForm());
-    $("json-part").hidden = !$("as-json").checked;
-    $("fields").hidden = $("as-json").checked;
+async function run(onSubmitted) {
+  try {
+    if (isNewFile) await openSource(() => true);
+    const job = await submit("v1/jobs", desk.text);
+    onSubmitted(job.id);
+  } catch (problem) {
+    stopSettling();
+    showOutcome(null, problem, true);
+  }
+}
+
+export function startComposer(knownOps, onSubmitted) {
+  ops = knownOps;
+  const starter = ([name, { about }]) => el("button", { title: about, onclick: () => startFrom(name) }, name);
+  fill($("starters"), "Start from", Object.entries(STARTERS).map(starter));
+  fill($("compose-copy"), copying.view);
+  $("fields").addEventListener("input", ({ target }) => {
+    isNewFile ||= target.dataset.key === "file";
+    changed();
   });
-  $("show-plan").addEventListener("click", plan);
-  $("copy-curl").addEventListener("click", () => copy(asCurl, "curl"));
-  $("copy-python").addEventListener("click", () => copy(asPython, "Python"));
-  $("compose").addEventListener("submit", async (event) => {
-    event.preventDefault();
-    if (isSubmitting) return;
-    isSubmitting = true;
-    try {
-      const job = await json("v1/jobs", { method: "POST", body: jobText() });
-      clearProblem();
-      onSubmitted(job);
-    } catch (problem) {
-      stopPlanning();
-      fill($("plan"));
-      showProblem(problem)?.focus();
-    } finally {
-      isSubmitting = false;
-    }
+  $("fields").addEventListener("focusin", ({ target }) => {
+    if (target.role === "combobox") lastExpression = target.dataset.key;
   });
+  $("json").addEventListener("input", () => {
+    desk.json = $("json").value;
+    changed();
+  });
+  $("compose").addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.repeat) return;
+    if (event.ctrlKey || event.metaKey) run(onSubmitted);
+    else if (event.target.dataset.key === "file") changed(0);
+  });
+  $("as-json").addEventListener("change", switchView);
+  $("clear").addEventListener("click", () => load({ source: desk.lastReadable.job.source, ...BLANK }, "The form was cleared.", { picksVariable: true }));
+  $("undo").addEventListener("click", () => {
+    desk.undo();
+    say(null);
+    redraw();
+  });
+  $("run").addEventListener("click", () => run(onSubmitted));
+  draw();
+  changed(0);
 }

@@ -1,7 +1,7 @@
 // The API page: the service's OpenAPI document, drawn for people.
 
 import { $, el, fill } from "./dom.js";
-import { compactJson } from "./format.js";
+import { compactJson } from "./json-text.js";
 
 const LIMITS = { minimum: "≥", exclusiveMinimum: ">", maximum: "≤", default: "default" };
 

@@ -1,6 +1,8 @@
 // A problem is shown beside the field that it names. Parts of the form say in `data-field` which are theirs.
 
-import { $, el } from "./dom.js";
+import { $, el, keyed } from "./dom.js";
+
+const CONTROLS = "input, select, textarea";
 
 export function clearProblem() {
   $("field-error")?.remove();
@@ -11,11 +13,10 @@ export function clearProblem() {
   }
 }
 
-/** The visible part with the longest name that the field starts with: `op[1].q` goes to `op.q`, else `op`. */
-function partFor(field) {
-  const parts = [...$("compose").querySelectorAll("[data-field]")].filter((part) => !part.closest("[hidden]"));
-  const keys = (field ?? "").replace(/\[\d+\]/g, "").split(".");
-  for (let length = keys.length; length >= 0; length--) {
+/** The part with the longest name that the field starts with: `op[1].q` goes to `op.1.q`, else `op`. */
+function partAmong(parts, field) {
+  const keys = field.replace(/\[(\d+)\]/g, ".$1").split(".");
+  for (let length = keys.length; length > 0; length--) {
     const name = keys.slice(0, length).join(".");
     const part = parts.find(({ dataset }) => dataset.field.split(" ").includes(name));
     if (part) return part;
@@ -23,19 +24,49 @@ function partFor(field) {
   return null;
 }
 
-/** Returns the control at fault, if there is one. */
-export function showProblem(problem) {
+function partFor(field) {
+  if ($("fields").hidden) return $("json-part");
+  const parts = [...$("fields").querySelectorAll("[data-field]")];
+  const steps = [...$("fields").querySelectorAll(".step.named")];
+  const prefix = (position) => `steps.${keyed($("fields"), `step${position}.name`).value.trim()}.`;
+  const position = steps.findLastIndex((_, k) => `${field}.`.startsWith(prefix(k)));
+  if (position < 0) return partAmong(parts.filter((part) => !part.closest(".step.named")), field);
+  const own = parts.filter((part) => steps[position].contains(part));
+  return partAmong(own, field.slice(prefix(position).length) || "of") ?? steps[position];
+}
+
+/** Where in the control's text the problem says that it lies. */
+function offsetIn(control, { message }) {
+  const [, line = 1, column] = message.match(/^[^:]*?, (?:line (\d+), )?column (\d+): /) ?? [];
+  if (!column || control?.role !== "combobox") return null;
+  const text = control.value.trimStart(); // As it was sent.
+  const lines = text.split("\n");
+  const before = [...lines.slice(0, line - 1), [...(lines[line - 1] ?? "")].slice(0, column - 1).join("")].join("\n");
+  return control.value.length - text.length + before.length;
+}
+
+function marked(text, offset) {
+  const [word] = text.slice(offset).match(/^(`[^`]*`|\w+|.|)/);
+  return el("code", {}, text.slice(0, offset), el("mark", {}, word || " "), text.slice(offset + word.length));
+}
+
+/** With `takesFocus`, the keyboard goes to the place at fault. */
+export function showProblem(problem, takesFocus = false) {
   clearProblem();
-  const part = partFor(problem.field);
+  const part = partFor(problem.field ?? "");
   if (!part) {
     $("compose-error").textContent = problem.message;
-    return null;
+    if (takesFocus) $("compose-error").scrollIntoView({ block: "nearest" });
+    return;
   }
-  part.append(el("p", { id: "field-error", class: "error", role: "alert" }, problem.message));
+  const control = part.querySelector(CONTROLS);
+  const offset = offsetIn(control, problem);
+  part.append(el("p", { id: "field-error", class: "error", role: "alert" }, offset !== null && marked(control.value, offset), problem.message));
   part.closest("details")?.setAttribute("open", "");
-  const control = part.querySelector("input, select, textarea");
-  const marked = part.matches("fieldset") ? part : control;
-  marked.setAttribute("aria-invalid", "true");
-  marked.setAttribute("aria-describedby", "field-error");
-  return control;
+  const invalid = part.matches(".field") && control ? control : part;
+  invalid.setAttribute("aria-invalid", "true");
+  invalid.setAttribute("aria-describedby", "field-error");
+  if (!takesFocus) return;
+  control?.focus();
+  if (offset !== null) control.setSelectionRange(offset, offset);
 }

@@ -1,39 +1,35 @@
 // Browsing the roots, and a file's variables.
 
 import { json } from "./api.js";
-import { $, el, fill, latest } from "./dom.js";
+import { $, el, fill, latest, refill } from "./dom.js";
 import { bytes, sizes } from "./format.js";
 
 const browsing = latest();
 let onChoice = () => {};
 let firstRoot = ""; // Paths under it are written short, as jobs may write them.
 
-/** A job names no variable for a file that is just one array. */
-export const dataVariables = ({ variables, named }) =>
-  Object.keys(variables).filter((name) => variables[name].role === "data").map((name) => ({ name, value: named ? name : "" }));
-
-function mark(list, key) {
-  for (const button of list.querySelectorAll("button")) button.setAttribute("aria-current", button.dataset.key === key);
+function mark(list, keys) {
+  for (const button of list.querySelectorAll("button")) button.setAttribute("aria-current", keys.includes(button.dataset.key));
 }
 
-export const markVariable = (name) => mark($("variables"), name);
+export const markVariables = (names) => mark($("variables"), names);
 
-export function showVariables(description, chooseVariable) {
-  const rows = dataVariables(description).map(({ name, value }) => {
-    const variable = description.variables[name];
+export function showVariables(source, chooseVariable) {
+  const rows = source.data.map((name) => {
+    const variable = source.variables.get(name);
     const { long_name: title, units } = variable.attrs;
-    return el("li", {}, el("button", { "data-key": value, onclick: () => chooseVariable(value) },
+    return el("li", {}, el("button", { "data-key": name, onclick: () => chooseVariable(name) },
       el("span", { class: "line" }, el("span", {}, name), el("small", {}, variable.dtype)),
       el("small", {}, [title, units].filter(Boolean).join(", ")),
       el("small", {}, variable.problem ?? sizes(variable)),
       variable.chunks && el("small", {}, `chunks ${variable.chunks.join(" × ")}`)));
   });
-  fill($("variables"), rows);
+  refill($("variables"), rows);
   $("variables-part").hidden = rows.length === 0;
 }
 
 function choose(uri) {
-  mark($("entries"), uri);
+  mark($("entries"), [uri]);
   onChoice(uri.startsWith(firstRoot) && !uri.includes("://") ? uri.slice(firstRoot.length) : uri);
 }
 

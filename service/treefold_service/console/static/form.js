@@ -1,118 +1,152 @@
-// The form's fields: what they offer for a file, and the job that they spell.
+// The form, drawn from a draft and from what its source holds.
 
-import { $, chip, el, fill, option } from "./dom.js";
-import { dataVariables, markVariable } from "./files.js";
+import { chip, disclosure, linkButton, otherFields, place, textField } from "./controls.js";
+import { el } from "./dom.js";
+import { addStep, freeName, hasSteps, locationOf, put, setLocation } from "./draft.js";
+import { selectionFields, stepView } from "./form-step.js";
+import { counted } from "./format.js";
+import { isObject, listed } from "./json-text.js";
+import { pickOf, picked } from "./source.js";
+import { NAMES, SOURCE, VALUE, quoted } from "./spelling.js";
 
-const COMMON_OPS = ["mean", "std", "min", "max", "sum", "count", "median", "quantile", "var"];
-const DATE_PARTS = ["month", "season", "year", "dayofyear"];
-let variables = {};
-let parameters = {};
+const FUNCTIONS = `abs sqrt exp log log10 hypot sin cos tan arcsin arccos arctan arctan2 radians degrees floor ceil round
+  sign clip minimum maximum where isin isnull notnull fillna`.split(/\s+/);
 
-const ticked = (id) => [...$(id).querySelectorAll(":checked")].map((input) => input.value);
-const text = (id) => $(id).value.trim();
-const shape = () => $("compose").elements.shape.value;
-const isTime = (name) => / since /.test(variables[name].attrs.units) || /^datetime/.test(variables[name].dtype);
-const takes = (op, parameter) => parameters[op].includes(parameter);
+/** The dimensions that a step's keys make. */
+const groupDims = ({ fields }) => listed(fields.groupby).map((key) => {
+  const name = key?.as ?? /(\w+)$/.exec(key?.by ?? key)?.[1];
+  return name && key.bins && !key.as ? `${name}_bins` : name;
+}).filter(Boolean);
 
-/** What does not read as a number is sent as typed, and the service says what is wrong with it. */
-const number = (typed) => (/^[-+]?(?!0\d)(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?$/i.test(typed) ? Number(typed) : typed);
-const numbers = (typed) => typed.split(/[\s,]+/).filter(Boolean).map(number);
-const orNothing = (entries) => (entries.length ? Object.fromEntries(entries) : undefined);
+/** `redraw(key)` draws the form again, and `keep(words)` saves the draft before a part of it goes. */
+export class Form {
+  constructor({ draft, source, ops, redraw, keep }) {
+    Object.assign(this, { draft, source, ops, redraw, keep });
+  }
 
-export function offerOps(ops) {
-  const place = ({ name }) => (COMMON_OPS.includes(name) ? COMMON_OPS.indexOf(name) : COMMON_OPS.length);
-  const single = ops.filter((op) => op.operands === 1).sort((a, b) => place(a) - place(b));
-  parameters = Object.fromEntries(single.map((op) => [op.name, op.parameters]));
-  fill($("ops"), single.map(({ name, summary }) => chip(name, { value: name, title: summary, checked: name === "mean" })));
-}
+  get sourceSizes() {
+    const usesPick = !hasSteps(this.draft) && this.draft.steps[0].fields.of === undefined;
+    const names = usesPick ? picked(this.source, this.draft.pick) : [];
+    return this.source.sizes(names.length ? names : undefined);
+  }
 
-export function describeSource(description) {
-  variables = description.variables;
-  fill($("variable"), dataVariables(description).map(({ name, value }) => option(value, name)));
-  describeVariable();
-}
+  /** The dimensions that a step may have, with their lengths where those are known. */
+  sizes(step) {
+    const made = this.draft.steps.filter((other) => other !== step).flatMap(groupDims);
+    const sizes = this.sourceSizes;
+    return new Map([...sizes, ...made.filter((dim) => !sizes.has(dim)).map((dim) => [dim, undefined])]);
+  }
 
-export function describeVariable() {
-  const variable = variables[$("variable").selectedOptions[0]?.textContent] ?? { shape: [] };
-  const axes = variable.shape.map((size, axis) => ({ size, axis, name: variable.dims?.[axis] ?? String(axis) }));
-  const label = ({ name }) => (variable.dims ? name : `axis ${name}`);
-  const coordinates = (variable.coords ?? []).filter((name) => Object.hasOwn(variables, name));
-  const isLatitude = (name) => /^lat|_lat$/i.test(name) || /^degrees?_?n/i.test(variables[name].attrs?.units);
-  markVariable($("variable").value);
+  /** Changes when the form would offer something else. */
+  get offer() { return JSON.stringify(this.draft.steps.map((step) => [...this.sizes(step)])); }
 
-  fill($("axes"), axes.map((axis) =>
-    chip(`${label(axis)} · ${axis.size}`, { value: axis.name, "data-axis": variable.dims ? null : axis.axis })));
-  fill($("sizes"), axes.map((axis) =>
-    el("label", {}, label(axis), el("input", { "data-dim": axis.name, placeholder: "1", inputmode: "numeric" }))));
-  fill($("ranges"), axes.map((axis) => rangeRow(axis, label(axis), coordinates.includes(axis.name))));
-  fill($("groupings"), coordinates.flatMap((name) =>
-    [...(isTime(name) ? DATE_PARTS.map((part) => `${name}.${part}`) : []), name].map((value) => option(value))));
-  fill($("weights"), option("", "Equal"), coordinates.filter(isLatitude).map((name) => option(name, `cos(${name})`)));
-  $("groupby").value = "";
-}
+  /** Pairs of a name and a word about it, with the likeliest for the purpose first. */
+  names(step, purpose) {
+    const { source, draft } = this;
+    const about = (name) => {
+      const { long_name: title, units } = source.variables.get(name).attrs;
+      return [title, !source.isTime(name) && units].filter(Boolean).join(", ");
+    };
+    const [data, coordinates] = [source.data, source.coordinates].map((names) => names.map((name) => [quoted(name), about(name)]));
+    const parts = source.coordinates.flatMap((name) => source.dateParts(name).map((part) => [`${quoted(name)}.${part}`, ""]));
+    const steps = draft.steps.filter((other) => other !== step).flatMap(({ name, fields }) => {
+      const ops = listed(fields.op).map((op) => op?.as ?? op?.name ?? op);
+      return ops.length > 1 ? ops.map((op) => [`${quoted(name)}.${op}`, "step"]) : [[quoted(name), "step"]];
+    });
+    const inputs = Object.keys(draft.job.inputs ?? {}).map((name) => [quoted(name), "input"]);
+    const arrays = [...steps, ...data, ...inputs];
+    if (purpose === "keys") return [...parts, ...coordinates, ...arrays];
+    const areas = purpose === "weights" ? source.latitudes.map((name) => [`cos(radians(${quoted(name)}))`, "area"]) : [];
+    return [...areas, ...arrays, ...coordinates, ...parts, ...FUNCTIONS.map((name) => [`${name}(`, "function"])];
+  }
 
-function rangeRow({ name, size }, label, hasLabels) {
-  const end = (words, placeholder) => el("input", { "aria-label": `${label} ${words}`, placeholder });
-  return el("div", { class: "range", "data-dim": name, "data-by": hasLabels ? "sel" : "isel" }, label,
-    end("from", hasLabels ? "from" : "position 0"), end("to", hasLabels ? "to" : `before ${size}`));
-}
+  removeStep(step) {
+    this.keep(`The step ${step.name} was removed.`);
+    this.draft.steps.splice(this.draft.steps.indexOf(step), 1);
+    this.redraw("add-step");
+  }
 
-export function revealFields() {
-  const ops = ticked("ops");
-  $("q-part").hidden = !ops.some((op) => takes(op, "q"));
-  $("ddof-part").hidden = !ops.some((op) => takes(op, "ddof"));
-  $("axes-part").hidden = shape() !== "axes";
-  $("window-part").hidden = shape() === "axes";
-  $("grouping-part").hidden = !text("groupby") || text("groupby").includes(".");
-}
+  view() {
+    const { draft, source } = this;
+    const add = () => {
+      addStep(draft, [...source.variables.keys()]);
+      this.redraw(`step${draft.steps.length - 1}.of.0`);
+    };
+    return [
+      this.sourceFields(),
+      !hasSteps(draft) && this.variableChips(),
+      this.jobFields(),
+      draft.steps.map((step, position) => stepView(this, step, position)),
+      el("p", {}, linkButton("Add a step", "add-step", add)),
+    ];
+  }
 
-export function readForm() {
-  return {
-    source: { uri: $("uri").value, variable: $("variable").value || undefined },
-    op: ticked("ops").map(readOp),
-    ...(shape() === "axes" ? readAxes() : { window: readWindow() }),
-    sel: readRanges("sel"),
-    isel: readRanges("isel"),
-    skipna: text("skipna") ? text("skipna") === "true" : undefined,
-    min_count: text("min-count") ? number(text("min-count")) : undefined,
-  };
-}
+  sourceFields() {
+    const { draft, source } = this;
+    const join = (concat) => {
+      draft.job.source = isObject(draft.job.source) ? draft.job.source : { uri: draft.job.source };
+      put(draft.job.source, "concat", concat);
+    };
+    const concat = isObject(draft.job.source) ? draft.job.source.concat : undefined;
+    const isJoined = typeof locationOf(draft) === "string" && (source.files > 1 || concat !== undefined);
+    const files = source.files > 1 && counted(source.files, "file");
+    const joined = source.concat && `joined along ${source.concat} (${source.sizes().get(source.concat)})`;
+    const note = source.problem ? `${files || "1 file"}. The sizes shown are the first file's. ${source.problem}` : files && `${files}, ${joined}`;
+    const file = { value: locationOf(draft), set: (location) => setLocation(draft, location), spelling: SOURCE };
+    return [
+      el("div", { class: "source" },
+        textField("File", { key: "file", field: "source", placeholder: "Pick one under Data, or type a path or a glob", ...file }),
+        isJoined && textField("Join along", { key: "concat", field: "source.concat", value: concat, set: join, spelling: VALUE, placeholder: source.concat })),
+      el("p", { id: "source-note", class: "hint" }, note || null),
+    ];
+  }
 
-function readOp(name) {
-  const op = { name };
-  const q = numbers(text("q"));
-  if (takes(name, "q")) op.q = q.length === 1 ? q[0] : q;
-  if (takes(name, "ddof") && text("ddof")) op.ddof = number(text("ddof"));
-  return Object.keys(op).length > 1 ? op : name;
-}
+  variableChips() {
+    const { draft, source } = this;
+    const chosen = picked(source, draft.pick);
+    const names = [...new Set([...(source.named ? source.data : []), ...chosen])];
+    const variableChip = (name) => {
+      const toggle = (isOn) => {
+        draft.pick = pickOf({ ...source, named: true }, isOn ? [...chosen, name] : chosen.filter((other) => other !== name));
+        this.redraw();
+      };
+      return chip(name, { key: `variable.${name}`, checked: chosen.includes(name), toggle });
+    };
+    return names.length > 0 && el("fieldset", { id: "picks", "data-field": "source.variable source.variables source.name" },
+      el("legend", {}, "Variables", el("span", {}, " (the expression below is used instead)")), el("div", { class: "chips" }, names.map(variableChip)));
+  }
 
-function readAxes() {
-  const axis = [...$("axes").querySelectorAll(":checked")].map(({ dataset, value }) => (dataset.axis ? Number(value) : value));
-  return {
-    axis: axis.length ? axis : undefined,
-    groupby: readGroups(),
-    weights: text("weights") ? { coslat: $("weights").value } : undefined,
-  };
-}
+  /** What applies to every step. */
+  jobFields() {
+    const { draft } = this;
+    const { job } = draft;
+    const isMap = (name) => ["sel", "isel", "inputs"].includes(name) && isObject(job[name]);
+    const hasOutputs = hasSteps(draft);
+    const others = otherFields(job, (name) => name === "source" || isMap(name) || (name === "outputs" && hasOutputs), "job");
+    const startsOpen = Object.keys(job).some((name) => !["source", "outputs"].includes(name)) || undefined;
+    const outputs = { key: "outputs", field: "outputs", spelling: NAMES, placeholder: "The steps that no other uses" };
+    return disclosure(hasOutputs ? "Selection, further inputs and outputs" : "Selection and further inputs", { key: "job.more", memory: draft, startsOpen },
+      selectionFields(this, job, this.sourceSizes, "job"),
+      (job.inputs === undefined || isMap("inputs")) && this.inputFields(),
+      hasOutputs && textField("Outputs", { ...outputs, ...place(job, "outputs") }),
+      others);
+  }
 
-function readGroups() {
-  const [by, freq, bins] = ["groupby", "freq", "bins"].map(text);
-  if ($("grouping-part").hidden || !(freq || bins)) return by || undefined;
-  return { by, freq: freq || undefined, bins: bins ? numbers(bins) : undefined };
-}
-
-function readWindow() {
-  const given = [...$("sizes").querySelectorAll("input")].filter((input) => input.value.trim());
-  const size = Object.fromEntries(given.map((input) => [input.dataset.dim, number(input.value.trim())]));
-  return shape() === "rolling" ? { size, padding: "trailing" } : { size, stride: size };
-}
-
-function readRanges(by) {
-  const rows = [...$("ranges").querySelectorAll(`[data-by=${by}]`)].map((row) => {
-    const [start, stop] = [...row.querySelectorAll("input")].map((input) => input.value.trim());
-    const { dim } = row.dataset;
-    const read = by === "sel" && (isTime(dim) || variables[dim].dtype === "str") ? String : number;
-    return [dim, { start: start ? read(start) : undefined, stop: stop ? read(stop) : undefined }];
-  });
-  return orNothing(rows.filter(([, { start, stop }]) => start !== undefined || stop !== undefined));
+  inputFields() {
+    const { draft } = this;
+    draft.inputs ??= Object.entries(draft.job.inputs ?? {});
+    const rows = draft.inputs;
+    const setter = (row, column) => (value) => {
+      row[column] = value ?? "";
+      put(draft.job, "inputs", Object.fromEntries(rows.filter(([, source]) => source)));
+    };
+    const fields = (row, position) => el("div", { class: "pair" },
+      textField("Input's name", { key: `input.${position}.name`, value: row[0] || undefined, set: setter(row, 0) }),
+      textField("Its file", { key: `input.${position}.file`, value: row[1] || undefined, set: setter(row, 1), spelling: SOURCE }));
+    const add = () => {
+      rows.push([freeName("other", rows.map(([name]) => name)), ""]);
+      this.redraw(`input.${rows.length - 1}.file`);
+    };
+    return el("div", { class: "field", "data-field": "inputs" }, rows.map(fields), linkButton("Add an input", "add-input", add));
+  }
 }

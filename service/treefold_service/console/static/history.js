@@ -1,7 +1,7 @@
 // The caller's jobs.
 
 import { json } from "./api.js";
-import { $, el, latest, refill } from "./dom.js";
+import { $, el, latest, refill, reveal } from "./dom.js";
 import { TONES, moment } from "./format.js";
 
 const PAGE = 20;
@@ -12,10 +12,12 @@ let drawn = "";
 let onChoice = () => {};
 
 function row(job) {
-  const button = { "data-key": job.id, "aria-current": String(job.id === current), onclick: () => onChoice(job) };
+  const button = { "data-key": job.id, "aria-current": String(job.id === current), onclick: () => onChoice(job.id) };
   return el("li", {}, el("button", button,
-    el("span", { class: "line" }, el("span", {}, job.title), el("span", { class: `badge ${TONES[job.status]}` }, job.status)),
-    el("small", {}, moment(job.created_at))));
+    el("span", {}, job.title),
+    el("span", { class: "line" },
+      el("small", {}, `${moment(job.created_at)} · ${job.id.slice(0, 8)}`),
+      el("span", { class: `badge ${TONES[job.status]}` }, job.status))));
 }
 
 export async function refreshHistory() {
@@ -36,7 +38,7 @@ export async function refreshHistory() {
   if (state !== drawn) refill($("jobs"), jobs.map(row));
   drawn = state;
   $("no-jobs").hidden = jobs.length > 0;
-  $("older").hidden = !cursor;
+  reveal($("older"), Boolean(cursor), $("jobs").lastChild?.firstChild ?? $("job"));
 }
 
 export function markJob(id) {

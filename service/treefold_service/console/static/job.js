@@ -1,17 +1,33 @@
-// One job, followed live to its end.
+// One job: followed live to its end, and the start of further work.
 
 import { events, json, request } from "./api.js";
-import { $, el, fill } from "./dom.js";
+import { $, el, fill, reveal } from "./dom.js";
 import { TONES, bytes, counted, duration } from "./format.js";
 import { markJob } from "./history.js";
-import { showResult } from "./result.js";
+import { compactJson, isObject, parseExactly } from "./json-text.js";
+import { warningList } from "./plan.js";
+import { showResult, shownOutput } from "./result.js";
+import { copier } from "./snippets.js";
+import { submit } from "./submit.js";
 
+const KEY = "treefold-job";
 const RECONNECT_MS = 1000;
 let shown = null;
+let asked = null;
 let following = new AbortController();
 let onChange = () => {};
 
 const isLive = (job) => ["queued", "running"].includes(job.status);
+const report = (problem) => fill($("job-error"), problem.message);
+const copying = copier(() => compactJson(wholeRequest()), report);
+
+const isCut = (value) => typeof value === "object" && value !== null
+  && ((isObject(value) && typeof value.omitted === "number") || Object.values(value).some(isCut));
+
+function wholeRequest() {
+  if (isCut(asked)) throw new Error("The job's inline data was too large to be shown again. Edit the job, and give the data anew.");
+  return asked;
+}
 
 function draw(job) {
   const { done, total } = job.progress;
@@ -23,13 +39,14 @@ function draw(job) {
     job.status === "succeeded" ? counted(total, "task") : `${done} of ${counted(total, "task")}`,
     job.status === "succeeded" && job.plan && `${bytes(job.plan.bytes_read)} read`,
     job.started_at && job.finished_at && duration(job.started_at, job.finished_at),
-    `job ${job.id}`,
   ].filter(Boolean).join(" · ");
   Object.assign($("progress"), { hidden: !isLive(job), max: Math.max(1, total), value: done });
-  $("cancel").hidden = !isLive(job);
-  $("delete").hidden = isLive(job);
+  $("next").hidden = false;
+  reveal($("cancel"), isLive(job), $("edit"));
+  reveal($("delete"), !isLive(job), $("job"));
+  reveal($("as-source"), job.status === "succeeded", $("job"));
   $("job-error").textContent = job.status === "failed" ? `${job.error.detail} (${job.error.code})` : "";
-  fill($("warnings"), job.warnings.map((warning) => el("li", {}, warning)));
+  fill($("warnings"), warningList(job.warnings));
 }
 
 async function follow(id, signal) {
@@ -38,47 +55,77 @@ async function follow(id, signal) {
       for await (const job of events(id, signal)) {
         if (signal.aborted) return;
         draw(job);
-        if (!isLive(job)) return showResult(job);
+        if (!isLive(job)) return;
       }
     } catch (problem) {
       if (signal.aborted) return;
-      $("job-error").textContent = problem.message;
+      report(problem);
       if (["not_found", "unauthorized"].includes(problem.code)) return;
     }
     await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
   }
 }
 
-function clear() {
+function clear(words) {
   following.abort();
   following = new AbortController();
   shown = null;
+  sessionStorage.removeItem(KEY);
   showResult(null);
+  copying.clear();
+  $("job-title").textContent = "Result";
+  $("job-facts").textContent = words;
+  for (const id of ["next", "cancel", "progress"]) reveal($(id), false, $("job"));
+  for (const id of ["job-status", "job-error", "warnings"]) fill($(id));
 }
 
-export function showJob(job) {
-  clear();
-  markJob(job.id);
-  draw(job);
-  $("job").focus({ preventScroll: true });
-  $("job").scrollIntoView({ block: "nearest" });
-  follow(job.id, following.signal);
+/** With `comesForward`, the job takes the keyboard, and the screen where that is narrow. */
+export async function showJob(id, comesForward = true) {
+  clear("Loading…");
+  const { signal } = following;
+  const bringForward = () => {
+    if (comesForward && $("job").contains(document.activeElement)) $("job").scrollIntoView({ block: "start" });
+  };
+  markJob(id);
+  if (comesForward) $("job").focus({ preventScroll: true });
+  try {
+    const text = await (await request(`v1/jobs/${id}`, { signal })).text();
+    sessionStorage.setItem(KEY, id);
+    asked = parseExactly(text).request;
+    fill($("request-part").firstChild, "Request of job ", el("code", {}, id));
+    fill($("request"), compactJson(asked));
+    draw(JSON.parse(text));
+  } catch (problem) {
+    if (!signal.aborted) clear(problem.message);
+    return;
+  }
+  if (isLive(shown)) {
+    bringForward();
+    await follow(id, signal);
+  }
+  if (signal.aborted) return;
+  showResult(shown);
+  bringForward();
 }
 
 async function remove() {
   if (!confirm("Delete this job and its results?")) return;
   await request(`v1/jobs/${shown.id}`, { method: "DELETE" });
-  clear();
-  $("job-title").textContent = "Result";
-  $("job-facts").textContent = "The job was deleted.";
-  $("delete").hidden = true;
-  for (const id of ["job-status", "job-error", "warnings"]) fill($(id));
+  clear("The job was deleted.");
   onChange();
 }
 
-export function startJobView(changed) {
-  const report = (problem) => { $("job-error").textContent = problem.message; };
+/** `compose(job, words)` puts a job in the form. */
+export function startJobView({ changed, compose }) {
   onChange = changed;
-  $("cancel").addEventListener("click", () => json(`v1/jobs/${shown.id}/cancel`, { method: "POST" }).catch(report));
-  $("delete").addEventListener("click", () => remove().catch(report));
+  const actions = {
+    cancel: () => json(`v1/jobs/${shown.id}/cancel`, { method: "POST" }),
+    delete: remove,
+    edit: () => compose(asked, "The form now holds the earlier job."),
+    again: async () => showJob((await submit("v1/jobs", compactJson(wholeRequest()))).id),
+    "as-source": () => compose({ source: { job: shown.id, name: shownOutput() }, op: "mean" }, "The form now reads the earlier job's result."),
+  };
+  for (const [id, action] of Object.entries(actions)) $(id).addEventListener("click", () => Promise.resolve().then(action).catch(report));
+  fill($("job-copy"), copying.view);
+  if (sessionStorage.getItem(KEY)) showJob(sessionStorage.getItem(KEY), false);
 }

@@ -2,7 +2,7 @@
 
 import { json, session } from "./api.js";
 import { refreshCluster } from "./cluster.js";
-import { chooseSource, startComposer } from "./composer.js";
+import { chooseFile, load, startComposer } from "./composer.js";
 import { $ } from "./dom.js";
 import { startFiles } from "./files.js";
 import { refreshHistory, startHistory } from "./history.js";
@@ -42,24 +42,28 @@ async function start() {
   session.onRefused = (problem) => askForToken(problem.message);
   $("console").hidden = false;
   $("sign-out").hidden = !session.token;
-  startJobView(refreshHistory);
+  startJobView({ changed: refreshHistory, compose: load });
   startHistory(showJob);
-  startComposer(ops.ops ?? ops, showJob);
-  startFiles(chooseSource);
+  startComposer(ops.ops, showJob);
+  startFiles(chooseFile);
   refreshForEver();
 }
 
-/** Reloading leaves nothing of the last caller's on the page. */
-function become(token) {
-  session.token = token;
-  location.reload();
+/** A double click's second half would land on whatever the first put under the pointer. */
+function ignoreSecondClick(event) {
+  if (event.detail > 1 && event.target.closest("button:not(.repeats)")) event.stopPropagation();
 }
 
 $("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  become($("token").value.trim());
+  session.token = $("token").value.trim();
+  location.reload();
 });
-$("sign-out").addEventListener("click", () => become(null));
+$("sign-out").addEventListener("click", () => {
+  sessionStorage.clear();
+  location.reload();
+});
+addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("hashchange", () => takeTokenFromLink() && location.reload());
 
 takeTokenFromLink();

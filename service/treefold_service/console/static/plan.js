@@ -1,43 +1,38 @@
-// What a job will cost, and a sketch of its merge tree.
+// What a job will read, need and give.
 
-import { el, svg } from "./dom.js";
+import { el } from "./dom.js";
 import { bytes, counted, sizes } from "./format.js";
 
-const WIDTH = 400;
-const HEIGHT = 64;
-const MOST_DOTS = 32;
+export const warningList = (warnings) => el("ul", { class: "warnings" }, warnings.map((warning) => el("li", {}, warning)));
+
+function passRow({ steps, reads, bytes_read: read, bytes_written: written }) {
+  const cost = `reads ${reads.join(", ")} (${bytes(read)})${written ? `, writes ${bytes(written)}` : ""}`;
+  return el("li", {}, el("b", {}, steps.join(", ")), " ", cost);
+}
+
+/** The plan in one line. */
+export const outlook = ({ passes, bytes_read: read, task_memory: memory, warnings }) => [
+  warnings.length > 0 && counted(warnings.length, "warning"),
+  passes && counted(passes.length, "pass", "passes"),
+  `reads ${bytes(read)}`,
+  `${bytes(memory)} a task`,
+].filter(Boolean).join(" · ");
 
 export function planView(plan) {
   const facts = {
+    Passes: plan.passes?.length,
     Reads: bytes(plan.bytes_read),
-    Tasks: plan.tasks.toLocaleString("en"),
+    Scratch: plan.bytes_written ? bytes(plan.bytes_written) : undefined,
     "Memory a task": bytes(plan.task_memory),
-    "Tree depth": String(plan.depth),
+    Tasks: plan.tasks.toLocaleString("en"),
+    "Threads busy": plan.parallelism,
   };
+  const fact = ([name, value]) => value !== undefined && el("div", {}, el("dt", {}, name), el("dd", {}, String(value)));
   const outputs = Object.entries(plan.outputs).map(([name, output]) => `${name} (${output.dtype}, ${sizes(output)})`);
   return [
-    el("dl", {}, Object.entries(facts).map(([name, fact]) => el("div", {}, el("dt", {}, name), el("dd", {}, fact)))),
-    tree(plan),
+    el("dl", {}, Object.entries(facts).map(fact)),
+    plan.passes?.length > 1 && el("ol", { "aria-label": "Passes" }, plan.passes.map(passRow)),
     el("p", { class: "hint" }, `Gives ${outputs.join("; ")}.`, plan.skipna && " Missing values are skipped."),
+    warningList(plan.warnings),
   ];
-}
-
-/** Leaves on top, narrowing level by level to the tiles of the result. A wide level is cut to MOST_DOTS. */
-function tree({ tasks, depth, leaves, tiles }) {
-  const scale = Math.min(1, MOST_DOTS / Math.max(1, leaves, tiles));
-  const [top, bottom] = [leaves, tiles].map((count) => Math.max(1, Math.round(count * scale)));
-  const steps = Math.max(1, depth - 1);
-  const height = depth > 1 ? HEIGHT : 12;
-  const levels = Array.from({ length: Math.max(1, depth) }, (_, row) => {
-    const count = Math.ceil(top * (bottom / top) ** (row / steps) - 1e-9);
-    const y = 6 + ((height - 12) * row) / steps;
-    return Array.from({ length: count }, (_, k) => ({ x: (WIDTH * (k + 0.5)) / count, y }));
-  });
-  const edges = levels.slice(1).map((parents, row) => levels[row].map(({ x, y }, k, { length }) => {
-    const parent = parents[Math.floor((k * parents.length) / length)];
-    return svg("line", { x1: x, y1: y, x2: parent.x, y2: parent.y });
-  }));
-  const summary = `A sketch of ${counted(tasks, "task")} in ${counted(depth, "level")}`;
-  return svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img" }, svg("title", {}, summary), edges,
-    levels.flat().map(({ x, y }) => svg("circle", { cx: x, cy: y, r: 3.5 })));
 }

@@ -1,67 +1,80 @@
-// A finished job's outputs: as a table or a plot, and as files.
+// A finished job's outputs: as a plot or a table, and as files.
 
 import { outputPath, request } from "./api.js";
-import { $, el, fill, latest } from "./dom.js";
+import { segments } from "./controls.js";
+import { $, el, fill } from "./dom.js";
 import { elements, sizes } from "./format.js";
-import { tableView } from "./table.js";
+import { Table } from "./table.js";
+import { Viewer } from "./viewer.js";
 
-const FORMATS = { nc: "NetCDF", csv: "CSV", npy: "NumPy", json: "JSON", png: "PNG" };
-const PLOTS = [null, "Line", "Map", "Maps"];
-const drawing = latest();
+const FORMATS = { nc: "NetCDF", csv: "CSV", json: "JSON", npy: "NumPy", png: "PNG" };
+const VIEWS = new Map([["plot", "Plot"], ["table", "Table"]]);
+const ALL = "";
+let current = { name: undefined, viewer: null };
 
-function segments(name, choices, chosen, onChoice) {
-  const radio = (value) => el("input", { type: "radio", name, value, checked: value === chosen, onchange: () => onChoice(value) });
-  return el("div", { class: "segments", role: "radiogroup", "aria-label": name },
-    choices.map((choice) => el("label", {}, radio(choice), el("span", {}, choice))));
-}
-
-const plotOf = (output) => (elements(output) > 1 ? PLOTS[output.shape.filter((size) => size > 1).length] : null);
-
-const fetchFile = async (job, name, format) => (await request(`${outputPath(job, name)}?format=${format}`)).blob();
-
-async function plotView(job, name) {
-  const src = URL.createObjectURL(await fetchFile(job, name, "png"));
-  return el("img", { src, alt: `Plot of ${name}; the table has its values`, onload: () => URL.revokeObjectURL(src) });
-}
+export const shownOutput = () => current.name;
 
 async function download(job, name, format) {
+  const path = name === ALL ? `v1/jobs/${job.id}/outputs` : outputPath(job, name);
   try {
-    const href = URL.createObjectURL(await fetchFile(job, name, format));
-    el("a", { href, download: `${name}.${format}` }).click();
+    const href = URL.createObjectURL(await (await request(`${path}?format=${format}`)).blob());
+    el("a", { href, download: `${name || `treefold-${job.id.slice(0, 8)}`}.${format}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    fill($("job-error"));
   } catch (problem) {
-    $("job-error").textContent = problem.message;
+    fill($("job-error"), problem.message).scrollIntoView({ block: "nearest" });
   }
+}
+
+function downloadRow(job, name) {
+  const outputs = name === ALL ? Object.values(job.outputs) : [job.outputs[name]];
+  const canDraw = outputs.every((output) => elements(output) > 1 && output.shape.filter((size) => size > 1).length <= 3);
+  const fits = ([format]) => (format === "png" ? canDraw : format !== "npy" || name !== ALL);
+  const what = name === ALL ? "all" : name;
+  const button = ([format, label]) => el("button", { "aria-label": `Download ${what} as ${label}`, onclick: () => download(job, name, format) }, label);
+  return el("div", { class: "actions small" }, `Download ${what}`, Object.entries(FORMATS).filter(fits).map(button));
+}
+
+function emptyNote(name, { dims, shape }) {
+  const empty = dims.filter((_, axis) => shape[axis] === 0);
+  return el("p", { class: "warning" }, `${name} has no values: there is nothing along ${empty.join(" or ")}.`);
 }
 
 export function showResult(job) {
-  drawing();
+  current.viewer?.stop();
+  current = { name: undefined, viewer: null };
   if (job?.status !== "succeeded") return void fill($("result"));
   const names = Object.keys(job.outputs);
-  const [view, views, caption, downloads] = [{ id: "view" }, {}, { class: "hint" }, { class: "actions" }].map((a) => el("div", a));
-  let wantsTable = false;
+  const [view, views, caption, downloads] = [{ id: "view" }, {}, { class: "hint" }, {}].map((attributes) => el("div", attributes));
+  const positions = new Map(); // By dimension, so that another output, or the table, opens at the same place.
+  let wanted = "plot";
 
-  async function draw(name) {
-    const isLatest = drawing();
-    const isPlot = !wantsTable && plotOf(job.outputs[name]);
-    if (!view.firstChild) fill(view, el("p", { class: "hint" }, "Loading…"));
-    const drawn = await (isPlot ? plotView : tableView)(job, name).catch((problem) => el("p", { class: "error" }, problem.message));
-    if (isLatest()) fill(view, drawn);
-  }
-
-  function choose(name) {
+  function draw() {
+    const { name } = current;
     const output = job.outputs[name];
-    const plot = plotOf(output);
-    fill(views, plot && segments("view", [plot, "Table"], wantsTable ? "Table" : plot, (choice) => {
-      wantsTable = choice === "Table";
-      draw(name);
-    }));
-    caption.textContent = `${name}: ${output.dtype}, ${sizes(output)}`;
-    fill(downloads, `Download ${name}`, Object.entries(FORMATS).filter(([format]) => plot || format !== "png").map(([format, label]) =>
-      el("button", { "data-format": format, onclick: () => download(job, name, format) }, label)));
-    draw(name);
+    current.viewer?.stop();
+    if (elements(output) === 0) return void fill(view, emptyNote(name, output));
+    const isPlot = wanted === "plot" && elements(output) > 1;
+    current.viewer = isPlot ? new Viewer(job, name, positions) : null;
+    fill(view, (current.viewer ?? new Table(job, name, positions)).node);
   }
 
-  fill($("result"), el("div", { class: "bar" }, segments("output", names, names[0], choose), views), view, caption, downloads);
-  choose(names[0]);
+  function chooseView(choice) {
+    wanted = choice;
+    draw();
+  }
+
+  function chooseOutput(name) {
+    const output = job.outputs[name];
+    current.name = name;
+    fill(views, elements(output) > 1 && segments("View", { key: "view", choices: VIEWS, chosen: wanted, choose: chooseView }));
+    caption.textContent = `${name}: ${output.dtype}, ${sizes(output)}`;
+    fill(downloads, names.length > 1 && downloadRow(job, ALL), downloadRow(job, name));
+    draw();
+  }
+
+  const choices = new Map(names.map((name) => [name, name]));
+  const outputs = segments("Output", { key: "output", choices, chosen: names[0], choose: chooseOutput });
+  fill($("result"), el("div", { class: "bar" }, outputs, views), view, caption, downloads);
+  chooseOutput(names[0]);
 }

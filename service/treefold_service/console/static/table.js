@@ -1,49 +1,67 @@
-// An output as a table, beside its labels.
+// An output as a table, a page at a time.
 
-import { json, outputPath } from "./api.js";
-import { el } from "./dom.js";
-import { elements, value } from "./format.js";
+import { el, fill, oneAtATime } from "./dom.js";
+import { stepper, tableOf } from "./stepper.js";
 
-const MOST_VALUES = 2_000_000;
-const MOST_ROWS = 400;
-const MOST_COLUMNS = 24;
+const ROWS = 400;
+const COLUMNS = 24;
 
-const valuesOf = async (job, name) => job.outputs[name].values ?? json(`${outputPath(job, name)}?format=json`);
-const upTo = (count) => Array.from({ length: count }, (_, position) => position);
 const headings = (texts, scope) => texts.map((text) => el("th", { scope }, text));
+const titled = (name, units) => (units ? `${name} [${units}]` : name);
 
-function grid(head, rows, note) {
-  const table = el("table", {}, el("thead", {}, el("tr", {}, headings(head, "col"))),
-    el("tbody", {}, rows.map(([labels, cells]) => el("tr", {}, headings(labels, "row"), cells.map((cell) => el("td", {}, cell))))));
-  return [el("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": "Values" }, table), note && el("p", { class: "hint" }, note)];
+function grid(head, labels, cellsOf) {
+  const row = (label, position) => el("tr", {}, headings(label, "row"), cellsOf(position).map((cell) => el("td", {}, cell)));
+  return el("table", {}, el("thead", {}, el("tr", {}, headings(head, "col"))), el("tbody", {}, labels.map(row)));
 }
 
-/** Outputs of one or no dimension stand side by side. With more, the last dimension runs across. */
-export async function tableView(job, name) {
-  const output = job.outputs[name];
-  const { dims, shape, dtype } = output;
-  if (elements(output) > MOST_VALUES) return el("p", { class: "hint" }, "This is too large for a table. Download it below.");
-  const { coords } = await json(`${outputPath(job, name)}/labels`);
-  const label = (axis, position) => {
-    const coordinate = Object.hasOwn(coords, dims[axis]) && coords[dims[axis]];
-    return coordinate ? value((coordinate.text ?? coordinate.data)[position], coordinate.dtype) : String(position);
-  };
-  const down = shape.length > 1 ? shape.slice(0, -1) : shape;
-  const height = elements({ shape: down });
-  const indices = upTo(Math.min(height, MOST_ROWS)).map((row) =>
-    down.map((size, axis) => Math.floor(row / elements({ shape: down.slice(axis + 1) })) % size));
-  const at = (values, index) => index.reduce((inner, position) => inner[position], values);
-  const rows = (cells) => indices.map((index) => [index.map((position, axis) => label(axis, position)), cells(index)]);
-  const isCut = height > MOST_ROWS || (shape.length > 1 && shape.at(-1) > MOST_COLUMNS);
-  const note = isCut && "Only the first rows and columns are shown. A download has them all.";
-
-  if (shape.length > 1) {
-    const values = await valuesOf(job, name);
-    const across = upTo(Math.min(shape.at(-1), MOST_COLUMNS));
-    const head = [...dims.slice(0, -2), `${dims.at(-2)} \\ ${dims.at(-1)}`, ...across.map((k) => label(shape.length - 1, k))];
-    return grid(head, rows((index) => across.map((k) => value(at(values, index)[k], dtype))), note);
+/** Outputs of one or no dimension stand side by side. With more, the last two run down and across. */
+export class Table {
+  constructor(job, name, positions) {
+    Object.assign(this, { job, name, ...job.outputs[name] });
+    const { dims, shape } = this;
+    const spread = [...shape.keys()].filter((axis) => shape[axis] > 1 || shape.length <= 2).slice(-2);
+    [this.down, this.across] = spread;
+    const pageOf = (axis) => ({ [this.down]: ROWS, [this.across]: COLUMNS })[axis] ?? 1;
+    const span = (axis, page) => [page * pageOf(axis), Math.min(shape[axis], (page + 1) * pageOf(axis))];
+    const firstPage = (axis) => (spread.includes(axis) ? 0 : Math.min(positions.get(dims[axis]) ?? 0, shape[axis] - 1));
+    this.box = shape.map((_, axis) => span(axis, firstPage(axis)));
+    const draw = oneAtATime(() => this.draw());
+    this.steppers = shape.map((length, axis) => {
+      const move = (page) => {
+        this.box[axis] = span(axis, page);
+        if (!spread.includes(axis)) positions.set(dims[axis], page);
+        draw();
+      };
+      return length > pageOf(axis) && stepper(dims[axis], { length: Math.ceil(length / pageOf(axis)), position: firstPage(axis), move });
+    });
+    this.sheet = el("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": "Values" });
+    this.node = el("div", {}, this.sheet, this.steppers.map((each) => each?.node));
+    draw();
   }
-  const alike = Object.keys(job.outputs).filter((other) => String(job.outputs[other].dims) === String(dims));
-  const columns = await Promise.all(alike.map((other) => valuesOf(job, other)));
-  return grid([...dims, ...alike], rows((index) => alike.map((other, k) => value(at(columns[k], index), job.outputs[other].dtype))), note);
+
+  async draw() {
+    const { job, name, dims, shape, down, across } = this;
+    const isAlike = (other) => String([job.outputs[other].dims, job.outputs[other].shape]) === String([dims, shape]);
+    const names = across === undefined ? Object.keys(job.outputs).filter(isAlike) : [name];
+    let tables;
+    try {
+      tables = await Promise.all(names.map((each) => tableOf(job, each, this.box)));
+    } catch (problem) {
+      fill(this.sheet, el("p", { class: "error" }, problem.message));
+      return;
+    }
+    const [{ labels, cells, units }] = tables;
+    for (const [axis, each] of this.steppers.entries()) {
+      if (each) each.label = [...new Set([labels[axis][0], labels[axis].at(-1)])].join(" to ");
+    }
+    const rows = down === undefined ? [[]] : labels[down].map((label) => [label]);
+    if (across === undefined) {
+      const head = [...(down === undefined ? [] : [dims[down]]), ...names.map((each, k) => titled(each, tables[k].units))];
+      fill(this.sheet, grid(head, rows, (row) => tables.map((table) => table.cells[row])));
+    } else {
+      const width = labels[across].length;
+      const head = [titled(`${dims[down]} \\ ${dims[across]}`, units), ...labels[across]];
+      fill(this.sheet, grid(head, rows, (row) => cells.slice(row * width, (row + 1) * width)));
+    }
+  }
 }

@@ -1,0 +1,122 @@
+// What a step reduces over: dimensions and groups, windows, blocks, or all that came before.
+
+import { chip, choiceField, linkButton, place, segments, textField } from "./controls.js";
+import { el } from "./dom.js";
+import { put } from "./draft.js";
+import { isObject, listed, oneLine } from "./json-text.js";
+import { NUMBERS, VALUE, isNumber } from "./spelling.js";
+
+const MODES = new Map(Object.entries({ axes: "Dimensions", rolling: "Rolling", blocks: "Blocks", scan: "Running" }));
+const MODE_FIELDS = { axes: ["axis", "groupby"], rolling: ["window"], blocks: ["window"], scan: ["scan", "groupby"] };
+const PADDINGS = { trailing: "Ending at each position", same_lower: "Centred", wrap: "Centred, round the circle", "": "Whole windows only" };
+
+const areBlocks = (window) => oneLine(window.stride) === oneLine(window.size) && !window.padding;
+
+/** Whether the controls here can say each of these fields' values. */
+export const EXTENT_FIELDS = {
+  axis: (axis) => listed(axis).every((dim) => typeof dim === "string" || isNumber(dim)),
+  groupby: (keys) => listed(keys).every((key) => typeof key === "string" || isObject(key)),
+  scan: () => true,
+  window: (window) => isObject(window?.size)
+    && Object.keys(window).every((key) => ["size", "padding"].includes(key) || (key === "stride" && areBlocks(window))),
+};
+
+function modeOf({ fields, spare }) {
+  if (fields.window) return areBlocks(fields.window) ? "blocks" : "rolling";
+  return fields.scan ? "scan" : spare.mode ?? "axes";
+}
+
+/** What the last mode had is set aside, and comes back with it. */
+function switchMode(step, mode, firstDim) {
+  const { fields, spare } = step;
+  for (const name of MODE_FIELDS[modeOf(step)]) {
+    spare[name] = fields[name];
+    delete fields[name];
+  }
+  for (const name of MODE_FIELDS[mode]) put(fields, name, fields[name] ?? spare[name]);
+  const { size = {}, stride, padding = "trailing", ...rest } = fields.window ?? {};
+  if (mode === "rolling") fields.window = { size, padding, ...rest };
+  if (mode === "blocks") fields.window = { size, stride: size, ...rest };
+  if (mode === "scan") put(fields, "scan", fields.scan ?? firstDim);
+  spare.mode = mode;
+}
+
+export function extentFields(form, step, key) {
+  const { fields } = step;
+  const sizes = form.sizes(step);
+  const mode = modeOf(step);
+  const isShown = (name) => (fields[name] === undefined ? MODE_FIELDS[mode].includes(name) : EXTENT_FIELDS[name](fields[name]));
+  const choose = (chosen) => {
+    switchMode(step, chosen, [...sizes.keys()][0]);
+    form.redraw();
+  };
+  const dims = Object.fromEntries([...sizes.keys()].map((dim) => [dim, dim]));
+  return [
+    el("fieldset", {}, el("legend", {}, "Over"), segments("Over", { key: `${key}.mode`, choices: MODES, chosen: mode, choose })),
+    isShown("axis") && axisChips(fields, sizes, key),
+    isShown("scan") && choiceField("Along", { key: `${key}.scan`, field: "scan", choices: dims, ...place(fields, "scan") }),
+    isShown("window") && windowFields(fields, sizes, key, mode),
+    isShown("groupby") && groupFields(form, step, key),
+  ];
+}
+
+function axisChips(fields, sizes, key) {
+  const dimChip = (dim) => {
+    const toggle = (isOn) => {
+      const others = listed(fields.axis).filter((other) => other !== dim);
+      const axis = isOn ? [...others, dim] : others;
+      put(fields, "axis", axis.length ? axis : undefined);
+    };
+    const label = sizes.get(dim) === undefined ? String(dim) : `${dim} · ${sizes.get(dim)}`;
+    return chip(label, { key: `${key}.axis.${dim}`, checked: listed(fields.axis).includes(dim), toggle });
+  };
+  const isElementwise = Array.isArray(fields.axis) && fields.axis.length === 0;
+  return el("fieldset", { "data-field": "axis", "aria-label": "Dimensions to reduce" },
+    el("div", { class: "chips" }, [...new Set([...sizes.keys(), ...listed(fields.axis)])].map(dimChip)),
+    el("p", { class: "hint" }, isElementwise ? "Over none: each element stands alone." : "With none ticked: all of them, or the grouped ones."));
+}
+
+function windowFields({ window }, sizes, key, mode) {
+  const sizeField = (dim) => {
+    const set = (length) => {
+      put(window.size, dim, length);
+      if (mode === "blocks") window.stride = window.size;
+    };
+    return textField(dim, { key: `${key}.size.${dim}`, value: window.size[dim], set, spelling: VALUE, placeholder: "1" });
+  };
+  return el("fieldset", { "data-field": "window", "aria-label": "Window sizes" },
+    el("div", { class: "row" }, [...new Set([...sizes.keys(), ...Object.keys(window.size)])].map(sizeField)),
+    mode === "rolling" && choiceField("Windows", { key: `${key}.padding`, choices: PADDINGS, ...place(window, "padding") }));
+}
+
+function groupFields(form, step, key) {
+  const { fields, spare } = step;
+  spare.keys ??= listed(fields.groupby ?? {}).map((each) => (isObject(each) ? each : { by: each }));
+  const { keys } = spare;
+  const store = () => {
+    const given = keys.filter((each) => Object.keys(each).length);
+    const spelled = given.map((each) => (Object.keys(each).length === 1 && typeof each.by === "string" ? each.by : each));
+    put(fields, "groupby", spelled.length > 1 ? spelled : spelled[0]);
+  };
+  const row = (each, position) => {
+    const part = (label, name, look) => {
+      const set = (value) => {
+        put(each, name, value);
+        store();
+      };
+      const paths = name === "by" ? [`groupby.${position}`, ...(position ? [] : ["groupby"])] : [`groupby.${position}.${name}`, `groupby.${name}`];
+      return textField(label, { key: `${key}.key.${position}.${name}`, field: paths.join(" "), value: each[name], set, ...look });
+    };
+    const others = Object.keys(each).filter((name) => !["by", "freq", "bins"].includes(name));
+    return el("div", { class: "key" },
+      part(position ? "And by" : "Group by", "by", { placeholder: "none", names: () => form.names(step, "keys") }),
+      part("Resample", "freq", { placeholder: "YS, MS, 5D" }),
+      part("Or bin edges", "bins", { placeholder: "0, 10, 30", spelling: NUMBERS }),
+      others.map((name) => part(name, name, { spelling: VALUE })));
+  };
+  const add = () => {
+    keys.push({});
+    form.redraw(`${key}.key.${keys.length - 1}.by`);
+  };
+  return el("div", { class: "keys" }, keys.map(row), linkButton("Add a key", `${key}.add-key`, add));
+}

@@ -1,0 +1,96 @@
+// One step: its expression, what it computes, and its rarer options.
+
+import { choiceField, disclosure, linkButton, otherFields, place, textField } from "./controls.js";
+import { el } from "./dom.js";
+import { hasSteps, pickedName, put, putIn } from "./draft.js";
+import { EXTENT_FIELDS, extentFields } from "./form-extent.js";
+import { areOps, opChips, operandCount, parameterFields } from "./form-ops.js";
+import { isObject, listed } from "./json-text.js";
+import { VALUE, quoted, selection } from "./spelling.js";
+
+const MISSING = { "": "By default", true: "Skip them", false: "Give NaN" };
+const always = () => true;
+const onlyUnits = (attrs) => isObject(attrs) && Object.keys(attrs).every((name) => name === "units");
+const FIELDS = {
+  ...EXTENT_FIELDS, op: areOps, sel: isObject, isel: isObject, attrs: onlyUnits,
+  of: always, where: always, weights: always, skipna: always, min_count: always,
+};
+
+export function stepView(form, step, position) {
+  const { fields, spare } = step;
+  const key = `step${position}`;
+  const isNamed = hasSteps(form.draft);
+  const fits = (name) => Object.hasOwn(FIELDS, name) && (fields[name] == null || FIELDS[name](fields[name]));
+  const field = (name) => ({ key: `${key}.${name}`, field: name, ...place(fields, name) });
+  const others = otherFields(fields, fits, key);
+  const reduces = !isNamed || fields.op !== undefined || Object.keys(EXTENT_FIELDS).some((name) => name in fields);
+  const units = { key: `${key}.units`, field: "attrs", value: fields.attrs?.units, set: (text) => putIn(fields, "attrs", "units", text) };
+  const startsOpen = others.length > 0 || ["sel", "isel", "skipna", "min_count"].some((name) => name in fields);
+
+  return el("section", { class: isNamed ? "step named" : "step", "aria-label": isNamed && `Step ${position + 1}` },
+    isNamed && heading(form, step, key),
+    operands(form, step, key),
+    fits("op") && [opChips(form, step, key), el("div", { class: "pair" }, parameterFields(form, step, key, false))],
+    reduces && extentFields(form, step, key),
+    (reduces || fields.where || fields.weights) && el("div", { class: "pair" },
+      textField("Where", { ...field("where"), placeholder: "everywhere", names: () => form.names(step) }),
+      textField("Weights", { ...field("weights"), placeholder: "equal", names: () => form.names(step, "weights") })),
+    disclosure(isNamed ? "This step's selection, units and more" : "Missing values and more", { key: `${key}.more`, memory: spare, startsOpen },
+      isNamed && selectionFields(form, fields, form.sizes(step), key),
+      el("div", { class: "pair" },
+        isNamed && fits("attrs") && textField("Units", units),
+        choiceField("Missing values", { ...field("skipna"), choices: MISSING }),
+        textField("Fewest valid values", { ...field("min_count"), spelling: VALUE, placeholder: "0" }),
+        fits("op") && parameterFields(form, step, key, true)),
+      others));
+}
+
+function heading(form, step, key) {
+  const rename = (name) => { step.name = String(name ?? ""); };
+  return el("div", { class: "step-head" },
+    textField("Step", { key: `${key}.name`, field: "name", value: step.name || undefined, set: rename }),
+    form.draft.steps.length > 1 && linkButton("Remove", `${key}.remove`, () => form.removeStep(step)));
+}
+
+function operands(form, step, key) {
+  const { fields } = step;
+  const typed = listed(fields.of);
+  const count = Math.max(typed.length, operandCount(form, fields));
+  const variable = hasSteps(form.draft) ? undefined : pickedName(form.draft);
+  const example = hasSteps(form.draft) ? "An expression of variables and steps" : "The ticked variables, or an expression";
+  const operand = (position) => {
+    const set = (expression) => {
+      typed[position] = expression;
+      // The first of two operands may be the ticked variable.
+      const given = [typed[0] ?? (typed[1] && variable && quoted(variable)), ...typed.slice(1)].filter((each) => each);
+      put(fields, "of", given.length > 1 ? given : given[0]);
+    };
+    const look = { placeholder: position ? "The next operand" : example, names: () => form.names(step) };
+    const paths = position ? `of.${position}` : "of of.0";
+    return textField(position ? "And" : "Of", { key: `${key}.of.${position}`, field: paths, value: typed[position], set, ...look });
+  };
+  return Array.from({ length: count }, (_, position) => operand(position));
+}
+
+/** A field for each dimension: by label where it has labels, or else by position. */
+export function selectionFields(form, owner, sizes, key) {
+  const { source } = form;
+  const given = (by) => (isObject(owner[by]) ? Object.keys(owner[by]) : []);
+  const isFree = (dim) => !given("sel").includes(dim) && !given("isel").includes(dim);
+  const row = (by, dim) => {
+    const coordinate = source.variables.get(dim);
+    const isText = by === "sel" && (coordinate ? source.isTime(dim) || coordinate.dtype === "str" : /time/.test(dim));
+    const ends = by === "sel" ? coordinate?.ends : [0, sizes.get(dim) ?? 10];
+    return textField(by === "sel" ? dim : `${dim}, by position, without the end`, {
+      key: `${key}.${by}.${dim}`, field: `${by}.${dim}`, spelling: selection(isText), placeholder: ends?.join(" to "),
+      value: owner[by]?.[dim], set: (value) => putIn(owner, by, dim, value),
+    });
+  };
+  const rows = (dim) => {
+    if (isFree(dim)) return row(source.variables.has(dim) || sizes.get(dim) === undefined ? "sel" : "isel", dim);
+    return ["sel", "isel"].filter((by) => given(by).includes(dim)).map((by) => row(by, dim));
+  };
+  return el("fieldset", { "data-field": "sel isel", "aria-label": "Selection" },
+    el("div", { class: "pair wide" }, [...new Set([...sizes.keys(), ...given("sel"), ...given("isel")])].map(rows)),
+    el("p", { class: "hint" }, "A range (a to b, from a, to b), one label, or a list."));
+}

@@ -1,0 +1,73 @@
+// What the open source holds: its variables, dimensions and coordinates.
+
+import { json } from "./api.js";
+import { isObject } from "./json-text.js";
+
+const DATE_PARTS = ["month", "season", "year", "dayofyear", "hour", "days_in_month"];
+
+export class Source {
+  constructor({ variables = {}, ...facts } = {}) {
+    Object.assign(this, facts);
+    this.variables = new Map(Object.entries(variables));
+  }
+
+  withRole(role) { return [...this.variables.keys()].filter((name) => this.variables.get(name).role === role); }
+  get data() { return this.withRole("data"); }
+  get coordinates() { return this.withRole("coordinate"); }
+
+  /** The length of each dimension of some variables. */
+  sizes(names = this.data) {
+    const variables = names.map((name) => this.variables.get(name)).filter(Boolean);
+    return new Map(variables.flatMap(({ dims, shape }) => shape.map((size, axis) => [dims?.[axis] ?? `dim_${axis}`, size])));
+  }
+
+  isTime(name) {
+    const variable = this.variables.get(name);
+    return Boolean(variable) && (/ since /i.test(variable.attrs.units) || /^datetime/.test(variable.dtype));
+  }
+
+  get latitudes() {
+    return this.coordinates.filter((name) => /^lat(itude)?$|_lat$/i.test(name) || /^degrees?_?n/i.test(this.variables.get(name).attrs.units));
+  }
+
+  dateParts(name) { return this.isTime(name) ? DATE_PARTS : []; }
+}
+
+/** What to ask the service about a job's source. Inline data and lists have no description. */
+export function addressOf(source) {
+  if (typeof source === "string") return { uri: source };
+  if (!isObject(source)) return null;
+  if (typeof source.job === "string") return { job: source.job };
+  return typeof source.uri === "string" ? { uri: source.uri, ...(source.concat != null && { concat: source.concat }) } : null;
+}
+
+export async function describe(address) {
+  if (!address) return new Source();
+  if (address.uri) return new Source(await json(`v1/sources?${new URLSearchParams(address)}`));
+  const { outputs } = await json(`v1/jobs/${encodeURIComponent(address.job)}`);
+  const variables = new Map();
+  const labelled = new Map(); // Outputs with the same dimensions have the same coordinates.
+  for (const [name, output] of Object.entries(outputs)) {
+    const isNew = !labelled.has(String(output.dims));
+    const { attrs, coords } = isNew ? await json(`.${output.url}/labels`) : { attrs: {}, coords: {} };
+    labelled.set(String(output.dims), name);
+    variables.set(name, { ...output, attrs, role: "data" });
+    for (const [label, { data, text = data, ...coordinate }] of Object.entries(coords)) {
+      const ends = coordinate.dims.length === 1 && text.length ? [text[0], text.at(-1)] : undefined;
+      variables.set(label, { ...coordinate, ends, shape: [], role: "coordinate" });
+    }
+  }
+  return new Source({ variables: Object.fromEntries(variables), named: true, isResult: true });
+}
+
+/** The field of a source that chooses these variables. */
+export function pickOf(source, names) {
+  if (!source.named || names.length === 0) return {};
+  if (source.isResult) return { name: names.at(-1) };
+  return names.length === 1 ? { variable: names[0] } : { variables: names };
+}
+
+export function picked(source, { variable, variables, name }) {
+  if (variables === "*") return source.data;
+  return [variables ?? variable ?? name ?? []].flat().map(String);
+}
