@@ -44,6 +44,7 @@ def series(result, name="mean"):
         (np.array([2**62 + 1, -1]), {"_FillValue": -1}, [str(2**62 + 1), "missing"]),
         (np.array([1 - 2j]), {}, ["1-2j"]),
         (np.array([12, 24], "m8[h]").astype("m8[ns]"), {}, ["12 hours", "24 hours"]),
+        (np.array([36]), {"units": "hours", "dtype": "timedelta64[ns]"}, ["36 hours"]),
         (np.array([59]), {"units": "days since 2001-01-01", "calendar": "360_day"}, ["2001-02-30"]),
         (
             np.array([0, 6]),

@@ -4,17 +4,17 @@ import { json } from "./api.js";
 import { BLANK, Desk } from "./desk.js";
 import { $, el, fill, keyed, latest, refill, reveal } from "./dom.js";
 import { hasExpression, setLocation } from "./draft.js";
-import { clearProblem, showProblem } from "./field-errors.js";
+import { showProblem } from "./field-errors.js";
 import { markVariables, showVariables } from "./files.js";
 import { Form } from "./form.js";
 import { oneLine } from "./json-text.js";
-import { outlook, planView } from "./plan.js";
+import { showOutcome } from "./plan.js";
 import { copier } from "./snippets.js";
 import { Source, addressOf, describe, pickOf, picked } from "./source.js";
 import { quoted } from "./spelling.js";
 import { STARTERS, subjectOf } from "./starters.js";
 import { submit } from "./submit.js";
-import { typeInto, typeName } from "./suggestions.js";
+import { aimAtExpression, typeInto, typeName } from "./suggestions.js";
 
 const SETTLE_MS = 350;
 const desk = new Desk();
@@ -98,17 +98,6 @@ function keepPickValid(draft) {
   draft.pick = pickOf(source, still.length ? still : source.data.slice(0, 1));
 }
 
-/** Show a plan, a problem, or neither. */
-function showOutcome(plan, problem, takesFocus) {
-  fill($("plan"), plan && planView(plan)).ariaBusy = "false";
-  fill($("outlook"), plan ? outlook(plan) : problem?.message);
-  $("outlook").classList.toggle("bad", Boolean(problem));
-  $("outlook").classList.toggle("warns", plan?.warnings.length > 0);
-  $("outlook").onclick = () => (problem ? showProblem(problem, true) : $("plan").focus());
-  if (problem) showProblem(problem, takesFocus);
-  else clearProblem();
-}
-
 async function settle() {
   const isLatest = stopSettling();
   let plan = null;
@@ -152,12 +141,6 @@ function chooseVariable(name) {
   const field = keyed($("fields"), lastExpression) ?? keyed($("fields"), "step0.of.0");
   if (isJson && $("json").selectionStart === $("json").value.length) aimAtExpression($("json"));
   typeName(isJson ? $("json") : field, quoted(name), source.data.map(quoted));
-}
-
-/** The caret goes to the end of the first expression. */
-function aimAtExpression(control) {
-  const match = /"(of|steps": \{\s*"[^"]*)": \[?"[^"]*/.exec(control.value);
-  if (match) control.setSelectionRange(match.index + match[0].length, match.index + match[0].length);
 }
 
 /** Put another job in the draft's place. */

@@ -91,6 +91,6 @@ export function selectionFields(form, owner, sizes, key) {
     return ["sel", "isel"].filter((by) => given(by).includes(dim)).map((by) => row(by, dim));
   };
   return el("fieldset", { "data-field": "sel isel", "aria-label": "Selection" },
-    el("div", { class: "pair wide" }, [...new Set([...sizes.keys(), ...given("sel"), ...given("isel")])].map(rows)),
-    el("p", { class: "hint" }, "A range (a to b, from a, to b), one label, or a list."));
+    el("p", { class: "hint" }, "Select a range (a to b, from a, to b), one label, or a list."),
+    el("div", { class: "pair wide" }, [...new Set([...sizes.keys(), ...given("sel"), ...given("isel")])].map(rows)));
 }

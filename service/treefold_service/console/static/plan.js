@@ -1,6 +1,7 @@
-// What a job will read, need and give.
+// What a job will read, need and give, or why it cannot run.
 
-import { el } from "./dom.js";
+import { $, el, fill } from "./dom.js";
+import { clearProblem, showProblem } from "./field-errors.js";
 import { bytes, counted, sizes } from "./format.js";
 
 export const warningList = (warnings) => el("ul", { class: "warnings" }, warnings.map((warning) => el("li", {}, warning)));
@@ -11,14 +12,14 @@ function passRow({ steps, reads, bytes_read: read, bytes_written: written }) {
 }
 
 /** The plan in one line. */
-export const outlook = ({ passes, bytes_read: read, task_memory: memory, warnings }) => [
+const outlook = ({ passes, bytes_read: read, task_memory: memory, warnings }) => [
   warnings.length > 0 && counted(warnings.length, "warning"),
   passes && counted(passes.length, "pass", "passes"),
   `reads ${bytes(read)}`,
   `${bytes(memory)} a task`,
 ].filter(Boolean).join(" · ");
 
-export function planView(plan) {
+function planView(plan) {
   const facts = {
     Passes: plan.passes?.length,
     Reads: bytes(plan.bytes_read),
@@ -35,4 +36,15 @@ export function planView(plan) {
     el("p", { class: "hint" }, `Gives ${outputs.join("; ")}.`, plan.skipna && " Missing values are skipped."),
     warningList(plan.warnings),
   ];
+}
+
+/** Show a plan, a problem, or neither. */
+export function showOutcome(plan, problem, takesFocus) {
+  fill($("plan"), plan && planView(plan)).ariaBusy = "false";
+  fill($("outlook"), plan ? outlook(plan) : problem?.message);
+  $("outlook").classList.toggle("bad", Boolean(problem));
+  $("outlook").classList.toggle("warns", plan?.warnings.length > 0);
+  $("outlook").onclick = () => (problem ? showProblem(problem, true) : $("plan").focus());
+  if (problem) showProblem(problem, takesFocus);
+  else clearProblem();
 }

@@ -21,6 +21,13 @@ export function typeName(control, name, others) {
   typeInto(control, name);
 }
 
+/** In a job's JSON, put the caret at the end of the first `of`. */
+export function aimAtExpression(control) {
+  const match = /"of": *\[?"[^"]*/.exec(control.value);
+  const end = match ? match.index + match[0].length : control.selectionEnd;
+  control.setSelectionRange(end, end);
+}
+
 /** Makes `control` a combobox, and returns its list. `names()` gives pairs of a name and a word about it. */
 export function offerNames(control, names) {
   const list = el("ul", { id: `names-${++lists}`, class: "suggestions", role: "listbox", "aria-label": "Names", hidden: true });

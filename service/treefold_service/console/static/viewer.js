@@ -103,13 +103,15 @@ export class Viewer {
       };
       return picture[name] !== null && el("label", { class: "check" }, el("input", { type: "checkbox", "data-key": name, checked: picture[name], onchange }), label);
     };
-    const state = JSON.stringify([this.choices, picture.centred, picture.one_scale]);
+    const isSampled = picture.y && [picture.x, picture.y].some(({ positions }) => positions[1] - positions[0] > 1);
+    const state = JSON.stringify([this.choices, picture.centred, picture.one_scale, isSampled]);
     if (state === this.settingsState) return;
     this.settingsState = state;
     refill(this.settings, [
       axes.length > 1 && [axisChoice("Across", "x", axes), axisChoice("Up", "y", [...axes, null])],
       tick("Centre on zero", "centred"),
       tick("One scale throughout", "one_scale"),
+      isSampled && el("span", {}, "Sampled: zoom in to see every cell."),
     ]);
   }
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.dtypes import BF16, F32, Array
-from treefold_workers.data.sources.dates import as_dates, iso_text
+from treefold_workers.data.sources.dates import as_dates, as_objects, is_cf_duration, iso_text, to_times
 
 _DURATION_UNITS = ("D", "h", "m", "s", "ms", "us")
 
@@ -24,7 +24,8 @@ def in_longest_unit(durations: Array) -> Array:
 def as_text(values: Array, attrs: Mapping[str, Any]) -> list[str]:
     """In C order. A float is the shortest text that reads back as the same value of its dtype."""
     stored = values.ravel()
-    meant = as_dates(stored, attrs)
+    durations = to_times(stored, attrs) if is_cf_duration(attrs) else None
+    meant = as_dates(stored, attrs) if durations is None else as_objects(durations)
     if meant.dtype.kind in "MO":
         texts = iso_text(meant).tolist()
         if all(text.endswith(("T00:00:00", "NaT")) for text in texts):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib import dates as mdates
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import F64, I64, Array
@@ -54,6 +54,11 @@ def show_dates(axis: Axis, most_ticks: int = 8) -> None:
     axis.set_major_formatter(mdates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
+def _show_no_offset(axis: Axis) -> None:
+    """250.04, and not 0.04 with "+2.5e2" in a corner."""
+    axis.set_major_formatter(ScalarFormatter(useOffset=False))
+
+
 def _duration_unit(durations: Array) -> str:
     unit = np.datetime_data(durations.dtype)[0]
     return _DURATIONS.get(unit, unit)
@@ -91,6 +96,13 @@ class Quantity:
             values = np.where(filled, np.nan, values)
         meant = as_dates(values, self.attrs) if self.is_date else values
         return plottable(values if meant.dtype.kind == "O" else meant) / self.divisor
+
+    def label(self, axis: Axis) -> None:
+        axis.set_label_text(self.title, parse_math=False)
+        if self.is_date:
+            show_dates(axis)
+        else:
+            _show_no_offset(axis)
 
 
 @dataclass(frozen=True)
@@ -151,7 +163,7 @@ class Scale:
         else:
             whole = self.labels.dtype.kind in "ium"
             axis.set_major_locator(MaxNLocator(most_ticks, steps=[1, 2, 5, 10], integer=whole))
-            axis.get_major_formatter().set_useOffset(False)  # type: ignore[attr-defined]
+            _show_no_offset(axis)
         if visible:
             axis.set_label_text(caption(self.name, self.units, most=50), parse_math=False)
         else:

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure, FigureBase
 from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import Array
 from treefold_workers.data.results.excerpt import Excerpt, sampled, within
-from treefold_workers.data.results.exports.plot_axes import Quantity, Scale, show_dates
+from treefold_workers.data.results.exports.plot_axes import Quantity, Scale
 from treefold_workers.data.results.stored_output import StoredOutput
 from treefold_workers.data.sources.boxes import slabs
 from treefold_workers.data.sources.dates import is_cf_time
@@ -92,9 +92,7 @@ def draw_series(plot: Axes, excerpt: Excerpt, axis: int, most_ticks: int) -> Sca
         plot.set_ylim(-reach, reach)
         plot.axhline(0, color="#555", linewidth=0.7)
     scale.label(plot.xaxis, most_ticks)
-    plot.set_ylabel(quantity.title, parse_math=False)
-    if quantity.is_date:
-        show_dates(plot.yaxis)
+    quantity.label(plot.yaxis)
     plot.set_axisbelow(True)
     plot.grid(alpha=0.25)
     plot.spines[["top", "right"]].set_visible(False)
@@ -156,6 +154,4 @@ def draw_colour_bar(
     figure: FigureBase, plots: list[Axes], colours: ScalarMappable, quantity: Quantity, **placing: Any
 ) -> None:
     bar = figure.colorbar(colours, ax=plots, **placing)
-    bar.set_label(quantity.title, parse_math=False)
-    if quantity.is_date:
-        show_dates(bar.ax.xaxis if bar.orientation == "horizontal" else bar.ax.yaxis)
+    quantity.label(bar.ax.xaxis if bar.orientation == "horizontal" else bar.ax.yaxis)

@@ -1,6 +1,7 @@
 """One plot of an excerpt, drawn for a screen, with where on it each cell lies."""
 
 import base64
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,7 +91,7 @@ def _map(
         steps[axis] = ceil_div(shown.shape[axis], pixels)
     x, y = (Scale.of(shown, axis, steps[axis]) for axis in axes)
     sample = np.moveaxis(sampled(output.array, shown.box, steps), axes, (-1, -2))
-    can_share = output.array.size <= MOST_FOR_ONE_SCALE
+    can_share = math.prod(shown.shape) < output.array.size <= MOST_FOR_ONE_SCALE
     basis = output.array.read() if one_scale and can_share else sample
     quantity = Quantity.of(output, basis)
     spanned = quantity.numbers(basis)
