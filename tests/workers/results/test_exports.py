@@ -116,7 +116,12 @@ def test_one_file_holds_all_outputs_with_their_labels(tmp_path, mixed):
         xr.testing.assert_identical(
             netcdf(tmp_path, result, None, engine=engine), dataset.drop_attrs(deep=False)
         )
-    table = pd.read_csv(io.BytesIO(exported(result, None, "csv")), parse_dates=["time"], index_col=[0, 1, 2])
+    table = pd.read_csv(
+        io.BytesIO(exported(result, None, "csv")),
+        parse_dates=["time"],
+        index_col=[0, 1, 2],
+        float_precision="round_trip",
+    )
     expected = dataset.to_dataframe(["q", "time", "site"])
     assert table.index.tolist() == expected.index.tolist()
     np.testing.assert_allclose(table, expected[["area", "mean", "tails"]], rtol=1e-14)

@@ -137,7 +137,7 @@ def by_period(source: Source, attrs: Mapping[str, str], freq: str, most: int) ->
         if (estimate := _about_how_many(dates, freq)) > 2 * most + 2:
             raise too_many_groups(f"about {estimate:,.0f}", most)
         resampled = TimeResampler(freq).factorize(dates.assign_coords(date=dates)["date"])
-    except (ValueError, TypeError, LookupError, OverflowError, NotImplementedError) as error:
+    except (ValueError, TypeError, LookupError, ArithmeticError, NotImplementedError) as error:
         raise invalid(
             f"Cannot resample by {brief(freq)}: {str(error)[:200].rstrip('.')}. "
             "Use a frequency such as 'YS', 'QS-DEC', 'MS', '5D' or '6h'.",
