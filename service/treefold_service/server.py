@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
-from treefold_engine.errors import invalid
+from treefold_engine.errors import TreefoldError, invalid
 from treefold_service.cluster import machine
 from treefold_service.cluster.supervisor import Supervisor
 from treefold_service.settings import Settings, is_loopback
@@ -63,10 +63,21 @@ def _check(settings: Settings) -> None:
     if settings.no_auth and settings.token_file:
         raise invalid("--no-auth and --token-file contradict each other. Give one.", "no_auth")
     for root in (*settings.root, *settings.writable_root):
-        if "://" in root and not root.startswith("s3://"):
-            raise invalid(f"The root {root} is neither a path nor an s3:// URL.", "root")
-        if "://" not in root and not Path(root).is_dir():
+        if "://" in root:
+            _check_url(root, is_written=root in settings.writable_root)
+        elif not Path(root).is_dir():
             raise invalid(f"The root {root} is not a folder. Create or mount it, or name another.", "root")
+
+
+def _check_url(root: str, is_written: bool) -> None:
+    from treefold_workers.data.storage import locate
+
+    try:
+        location = locate(root)
+    except TreefoldError as error:
+        raise invalid(error.detail, "root") from None
+    if is_written and not location.writable:
+        raise invalid(f"{root} is on a web server, which can only be read. Give it as --root.", "root")
 
 
 def _listen(host: str, port: int) -> socket.socket:

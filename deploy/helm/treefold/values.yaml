@@ -11,13 +11,13 @@ image:
 #   - {path: /results, volume: {nfs: {server: files, path: /results}}, writable: true}
 data: []
 
-# More roots: s3:// prefixes that jobs may read, and that they may write under.
+# More roots: s3://, gs:// or az:// prefixes, or web servers, that jobs may read, and that they may write under.
 roots: []
 writableRoots: []
 
 # Uploads and results. Without `url`, a volume that the service and every worker mount.
 storage:
-  url: "" # s3://bucket/prefix
+  url: "" # s3://bucket/prefix, or gs:// or az://
   existingClaim: ""
   size: 100Gi
   storageClass: ""
@@ -28,6 +28,7 @@ s3:
   endpoint: "" # Default: AWS.
   region: ""
   # A secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. For a role, annotate the service account.
+  # All of its keys become variables, so it can hold GOOGLE_* and AZURE_* too.
   existingSecret: ""
 
 auth:

@@ -1,14 +1,15 @@
 """The ways to name an array."""
 
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from treefold_engine.job.base import Dim, Part
 
 MAX_VARIABLES = 1000
 
 Location: TypeAlias = Annotated[str, Field(min_length=1, max_length=4096)]
+Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=255)]
 
 
 class StoredSource(Part):
@@ -26,6 +27,25 @@ class StoredSource(Part):
     """For files stacked along a new dimension: one for each, or a date's pattern to find in its name."""
     decode: bool = True
     strict: bool = False
+    branch: Name | None = None
+    """Of an Icechunk repository, as are the next two. Without any of them, `main` is read."""
+    tag: Name | None = None
+    snapshot: Name | None = None
+
+    @model_validator(mode="after")
+    def _names_one_revision(self) -> Self:
+        if len(self._revisions()) > 1:
+            raise ValueError("Give only one of 'branch', 'tag' and 'snapshot'")
+        return self
+
+    @property
+    def revision(self) -> tuple[str, str] | None:
+        """The one of those three that is set, and its value."""
+        return next(iter(self._revisions()), None)
+
+    def _revisions(self) -> list[tuple[str, str]]:
+        named = {"branch": self.branch, "tag": self.tag, "snapshot": self.snapshot}
+        return [(kind, name) for kind, name in named.items() if name is not None]
 
 
 class Coordinate(Part):

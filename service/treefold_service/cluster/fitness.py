@@ -38,7 +38,7 @@ class Expectations:
             if not (locate(self.storage) / self.marker).exists():
                 return (
                     f"It cannot see the service's storage {self.storage}. Give the service a --storage that "
-                    "every worker has under the same path, or an s3:// location."
+                    "every worker has under the same path, or a bucket."
                 )
         except TreefoldError as error:
             return f"It cannot see the service's storage {self.storage}. {error.detail}"

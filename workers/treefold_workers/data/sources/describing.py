@@ -31,7 +31,7 @@ def describe(
 ) -> dict[str, Any]:
     """A file's variables; for a glob, those of its files once they are joined."""
     locations = expand(uri, access, "uri")
-    container = open_container(locations[0], access.limits)
+    container = open_container(locations[0], access.limits, access=access)
     if variable is not None:
         choose_variable(container, variable, decode=True)
     names = [variable.strip("/")] if variable else container.names

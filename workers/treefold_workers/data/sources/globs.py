@@ -52,14 +52,16 @@ class _Search:
             return
         part, *rest = parts
         if not _WILDCARD.search(part):
-            if rest or (location / part).exists():
-                self.match(location / part, rest, depth)
+            child = location / location.unescape(part)
+            if rest or child.exists():
+                self.match(child, rest, depth)
             return
         self._folders += 1
         if self._folders > self._most or depth > _DEEPEST:
             raise self._too_many("searches", f"folders, or {_DEEPEST} deep")
         if part == "**":
             self.match(location, rest or ["*"], depth)
+        pattern = location.unescape(part)
         for name, is_dir, _ in location.list():
             if name.startswith(".") and not part.startswith("."):
                 continue
@@ -68,7 +70,7 @@ class _Search:
                 if is_dir and not name.endswith(".zarr"):
                     self.match(child, parts, depth + 1)
             # A link that leaves the roots is listed as a file. Passing over it would drop data unseen.
-            elif fnmatchcase(name, part) and (is_dir or not rest or (not child.remote and child.is_dir())):
+            elif fnmatchcase(name, pattern) and (is_dir or not rest or (not child.remote and child.is_dir())):
                 self.match(child, rest, depth + 1)
 
     def _too_many(self, verb: str, what: str) -> TreefoldError:

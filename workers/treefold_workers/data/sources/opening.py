@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from treefold_engine.settings import Limits
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.file_variable import FileVariable, choose_variable, data_variables
 from treefold_workers.data.sources.formats import open_container
-from treefold_workers.data.sources.formats.container import Container
+from treefold_workers.data.sources.formats.container import Container, Revision
 from treefold_workers.data.sources.given import open_given
 from treefold_workers.data.sources.globs import expand
 from treefold_workers.data.sources.joined_variable import join_variables, same_in_all, stacking_dimension
@@ -61,9 +62,12 @@ class Files:
         with _blaming(field):
             locations = _locations(spec, access, field)
             self._is_remote = locations[0].remote
+            revision = spec.revision and Revision(*spec.revision)
             self._containers = self._each(
-                lambda at: open_container(at, access.limits, spec.strict), locations
+                lambda at: open_container(at, access.limits, spec.strict, access, revision), locations
             )
+            for container in self._containers[1:]:
+                container.check_joins(self.first)
         self._is_joined = len(locations) > 1 or spec.concat is not None
         if spec.labels is not None and not isinstance(spec.concat, str):
             raise invalid("`labels` label a new dimension. Name it in `concat`.", f"{field}.labels")
@@ -129,7 +133,10 @@ class Files:
 
     def _each(self, function: Callable[[T], U], items: Sequence[T]) -> list[U]:
         is_slow = self._is_remote and len(items) > 1
-        return list(prefetched(function, items, 1) if is_slow else map(function, items))
+        if not is_slow:
+            return list(map(function, items))
+        context = copy_context()  # It collects what the job opens.
+        return list(prefetched(lambda item: context.copy().run(function, item), items, 1))
 
 
 def _locations(spec: StoredSource, access: Access, field: str) -> list[Location]:

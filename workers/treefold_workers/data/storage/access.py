@@ -1,11 +1,12 @@
 """Which locations a job may read and write."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from treefold_engine.errors import brief, invalid
+from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.settings import Limits
 from treefold_workers.data.storage.local import LocalPath
 from treefold_workers.data.storage.location import Fence, Location, forbidden
@@ -33,6 +34,8 @@ class Access:
     limits: Limits = field(default_factory=Limits)
     hidden: tuple[str, ...] = ()
     """Locations that stay closed even under a root, such as the service's state."""
+    snapshots: Mapping[str, str] = field(default_factory=dict)
+    """Those that the job read before a restart."""
 
     def readable(self, uri: str, field: str) -> Location:
         roots = (*self.roots, *self.writable_roots)
@@ -43,6 +46,13 @@ class Access:
             )
             raise forbidden(f"{brief(uri, 300)} is outside the roots. {remedy}", field)
         return location
+
+    def referred(self, uri: str, referrer: Location) -> Location:
+        """A file that another file names."""
+        try:
+            return self.readable(re.sub("^gcs://", "gs://", uri), "source")
+        except TreefoldError as error:
+            raise TreefoldError(error.code, f"{referrer} refers to another file. {error.detail}") from None
 
     def writable(self, uri: str, field: str) -> Location:
         roots = self.roots if self.anywhere else self.writable_roots

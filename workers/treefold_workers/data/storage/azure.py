@@ -1,14 +1,7 @@
 """Blobs in the Azure storage account that the environment names."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from treefold_workers.data.storage.cloud import CloudKey
 from treefold_workers.data.storage.cloud_clients import Cloud
-
-if TYPE_CHECKING:
-    from obstore.store import ObjectStore
 
 _AZURE = Cloud(
     "AzureStore",
@@ -34,9 +27,6 @@ class AzureKey(CloudKey):
 
     scheme = "az://"
     server = "Azure"
-    variables = _AZURE.prefix
+    cloud = _AZURE
     most_copied = 0
     """Azure may answer before its copy is complete, and obstore does not wait for that."""
-
-    def _client(self, patient: bool) -> ObjectStore:
-        return _AZURE.client(self.bucket, patient)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import re
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from treefold_engine.errors import brief, invalid
 from treefold_engine.settings import GIB, MIB
+from treefold_workers.data.storage.cloud_clients import Cloud
 from treefold_workers.data.storage.cloud_failures import UnlistableKey, failure_of
 from treefold_workers.data.storage.files import Bytes, Stamp
 from treefold_workers.data.storage.location import Entry, Location, flat
@@ -33,14 +33,13 @@ Answer = TypeVar("Answer")
 class CloudKey(ObjectKey):
     __slots__ = ()
 
-    variables: ClassVar[str]
-    """How the names of its environment variables begin."""
+    cloud: ClassVar[Cloud]
     most_copied: ClassVar[int] = 5 * GIB
     """The most that the store copies by itself in one request."""
 
-    @abstractmethod
     def _client(self, patient: bool) -> ObjectStore:
         """A `patient` one waits for a busy server by itself, for calls that cannot be made again."""
+        return self.cloud.client(self.bucket, patient)
 
     @classmethod
     def _split(cls, url: str, field: str | None) -> tuple[str, str]:
@@ -54,7 +53,7 @@ class CloudKey(ObjectKey):
         try:
             return call(client)
         except _library_errors() as error:
-            raise failure_of(error, self.server, self.variables) from None
+            raise failure_of(error, self.server, self.cloud.prefix) from None
 
     def _send_if_there(self, call: Callable[[ObjectStore], Answer], absent: set[int]) -> Answer | None:
         try:
@@ -74,7 +73,7 @@ class CloudKey(ObjectKey):
         try:
             yield client
         except _library_errors() as error:
-            raise self._failure(failure_of(error, self.server, self.variables).reason, writing) from None
+            raise self._failure(failure_of(error, self.server, self.cloud.prefix).reason, writing) from None
 
     def _head(self) -> Stamp | None:
         return self._send_if_there(lambda client: _stamp_of(client.head(self.key)), {404})

@@ -39,8 +39,16 @@ class Cloud:
     def endpoint(self) -> str | None:
         return next(filter(None, map(os.environ.get, self.endpoints)), None)
 
+    @property
+    def is_anonymous(self) -> bool:
+        skips = os.environ.get(f"{self.prefix}SKIP_SIGNATURE")
+        if skips:
+            return skips.lower() in ("1", "true", "on", "yes", "y")
+        return not any(map(os.environ.get, self.credentials))
+
     def client(self, bucket: str, patient: bool = False, **overrides: str) -> ObjectStore:
-        names = (*self.credentials, *self.endpoints, *self.others, f"{self.prefix}TIMEOUT")
+        names = (*self.credentials, *self.endpoints, *self.others)
+        names += (f"{self.prefix}TIMEOUT", f"{self.prefix}SKIP_SIGNATURE")
         environment = tuple((name, os.environ.get(name, "")) for name in names)
         return _connect(self, bucket, patient, environment, **overrides)
 
@@ -51,7 +59,7 @@ class Cloud:
         if endpoint := self.endpoint:
             settings[self.endpoint_setting] = endpoint
             options["allow_http"] = endpoint.startswith("http://")
-        if not any(map(os.environ.get, (*self.credentials, f"{self.prefix}SKIP_SIGNATURE"))):
+        if self.is_anonymous:
             # Public buckets then work, and nothing waits for an instance's metadata service unasked.
             settings["skip_signature"] = True
         settings["retry_config"] = {

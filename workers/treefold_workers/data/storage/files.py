@@ -1,6 +1,9 @@
 """An open file that is read by ranges, wherever it is kept."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -26,6 +29,20 @@ def changed(name: object) -> TreefoldError:
     )
 
 
+class Span(NamedTuple):
+    """The stored bytes behind a range of a file, which may lie inside another file."""
+
+    file: File
+    start: int
+    length: int
+    unpack: Callable[[Array], Array] | None = None
+    """Gives the range from them, if they are not the range itself."""
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.length
+
+
 class File(ABC):
     """Every read gives all the bytes asked for, or raises."""
 
@@ -45,6 +62,10 @@ class File(ABC):
 
     def read_into(self, start: int, out: Array) -> None:
         out[:] = self.view(start, len(out))
+
+    def span(self, start: int, length: int) -> Span:
+        self.check_range(start, length)
+        return Span(self, start, length)
 
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise if the file has changed since it was opened, unless each read would notice by itself."""
@@ -75,3 +96,27 @@ class MemoryFile(File):
     def view(self, start: int, length: int) -> Array:
         self.check_range(start, length)
         return self._content[start : start + length]
+
+
+class Window(File):
+    """A range of a file, as a file of its own."""
+
+    def __init__(self, name: str, whole: File, start: int, length: int) -> None:
+        whole.check_range(start, length)
+        self.name, self.stamp = name, Stamp(length, whole.stamp.tag)
+        self._whole, self._start = whole, start
+
+    def view(self, start: int, length: int) -> Array:
+        self.check_range(start, length)
+        return self._whole.view(self._start + start, length)
+
+    def read_into(self, start: int, out: Array) -> None:
+        self.check_range(start, len(out))
+        self._whole.read_into(self._start + start, out)
+
+    def span(self, start: int, length: int) -> Span:
+        self.check_range(start, length)
+        return self._whole.span(self._start + start, length)
+
+    def close(self) -> None:
+        self._whole.close()

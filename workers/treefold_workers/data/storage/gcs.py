@@ -1,14 +1,10 @@
 """Objects in Google Cloud Storage."""
 
-from __future__ import annotations
+from collections.abc import Callable
 
-from typing import TYPE_CHECKING
-
-from treefold_workers.data.storage.cloud import CloudKey
+from treefold_workers.data.storage.cloud import Answer, CloudKey
 from treefold_workers.data.storage.cloud_clients import Cloud
-
-if TYPE_CHECKING:
-    from obstore.store import ObjectStore
+from treefold_workers.data.storage.location import unwritable
 
 _GCS = Cloud(
     "GCSStore",
@@ -31,7 +27,9 @@ class GcsKey(CloudKey):
 
     scheme = "gs://"
     server = "Google Cloud Storage"
-    variables = _GCS.prefix
+    cloud = _GCS
 
-    def _client(self, patient: bool) -> ObjectStore:
-        return _GCS.client(self.bucket, patient)
+    def _request(self, send: Callable[[], Answer], writing: bool = False) -> Answer:
+        if writing and self.cloud.is_anonymous:  # obstore would ask a metadata service for a token.
+            raise unwritable(self, "there are no credentials. Set GOOGLE_APPLICATION_CREDENTIALS.")
+        return super()._request(send, writing)

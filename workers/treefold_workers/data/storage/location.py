@@ -28,6 +28,10 @@ class CannotList(TreefoldError):
     """The folder may hold files, but its server does not tell which."""
 
 
+class Denied(TreefoldError):
+    """The server refuses the credentials. Some do so for a file that does not exist."""
+
+
 @dataclass(frozen=True)
 class Fence:
     """Where a location may lead: real paths, or URLs."""

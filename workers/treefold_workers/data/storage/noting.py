@@ -1,12 +1,13 @@
-"""Collecting the files and stores that a job opens, so that no output is put over them."""
+"""What a job opens: its files, so that no output is put over them, and the snapshots that it keeps to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from treefold_workers.data.storage.location import Location
 
 _opened: ContextVar[set[str] | None] = ContextVar("opened locations", default=None)
+_snapshots: ContextVar[dict[str, str] | None] = ContextVar("pinned snapshots", default=None)
 
 
 @contextmanager
@@ -25,3 +26,22 @@ def note_opened(*locations: Location) -> None:
     urls = _opened.get()
     if urls is not None:
         urls.update(map(str, locations))
+
+
+@contextmanager
+def pinning_snapshots(earlier: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """The snapshot of each branch that is opened meanwhile. Those of an `earlier` attempt still hold."""
+    snapshots = dict(earlier)
+    token = _snapshots.set(snapshots)
+    try:
+        yield snapshots
+    finally:
+        _snapshots.reset(token)
+
+
+def pinned_snapshot(name: str, look_up: Callable[[], str]) -> str:
+    """The same for the whole of a job, however the branch moves on."""
+    snapshots = _snapshots.get()
+    if snapshots is None:
+        return look_up()
+    return snapshots.get(name) or snapshots.setdefault(name, look_up())

@@ -13,8 +13,8 @@ import numpy as np
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, unreadable
 from treefold_workers.data.storage.files import Bytes, File, MemoryFile, Stamp, changed
-from treefold_workers.data.storage.location import Fence, Location, forbidden, unwritable
-from treefold_workers.data.storage.retrying import RequestFailed, broke_off, retried
+from treefold_workers.data.storage.location import Denied, Fence, Location, forbidden, unwritable
+from treefold_workers.data.storage.retrying import DENIED, RequestFailed, broke_off, retried
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -121,8 +121,9 @@ class ObjectKey(Location):
         try:
             return retried(send)
         except RequestFailed as failure:
-            reason = failure.reason
-        raise self._failure(reason, writing)  # Out here, it carries no library's error with it.
+            reason, is_denied = failure.reason, failure.status in DENIED
+        error = self._failure(reason, writing)  # Out here, it carries no library's error with it.
+        raise Denied(error.code, error.detail) if is_denied else error
 
     def _check_roots(self) -> None:
         if self.fence is not None and not self.fence.admits(str(self)):

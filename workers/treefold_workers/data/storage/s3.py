@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from treefold_workers.data.storage.cloud import Answer, CloudKey
 from treefold_workers.data.storage.objects import ObjectFile
 from treefold_workers.data.storage.retrying import RequestFailed
-from treefold_workers.data.storage.s3_client import client_for, find_region
+from treefold_workers.data.storage.s3_client import S3, client_for, find_region
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
@@ -24,7 +24,7 @@ class S3Key(CloudKey):
 
     scheme = SCHEME
     server = "S3"
-    variables = "AWS_"
+    cloud = S3
 
     def _client(self, patient: bool) -> ObjectStore:
         return client_for(self.bucket, patient)

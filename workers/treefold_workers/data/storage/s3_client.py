@@ -12,9 +12,18 @@ from treefold_workers.data.storage.web_client import answering
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
-__all__ = ["FIRST_BACKOFF", "RETRIES", "RETRY_TIMEOUT", "client_for", "client_settings", "find_region"]
+__all__ = [
+    "FIRST_BACKOFF",
+    "RETRIES",
+    "RETRY_TIMEOUT",
+    "S3",
+    "client_for",
+    "client_settings",
+    "find_region",
+    "region_of",
+]
 
-_S3 = Cloud(
+S3 = Cloud(
     "S3Store",
     "AWS_",
     credentials=(
@@ -34,21 +43,26 @@ _regions: dict[tuple[str | None, str], str] = {}
 
 
 def client_for(bucket: str, patient: bool = False) -> ObjectStore:
-    region = _regions.get((_S3.endpoint, bucket))
-    return _S3.client(bucket, patient, region=region) if region else _S3.client(bucket, patient)
+    region = _regions.get((S3.endpoint, bucket))
+    return S3.client(bucket, patient, region=region) if region else S3.client(bucket, patient)
+
+
+def region_of(bucket: str) -> str:
+    default = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+    return _regions.get((S3.endpoint, bucket), default)
 
 
 def client_settings() -> dict[str, Any]:
     """What is set here; obstore reads the other AWS_* variables by itself."""
-    return _S3.settings()
+    return S3.settings()
 
 
 def find_region(bucket: str) -> bool:
     """Ask S3 where the bucket is, and tell whether it said. obstore drops the header that names it."""
-    endpoint = _S3.endpoint or f"https://s3.{os.environ.get('AWS_REGION') or 'us-east-1'}.amazonaws.com"
+    endpoint = S3.endpoint or f"https://s3.{os.environ.get('AWS_REGION') or 'us-east-1'}.amazonaws.com"
     with answering("HEAD", f"{endpoint.rstrip('/')}/{bucket}", {}, "S3") as answer:
         region = answer.headers.get("x-amz-bucket-region", "")
     if not _REGION.fullmatch(region):
         return False
-    _regions[_S3.endpoint, bucket] = region
+    _regions[S3.endpoint, bucket] = region
     return True

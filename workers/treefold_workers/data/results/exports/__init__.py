@@ -11,6 +11,7 @@ FORMATS = {
     "json": "application/json",
     "csv": "text/csv; charset=utf-8",
     "nc": "application/x-netcdf",
+    "tif": "image/tiff",
     "png": "image/png",
 }
 
@@ -26,6 +27,10 @@ def _pieces(outputs: Sequence[StoredOutput], format: str, named: bool) -> Iterat
         from treefold_workers.data.results.exports import as_netcdf
 
         return as_netcdf.stream(outputs)
+    if format == "tif":
+        from treefold_workers.data.results.exports import as_geotiff
+
+        return as_geotiff.stream(outputs)
     if format == "png":
         from treefold_workers.data.results.exports import as_png
 

@@ -1,7 +1,5 @@
 """NetCDF 4, in xarray's conventions. HDF5 seeks as it writes, so the file is finished on disk first."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,11 +8,10 @@ import h5py
 import numpy as np
 
 from treefold_engine.dtypes import BF16, F16, F32, I8, I64, Array, DType
-from treefold_engine.errors import human_bytes, too_large
+from treefold_workers.data.results.exports.scratch import built_on_disk
 from treefold_workers.data.results.layout import ResultArray
 from treefold_workers.data.results.stored_output import StoredOutput
 from treefold_workers.data.sources.layouts.layout import slices_of
-from treefold_workers.data.storage.location import unwritable
 
 BYTES_AT_ONCE = 2**23
 
@@ -32,22 +29,13 @@ _CF_UNITS = {
 def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
     arrays = {a.key: a for output in outputs for a in (*output.coordinates.values(), output.array)}
     needed = sum(array.size * max(4, array.dtype.itemsize) for array in arrays.values())
-    if needed > (free := shutil.disk_usage(tempfile.gettempdir()).free):
-        raise too_large(
-            f"The NetCDF file needs {human_bytes(needed)} of temporary space, and {human_bytes(free)} "
-            "is free. Download npy, which needs none, or give the job an 'output'.",
-            "format",
-        )
-    with tempfile.TemporaryFile() as scratch:
-        try:
-            with h5netcdf.File(scratch, "w") as file:
-                for array in arrays.values():
-                    _write(file, array)
-        except OSError as error:
-            raise unwritable("the temporary NetCDF file", f"{error.strerror or error}.") from error
-        scratch.seek(0)
-        while piece := scratch.read(BYTES_AT_ONCE):
-            yield piece
+
+    def write(path: str) -> None:
+        with h5netcdf.File(path, "w") as file:
+            for array in arrays.values():
+                _write(file, array)
+
+    return built_on_disk("NetCDF", needed, write)
 
 
 def _write(file: h5netcdf.File, array: ResultArray) -> None:

@@ -3,21 +3,29 @@
 from collections.abc import Iterator
 from pkgutil import resolve_name
 
-from treefold_engine.errors import unreadable
+from treefold_engine.errors import invalid, unreadable
 from treefold_engine.settings import Limits
-from treefold_workers.data.sources.formats.container import Candidate, Container, parsing
-from treefold_workers.data.storage import Location
+from treefold_workers.data.sources.formats.container import Candidate, Container, Revision, parsing
+from treefold_workers.data.storage import Access, Location
 
-FORMATS = ("zarr:Zarr", "npy:Npy", "npz:Npz", "netcdf3:NetCdf3", "hdf5:Hdf5")
+FORMATS = (
+    "zarr:Zarr",
+    "npy:Npy",
+    "zipped_zarr:ZippedZarr",
+    "npz:Npz",
+    "netcdf3:NetCdf3",
+    "hdf5:Hdf5",
+    "geotiff:GeoTiff",
+    "kerchunk:Kerchunk",
+    "icechunk:Icechunk",
+)
 """Each is imported only when those before it have passed, so the common ones need no other's libraries."""
 
 _HEAD_BYTES = 4096 + 8
 _UNSUPPORTED = {
     b"GRIB": "a GRIB file",
     b"\x0e\x03\x13\x01": "an HDF4 file",
-    b"II*\0": "a TIFF file",
-    b"MM\0*": "a TIFF file",
-    b"PAR1": "a Parquet file",
+    b"PAR1": "a Parquet file (for Kerchunk references, name their folder)",
     b"SIMPLE  =": "a FITS file",
     b"\x1f\x8b": "compressed with gzip",
     b"\x80\x04": "a pickle",
@@ -35,17 +43,29 @@ def load_formats() -> None:
     list(_formats())
 
 
-def open_container(location: Location, limits: Limits, strict: bool = False) -> Container:
+def open_container(
+    location: Location,
+    limits: Limits,
+    strict: bool = False,
+    access: Access | None = None,
+    revision: Revision | None = None,
+) -> Container:
+    """Without `access`, no reference to another file is followed."""
     stamp, head = location.stamp(), b""
     if stamp is not None:
         with location.open(stamp) as file:
             head = file.read(0, min(file.size, _HEAD_BYTES))
-    candidate = Candidate(location, stamp, head, limits, strict)
+    candidate = Candidate(location, stamp, head, limits, strict, access or Access(()), revision)
     for format in _formats():
         with parsing(location, format.title):
             container = format.recognise(candidate)
-        if container is not None:
-            return container
+        if container is None:
+            continue
+        if revision is not None and not container.has_history:
+            raise invalid(
+                f"{location} is {container.format}, which has no history. Leave `{revision.kind}` out."
+            )
+        return container
     if stamp is None and not location.is_dir():
         raise location.missing()
     known = ", ".join(format.title for format in _formats())

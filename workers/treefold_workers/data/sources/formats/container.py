@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from importlib.util import find_spec
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from treefold_engine.errors import TreefoldError, human_bytes, too_large, unread
 from treefold_engine.settings import Limits
 from treefold_workers.data.sources.causes import cause_of
 from treefold_workers.data.sources.layouts.layout import Layout
-from treefold_workers.data.storage import Location, Stamp
+from treefold_workers.data.storage import Access, Location, Stamp
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ class StoredArray:
     """Whether its writer meant `fill` as a `_FillValue` too."""
 
 
+class Revision(NamedTuple):
+    """One state of a store that keeps its history."""
+
+    kind: str
+    """`branch`, `tag` or `snapshot`."""
+    name: str
+
+
 @dataclass(frozen=True)
 class Candidate:
     """What is at a location, for each format to recognise."""
@@ -52,6 +61,9 @@ class Candidate:
     """A file's first bytes."""
     limits: Limits
     strict: bool = False
+    access: Access = field(default_factory=lambda: Access(()))
+    """Where the references in it may lead."""
+    revision: Revision | None = None
 
 
 class Container(ABC):
@@ -64,6 +76,7 @@ class Container(ABC):
 
     only: str | None = None
     """The array that the location itself names, if it names one."""
+    has_history: ClassVar[bool] = False
 
     def __init__(self, candidate: Candidate) -> None:
         self.location = candidate.location
@@ -83,6 +96,9 @@ class Container(ABC):
 
     def _read_attrs(self) -> dict[str, Any]:
         return {}
+
+    def check_joins(self, first: Container) -> None:  # noqa: B027
+        """Raise if this cannot be joined to `first`, for a reason that their coordinates would not show."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -110,6 +126,15 @@ class Container(ABC):
                 f"A chunk of {title} takes {human_bytes(chunk_bytes)}; the limit is "
                 f"{human_bytes(self.limits.max_chunk_bytes)}. Write it with smaller chunks."
             )
+
+
+def require(extra: str, location: Location, *modules: str) -> None:
+    """Raise unless the libraries of an optional format are installed."""
+    if absent := [module for module in modules if find_spec(module) is None]:
+        raise unreadable(
+            f"Reading {location} needs {' and '.join(absent)}. "
+            f'Run `pip install ".[{extra}]"` in a clone of Treefold, for the service and its workers.'
+        )
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import struct
 import zipfile
 from functools import partial
 from typing import Self
@@ -15,6 +14,7 @@ from treefold_engine.npy import LONGEST_HEADER, read_header
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.formats.container import Candidate, Container, StoredArray
 from treefold_workers.data.sources.formats.npy import contiguous, described
+from treefold_workers.data.sources.formats.zip_members import check_method, data_start
 from treefold_workers.data.sources.layouts.contiguous import Contiguous
 from treefold_workers.data.sources.layouts.inflated import Deflated
 from treefold_workers.data.storage import File
@@ -22,7 +22,6 @@ from treefold_workers.data.storage.seekable import Seekable
 
 _MOST_VERIFIED = 64 * MIB
 """A stored array's checksum covers all of it, so checking a large one would read it twice."""
-_ENCRYPTED = 1
 
 
 class Npz(Container):
@@ -35,7 +34,9 @@ class Npz(Container):
             members = archive.infolist()
         self._members = {m.filename.removesuffix(".npy"): m for m in members if m.filename.endswith(".npy")}
         if members and not self._members:
-            raise unreadable(f"{self.location} is a zip archive with no .npy file in it. Unzip it first.")
+            raise unreadable(
+                f"{self.location} is a zip archive with no .npy file or Zarr store in it. Unzip it first."
+            )
 
     @classmethod
     def recognise(cls, candidate: Candidate) -> Self | None:
@@ -51,14 +52,9 @@ class Npz(Container):
         member, title = self._members.get(name), self.title_of(name)
         if member is None:
             return None
-        if member.flag_bits & _ENCRYPTED or member.compress_type not in (
-            zipfile.ZIP_STORED,
-            zipfile.ZIP_DEFLATED,
-        ):
-            how = "encryption" if member.flag_bits & _ENCRYPTED else f"zip method {member.compress_type}"
-            raise unreadable(f"{title} uses {how}, which is not supported. Save it with numpy.savez.")
+        check_method(member, title, "Save it with numpy.savez")
         with self.location.open(self._stamp) as file:
-            start = _data_start(file, member)
+            start = data_start(file, member)
             file.check_range(start, member.compress_size)
             stream = None
             if member.compress_type == zipfile.ZIP_DEFLATED:
@@ -82,11 +78,3 @@ class Npz(Container):
                         f"{self.title_of(member.filename)} is corrupt: its checksum does not match."
                     )
         return layout
-
-
-def _data_start(file: File, member: zipfile.ZipInfo) -> int:
-    """A member's own header may be longer than the archive's directory says."""
-    magic, name_length, extra_length = struct.unpack("<4s22xHH", file.read(member.header_offset, 30))
-    if magic != b"PK\x03\x04":
-        raise ValueError(f"the header of {member.filename} is damaged")
-    return int(member.header_offset + 30 + name_length + extra_length)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,22 +16,14 @@ from treefold_engine.dtypes import U8, Array, DType
 from treefold_engine.errors import unreadable
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.layouts.buffers import Buffer
-from treefold_workers.data.sources.layouts.codecs import Codecs, CorruptChunk
+from treefold_workers.data.sources.layouts.codecs import CorruptChunk
+from treefold_workers.data.sources.layouts.extents import Extent, downloaded
 from treefold_workers.data.sources.layouts.layout import Stored, part_of
 from treefold_workers.data.sources.layouts.prefetch import look_ahead, prefetched, without_repeats
-from treefold_workers.data.storage import File, MemoryFile
+from treefold_workers.data.storage import MemoryFile
 
 Index: TypeAlias = tuple[int, ...]
 """A chunk's place in the grid."""
-
-
-class Extent(NamedTuple):
-    """Where a chunk's encoded bytes are."""
-
-    file: File
-    start: int
-    length: int
-    codecs: Codecs
 
 
 class ChunkFinder(Protocol):
@@ -80,8 +72,9 @@ class Chunked:
             if self.store.remote:
                 boxes, ahead = look_ahead(boxes)
                 indexes = without_repeats(index for box in ahead for index, _, _ in self.parts(box))
-                fetching = prefetched(lambda index: self._download(finder, index), indexes, self.chunk_bytes)
-                extents = stack.enter_context(closing(fetching))
+                finding = prefetched(lambda index: self._find(finder, index), indexes, self.chunk_bytes)
+                found = stack.enter_context(closing(finding))
+                extents = stack.enter_context(closing(downloaded(found, self.chunk_bytes)))
                 reader = _BoxReader(self, lambda _: next(extents))
             previous = None
             for box in boxes:
@@ -109,13 +102,11 @@ class Chunked:
     def corrupt(self, index: Index, reason: object) -> Exception:
         return unreadable(f"{self.store.name(index)} is truncated or corrupt: {reason}. Write it again.")
 
-    def _download(self, finder: ChunkFinder, index: Index) -> Extent | None:
+    def _find(self, finder: ChunkFinder, index: Index) -> Extent | None:
         extent = finder.find(index)
-        if extent is None:
-            return None
-        self.check_length(extent, index)
-        file, start, length, codecs = extent
-        return Extent(MemoryFile(file.name, file.view(start, length)), 0, length, codecs)
+        if extent is not None:
+            self.check_length(extent, index)
+        return extent
 
 
 def most_encoded(chunk_bytes: int) -> int:

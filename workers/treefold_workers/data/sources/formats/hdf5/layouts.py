@@ -20,7 +20,7 @@ from treefold_workers.data.sources.boxes import chunks_touched
 from treefold_workers.data.sources.formats.hdf5.library import Hdf5File
 from treefold_workers.data.sources.layouts.bounded import COMPRESSORS, check_at_most, decompress
 from treefold_workers.data.sources.layouts.buffers import Buffer
-from treefold_workers.data.sources.layouts.chunked import Chunked, Extent, Index, most_encoded
+from treefold_workers.data.sources.layouts.chunked import Chunked, Index, most_encoded
 from treefold_workers.data.sources.layouts.codecs import (
     CHECKSUM_BYTES,
     DECLARED_SIZES,
@@ -32,6 +32,7 @@ from treefold_workers.data.sources.layouts.codecs import (
     unpack_header,
 )
 from treefold_workers.data.sources.layouts.contiguous import Contiguous, packed_strides
+from treefold_workers.data.sources.layouts.extents import Extent
 from treefold_workers.data.sources.layouts.layout import Layout, Stored, contiguous_chunks, slices_of
 
 _SHUFFLE, _BLOSC = 2, 32001

@@ -15,8 +15,9 @@ from treefold_engine.errors import unreadable
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.formats.zarr.pipeline import Sharding
 from treefold_workers.data.sources.layouts.buffers import Buffer
-from treefold_workers.data.sources.layouts.chunked import ChunkFinder, Extent, Index
+from treefold_workers.data.sources.layouts.chunked import ChunkFinder, Index
 from treefold_workers.data.sources.layouts.codecs import Codecs, CorruptChunk
+from treefold_workers.data.sources.layouts.extents import Extent
 from treefold_workers.data.storage import File, Location, Stamp
 from treefold_workers.data.storage.files import changed
 

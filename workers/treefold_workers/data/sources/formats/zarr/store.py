@@ -26,11 +26,13 @@ from treefold_workers.data.sources.formats.zarr.pipeline import LibraryDecoder, 
 from treefold_workers.data.sources.layouts.chunked import Chunked, most_encoded
 from treefold_workers.data.sources.layouts.codecs import Transform
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout, part_of
+from treefold_workers.data.sources.layouts.prefetch import prefetched
 from treefold_workers.data.sources.text import as_text_array
 from treefold_workers.data.storage import Location, Stamp
+from treefold_workers.data.storage.location import CannotList
 from treefold_workers.data.storage.noting import note_opened
 
-_METADATA_FILES = {"zarr.json": 3, ".zarray": 2, ".zgroup": 2}
+METADATA_FILES = {"zarr.json": 3, ".zarray": 2, ".zgroup": 2}
 _MOST_METADATA = 64 * MIB
 _MOST_NODES = 100_000
 _DEEPEST_GROUP = 16
@@ -44,16 +46,11 @@ class _Node(NamedTuple):
     file: str
     stamp: Stamp
     document: Json
+    attrs: Json
 
     @property
     def is_array(self) -> bool:
         return self.file == ".zarray" or self.document.get("node_type") == "array"
-
-    def attrs(self) -> Json:
-        if self.file == "zarr.json":
-            return self.document.get("attributes") or {}
-        found = _read_json(self.folder.child(".zattrs"))
-        return found[0] if found else {}
 
 
 def _read_json(location: Location) -> tuple[Json, Stamp] | None:
@@ -67,15 +64,22 @@ def _read_json(location: Location) -> tuple[Json, Stamp] | None:
             raise unreadable(f"{location} is truncated or corrupt: it is not JSON ({error}).") from error
 
 
+def _attrs_at(folder: Location, document: Json) -> Json:
+    if document["zarr_format"] == 3:
+        return document.get("attributes") or {}
+    found = _read_json(folder.child(".zattrs"))
+    return found[0] if found else {}
+
+
 def _node_at(folder: Location, version: int | None = None) -> _Node | None:
-    for file, its_version in _METADATA_FILES.items():
+    for file, its_version in METADATA_FILES.items():
         if version in (None, its_version) and (found := _read_json(folder.child(file))):
             document, stamp = found
             if document.get("zarr_format") != its_version:
                 claimed = document.get("zarr_format")
                 raise unreadable(f"{folder} is in Zarr format {claimed!r:.20}; 2 and 3 can be read.")
             note_opened(folder)
-            return _Node(folder, file, stamp, document)
+            return _Node(folder, file, stamp, document, _attrs_at(folder, document))
     return None
 
 
@@ -87,14 +91,20 @@ class Zarr(Container):
     def __init__(self, candidate: Candidate, top: _Node) -> None:
         super().__init__(candidate)
         self._top = top
+        self._nodes: dict[str, _Node | None] = {}
         self._strict = candidate.strict
-        self._version = _METADATA_FILES[top.file]
-        self.format = f"Zarr {self._version}"
+        self._version = METADATA_FILES[top.file]
+        self.format = f"{self.title} {self._version}" if self.title.endswith("Zarr") else self.title
         self.only = top.folder.name if top.is_array else None
 
     @classmethod
     def recognise(cls, candidate: Candidate) -> Self | None:
-        top = _node_at(candidate.location) if candidate.stamp is None else None
+        return cls.at(candidate.location, candidate) if candidate.stamp is None else None
+
+    @classmethod
+    def at(cls, folder: Location, candidate: Candidate) -> Self | None:
+        """The store in `folder`, which is the candidate or lies inside it."""
+        top = _node_at(folder)
         return None if top is None else cls(candidate, top)
 
     @cached_property
@@ -102,42 +112,66 @@ class Zarr(Container):
         if not self._top.is_array:
             return self._top
         with suppress(TreefoldError):  # The folder above may be outside the roots.
-            above = _node_at(self.location.parent, self._version)
+            above = _node_at(self._top.folder.parent, self._version)
             return above if above and not above.is_array else None
         return None
 
     def _read_attrs(self) -> dict[str, Any]:
-        return self._group.attrs() if self._group else {}
+        return self._group.attrs if self._group else {}
 
     def _list_names(self) -> list[str]:
         if self._group is None:
-            return [self.location.name]
-        names = []
-        for count, (name, node) in enumerate(self._walk(self._group.folder, "")):
-            if count == _MOST_NODES:
-                raise too_large(f"{self.location} holds over {count:,} arrays and groups. Name one of them.")
-            if node.is_array:
-                names.append(name)
-        return names
+            return [self._top.folder.name]
+        try:
+            return list(self._walk(self._group.folder, ""))
+        except CannotList:
+            return self._consolidated_names(self._group)
 
-    def _walk(self, folder: Location, prefix: str) -> Iterator[tuple[str, _Node]]:
-        for entry in folder.list():
-            node = _node_at(folder.child(entry.name), self._version) if entry.is_dir else None
-            if node is not None:
-                yield prefix + entry.name, node
-                if not node.is_array and prefix.count("/") < _DEEPEST_GROUP:
-                    yield from self._walk(node.folder, f"{prefix}{entry.name}/")
+    def _walk(self, folder: Location, prefix: str) -> Iterator[str]:
+        names = [prefix + entry.name for entry in folder.list() if entry.is_dir]
+        for name, node in zip(names, self._nodes_named(names), strict=True):
+            if node is not None and node.is_array:
+                yield name
+            elif node is not None and prefix.count("/") < _DEEPEST_GROUP:
+                yield from self._walk(node.folder, f"{name}/")
+
+    def _consolidated_names(self, group: _Node) -> list[str]:
+        """Only the names are taken from it, since it is often older than the arrays."""
+        if self._version == 3:
+            keys = list((group.document.get("consolidated_metadata") or {}).get("metadata", ()))
+        else:
+            found = _read_json(group.folder.child(".zmetadata"))
+            keys = [key.rpartition("/")[0] for key in (found[0]["metadata"] if found else ())]
+        names = sorted(set(keys) - {""})
+        if not names:
+            raise unreadable(
+                f"The server does not list {self.location}, which has no consolidated metadata. "
+                "Name the `variable`, or run zarr.consolidate_metadata on it."
+            )
+        return [
+            name for name, node in zip(names, self._nodes_named(names), strict=True) if node and node.is_array
+        ]
+
+    def _nodes_named(self, names: list[str]) -> list[_Node | None]:
+        if len(self._nodes) + len(names) > _MOST_NODES:
+            raise too_large(
+                f"{self.location} holds over {_MOST_NODES:,} arrays and groups. Name one of them."
+            )
+        is_slow = self._top.folder.remote
+        return list(prefetched(self._node, names, 1) if is_slow else map(self._node, names))
+
+    def _node(self, name: str) -> _Node | None:
+        if name not in self._nodes:
+            self._nodes[name] = self._group and _node_at(self._group.folder / name, self._version)
+        return self._nodes[name]
 
     def _read_array(self, name: str) -> StoredArray | None:
-        if name == self.only:
-            node: _Node | None = self._top
-        else:
-            node = self._group and _node_at(self._group.folder / name, self._version)
+        node = self._top if name == self.only else self._node(name)
         if node is None or not node.is_array:
             return None
         title = str(node.folder)
         if self._version == 2:
-            metadata = netcdf_c.as_meant(parse_v2(node.document, node.attrs()))
+            metadata = netcdf_c.as_meant(parse_v2(node.document, node.attrs))
         else:
             metadata = parse_v3(node.document, title)
         has_fill = node.document.get("fill_value") is not None and kind(metadata.dtype) in "iufc"

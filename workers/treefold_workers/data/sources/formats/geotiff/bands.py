@@ -1,0 +1,73 @@
+"""One band of an image, and what a mask leaves of it."""
+
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import tee
+
+import numpy as np
+
+from treefold_engine.chunking import Box
+from treefold_engine.dtypes import DType
+from treefold_workers.data.sources.layouts.layout import Layout, Stored
+
+
+@dataclass(frozen=True)
+class Band:
+    image: Layout
+    """Planes, rows, columns and samples."""
+    number: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.image.shape[1:3]
+
+    @property
+    def dtype(self) -> DType:
+        return self.image.dtype
+
+    @property
+    def chunk_shape(self) -> tuple[int, ...]:
+        return self.image.chunk_shape[1:3]
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.image.chunk_bytes
+
+    def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
+        plane, sample = divmod(self.number, self.image.shape[-1])
+        whole = ((range(plane, plane + 1), *box, range(sample, sample + 1)) for box in boxes)
+        with closing(self.image.read(whole)) as stored:
+            for values, absent in stored:
+                yield values[0, :, :, 0], absent
+
+
+@dataclass(frozen=True)
+class Masked:
+    band: Band
+    mask: Band
+    """Zero where there is no data."""
+    marker: np.generic
+    """Stands there instead. Its dtype holds all of the band's values."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.band.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.marker.dtype
+
+    @property
+    def chunk_shape(self) -> tuple[int, ...]:
+        return self.band.chunk_shape
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.band.chunk_bytes + self.mask.chunk_bytes
+
+    def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
+        boxes, again = tee(boxes)
+        with closing(self.band.read(boxes)) as bands, closing(self.mask.read(again)) as masks:
+            for (values, absent), (valid, _) in zip(bands, masks, strict=True):
+                yield np.where(valid, values, self.marker), absent
