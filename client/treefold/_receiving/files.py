@@ -14,7 +14,7 @@ from urllib3 import BaseHTTPResponse
 
 from treefold_engine.errors import TreefoldError, invalid
 
-FORMATS = ("npy", "nc", "zarr", "csv", "json", "png")
+FORMATS = ("npy", "nc", "zarr", "csv", "json", "tif", "png")
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
 Download: TypeAlias = Callable[[str | None, str, Callable[[BaseHTTPResponse], None]], None]
@@ -47,7 +47,7 @@ def check_destination(path: Path, overwrite: bool, sources: Sources) -> None:
 
 
 def _format_of(path: Path) -> str:
-    format = path.suffix.lower().lstrip(".")
+    format = path.suffix.lower().lstrip(".").replace("tiff", "tif")
     if format not in FORMATS:
         raise invalid(f"Cannot tell a format from {path.name!r}. End it with one of: .{', .'.join(FORMATS)}.")
     return format

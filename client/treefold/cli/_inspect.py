@@ -14,7 +14,7 @@ TARGETS: Final = ("llvm", "asm", "ptx")
 
 
 def info(
-    file: Annotated[str, argument("A file, store or s3:// URL.", "FILE")],
+    file: Annotated[str, argument("A file, store or URL.", "FILE")],
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,

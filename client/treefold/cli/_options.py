@@ -19,7 +19,7 @@ Texts: TypeAlias = list[str] | None
 Url: TypeAlias = Annotated[Text, option("A running service.", "--url", metavar="URL", envvar="TREEFOLD_URL")]
 Token: TypeAlias = Annotated[Text, option("Its token.", "--token", metavar="TEXT", envvar="TREEFOLD_TOKEN")]
 Out: TypeAlias = Annotated[
-    Text, option("Write a .npy, .nc, .zarr, .csv, .json or .png.", "-o", "--output", metavar="OUT")
+    Text, option("Write a .npy, .nc, .zarr, .csv, .json, .tif or .png.", "-o", "--output", metavar="OUT")
 ]
 Overwrite: TypeAlias = Annotated[bool, option("Replace an existing Zarr store.", "--overwrite")]
 AsJson: TypeAlias = Annotated[bool, option("Print JSON.", "--json")]

@@ -26,9 +26,7 @@ from treefold_engine.errors import invalid
 
 
 def reduce(
-    files: Annotated[
-        list[str], argument("A file, store or s3:// URL. Several, or a glob, are joined.", "FILE...")
-    ],
+    files: Annotated[list[str], argument("A file, store or URL. Several, or a glob, are joined.", "FILE...")],
     op: Annotated[list[str], option("Ops, such as mean,std.", metavar="OPS")],
     axis: Annotated[
         Texts, option("Dimensions to reduce. Default: all.", "--axis", "--dim", metavar="DIMS")
@@ -44,6 +42,12 @@ def reduce(
     out: Out = None,
     operand: Annotated[Texts, option("Another operand, for cov and corr.", metavar="SOURCE")] = None,
     concat: Annotated[Text, option("The dimension to join files along.", metavar="DIM")] = None,
+    file_labels: Annotated[
+        Texts, option("Label a new --concat: a list, or a date's pattern in the names.", metavar="%Y%m%d")
+    ] = None,
+    branch: Annotated[Text, option("Of an Icechunk repository. Default: main.", metavar="NAME")] = None,
+    tag: Annotated[Text, option("Read this tag instead.", metavar="NAME")] = None,
+    snapshot: Annotated[Text, option("Read this snapshot instead.", metavar="ID")] = None,
     sel: Annotated[Texts, option("Select by label: time=2000:2009.", metavar="DIM=RANGE")] = None,
     isel: Annotated[Texts, option("Select by position: time=0:10.", metavar="DIM=RANGE")] = None,
     rolling: Annotated[Texts, option("A trailing window. See --min-count.", metavar="DIM=SIZE")] = None,
@@ -96,6 +100,10 @@ def reduce(
     }
     if concat is not None:
         stored["concat"] = spelling.dimension(concat)
+    if file_labels:
+        stored["labels"] = spelling.file_labels(file_labels)
+    revision = {"branch": branch, "tag": tag, "snapshot": snapshot}
+    stored |= {kind: name for kind, name in revision.items() if name is not None}
     subject = Subject(stored, of, variable, variables, operand, inputs, where, weights)
     axes = None if axis is None else [spelling.dimension(text) for text in spelling.items(axis)]
     window, axes = _window(rolling, center, coarsen, axes)

@@ -22,7 +22,7 @@ Memory: TypeAlias = Annotated[
 def serve(
     context: typer.Context,
     root: Annotated[
-        Texts, option("A folder or s3:// prefix that jobs may read. Repeats.", metavar="DIR")
+        Texts, option("A folder or URL prefix that jobs may read. Repeats.", metavar="DIR")
     ] = None,
     writable_root: Annotated[Texts, option("One that jobs may write under. Repeats.", metavar="DIR")] = None,
     state: Annotated[

@@ -53,6 +53,11 @@ def dimension(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
 
+def file_labels(flags: list[str]) -> str | list[Any]:
+    """A date's pattern, or a label for each file."""
+    return flags[0] if "%" in flags[0] else [_number_or_text(item) for item in items(flags)]
+
+
 def by_dimension(flags: Iterable[str] | None, flag: str, example: str) -> dict[str, str]:
     entries: dict[str, str] = {}
     for item in items(flags):

@@ -60,6 +60,7 @@ class Job(Answer):
     progress: Progress
     plan: Plan
     warnings: list[str]
+    snapshots: dict[str, str] = Field(description="The Icechunk snapshots that it reads.")
     error: Problem | None
     output: str | None = Field(description="Where the result goes, if the job named a place.")
     outputs: dict[str, Output] = Field(description="In the order of the ops; empty until the job succeeds.")

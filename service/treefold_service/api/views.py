@@ -25,6 +25,7 @@ def job_view(job: Job, values: bool = True) -> dict[str, Any]:
         "progress": {"done": job.done, "total": job.total},
         "plan": job.plan,
         "warnings": job.warnings,
+        "snapshots": job.recipe.snapshots,
         "error": job.error and problem(**job.error),
         "output": job.target,
         "outputs": outputs,

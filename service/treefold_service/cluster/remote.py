@@ -42,6 +42,7 @@ class Preparation:
     """The pickled `Prepared`. Only workers open it."""
     opened: tuple[str, ...]
     """The files and stores that the job reads."""
+    snapshots: dict[str, str]
 
 
 async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -51,12 +52,12 @@ async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
 def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparation:
     from treefold_engine.job import parse_job
     from treefold_workers import tasks
-    from treefold_workers.data.storage.noting import collecting_opened
+    from treefold_workers.data.storage.noting import collecting_opened, pinning_snapshots
 
-    with collecting_opened() as opened:
+    with collecting_opened() as opened, pinning_snapshots(access.snapshots) as snapshots:
         prepared = tasks.prepare(parse_job(json.loads(request)), access, settings)
     plan, payload = prepared.plan, pickle.dumps(prepared)
-    return Preparation(plan, plan.summary(), tuple(prepared.warnings), payload, tuple(opened))
+    return Preparation(plan, plan.summary(), tuple(prepared.warnings), payload, tuple(opened), snapshots)
 
 
 def describe(access: "Access", uri: str, variable: str | None, concat: str | None) -> dict[str, Any]:

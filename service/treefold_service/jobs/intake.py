@@ -6,7 +6,7 @@ import json
 import time
 import uuid
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -136,6 +136,7 @@ class Intake:
         target = await self._preparer.target(submission.request)
         patience = self._settings.submit_timeout
         preparation = await self._preparer.prepare(caller, submission.text, recipe, patience)
+        recipe = replace(recipe, snapshots=preparation.snapshots)
         opened = {*preparation.opened, *recipe.results.values()}
         sources = sorted(url for url in opened if not self._storage.holds(url))
         if target is not None:

@@ -58,6 +58,7 @@ class Preparer:
     async def prepare(self, caller: str, request: str, recipe: Recipe, patience: float) -> remote.Preparation:
         settings = recipe.settings
         access = replace(self.access, uploads=recipe.uploads, results=recipe.results, limits=settings.limits)
+        access = replace(access, snapshots=recipe.snapshots)
         return await self.opener.call(caller, patience, remote.prepare, request, access, settings)
 
     async def require_device(self, device: str) -> None:

@@ -20,6 +20,8 @@ class Recipe:
     settings: PlanSettings
     uploads: dict[str, str]
     results: dict[str, str]
+    snapshots: dict[str, str] = field(default_factory=dict)
+    """By repository and branch, as they were when the job was accepted."""
 
 
 @dataclass(frozen=True)
