@@ -31,6 +31,10 @@ FROM ${BASE}
 LABEL org.opencontainers.image.title="Treefold" org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /opt/treefold /opt/treefold
 
+# rasterio's wheel expects the system to have this, and the slim image does not.
+RUN dpkg -s libexpat1 > /dev/null 2>&1 \
+ || { apt-get update && apt-get install -y --no-install-recommends libexpat1 && rm -r /var/lib/apt/lists; }
+
 # A new volume takes its owner from the folder that it is mounted on.
 RUN install -d -o 10001 -g 10001 -m 700 /etc/treefold/tls /var/lib/treefold/state /var/lib/treefold/storage
 

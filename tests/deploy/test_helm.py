@@ -91,7 +91,7 @@ def test_the_validator_would_catch_a_misspelt_field(everything, validator):
         ({"workers": {"replicas": 3}}, "workers"),
         ({"worker": {"memory": "8G"}}, "memory"),
         ({"data": [{"path": "/data"}]}, "claim"),
-        ({"roots": ["/data"]}, "s3://"),
+        ({"roots": ["/data"]}, "s3.gs.az"),
         ({"ingress": {"enabled": True}}, "ingress.host"),
         ({"worker": {"autoscaling": {"enabled": True, "minReplicas": 30}}}, "maxReplicas"),
     ],

@@ -58,6 +58,13 @@ def test_the_image_runs_a_job_and_serves_the_console_without_compiling_anything(
     for name in ("sum.json", "sum.nc", "sum.zarr"):
         run(*command, "-o", data / name, env=env, cwd=root / "tmp")
     assert repr(exact_sum) in (data / "sum.json").read_text()
+    run(
+        "python",
+        "-c",
+        "import fastparquet, icechunk, imagecodecs, rasterio, tifffile",
+        env=env,
+        cwd=root / "tmp",
+    )
     run(*command[:1], "demo", env=env, cwd=root / "tmp")
     assert "<title>Treefold" in run("python", "-c", _SERVE_THE_CONSOLE, env=env, cwd=root / "tmp")
     assert {path: path.stat().st_mtime_ns for path in installed.rglob("*")} == before

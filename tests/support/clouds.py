@@ -214,7 +214,7 @@ def writable_gcs_server(s3_server, tmp_path_factory):
     rules = f"""location / {{
         proxy_pass {s3_server.endpoint};
         proxy_set_header x-amz-copy-source $http_x_goog_copy_source;
-        proxy_set_header Authorization "AWS4-HMAC-SHA256 Credential=testing/20200101/us-east-1/s3/aws4_request";
+        proxy_set_header Authorization "AWS4-HMAC-SHA256 Credential=a/20200101/us-east-1/s3/aws4_request";
     }}"""
     with _nginx(tmp_path_factory.mktemp("gcs"), rules) as http:
         yield WritableGcs(http)

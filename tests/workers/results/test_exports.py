@@ -214,5 +214,5 @@ def test_unknown_names_list_the_real_ones(mixed):
     with pytest.raises(TreefoldError, match="mean, tails") as error:
         mixed[0].export("max", "npy")
     assert error.value.code == "not_found"
-    with pytest.raises(TreefoldError, match="npy, json, csv, nc, png"):
+    with pytest.raises(TreefoldError, match="npy, json, csv, nc, tif, png"):
         mixed[0].export("mean", "xlsx")

@@ -72,7 +72,7 @@ def test_a_damaged_chunk_is_an_error_and_never_zeros(tmp_path, damage):
     chunk.unlink() if damage == "lost" else chunk.write_bytes(b"\0" * 9)
     with pytest.raises(TreefoldError, match="chunk of the stored result"):
         result.values("mean")
-    for format in results.FORMATS:
+    for format in results.FORMATS.keys() - {"tif"}:  # That takes only maps.
         with pytest.raises(TreefoldError, match="chunk of the stored result"):
             result.export("mean", format)
 

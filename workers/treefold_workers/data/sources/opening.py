@@ -19,7 +19,7 @@ from treefold_workers.data.sources.given import open_given
 from treefold_workers.data.sources.globs import expand
 from treefold_workers.data.sources.joined_variable import join_variables, same_in_all, stacking_dimension
 from treefold_workers.data.sources.layouts.prefetch import prefetched
-from treefold_workers.data.sources.stacked import Layer, given_labels
+from treefold_workers.data.sources.stacked import Layer, date_in, given_labels
 from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.storage import Access, Location
 
@@ -147,6 +147,9 @@ def _locations(spec: StoredSource, access: Access, field: str) -> list[Location]
         locations += expand(uri, access, field)
         if len(locations) + len(uris) - number > most:
             raise too_large(f"The source names over {most:,} files, the limit. Split the job.")
+    if isinstance(spec.uri, str) and isinstance(pattern := spec.labels, str):
+        # Names often start with something else, such as the satellite.
+        locations.sort(key=lambda location: date_in(str(location), pattern))
     return locations
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ from treefold_workers.data.sources.stored import array_source
 from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.sources.views import arrange
 
-_DIGITS = {"Y": 4, "j": 3, **dict.fromkeys("ymdHMS", 2)}
+_DIRECTIVES = {"Y": r"\d{4}", "j": r"\d{3}", "b": "[A-Za-z]{3}", **dict.fromkeys("ymdHMS", r"\d\d")}
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ][\d:.]+)?)?")
 
 
@@ -28,12 +29,8 @@ class Layer(Variable):
 
     def __init__(self, inner: Variable, dim: str, label: Variable | None = None) -> None:
         self._inner, self._dim, self._label = inner, dim, label
-        self.title, self.name, self.attrs, self.warnings = (
-            inner.title,
-            inner.name,
-            inner.attrs,
-            inner.warnings,
-        )
+        self.title, self.name = inner.title, inner.name
+        self.attrs, self.warnings = inner.attrs, inner.warnings
         self.shape = (1, *inner.shape)
         self.dims = (dim, *(inner.dims or placeholders(len(inner.shape))))
 
@@ -58,7 +55,7 @@ class Layer(Variable):
 def given_labels(labels: list[Any] | str, dim: str, files: Sequence[str]) -> list[Variable]:
     """A scalar for each file, from a list or from a date in its name."""
     if isinstance(labels, str):
-        values = np.array([_date_in(name, labels) for name in files], "M8[us]")
+        values = np.array([date_in(name, labels) for name in files], "M8[us]")
     elif len(labels) != len(files):
         raise invalid(f"There are {len(labels)} labels for {len(files)} files. Give one for each.")
     else:
@@ -70,15 +67,17 @@ def given_labels(labels: list[Any] | str, dim: str, files: Sequence[str]) -> lis
     ]
 
 
-def _date_in(path: str, pattern: str) -> datetime:
-    def matcher(directive: re.Match[str]) -> str:
-        return rf"\d{{{_DIGITS[directive[1]]}}}" if directive[1] in _DIGITS else "[A-Za-z]+"
-
-    expression = re.sub(r"%(.)", matcher, re.escape(pattern))
+def date_in(path: str, pattern: str) -> datetime:
+    """The first in the file's name, or else in the nearest folder's."""
+    directives = re.findall(r"%(.?)", pattern)
+    if not directives or len(set(directives) & _DIRECTIVES.keys()) < len(directives):
+        known = " ".join(f"%{letter}" for letter in _DIRECTIVES)
+        raise invalid(
+            f"{brief(pattern)} is no date's pattern. Use each of {known} at most once, or list labels."
+        )
+    expression = re.sub(r"%(.)", lambda directive: _DIRECTIVES[directive[1]], re.escape(pattern))
     for part in reversed(path.split("/")):
         for match in re.finditer(rf"(?<!\d)(?=({expression}))", part):
-            try:
+            with suppress(ValueError):
                 return datetime.strptime(match[1], pattern)
-            except ValueError:
-                continue
     raise invalid(f"The name of {path} holds no date like {brief(pattern)}. Correct `labels`, or list them.")

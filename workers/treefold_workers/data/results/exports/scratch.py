@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from treefold_engine.errors import human_bytes, too_large
 from treefold_workers.data.storage.location import unwritable
 
-_PIECE_BYTES = 2**23
+_PIECE_BYTES = 2**20
 
 
 def built_on_disk(format: str, most_bytes: int, write: Callable[[str], None]) -> Iterator[bytes]:

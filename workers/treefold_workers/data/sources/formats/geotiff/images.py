@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -42,7 +42,7 @@ def reading_pages(location: Location, stamp: Stamp) -> Iterator[list[Any]]:
     with (
         parsing(location, "TIFF"),
         location.open(stamp) as file,
-        tifffile.TiffFile(Seekable(file, location.remote), size=file.size) as tiff,
+        tifffile.TiffFile(cast(IO[bytes], Seekable(file, location.remote)), size=file.size) as tiff,
     ):
         pages = [page.aspage() for _, page in zip(range(_MOST_PAGES), tiff.pages, strict=False)]
         _check_whole(file, tiff.tiff, pages)

@@ -128,13 +128,12 @@ class GeoTiff(Container):
     def _unused_value(self) -> np.generic:
         """Any of an integer band's own values could be data, so it takes a wider integer."""
         dtype = self._image.dtype
-        if dtype.kind in "fc":
-            return np.full((), np.nan, dtype)[()]
-        if dtype.itemsize == 8:
-            raise unreadable(f"{self.location} has a mask on {dtype}. Give it a nodata value too.")
-        wider = np.dtype(f"i{2 * dtype.itemsize}")
-        least: np.generic = wider.type(np.iinfo(wider).min)
-        return least
+        if dtype.kind in "iu":
+            if dtype.itemsize == 8:
+                raise unreadable(f"{self.location} has a mask on {dtype}. Give it a nodata value too.")
+            dtype = np.dtype(f"i{2 * dtype.itemsize}")
+        marker: np.generic = dtype.type(np.iinfo(dtype).min if dtype.kind == "i" else np.nan)
+        return marker
 
     @cached_property
     def _coordinates(self) -> dict[str, StoredArray]:
