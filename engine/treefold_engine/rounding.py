@@ -29,3 +29,16 @@ def round_ratio(numerator: int, denominator: int, dtype: DType) -> float:
     units, rest = divmod(top, bottom)
     units += 2 * rest + (units & 1) > bottom
     return sign * (math.inf if units.bit_length() + ulp > overflow else math.ldexp(units, ulp))
+
+
+def round_root(numerator: int, denominator: int, dtype: DType) -> float:
+    """The same for the root of the ratio's size, with its sign."""
+    if denominator == 0:
+        return math.nan
+    top, bottom = abs(numerator), abs(denominator)
+    # With over 60 bits, and a last one that stands for any rest, rounding again is rounding once.
+    shift = max(0, 64 + (bottom.bit_length() - top.bit_length()) // 2)
+    square, rest = divmod(top << 2 * shift, bottom)
+    root = math.isqrt(square)
+    odd = 2 * root + (rest != 0 or root * root != square)
+    return round_ratio(odd if (numerator < 0) == (denominator < 0) else -odd, 2 << shift, dtype)

@@ -36,9 +36,10 @@ def check_exact_ops(result, row, dtype, skipna):
 def check_close_ops(result, row, skipna):
     xs, dtype = [x for x in row if x == x or not skipna], result["var"].dtype
     variance, sample = oracle.variance(xs), oracle.variance(xs, ddof=1)
-    assert_near(result["var"], variance, dtype)
-    assert_near(result["std"], oracle.root(sample) if isinstance(sample, Fraction) else sample, dtype)
-    assert_near(result["norm"], oracle.norm(xs), dtype)
+    deviation = oracle.root(sample) if isinstance(sample, Fraction) else sample
+    for name, truth in ("var", variance), ("std", deviation), ("norm", oracle.norm(xs)):
+        wanted = oracle.nearest(truth, dtype) if isinstance(truth, Fraction) else truth
+        assert repr(float(result[name])) == repr(wanted), (name, xs)
     if "logsumexp" in result:
         assert_near(result["logsumexp"], oracle.logsumexp(xs), dtype, scale=1)
 
@@ -69,7 +70,7 @@ def test_ops_match_exact_arithmetic(compute, tmp_path, random, dtype):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_bits_do_not_depend_on_chunks_order_or_leaves(compute, tmp_path, random, dtype):
-    ops = ["sum", "mean", "max", "argmin"]
+    ops = ["sum", "mean", "max", "argmin", "std"]
     for _ in range(3 * samples.ROUNDS):
         shape, axes = samples.shape_and_axes(random, size=20_000)
         values = samples.values(random, np.dtype(dtype), shape)
@@ -161,7 +162,7 @@ def test_cov_and_corr(compute, tmp_path, random, dtype):
     result = compute(sources, ["cov", "corr"], settings={"leaf_bytes": 2000})
     both, first, second = (oracle.comoment(numbers(p), numbers(q)) for p, q in ((x, y), (x, x), (y, y)))
     assert result["cov"].dtype == ("float32" if dtype == "float32" else "float64")
-    assert_near(result["cov"], both / 699, result["cov"].dtype, scale=oracle.root(first * second) / 699)
+    assert result["cov"] == oracle.nearest(both / 699, result["cov"].dtype)
     assert_near(result["corr"], both / oracle.root(first * second), result["corr"].dtype)
 
 

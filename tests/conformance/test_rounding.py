@@ -1,35 +1,11 @@
 """Sums and means where rounding is hardest: ties, subnormals, cancellation and overflow."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 from tests.support import oracle, samples
 from tests.support.oracle import numbers
 from tests.support.stores import chunked
-
-
-def hard_rows(random, dtype, count, length):
-    """Powers of two from anywhere in the range, most of them cancelled, beside values that make ties."""
-    info = ml_dtypes.finfo(dtype)
-    least, precision = info.minexp - info.nmant, info.nmant + 1
-    rows = []
-    for _ in range(count):
-        centre = random.choice(
-            [least, least + precision, 0, info.maxexp - 1, random.integers(least, info.maxexp)]
-        )
-        near = centre - random.choice(
-            [0, 1, precision - 1, precision, precision + 1, 2 * precision, 110, 170], length
-        )
-        exponents = np.where(random.random(length) < 0.25, random.integers(least, info.maxexp, length), near)
-        row = np.ldexp(
-            random.choice([1, -1, 1.5, 1 + float(info.eps)], length),
-            np.clip(exponents, least, info.maxexp - 1),
-        )
-        cancelled = random.integers(0, length // 2 + 1)
-        row[length - cancelled :] = -row[:cancelled]
-        rows.append(random.permutation(row))
-    return np.array(rows).astype(dtype)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +15,7 @@ def hard_rows(random, dtype, count, length):
 def test_sums_and_means_are_rounded_once(compute, tmp_path, random, dtype, result):
     ops = [{"name": name, "dtype": result} for name in ("sum", "mean")]
     for length in (3, 4, 7, 12):
-        values = hard_rows(random, np.dtype(dtype), 40 * samples.ROUNDS, length)
+        values = samples.hard_rows(random, np.dtype(dtype), 40 * samples.ROUNDS, length)
         got = compute(chunked(tmp_path, values.T.copy(), (2, 25)), ops, axis=0, settings={"leaf_bytes": 100})
         for row, total, mean in zip(values, numbers(got["sum"]), numbers(got["mean"]), strict=True):
             xs = numbers(row)

@@ -61,7 +61,9 @@ def comoment(xs, ys, weights=None):
 
 
 def root(exact):
-    return Fraction(math.isqrt((exact.numerator << 4400) // exact.denominator), 1 << 2200)
+    """Close enough to round as the true root does: what is cut off leaves a trace."""
+    below = Fraction(math.isqrt((exact.numerator << 4400) // exact.denominator), 1 << 2200)
+    return below if below * below == exact else below + Fraction(1, 1 << 2201)
 
 
 def variance(xs, ddof=0):

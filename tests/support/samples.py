@@ -68,3 +68,26 @@ def cells(array, axes):
     kept = [axis for axis in range(array.ndim) if axis not in axes]
     outputs, length = (int(np.prod([array.shape[axis] for axis in each])) for each in (kept, axes))
     return array.transpose(*kept, *sorted(axes)).reshape(outputs, length)
+
+
+def hard_rows(random, dtype, count, length):
+    """Powers of two from anywhere in the range, most of them cancelled, beside values that make ties."""
+    info = ml_dtypes.finfo(dtype)
+    least, precision = info.minexp - info.nmant, info.nmant + 1
+    rows = []
+    for _ in range(count):
+        centre = random.choice(
+            [least, least + precision, 0, info.maxexp - 1, random.integers(least, info.maxexp)]
+        )
+        near = centre - random.choice(
+            [0, 1, precision - 1, precision, precision + 1, 2 * precision, 110, 170], length
+        )
+        exponents = np.where(random.random(length) < 0.25, random.integers(least, info.maxexp, length), near)
+        row = np.ldexp(
+            random.choice([1, -1, 1.5, 1 + float(info.eps)], length),
+            np.clip(exponents, least, info.maxexp - 1),
+        )
+        cancelled = random.integers(0, length // 2 + 1)
+        row[length - cancelled :] = -row[:cancelled]
+        rows.append(random.permutation(row))
+    return np.array(rows).astype(dtype)

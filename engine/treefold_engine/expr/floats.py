@@ -14,6 +14,12 @@ def two_sum(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     return total, (a - (total - b_taken)) + (b - b_taken)
 
 
+def two_sum_of_sizes(a: Expr, b: Expr) -> tuple[Expr, Expr]:
+    """`two_sum` in half of the additions, for numbers that are not negative."""
+    total = a + b
+    return total, where(a < b, a, b) - (total - where(a > b, a, b))
+
+
 def two_product(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """The rounded product and its exact error."""
     product = a * b

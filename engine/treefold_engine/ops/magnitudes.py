@@ -1,20 +1,33 @@
 """The Euclidean norm and log-sum-exp: sums whose terms would overflow if taken as they come."""
 
 import math
+from functools import reduce
+from operator import add
 
-from treefold_engine.dtypes import F64, real_part
+from treefold_engine.dtypes import F64, DType, real_part
 from treefold_engine.expr.floats import ZERO, two_sum
 from treefold_engine.expr.functions import exp, isfinite, log1p, maximum, parts, sqrt, where
 from treefold_engine.expr.nodes import Expr, cast, const
+from treefold_engine.ops.ratios import nearest_ratio, words_for
 from treefold_engine.ops.registry import REAL, float_for, op, result_dtype
-from treefold_engine.reducers.reducer import State
+from treefold_engine.ops.totals import finite_or, product_total
+from treefold_engine.reducers.reducer import Formula, State
 from treefold_engine.reducers.tracing import Accumulator, Call, plain_sum
 
 
 @op("norm", parameters=("dtype",), unit_power=1)
 def norm(call: Call) -> Expr:
-    """The Euclidean norm."""
+    """The Euclidean norm, correctly rounded."""
     dtype = result_dtype(call.spec, real_part(float_for(call.x.dtype)), call.field)
+    if call.program.windowed:
+        return _nearly(call, dtype)
+    sums = [(part, part) for part in parts(call.x)]
+    special = reduce(add, (product_total(call, factors, words_for(call, dtype)).special for factors in sums))
+    formula = Formula(lambda *squares: (reduce(add, squares), 1.0), is_root=True)
+    return finite_or(special, nearest_ratio(call, sums, formula, dtype, known=~isfinite(special)))
+
+
+def _nearly(call: Call, dtype: DType) -> Expr:
     sizes = [abs(cast(part, F64)) for part in parts(call.x)]
     if real_part(call.x.dtype) != F64:
         return cast(sqrt(_sum_of_squares(call, sizes, compensated=real_part(dtype) == F64)), dtype)

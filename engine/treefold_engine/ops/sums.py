@@ -1,32 +1,24 @@
 """Sums and means, correctly rounded."""
 
-from treefold_engine.dtypes import F64, I64, U64, DType, kind, real_part
-from treefold_engine.expr.floats import two_product, words
-from treefold_engine.expr.functions import (
-    bitcast,
-    from_parts,
-    isfinite,
-    not_a_value,
-    parts,
-    where,
-)
-from treefold_engine.expr.nodes import Expr, cast, const
-from treefold_engine.ops.registry import ANY, float_for, op, result_dtype
-from treefold_engine.ops.totals import (
-    Total,
-    as_two_floats,
-    exact_tally,
-    finite_or,
-    float_total,
-    integer_total,
-    is_narrow,
-    rounded,
-)
-from treefold_engine.reducers.reducer import Tally
-from treefold_engine.reducers.tracing import Call, plain_sum
+import math
 
-_TINY = 2.0**-900
-"""Below this a quotient's error terms would underflow."""
+from treefold_engine.dtypes import F64, I64, U64, DType, kind, real_part
+from treefold_engine.expr.balls import TINY
+from treefold_engine.expr.functions import bitcast, from_parts, isfinite, not_a_value, parts, sign, where
+from treefold_engine.expr.nodes import Expr, cast, const
+from treefold_engine.ops.ratios import nearest_ratio, words_for
+from treefold_engine.ops.registry import ANY, float_for, op, result_dtype
+from treefold_engine.ops.tallies import exact_tally
+from treefold_engine.ops.totals import (
+    as_two_floats,
+    finite_or,
+    integer_total,
+    product_total,
+    rounded,
+    weight_of,
+)
+from treefold_engine.reducers.reducer import PLAIN_RATIO, Tally
+from treefold_engine.reducers.tracing import Call, plain_sum
 
 
 def widened(dtype: DType) -> DType:
@@ -66,65 +58,39 @@ def _as_float(call: Call, dtype: DType, average: bool) -> Expr:
 
 
 def _part(call: Call, x: Expr, part: int, dtype: DType, average: bool) -> Expr:
-    if call.weight is not None:
-        return _weighted(call, x, call.weight, part, dtype, average)
+    weight = weight_of(call)
+    if weight and average:
+        return _weighted_mean(call, x, weight, part, dtype)
     n = cast(call.n, F64) if average else None
-    if x.dtype.kind in "biu":
+    if x.dtype.kind in "biu" and not weight:
         return rounded(*as_two_floats(*integer_total(call, x)), n, dtype)
-    if call.program.windowed:
+    if call.program.windowed and not weight:
         (plain,) = call.fold(plain_sum(cast(x, F64)))
         return cast(plain if n is None else plain / n, dtype)
 
-    total = float_total(call, [x])
-    below, above = (rounded(total.high, total.low + side * total.bound, n, dtype) for side in (-1, 1))
-    unsure = (below != above) | ((below == 0) & (total.bound != 0)) | ~isfinite(total.high)
+    total = product_total(call, [x, *weight])
+    (high, low), radius = total.ball.words, total.ball.radius
+    # Wide enough to survive its own rounding errors, and being added to `low`.
+    bound = where(radius == 0, 0, 2 * radius + abs(low) * 2.0**-51)
+    below, above = (rounded(high, low + side * bound, n, dtype) for side in (-1, 1))
+    unsure = (below != above) | ((below == 0) & (bound != 0)) | ~isfinite(high)
     if average:
-        unsure = (unsure | _is_tiny(total)) & (call.n > 0)
+        unsure = (unsure | ((abs(high) < TINY) & (high != 0))) & (call.n > 0)
     call.doubt_if(
         unsure & isfinite(total.special),
         part,
-        lambda: (exact_tally(call, x), Tally((call.n if average else const(1, I64),))),
+        lambda: (exact_tally(call, x, *weight), Tally((call.n if average else const(1, I64),))),
     )
     return finite_or(total.special, above)
 
 
-def _is_tiny(total: Total) -> Expr:
-    return (abs(total.high) < _TINY) & (total.high != 0)
-
-
-def _weighted(call: Call, x: Expr, weight: Expr, part: int, dtype: DType, average: bool) -> Expr:
-    assert call.program.weights is not None
-    wide, *_ = every_word = words(x)
-    is_finite, product = isfinite(wide) & isfinite(weight), wide * weight
-    if is_narrow(x.dtype) and is_narrow(call.program.weights):
-        top = float_total(call, [product])
-        special, unsure = top.special, _is_rough(top)
-    else:
-        # These products may overflow or lose bits to underflow, which the exact totals do not.
-        top = float_total(call, [half for word in every_word for half in two_product(word, weight)])
-        underflows = (abs(product) < _TINY) & (wide != 0) & (weight != 0)
-        special, lossy = call.fold(plain_sum(where(is_finite, 0, product), underflows))
-        unsure = _is_rough(top) | (lossy & (abs(top.high) < _TINY))
-
-    bottom = float_total(call, [weight]) if average else None
-    call.doubt_if(
-        (unsure if bottom is None else unsure | _is_rough(bottom)) & isfinite(special),
-        part,
-        lambda: (
-            exact_tally(call, x, weight),
-            exact_tally(call, weight) if average else Tally((const(1, I64),)),
-        ),
-    )
-    if bottom is None:
-        return finite_or(special, rounded(top.high, top.low, None, dtype))
-    total_weight = finite_or(bottom.special, bottom.high)
-    return cast(
-        where(total_weight == 0, not_a_value(F64), finite_or(special, top.high) / total_weight), dtype
-    )
-
-
-def _is_rough(total: Total) -> Expr:
-    return ~(total.bound <= abs(total.high) * 2.0**-50) | ~isfinite(total.high)
+def _weighted_mean(call: Call, x: Expr, weight: tuple[Expr, ...], part: int, dtype: DType) -> Expr:
+    sums = [(x, *weight), weight]
+    top, bottom = (product_total(call, factors, words_for(call, dtype)) for factors in sums)
+    is_special = ~isfinite(top.special)
+    value = nearest_ratio(call, sums, PLAIN_RATIO, dtype, part=part, known=is_special)
+    divisor = finite_or(bottom.special, sign(bottom.ball.head))
+    return where(is_special, cast(where(divisor == 0, math.nan, top.special / divisor), dtype), value)
 
 
 def _mean_date(call: Call, dtype: DType) -> Expr:

@@ -3,63 +3,124 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import and_, mul
 
-from treefold_engine.dtypes import F32, F64, I64, U64, DType
-from treefold_engine.expr.floats import ZERO, frexp, round_to_odd, two_product, two_sum, words
-from treefold_engine.expr.functions import TRUE, bitcast, fma, isfinite, maximum, where
+import numpy as np
+
+from treefold_engine.dtypes import F32, F64, I64, U64, DType, kind
+from treefold_engine.expr.balls import TINY, Ball, Terms, add_into, magnitude, products
+from treefold_engine.expr.floats import ZERO, round_to_odd, two_sum, two_sum_of_sizes
+from treefold_engine.expr.floats import words as words_of
+from treefold_engine.expr.functions import TRUE, fma, isfinite, sign, where
 from treefold_engine.expr.nodes import Expr, cast, const
-from treefold_engine.reducers.reducer import State, Tally
+from treefold_engine.reducers.reducer import VALID, State
 from treefold_engine.reducers.tracing import Accumulator, Call, plain_sum
+from treefold_engine.rounding import float_format
+
+_SMALL = 2.0**-860
+"""A product of up to 200 bits that is larger than this has no bit below the least subnormal."""
 
 
 @dataclass(frozen=True, eq=False)
 class Total:
-    """The true total lies within `bound` of `high + low`."""
-
-    high: Expr
-    low: Expr
-    bound: Expr
-    special: Expr
+    ball: Ball
+    special: Expr = ZERO
     """Not finite exactly when some term was not, and then it is the total."""
 
 
-def float_total(call: Call, terms: Sequence[Expr]) -> Total:
-    """Add up terms of any float dtype in two words, keeping the magnitude of what even those lose."""
-    wide = [cast(term, F64) for term in terms]
-    can_overflow = any(term.dtype == F64 for term in terms)
+def product_total(call: Call, factors: Sequence[Expr], words: int = 2) -> Total:
+    """The total of the product of real factors, in up to `words` words. With no factors it is the count."""
+    if not factors:
+        count = words_of(call.n) if call.program.count_bits > 53 else (cast(call.n, F64),)
+        return Total(Ball(count, grain=0))
+    if all(factor.dtype.kind in "biu" for factor in factors) and significant_bits(factors) <= 64:
+        return Total(Ball(as_two_floats(*integer_total(call, _whole_product(factors))), grain=0))
+    return _float_total(call, factors, words)
 
-    def add(state: State, value: Expr) -> State:
-        high, error = two_sum(state[0], value)
-        low, lost = two_sum(state[1], error)
-        # Terms that are not finite are summed apart too, to tell them from an overflow.
-        specials = (special + where(isfinite(value), 0, value) for special in state[3:])
-        return (high, low, state[2] + abs(lost), *specials)
+
+def significant_bits(factors: Sequence[Expr]) -> int:
+    """How many significant bits their product may have."""
+    dtypes = (factor.dtype for factor in factors)
+    return sum(float_format(dtype)[0] if kind(dtype) == "f" else 8 * dtype.itemsize for dtype in dtypes)
+
+
+def _whole_product(factors: Sequence[Expr]) -> Expr:
+    if len(factors) == 1:
+        return factors[0]
+    letter = "i" if any(factor.dtype.kind == "i" for factor in factors) else "u"
+    dtype = np.dtype(f"{letter}{4 if significant_bits(factors) <= 32 else 8}")
+    return reduce(mul, (cast(factor, dtype) for factor in factors))
+
+
+def exact_product(factors: Sequence[Expr]) -> tuple[Terms, list[Expr]]:
+    """Terms that add up to the product, and bounds on what underflow took from them."""
+    first, *others = factors = sorted(factors, key=lambda factor: significant_bits([factor]))
+    terms, losses = list(enumerate(words_of(first))), list[Expr]()
+    for count, factor in enumerate(others, 2):
+        if significant_bits(factors[:count]) <= 53:
+            terms = [(0, terms[0][1] * cast(factor, F64))]
+            continue
+        terms = products(terms, list(enumerate(words_of(factor))), depth=len(factors) * 2)
+        if factor.dtype == F64 or losses:
+            underflows = reduce(and_, (each != 0 for each in factors[:count]), abs(terms[0][1]) < _SMALL)
+            grown = [loss * (abs(cast(factor, F64)) + 1) for loss in losses]
+            losses = [*grown, where(underflows, const(TINY, F64), ZERO)]
+    return terms, losses
+
+
+def _float_total(call: Call, factors: Sequence[Expr], most_words: int) -> Total:
+    """Add without error into a few words, keeping the magnitude of what even the last of them loses."""
+    factors = [where(VALID, factor, const(0, factor.dtype)) for factor in factors]
+    terms, losses = exact_product(factors)
+    # So many words nearly always hold the total exactly.
+    enough = 1 if significant_bits(factors) <= 24 else 1 + -(-significant_bits(factors) // 53)
+    count = max(2, min(enough, most_words))
+    can_overflow = any(factor.dtype == F64 for factor in factors)
+    is_finite = reduce(and_, map(isfinite, factors))
+
+    first_sum = two_sum_of_sizes if len(factors) == 2 and factors[0] is factors[1] else two_sum
+
+    def added(state: State, terms: Terms, losses: Sequence[Expr]) -> State:
+        words, rest = add_into(state[:count], terms, first_sum)
+        lost = magnitude([*losses, *(term for _, term in rest)])
+        return (*words, state[count] if lost is ZERO else state[count] + lost)
 
     def step(state: State) -> State:
-        return reduce(add, wide, state)
+        # Terms that are not finite are summed apart too, to tell them from an overflow.
+        signs = (where(isfinite(factor), sign(factor), factor) for factor in _as_floats(factors))
+        specials = (special + where(is_finite, 0, reduce(mul, signs)) for special in state[count + 1 :])
+        return (*added(state, terms, losses), *specials)
 
     def shortcut(state: State) -> tuple[Expr, State]:
-        """Narrow terms nearly always fit the first word exactly, and the errors of wide ones the second."""
-        new, exact = list(state), TRUE
-        for rest in wide:
-            if can_overflow:
-                new[0], rest = two_sum(new[0], rest)
-            before = new[can_overflow]
-            after = new[can_overflow] = before + rest
-            exact &= (after - before == rest) & (after - rest == before)
-        return exact, tuple(new)
+        holds = reduce(and_, (loss == 0 for loss in losses), TRUE)
+        if enough > count:
+            return holds & isfinite(terms[0][1]), (*added(state, terms, ()), *state[count + 1 :])
+        words, rest = add_into(state[: enough - 1], terms, first_sum)
+        last = state[enough - 1]
+        for _, term in rest:
+            before, last = last, last + term
+            holds &= (last - before == term) & (last - term == before)
+        return holds, (*words, last, *state[enough:])
 
     def merge(a: State, b: State) -> State:
-        high, low, dropped = add(a[:3], b[0])
-        low, lost = two_sum(low, b[1])
-        return (high, low, dropped + b[2] + abs(lost), *(p + q for p, q in zip(a[3:], b[3:], strict=True)))
+        specials = (p + q for p, q in zip(a[count + 1 :], b[count + 1 :], strict=True))
+        return (*added(a, list(enumerate(b[:count])), [b[count]]), *specials)
 
-    identity = (ZERO,) * (4 if can_overflow else 3)
-    state = call.fold(Accumulator(identity, step(identity), merge, step, shortcut))
-    high, low = two_sum(state[0], state[1])
-    # Wide enough to survive its own rounding errors, and being added to `low`.
-    bound = where(state[2] == 0, 0, 2 * state[2] + abs(low) * 2.0**-51)
-    return Total(high, low, bound, special=state[3] if can_overflow else state[0])
+    identity = (ZERO,) * (count + 1 + can_overflow)
+    state = call.fold(Accumulator(identity, step(identity), merge, step, shortcut, minds_validity=True))
+    grain = sum(exponents(factor.dtype)[0] for factor in factors)
+    return Total(Ball(state[:count], state[count], grain).tidied(), state[-1 if can_overflow else 0])
+
+
+def _as_floats(factors: Sequence[Expr]) -> list[Expr]:
+    return [cast(factor, F64) for factor in factors]
+
+
+def weight_of(call: Call) -> tuple[Expr, ...]:
+    """The factor that weighs an element, if there is one, in a dtype that tells how many bits it has."""
+    if call.weight is None or call.program.weights is None:
+        return ()
+    return (cast(call.weight, F32) if is_narrow(call.program.weights) else call.weight,)
 
 
 def integer_total(call: Call, x: Expr) -> tuple[Expr, Expr]:
@@ -72,8 +133,8 @@ def integer_total(call: Call, x: Expr) -> tuple[Expr, Expr]:
         low = a[0] + b[0]
         return low, a[1] + b[1] + cast(low < b[0], I64)
 
-    sign = cast(x, I64) >> 63 if x.dtype.kind == "i" else const(0, I64)
-    low, high = call.fold(Accumulator((const(0, U64), const(0, I64)), (cast(x, U64), sign), merge))
+    upper = cast(x, I64) >> 63 if x.dtype.kind == "i" else const(0, I64)
+    low, high = call.fold(Accumulator((const(0, U64), const(0, I64)), (cast(x, U64), upper), merge))
     return low, high
 
 
@@ -93,27 +154,9 @@ def rounded(high: Expr, low: Expr, divisor: Expr | None, dtype: DType) -> Expr:
     return high + low if dtype == F64 else cast(round_to_odd(*two_sum(high, low)), dtype)
 
 
-def exact_tally(call: Call, x: Expr, factor: Expr | None = None) -> Tally:
-    """Add up finite values, or their products with a factor, in limbs with room for every carry."""
-    least, top = (-149, 128) if is_narrow(x.dtype) or x.dtype.kind in "biu" else (-1074, 1024)
-    terms = [(word, const(0, I64)) for word in words(x)]
-    if factor is not None:
-        # Products of values near 1 have exact errors, whatever the exponents that are set aside.
-        least, top, (scaled, shift) = least - 1074, top + 1024, frexp(factor)
-        split = [frexp(word) for word, _ in terms]
-        terms = [(half, shift + other) for word, other in split for half in two_product(word, scaled)]
-    width = 62 - call.program.count_bits - (len(terms) - 1).bit_length()
-    limbs = [const(0, I64)] * -((least - top) // width)
-    for term, exponent in terms:
-        bits = bitcast(term, I64)
-        biased = (bits >> 52) & 0x7FF
-        significand = (bits & (2**52 - 1)) | (cast(biased != 0, I64) << 52)
-        place, sign = maximum(biased, 1) + exponent - (1075 + least), bits >> 63
-        for k, limb in enumerate(limbs):
-            # A shift by a negative count, or by 64 or more, gives zero.
-            piece = (significand << (place - k * width)) | (significand >> (k * width - place))
-            limbs[k] = limb + (((piece & (2**width - 1)) ^ sign) - sign)
-    return Tally(call.fold(plain_sum(*limbs)), least, width)
+def exponents(dtype: DType) -> tuple[int, int]:
+    """Every value is a multiple of the first power of two, and smaller than the second."""
+    return float_format(dtype)[1:] if kind(dtype) == "f" else (0, 8 * dtype.itemsize + 1)
 
 
 def finite_or(special: Expr, value: Expr) -> Expr:

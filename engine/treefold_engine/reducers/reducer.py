@@ -1,9 +1,9 @@
 """The record that every way of running a job works from."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from treefold_engine.dtypes import BOOL, F64, I64, DType
 from treefold_engine.expr.nodes import Expr, substitute, var, variables
@@ -56,16 +56,32 @@ class Tally:
 
 
 @dataclass(frozen=True, eq=False)
+class Formula:
+    """An op's true value, from totals."""
+
+    ratio: Callable[..., tuple[Any, Any]] = lambda top, bottom: (top, bottom)
+    """The top and bottom. It is given exact numbers or balls, and may use `+`, `-`, `*` and `abs`."""
+    is_root: bool = False
+    """The value is the root of the ratio's size, with its sign."""
+    needs_positive_bottom: bool = False
+    """The value is NaN where the bottom is negative, as it always is where that is zero."""
+
+
+PLAIN_RATIO = Formula()
+
+
+@dataclass(frozen=True, eq=False)
 class Doubt:
     """Where `condition` holds, the state's error bound does not decide how a part of an output rounds.
 
-    An exact reducer also has the totals whose ratio is the true value.
+    An exact reducer also has the totals from which `formula` gives the true value.
     """
 
     output: str
     part: int
     condition: Expr
-    ratio: tuple[Tally, Tally] | None
+    tallies: tuple[Tally, ...]
+    formula: Formula = PLAIN_RATIO
 
 
 @dataclass(frozen=True, eq=False)

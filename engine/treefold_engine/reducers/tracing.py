@@ -12,11 +12,13 @@ from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.job.model import OpSpec
 from treefold_engine.reducers.reducer import (
     INDEX,
+    PLAIN_RATIO,
     VALID,
     WEIGHT,
     Doubt,
     Fault,
     Finished,
+    Formula,
     Reducer,
     State,
     Tally,
@@ -58,6 +60,8 @@ class Accumulator:
     """A cheaper way to `merge(state, lift)`."""
     shortcut: Callable[[State], tuple[Expr, Sequence[Expr]]] | None = None
     """A still cheaper one that is only right under a condition, which usually holds: the two together."""
+    minds_validity: bool = False
+    """Both of those leave the state as it is for an element that is left out, which saves choosing."""
 
 
 @dataclass
@@ -88,6 +92,8 @@ class Trace:
                     usually(holds | ~VALID, *each)
                     for each in zip(choose(VALID, quick, a), stepped, strict=True)
                 ]
+            if accumulator.minds_validity and accumulator.step and accumulator.shortcut:
+                stepped = [usually(holds, *each) for each in zip(quick, accumulator.step(a), strict=True)]
             self.identity += accumulator.identity
             self.lift += choose(VALID, accumulator.lift, accumulator.identity)
             self.step += stepped
@@ -143,10 +149,17 @@ class Call:
     def warn_if(self, condition: Expr, detail: str) -> None:
         self._trace.faults.append(Fault(condition, None, detail))
 
-    def doubt_if(self, condition: Expr, part: int, ratio: Callable[[], tuple[Tally, Tally]]) -> None:
+    def doubt_if(
+        self,
+        condition: Expr,
+        part: int,
+        tallies: Callable[[], Sequence[Tally]],
+        formula: Formula = PLAIN_RATIO,
+    ) -> None:
         if self.program.min_count:
             condition = condition & (self.n >= self.program.min_count)
-        self._trace.doubts.append(Doubt(self.name, part, condition, ratio() if self.program.exact else None))
+        exact = tuple(tallies()) if self.program.exact else ()
+        self._trace.doubts.append(Doubt(self.name, part, condition, exact, formula))
 
     def output(
         self, name: str, value: Expr, unit_power: int | None = None, is_position: bool = False

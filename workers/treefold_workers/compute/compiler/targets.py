@@ -20,6 +20,8 @@ from treefold_workers.compute.compiler.nest import cpu_function, gpu_function, t
 KERNEL = "kernel"
 CACHED_KERNELS = 512
 """About 70 KB each."""
+_REGISTERS_FOR_STATE = 10
+"""Of 16. With all of them, a float32 mean spilled its temporaries and took half as long again."""
 _KERNELS_PER_LINKER = 32
 """A linker keeps 10 KB of every kernel that it ever had, until it goes itself."""
 
@@ -69,7 +71,7 @@ def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
     width = max(16, target.register_bytes // narrowest) if None not in variant.lane_strides else 16
     while (
         width > 2
-        and width * sum(sizes) > 16 * target.register_bytes
+        and width * sum(sizes) > _REGISTERS_FOR_STATE * target.register_bytes
         and width * max(sizes) > target.register_bytes
     ):
         width //= 2
