@@ -3,10 +3,13 @@
 import json
 
 import numpy as np
+import rasterio
 from selenium.webdriver import ActionChains, Keys
 
 from tests.support.climate import climate
 from tests.support.console import key
+from tests.support.scenes import write_scene
+from tests.support.servers import eventually
 
 TYPED = {"step0.key.0.by": "time", "step0.key.0.freq": "YS", "job.sel.lat": "-45 to 45"}
 JOB = {
@@ -134,3 +137,22 @@ def test_an_error_stands_beside_its_field_until_it_is_fixed(page):
     page.fill({"step0.key.0.by": "time.year"})
     page.planned("year 3")
     assert not page.browser.find_elements("id", "field-error")
+
+
+def test_scenes_are_stacked_by_the_dates_in_their_names(page, root, downloads):
+    (root / "stack").mkdir()
+    for month in (1, 2, 3):
+        write_scene(root / "stack" / f"s2_20220{month}05.tif", np.full((1, 4, 6), month, "u2"))
+    page.browser.refresh()
+    page.browse_to(root, "stack")
+    page.click("#entries button", "*.tif")
+    page.fill({"concat": "time", "labels": "%Y%m%d"})
+    page.find("#source-note", "3 files, joined along time (3)")
+    page.tick("job.more", "step0.axis.time")
+    page.find(key("job.sel.time") + "[placeholder='2022-01-05 to 2022-03-05']")
+    page.fill({"job.sel.time": "from 2022-02"})
+    page.start()
+    page.click("[aria-label='Download mean as GeoTIFF']")
+    eventually((downloads / "mean.tif").exists)
+    with rasterio.open(downloads / "mean.tif") as picture:
+        np.testing.assert_array_equal(picture.read(), np.full((1, 4, 6), 2.5))

@@ -15,6 +15,7 @@ def key(name: str) -> str:
 
 class Console(Page):
     def browse_to(self, root: Path, name: str) -> None:
+        self.find("#entries button")
         if str(root) in self.find("#entries").text:  # With several roots, they are listed first.
             self.click("#entries button", str(root))
         self.click("#entries button", name)

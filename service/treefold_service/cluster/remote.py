@@ -60,10 +60,10 @@ def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparati
     return Preparation(plan, plan.summary(), tuple(prepared.warnings), payload, tuple(opened), snapshots)
 
 
-def describe(access: "Access", uri: str, variable: str | None, concat: str | None) -> dict[str, Any]:
+def describe(access: "Access", uri: str, *options: str | None) -> dict[str, Any]:
     from treefold_workers.data import sources
 
-    return sources.describe(uri, access, variable, concat)
+    return sources.describe(uri, access, *options)
 
 
 def browse(access: "Access", uri: str | None) -> dict[str, Any]:

@@ -22,9 +22,10 @@ async def describe_source(
     uri: Annotated[str, Query(min_length=1, max_length=4096, examples=["era5.zarr"])],
     variable: str | None = None,
     concat: Annotated[str | None, Query(max_length=1024, description="As in a job's source.")] = None,
+    labels: Annotated[str | None, Query(max_length=200, description="A date's pattern in the names.")] = None,
 ) -> Response:
     """A file's variables, with their shapes, chunks and dimensions. A glob's files are joined."""
-    return await _ask_a_worker(request, remote.describe, uri, variable, concat or None)
+    return await _ask_a_worker(request, remote.describe, uri, variable, concat or None, labels or None)
 
 
 @router.get("/v1/files", responses=documented(404, 413, 503))

@@ -10,6 +10,7 @@ import { quoted } from "./spelling.js";
 
 const STEP_FIELDS = ["of", "op", "axis", "groupby", "window", "scan", "where", "weights", "skipna", "min_count", "keepdims"];
 const PICK_FIELDS = ["variable", "variables", "name"];
+const JOIN_FIELDS = ["concat", "labels"];
 const ARRAY_FIELDS = ["where", "weights"];
 
 export const newStep = (name, fields) => ({ name, fields, spare: {} });
@@ -93,13 +94,13 @@ export function putIn(object, key, inner, value) {
 /** The source as its field shows it, without the options that have fields of their own. */
 export function locationOf({ job: { source } }) {
   const isPath = isObject(source) && typeof source.uri === "string";
-  return isPath && Object.keys(source).every((key) => ["uri", "concat"].includes(key)) ? source.uri : source;
+  return isPath && Object.keys(source).every((key) => ["uri", ...JOIN_FIELDS].includes(key)) ? source.uri || undefined : source;
 }
 
 export function setLocation(draft, location) {
-  const { concat } = draft.job.source ?? {};
-  const keepsJoin = typeof location === "string" && ["string", "number"].includes(typeof concat);
-  put(draft.job, "source", keepsJoin ? { uri: location, concat } : location);
+  const [join] = split(isObject(draft.job.source) ? draft.job.source : {}, JOIN_FIELDS);
+  const keepsJoin = Object.keys(join).length > 0 && !isObject(location) && !Array.isArray(location);
+  put(draft.job, "source", keepsJoin ? { uri: location ?? "", ...join } : location);
 }
 
 export function freeName(wanted, taken) {

@@ -41,6 +41,14 @@ function entryRow(entry, trail) {
     el("span", { class: "line" }, el("span", {}, entry.name), el("small", {}, kind))));
 }
 
+/** A folder can be a source too: as its files of one kind, joined, or as a store that its name does not reveal. */
+function folderRows(uri, entries) {
+  const endings = Map.groupBy(entries.filter(({ kind }) => kind !== "folder"), ({ name }) => /\.\w+$/.exec(name)?.[0]);
+  const globs = [...endings].filter(([ending, { length }]) => ending && length > 1)
+    .map(([ending, { length }]) => ({ name: `*${ending}`, uri: `${uri}/*${ending}`, kind: `join ${length}` }));
+  return [...globs, { name: "This folder", uri, kind: "as a store" }];
+}
+
 /** `trail` leads from the list of roots to the folder to show. */
 async function open(trail, takeFocus) {
   const isLatest = browsing();
@@ -59,7 +67,7 @@ async function open(trail, takeFocus) {
   const crumb = ({ name }, k) =>
     el("button", { class: "link", title: name, onclick: () => open(trail.slice(0, k + 1), true) }, name.split("/").findLast(Boolean) ?? name);
   fill($("trail"), trail.map(crumb));
-  fill($("entries"), entries.map((entry) => entryRow(entry, trail)));
+  fill($("entries"), [...(trail.length > 2 ? folderRows(uri, entries) : []), ...entries].map((entry) => entryRow(entry, trail)));
   const empty = uri ? "This folder is empty." : "The service has no roots. Start it with --root DIR.";
   $("files-note").textContent = truncated ? "Only the first entries are listed." : entries.length ? "" : empty;
   if (takeFocus) ($("entries").querySelector("button") ?? $("trail").lastChild).focus();

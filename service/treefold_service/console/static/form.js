@@ -83,20 +83,22 @@ export class Form {
 
   sourceFields() {
     const { draft, source } = this;
-    const join = (concat) => {
-      draft.job.source = isObject(draft.job.source) ? draft.job.source : { uri: draft.job.source };
-      put(draft.job.source, "concat", concat);
+    const given = isObject(draft.job.source) ? draft.job.source : {};
+    const joinField = (label, name, placeholder) => {
+      const set = (value) => {
+        if (!isObject(draft.job.source)) draft.job.source = { uri: draft.job.source ?? "" };
+        put(draft.job.source, name, value);
+      };
+      return textField(label, { key: name, field: `source.${name}`, value: given[name], set, spelling: VALUE, placeholder });
     };
-    const concat = isObject(draft.job.source) ? draft.job.source.concat : undefined;
-    const isJoined = typeof locationOf(draft) === "string" && (source.files > 1 || concat !== undefined);
+    const isJoined = typeof locationOf(draft) !== "object" && (source.files > 1 || "concat" in given || "labels" in given);
     const files = source.files > 1 && counted(source.files, "file");
     const joined = source.concat && `joined along ${source.concat} (${source.sizes().get(source.concat)})`;
     const note = source.problem ? `${files || "1 file"}. The sizes shown are the first file's. ${source.problem}` : files && `${files}, ${joined}`;
     const file = { value: locationOf(draft), set: (location) => setLocation(draft, location), spelling: SOURCE };
     return [
-      el("div", { class: "source" },
-        textField("File", { key: "file", field: "source", placeholder: "Pick one under Data, or type a path or a glob", ...file }),
-        isJoined && textField("Join along", { key: "concat", field: "source.concat", value: concat, set: join, spelling: VALUE, placeholder: source.concat })),
+      textField("File", { key: "file", field: "source", placeholder: "Pick one under Data, or type a path or a glob", ...file }),
+      isJoined && el("div", { class: "pair" }, joinField("Join along", "concat", source.concat), joinField("Dates in the names", "labels", "%Y%m%d")),
       el("p", { id: "source-note", class: "hint" }, note || null),
     ];
   }

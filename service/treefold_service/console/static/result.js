@@ -7,7 +7,7 @@ import { elements, sizes } from "./format.js";
 import { Table } from "./table.js";
 import { Viewer } from "./viewer.js";
 
-const FORMATS = { nc: "NetCDF", csv: "CSV", json: "JSON", npy: "NumPy", png: "PNG" };
+const FORMATS = { nc: "NetCDF", csv: "CSV", json: "JSON", npy: "NumPy", png: "PNG", tif: "GeoTIFF" };
 const VIEWS = new Map([["plot", "Plot"], ["table", "Table"]]);
 const ALL = "";
 let current = { name: undefined, viewer: null };
@@ -29,7 +29,8 @@ async function download(job, name, format) {
 function downloadRow(job, name) {
   const outputs = name === ALL ? Object.values(job.outputs) : [job.outputs[name]];
   const canDraw = outputs.every((output) => elements(output) > 1 && output.shape.filter((size) => size > 1).length <= 3);
-  const fits = ([format]) => (format === "png" ? canDraw : format !== "npy" || name !== ALL);
+  const isMap = outputs.every(({ dims }) => [/^(y$|lat)/i, /^(x$|lon)/i].every((side) => dims.some((dim) => side.test(dim))));
+  const fits = ([format]) => ({ png: canDraw, tif: isMap, npy: name !== ALL })[format] ?? true;
   const what = name === ALL ? "all" : name;
   const button = ([format, label]) => el("button", { "aria-label": `Download ${what} as ${label}`, onclick: () => download(job, name, format) }, label);
   return el("div", { class: "actions small" }, `Download ${what}`, Object.entries(FORMATS).filter(fits).map(button));

@@ -1,6 +1,6 @@
 // What the open source holds: its variables, dimensions and coordinates.
 
-import { json } from "./api.js";
+import { json, query } from "./api.js";
 import { isObject } from "./json-text.js";
 
 const DATE_PARTS = ["month", "season", "year", "dayofyear", "hour", "days_in_month"];
@@ -35,15 +35,16 @@ export class Source {
 
 /** What to ask the service about a job's source. Inline data and lists have no description. */
 export function addressOf(source) {
-  if (typeof source === "string") return { uri: source };
+  if (typeof source === "string") return addressOf({ uri: source });
   if (!isObject(source)) return null;
   if (typeof source.job === "string") return { job: source.job };
-  return typeof source.uri === "string" ? { uri: source.uri, ...(source.concat != null && { concat: source.concat }) } : null;
+  const { uri, concat, labels } = source;
+  return uri && typeof uri === "string" ? { uri, concat, labels: typeof labels === "string" ? labels : undefined } : null;
 }
 
 export async function describe(address) {
   if (!address) return new Source();
-  if (address.uri) return new Source(await json(`v1/sources?${new URLSearchParams(address)}`));
+  if (address.uri) return new Source(await json(`v1/sources?${query(address)}`));
   const { outputs } = await json(`v1/jobs/${encodeURIComponent(address.job)}`);
   const variables = new Map();
   const labelled = new Map(); // Outputs with the same dimensions have the same coordinates.

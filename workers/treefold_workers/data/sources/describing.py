@@ -27,7 +27,11 @@ _MOST_ITEMS = 100
 
 
 def describe(
-    uri: str, access: Access, variable: str | None = None, concat: str | None = None
+    uri: str,
+    access: Access,
+    variable: str | None = None,
+    concat: str | None = None,
+    labels: str | None = None,
 ) -> dict[str, Any]:
     """A file's variables; for a glob, those of its files once they are joined."""
     locations = expand(uri, access, "uri")
@@ -41,7 +45,7 @@ def describe(
     variables = {name or locations[0].name: _variable(container, name, name in data) for name in names}
     joining = {}
     if len(locations) > 1 or concat is not None:
-        spec = StoredSource(uri=uri, concat=concat)
+        spec = StoredSource(uri=uri, concat=concat, labels=labels)
         joining = _joining(spec, access, len(locations), variables)
     return {
         "uri": uri,
@@ -73,6 +77,9 @@ def _joining(spec: StoredSource, access: Access, count: int, variables: dict[str
         elif is_new and (entry["role"] == "data" or name == dim):
             entry.update(shape=[length, *entry["shape"]], dims=[dim, *dims])
             entry["chunks"] = entry["chunks"] and [1, *entry["chunks"]]
+    if labels is not None and spec.labels is not None:
+        given = {"shape": [length], "dtype": labels.source.info.dtype.name, "dims": [dim]}
+        variables[dim] = given | {"chunks": None, "attrs": {}, "role": "coordinate"}
     if labels is not None and dim in variables:
         variables[dim].update(_ends(labels))
     return {"concat": dim}
