@@ -7,7 +7,7 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-SUITES = ("workloads", "kernels", "windows", "latency", "scaling", "memory")
+SUITES = ("workloads", "kernels", "windows", "latency", "remote", "scaling", "memory")
 
 
 def main():

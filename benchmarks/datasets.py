@@ -77,3 +77,15 @@ def netcdf_file():
                 values[start : start + SLABS[0]] = slab(SLABS, start)
 
     return _once("cube.nc", write)
+
+
+def netcdf_files(count, shape):
+    """Uncompressed, with a chunk for each map."""
+
+    def write(folder):
+        folder.mkdir()
+        for number in range(count):
+            maps = xr.Dataset({"t": (("time", "lat", "lon"), slab(shape, number))})
+            maps.to_netcdf(folder / f"{number:05}.nc", encoding={"t": {"chunksizes": (1, *shape[1:])}})
+
+    return sorted(_once(f"{count}-files", write).iterdir())

@@ -8,6 +8,7 @@ import pytest
 from tests.support.archives import ARCHIVES, CLIMATE, write_virtual, write_zarr
 from tests.support.clouds import AZURE_KEY, on
 from tests.support.direct import run
+from tests.support.scenes import bands, write_scene
 from tests.support.sources import assert_reads, opened, refused, values_of
 from tests.support.writers import VALUES, WRITERS
 from treefold_workers.data.sources import browse, describe, read_decoded
@@ -95,3 +96,13 @@ def test_an_absent_chunk_is_named_and_a_replaced_file_is_noticed(tmp_path, cloud
     with refused("unreadable_source", "changed"):
         read_decoded(source)
     assert values_of(root, "b.npy").tolist() == [1] * 5
+
+
+@on("s3", "azure", "gcs", "web")
+def test_a_stack_of_scenes(tmp_path, cloud):
+    scenes = np.stack([bands(seed=day) for day in range(5)])
+    for day, scene in enumerate(scenes, 1):
+        write_scene(tmp_path / f"2020010{day}.tif", scene, driver="COG", blocksize=32)
+    root = cloud.upload(tmp_path, cloud.new_bucket())
+    stack = opened(root, "*.tif", variable="band_2", concat="time", labels="%Y%m%d")
+    assert_reads(stack.source, scenes[:, 1], count=6)

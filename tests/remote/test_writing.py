@@ -1,18 +1,23 @@
 """`output` and `--storage` on GCS and Azure, and what becomes of their credentials."""
 
 import base64
+import pickle
+import traceback
 
 import numpy as np
 import pytest
 import zarr
 
 import treefold
+from tests.support.archives import CLIMATE, commit, new_repository
 from tests.support.clouds import AZURE_KEY, on
 from tests.support.servers import ServiceProcess
-from tests.support.sources import refused, values_of
+from tests.support.sources import opened, refused, values_of
+from treefold_workers.data.sources import read_decoded
 from treefold_workers.data.storage import cloud as cloud_module
 from treefold_workers.data.storage import locate
 
+EXPIRED = "sv=2021-08-06&sr=c&sp=rl&se=2020-01-01T00:00:00Z&sig=c2VjcmV0"
 WRONG_KEY = base64.b64encode(b"another key that must stay secret").decode()
 
 
@@ -64,7 +69,7 @@ def test_a_large_object_is_written_in_parts_copied_and_deleted(cloud, monkeypatc
     [
         ("AZURE_STORAGE_ACCOUNT_KEY", WRONG_KEY),
         ("AZURE_STORAGE_ACCOUNT_KEY", "not base64 secret"),
-        ("AZURE_STORAGE_SAS_KEY", "sv=2021-08-06&sr=c&sp=rl&se=2020-01-01T00:00:00Z&sig=c2VjcmV0"),
+        ("AZURE_STORAGE_SAS_KEY", EXPIRED),
     ],
 )
 def test_credentials_that_are_wrong_or_expired_are_not_quoted(cloud, monkeypatch, name, secret):
@@ -81,9 +86,24 @@ def test_credentials_that_are_wrong_or_expired_are_not_quoted(cloud, monkeypatch
 @on("gcs")
 def test_without_credentials_gcs_is_read_but_not_written(tmp_path, cloud, monkeypatch):
     np.save(tmp_path / "a.npy", np.arange(3))
+    commit(CLIMATE, new_repository(tmp_path / "repo"))
     root = cloud.upload(tmp_path, cloud.new_bucket())
     monkeypatch.delenv("GOOGLE_SERVICE_ACCOUNT_KEY")
+    assert opened(root, "repo").shape == CLIMATE.tas.shape
     assert values_of(root, "*.npy").tolist() == [0, 1, 2]
     for write in (lambda: locate(f"{root}/b").write(b"1"), locate(f"{root}/a.npy").delete_tree):
         with refused("storage_failed", "no credentials"):
             write()
+
+
+@on("azure")
+def test_icechunk_does_not_quote_credentials_that_expire_during_a_job(tmp_path, cloud, monkeypatch, capfd):
+    commit(CLIMATE, new_repository(tmp_path))
+    root = cloud.new_bucket()
+    sent = pickle.dumps(opened(root, cloud.upload(tmp_path, f"{root}/repo")).source)
+    assert AZURE_KEY.encode() not in sent
+    monkeypatch.delenv("AZURE_STORAGE_ACCOUNT_KEY")
+    monkeypatch.setenv("AZURE_STORAGE_SAS_KEY", EXPIRED)
+    with pytest.raises(treefold.TreefoldError, match="denied") as caught:
+        read_decoded(pickle.loads(sent))
+    assert EXPIRED[-8:] not in "".join([*traceback.format_exception(caught.value), *capfd.readouterr()])

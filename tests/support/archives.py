@@ -61,13 +61,13 @@ def new_repository(path, *containers):
     return icechunk.Repository.create(icechunk.local_filesystem_storage(str(path)), config)
 
 
-def write_virtual(path, url, container):
+def write_virtual(path, url, container, **options):
     """A repository whose array `v` is the second and third float64 at `url`, each a chunk."""
     repository = new_repository(path, container)
     session = repository.writable_session("main")
     zarr.group(session.store).create_array("v", shape=(2,), chunks=(1,), dtype="f8", compressors=None)
     for number in range(2):
-        session.store.set_virtual_ref(f"v/c/{number}", url, offset=8 * number + 8, length=8)
+        session.store.set_virtual_ref(f"v/c/{number}", url, offset=8 * number + 8, length=8, **options)
     session.commit("Refer to the file")
 
 

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sys
 import zipfile
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -234,6 +235,18 @@ def test_virtual_chunks_on_a_disk(tmp_path):
     assert_reads(opened(tmp_path, "root/repo").source, np.array([1.0, 2.0]), count=2)
     with refused("forbidden", "raw", "outside the roots"):
         opened(tmp_path / "root", "repo")
+
+
+def test_a_virtual_chunks_file_that_was_rewritten(tmp_path):
+    import icechunk
+
+    np.arange(3.0).tofile(tmp_path / "raw")
+    container = (f"file://{tmp_path}/", icechunk.local_filesystem_store(str(tmp_path)))
+    write_virtual(
+        tmp_path / "repo", f"file://{tmp_path}/raw", container, checksum=datetime(2020, 1, 1, tzinfo=UTC)
+    )
+    with refused("unreadable_source", "changed since it was indexed"):
+        values_of(tmp_path, "repo")
 
 
 def test_virtual_chunks_in_no_declared_container(tmp_path):

@@ -12,6 +12,7 @@ from treefold_engine.dtypes import DType, is_supported
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest, too_large
 from treefold_workers.data.sources import cf
 from treefold_workers.data.sources.formats.container import Container, StoredArray, parsing
+from treefold_workers.data.sources.layouts.prefetch import side_by_side
 from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.storage.location import forbidden
@@ -31,6 +32,7 @@ class FileVariable(Variable):
             if name != "treefold_dtype" and not (decode and cf.is_used_up(name))
         }
         self.warnings = []
+        self.remote = container.remote
 
     @property
     def stored_dtype(self) -> DType:
@@ -53,10 +55,10 @@ class FileVariable(Variable):
 
     def coordinate_names(self) -> list[str]:
         dims = self.dims or ()
+        listed = _words(self._array.attrs, ["coordinates"]) + _words(self._container.attrs, ["coordinates"])
+        side_by_side(self._readable, [*dims, *listed], self.remote)  # The container keeps what this reads.
         names = [dim for dim in dims if (found := self._readable(dim)) and found.dims == (dim,)]
-        for name in _words(self._array.attrs, ["coordinates"]) + _words(
-            self._container.attrs, ["coordinates"]
-        ):
+        for name in listed:
             found = self._readable(name)
             if (
                 found

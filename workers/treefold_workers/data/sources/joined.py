@@ -6,12 +6,16 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
+from math import prod
 
-from treefold_engine.chunking import AxisChunks, Box
+from treefold_engine.chunking import AxisChunks, Box, shape_of
 from treefold_engine.dtypes import DType
 from treefold_engine.inputs import ArrayInfo
+from treefold_workers.data.sources.layouts.prefetch import AHEAD_BYTES, prefetched
 from treefold_workers.data.sources.protocol import Block, Source
 from treefold_workers.data.sources.stored import TakesSteps
+
+_MOST_AT_ONCE = AHEAD_BYTES // 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +24,39 @@ class Joined(TakesSteps):
     """Each takes steps, and keeps its own decoding."""
     axis: int
     info: ArrayInfo
+    remote: bool = False
+    """If so, each file's first answer is slow to come, and several files are read at once."""
 
     @cached_property
     def _starts(self) -> list[int]:
         return self.info.chunks[self.axis].seams
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
-        for number, in_part in groupby(boxes, self._part_of):
-            start = self._starts[number]
-            with closing(self.parts[number].blocks(self._shifted(box, start) for box in in_part)) as blocks:
-                for block in blocks:
-                    yield block._replace(decoding=replace(block.decoding, dtype=self.info.dtype))
+        if not self.remote:
+            for number, in_part in groupby(boxes, self._part_of):
+                yield from self._read(number, in_part)
+            return
+        visits = (list(in_part) for _, in_part in groupby(boxes, self._part_of))
+        with closing(prefetched(self._begin, visits, self._bytes_ahead)) as begun:
+            for blocks in begun:
+                yield from blocks
+
+    def _read(self, number: int, boxes: Iterable[Box]) -> Generator[Block, None, None]:
+        start = self._starts[number]
+        with closing(self.parts[number].blocks(self._shifted(box, start) for box in boxes)) as blocks:
+            for block in blocks:
+                yield block._replace(decoding=replace(block.decoding, dtype=self.info.dtype))
+
+    def _begin(self, boxes: list[Box]) -> Iterable[Block]:
+        """A little of a file is read at once. More is left to its turn, when it has time to read ahead."""
+        blocks = self._read(self._part_of(boxes[0]), boxes)
+        if self._bytes_ahead(boxes) >= _MOST_AT_ONCE:
+            return blocks
+        return [block._replace(values=block.values.copy("K")) for block in blocks]
+
+    def _bytes_ahead(self, boxes: list[Box]) -> int:
+        sizes = (prod(shape_of(box)) * self.info.stored_itemsize for box in boxes)
+        return min(_MOST_AT_ONCE, sum(max(size, self.info.chunk_bytes) for size in sizes))
 
     def _part_of(self, box: Box) -> int:
         return bisect_right(self._starts, box[self.axis].start) - 1
@@ -41,7 +67,7 @@ class Joined(TakesSteps):
         return (*box[: self.axis], moved, *box[self.axis + 1 :])
 
 
-def join(parts: list[Source], axis: int, dtype: DType) -> Source:
+def join(parts: list[Source], axis: int, dtype: DType, remote: bool = False) -> Source:
     infos = [part.info for part in parts]
     length = sum(info.shape[axis] for info in infos)
     chunks = [
@@ -57,4 +83,4 @@ def join(parts: list[Source], axis: int, dtype: DType) -> Source:
         any(info.declares_missing for info in infos),
         any(info.skipna for info in infos),
     )
-    return Joined(tuple(parts), axis, info)
+    return Joined(tuple(parts), axis, info, remote)

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from treefold_workers.data.sources.comparing import same_labels
 from treefold_workers.data.sources.dates import Times, is_cf_time
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.joined import join
+from treefold_workers.data.sources.layouts.prefetch import side_by_side
 from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.sources.variable import Variable
 
@@ -29,6 +30,7 @@ class JoinedVariable(Variable):
         self.parts, self._axis, self._are_labels = parts, axis, are_labels
         self.title = f"{first.title} (the first of {len(parts)} files)"
         self.name, self.dims, self.attrs, self.warnings = first.name, first.dims, first.attrs, []
+        self.remote = any(part.remote for part in parts)
         for part in parts[1:]:
             if part.dims != first.dims:
                 raise _misfit(part, first, "dimensions", part.dims, first.dims)
@@ -50,7 +52,7 @@ class JoinedVariable(Variable):
             if common is None:
                 raise _misfit(part, first, "dtype", other, dtype)
             dtype = common
-        return join([part.source for part in self.parts], self._axis, dtype)
+        return join([part.source for part in self.parts], self._axis, dtype, self.remote)
 
     @property
     def same_units(self) -> bool:
@@ -62,7 +64,7 @@ class JoinedVariable(Variable):
 
     def _is_joinable(self, name: str) -> bool:
         """A scalar such as a forecast's start may differ between files, and then labels none of the whole."""
-        siblings = [part.find(name) for part in self.parts]
+        siblings = _in_each(self.parts, name)
         if any(sibling is None for sibling in siblings):
             return False
         first, *others = filter(None, siblings)
@@ -132,7 +134,7 @@ def join_variables(parts: Sequence[Variable], concat: int | str | None, field: s
         )
     for name in first.coordinate_names():
         coordinate = first.sibling(name)
-        siblings = [found for part in parts[1:] if (found := part.find(name)) is not None]
+        siblings = [found for found in _in_each(parts[1:], name) if found is not None]
         if coordinate.dims == (names[axis],) and _is_time(coordinate):
             joined.warnings += _disorder([coordinate, *siblings])
         elif (
@@ -191,8 +193,7 @@ def _have_same_units(parts: Sequence[Variable]) -> bool:
 def _times_of(parts: Sequence[Variable]) -> list[Times]:
     """Each file's dates or durations, which must be of one kind."""
     first, pieces = parts[0], list[Times]()
-    for part in parts:
-        piece = part.times()
+    for part, piece in zip(parts, side_by_side(lambda part: part.times(), parts, first.remote), strict=True):
         if piece is None or (pieces and (piece.calendar is None) != (pieces[0].calendar is None)):
             odd = next((other for other in parts if _units(other) != _units(first)), part)
             odd = odd if part is first else part
@@ -214,12 +215,21 @@ def _is_time(coordinate: Variable) -> bool:
 
 def _first_differing(first: Variable, others: list[Variable]) -> Variable | None:
     expected = first.labels()
-    return next((other for other in others if not same_labels(other.labels(), expected)), None)
+
+    def differs(other: Variable) -> bool:
+        return not same_labels(other.labels(), expected)
+
+    verdicts = side_by_side(differs, others, first.remote, expected.values.nbytes)
+    return next(compress(others, verdicts), None)
+
+
+def _in_each(parts: Sequence[Variable], name: str) -> list[Variable | None]:
+    return side_by_side(lambda part: part.find(name), parts, any(part.remote for part in parts))
 
 
 def _disorder(times: list[Variable]) -> list[str]:
     if _have_same_units(times):
-        numbers = [time.labels().values for time in times]
+        numbers = side_by_side(lambda time: time.labels().values, times, times[0].remote)
     elif all(is_cf_time(time.attrs) and time.times() for time in times):
         numbers = [piece.micros.view("m8[us]") for piece in _times_of(times)]
     else:

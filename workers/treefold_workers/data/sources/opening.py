@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import copy_context
 from functools import cached_property
 from typing import TypeVar
 
@@ -18,7 +17,7 @@ from treefold_workers.data.sources.formats.container import Container, Revision
 from treefold_workers.data.sources.given import open_given
 from treefold_workers.data.sources.globs import expand
 from treefold_workers.data.sources.joined_variable import join_variables, same_in_all, stacking_dimension
-from treefold_workers.data.sources.layouts.prefetch import prefetched
+from treefold_workers.data.sources.layouts.prefetch import side_by_side
 from treefold_workers.data.sources.stacked import Layer, date_in, given_labels
 from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.storage import Access, Location
@@ -132,11 +131,7 @@ class Files:
         return [first, *self._each(alike, self._containers[1:])]
 
     def _each(self, function: Callable[[T], U], items: Sequence[T]) -> list[U]:
-        is_slow = self._is_remote and len(items) > 1
-        if not is_slow:
-            return list(map(function, items))
-        context = copy_context()  # It collects what the job opens.
-        return list(prefetched(lambda item: context.copy().run(function, item), items, 1))
+        return side_by_side(function, items, self._is_remote)
 
 
 def _locations(spec: StoredSource, access: Access, field: str) -> list[Location]:

@@ -29,7 +29,7 @@ class Layer(Variable):
 
     def __init__(self, inner: Variable, dim: str, label: Variable | None = None) -> None:
         self._inner, self._dim, self._label = inner, dim, label
-        self.title, self.name = inner.title, inner.name
+        self.title, self.name, self.remote = inner.title, inner.name, inner.remote
         self.attrs, self.warnings = inner.attrs, inner.warnings
         self.shape = (1, *inner.shape)
         self.dims = (dim, *(inner.dims or placeholders(len(inner.shape))))

@@ -30,6 +30,8 @@ class Variable(ABC):
     attrs: dict[str, Any]
     """Without those that decoding has used up."""
     warnings: list[str]
+    remote = False
+    """Whether reads take long enough to be worth running side by side."""
 
     @property
     @abstractmethod

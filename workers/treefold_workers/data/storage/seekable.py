@@ -11,7 +11,7 @@ from treefold_engine.dtypes import U8
 from treefold_workers.data.storage.files import File
 
 _PAGE_BYTES = 256 * 1024
-_CACHED_PAGES = 128
+_CACHED_PAGES = 256
 
 
 @cached(LRUCache(_CACHED_PAGES), key=lambda file, page: (file.name, file.stamp, page), lock=threading.Lock())

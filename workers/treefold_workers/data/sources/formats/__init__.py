@@ -7,6 +7,7 @@ from treefold_engine.errors import invalid, unreadable
 from treefold_engine.settings import Limits
 from treefold_workers.data.sources.formats.container import Candidate, Container, Revision, parsing
 from treefold_workers.data.storage import Access, Location
+from treefold_workers.data.storage.seekable import Seekable
 
 FORMATS = (
     "zarr:Zarr",
@@ -54,7 +55,7 @@ def open_container(
     stamp, head = location.stamp(), b""
     if stamp is not None:
         with location.open(stamp) as file:
-            head = file.read(0, min(file.size, _HEAD_BYTES))
+            head = Seekable(file, location.remote).read(_HEAD_BYTES)  # The parser will want the same page.
     candidate = Candidate(location, stamp, head, limits, strict, access or Access(()), revision)
     for format in _formats():
         with parsing(location, format.title):

@@ -80,6 +80,7 @@ class Container(ABC):
 
     def __init__(self, candidate: Candidate) -> None:
         self.location = candidate.location
+        self.remote = candidate.location.remote
         self.limits = candidate.limits
         self._arrays: dict[str, StoredArray | None] = {}
 

@@ -2,49 +2,76 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
-from itertools import groupby, islice, tee
+from itertools import groupby, tee
 from typing import TypeVar
 
 from treefold_engine.chunking import Box
 from treefold_engine.settings import MIB
 
 AHEAD_BYTES = 64 * MIB
-AHEAD_REQUESTS = 16
-_THREADS = 64
-_THREAD_NAME = "treefold-prefetch"
+AHEAD_REQUESTS = 64
+"""At 50 ms each, it takes this many chunks of 1 MiB to keep a core busy."""
+_THREADS = 128
+_LEVELS = 2
+"""Files are read ahead, and within each its chunks. If both shared threads, all could end up waiting."""
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
 
+class _Thread(threading.local):
+    level = 0
+
+
+_thread = _Thread()
+
+
 @cache
-def _executor() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_THREADS, thread_name_prefix=_THREAD_NAME)
+def _executor(level: int) -> ThreadPoolExecutor:
+    def start() -> None:
+        _thread.level = level + 1
+
+    return ThreadPoolExecutor(_THREADS, thread_name_prefix="treefold-prefetch", initializer=start)
 
 
 def prefetched(
-    fetch: Callable[[Request], Answer], requests: Iterable[Request], bytes_each: int
+    fetch: Callable[[Request], Answer],
+    requests: Iterable[Request],
+    bytes_each: int | Callable[[Request], int],
 ) -> Generator[Answer, None, None]:
-    """As `map`, with a bounded number of requests under way at once."""
-    if threading.current_thread().name.startswith(_THREAD_NAME):
-        yield from map(fetch, requests)  # Waiting here for the same threads could leave none to run.
+    """As `map`, with a bounded number of requests and of bytes under way at once."""
+    if _thread.level == _LEVELS:
+        yield from map(fetch, requests)
         return
-    depth = max(1, min(AHEAD_REQUESTS, AHEAD_BYTES // max(1, bytes_each)))
-    waiting = iter(requests)
-    under_way: deque[Future[Answer]] = deque()
+    under_way: deque[tuple[Future[Answer], int]] = deque()
+    held = 0
     try:
-        while True:
-            for request in islice(waiting, depth - len(under_way)):
-                under_way.append(_executor().submit(fetch, request))
-            if not under_way:
-                return
-            yield under_way.popleft().result()
+        for request in requests:
+            size = bytes_each if isinstance(bytes_each, int) else bytes_each(request)
+            under_way.append((_executor(_thread.level).submit(fetch, request), size))
+            held += size
+            while under_way and (len(under_way) == AHEAD_REQUESTS or held + size > AHEAD_BYTES):
+                held -= under_way[0][1]
+                yield under_way.popleft()[0].result()
+        while under_way:
+            yield under_way.popleft()[0].result()
     finally:
-        for future in under_way:
+        for future, _ in under_way:
             future.cancel()
+
+
+def side_by_side(
+    function: Callable[[Request], Answer], items: Sequence[Request], remote: bool, bytes_each: int = 1
+) -> list[Answer]:
+    """As `map`, for calls that each wait for a few requests if they are `remote`."""
+    if not remote or len(items) < 2:
+        return list(map(function, items))
+    context = copy_context()  # It collects what a job opens, and the chunks that it finds absent.
+    return list(prefetched(lambda item: context.copy().run(function, item), items, bytes_each))
 
 
 def look_ahead(boxes: Iterable[Box]) -> tuple[Iterator[Box], Iterator[Box]]:

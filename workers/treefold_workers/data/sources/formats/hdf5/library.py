@@ -27,12 +27,12 @@ class Hdf5File:
         """h5py reads through our own file, so it takes no file lock and works on S3."""
         import h5py
 
-        with (
-            self.location.open(self.stamp) as file,
-            parsing(self.location, "HDF5"),
-            h5py.File(Seekable(file, self.location.remote), "r", **options) as root,
-        ):
-            yield root
+        with self.location.open(self.stamp) as file, parsing(self.location, "HDF5"):
+            seekable = Seekable(file, self.location.remote)
+            if self.location.remote:
+                seekable.read(1)  # Fetches the first page before h5py takes the lock that all threads share.
+            with h5py.File(seekable, "r", **options) as root:
+                yield root
 
     def check_unchanged(self) -> None:
         self.location.open(self.stamp).close()

@@ -3,6 +3,7 @@
 A repository's config may name endpoints too. They are never used: they could be sent our credentials.
 """
 
+import json
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -18,6 +19,8 @@ from treefold_workers.data.storage.s3_client import region_of
 
 icechunk.set_logs_filter("off")  # Its warnings quote URLs, with their signatures.
 
+IS_VERSION_1 = icechunk.__version__.startswith("1.")
+"""The last for Python 3.11."""
 _RETRIES = icechunk.StorageRetriesSettings(max_tries=10, initial_backoff_ms=100, max_backoff_ms=8000)
 
 
@@ -89,6 +92,11 @@ def _s3(key: S3Key) -> tuple[icechunk.S3Options, Any]:
 
 def _gcs(key: GcsKey) -> tuple[dict[str, str], Any]:
     token = os.environ.get("GOOGLE_BEARER_TOKEN") or None
+    if IS_VERSION_1 and key.cloud.endpoint and (token or key.cloud.is_anonymous):
+        # It takes an endpoint only from a service account, and would otherwise go to Google.
+        account = dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
+        unsigned = json.dumps({**account, "gcs_base_url": key.cloud.endpoint, "disable_oauth": True})
+        return _endpoint(key), icechunk.gcs_credentials(service_account_key=unsigned)
     return _endpoint(key), icechunk.gcs_credentials(anonymous=key.cloud.is_anonymous, bearer_token=token)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from treefold_workers.data.sources.layouts.prefetch import prefetched
+from treefold_workers.data.sources.layouts.prefetch import side_by_side
 from treefold_workers.data.storage import Access, LocalPath, Location
 from treefold_workers.data.storage.noting import note_opened
 from treefold_workers.data.storage.web import HttpKey
@@ -32,4 +32,4 @@ def check_virtual_chunks(urls: Iterable[str], repository: Location, access: Acce
     targets = {access.referred(url, repository) for url in sorted(spellings)}
     note_opened(*targets)
     on_the_web = [target for target in targets if isinstance(target, HttpKey)]
-    list(prefetched(HttpKey.stamp, on_the_web, 1))  # It would follow any redirect. We follow none outside.
+    side_by_side(HttpKey.stamp, on_the_web, True)  # It would follow any redirect. We follow none outside.

@@ -16,7 +16,7 @@ from zarr.core.sync import collect_aiterator, sync
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest, unreadable
 from treefold_workers.data.sources.formats.container import Revision
-from treefold_workers.data.sources.formats.icechunk.connecting import open_repository
+from treefold_workers.data.sources.formats.icechunk.connecting import IS_VERSION_1, open_repository
 from treefold_workers.data.sources.formats.icechunk.fencing import check_links, check_virtual_chunks
 from treefold_workers.data.storage import Access, File, Location, Stamp
 from treefold_workers.data.storage.archives import Archive
@@ -29,10 +29,6 @@ _CAUSES = {
     r"Expired": "the credentials have expired. Renew them",
     r"Denied|Forbidden|Unauthorized|Authenticat": "access was denied. Check the credentials",
     r"SlowDown|Too Many Requests|Service Unavailable": "the store is busy, and retries did not help",
-    r"(spec|format) version|repository doesn't exist": (
-        f"icechunk {icechunk.__version__} does not know its format. "
-        "Format 2 needs icechunk 2, on Python 3.12 or newer"
-    ),
     r"[Nn]ot [Ff]ound|NoSuchKey|No such file": "a file that it needs does not exist",
 }
 
@@ -44,6 +40,11 @@ class Snapshot(Archive[Any]):
         super().__init__(location)
         self.remote = True  # Each call waits for the library's own threads.
         check_links(location)
+        if IS_VERSION_1 and location.child("repo").stamp():
+            raise unreadable(
+                f"{location} is in Icechunk's format 2, which icechunk {icechunk.__version__} cannot read. "
+                "Install icechunk 2, on Python 3.12 or newer."
+            )
         with _reading(location):
             repository = open_repository(location)
             name = f"{location} {revision.kind} {revision.name}"
@@ -92,7 +93,10 @@ class Snapshot(Archive[Any]):
 
     async def _size(self, key: str) -> int | None:
         store = self.index
-        return await store.getsize(key) if await store.exists(key) else None
+        if key.endswith("zarr.json") and not await store.exists(key):
+            return None
+        size: int = await store.getsize(key)
+        return size if size or await store.exists(key) else None
 
 
 class _Value(File):

@@ -65,7 +65,7 @@ def _in_shard(index: Index, sharding: Sharding) -> tuple[Index, Index]:
 class _Finder:
     def __init__(self, store: ZarrChunks) -> None:
         self._store = store
-        self._next_check = 0.0
+        self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS[True] if store.remote else 0.0
 
     def check_unchanged(self, surely: bool) -> None:
         store, now = self._store, time.monotonic()

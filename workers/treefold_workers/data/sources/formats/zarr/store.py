@@ -26,7 +26,7 @@ from treefold_workers.data.sources.formats.zarr.pipeline import LibraryDecoder, 
 from treefold_workers.data.sources.layouts.chunked import Chunked, most_encoded
 from treefold_workers.data.sources.layouts.codecs import Transform
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout, part_of
-from treefold_workers.data.sources.layouts.prefetch import prefetched
+from treefold_workers.data.sources.layouts.prefetch import side_by_side
 from treefold_workers.data.sources.text import as_text_array
 from treefold_workers.data.storage import Location, Stamp
 from treefold_workers.data.storage.location import CannotList
@@ -90,7 +90,7 @@ class Zarr(Container):
 
     def __init__(self, candidate: Candidate, top: _Node) -> None:
         super().__init__(candidate)
-        self._top = top
+        self._top, self.remote = top, top.folder.remote
         self._nodes: dict[str, _Node | None] = {}
         self._strict = candidate.strict
         self._version = METADATA_FILES[top.file]
@@ -157,8 +157,7 @@ class Zarr(Container):
             raise too_large(
                 f"{self.location} holds over {_MOST_NODES:,} arrays and groups. Name one of them."
             )
-        is_slow = self._top.folder.remote
-        return list(prefetched(self._node, names, 1) if is_slow else map(self._node, names))
+        return side_by_side(self._node, names, self.remote)
 
     def _node(self, name: str) -> _Node | None:
         if name not in self._nodes:
