@@ -4,7 +4,7 @@
 #   docker compose logs service              shows the console's link and the token
 #   docker compose up -d --scale worker=8
 #
-# Any TREEFOLD_* setting or AWS_* variable may go in a file named .env, beside this one.
+# Any TREEFOLD_* setting or AWS_*, GOOGLE_* or AZURE_* variable may go in a file named .env, beside this one.
 name: treefold
 
 x-build: &build

@@ -235,6 +235,9 @@ def test_virtual_chunks_on_a_disk(tmp_path):
     assert_reads(opened(tmp_path, "root/repo").source, np.array([1.0, 2.0]), count=2)
     with refused("forbidden", "raw", "outside the roots"):
         opened(tmp_path / "root", "repo")
+    (tmp_path / "raw").unlink()
+    with refused("unreadable_source", "does not exist"):
+        values_of(tmp_path, "root/repo")
 
 
 def test_a_virtual_chunks_file_that_was_rewritten(tmp_path):

@@ -179,6 +179,14 @@ def test_scenes_that_do_not_fit(tmp_path, options, words):
         opened(tmp_path, "s*.tif", concat="scene")
 
 
+def test_scenes_that_were_probably_meant_to_be_stacked(tmp_path):
+    for name in ("s1.tif", "s2.tif"):
+        write_scene(tmp_path / name, bands(1))
+    (warning,) = opened(tmp_path, "s*.tif").warnings
+    assert "along 'y'" in warning and "`concat`" in warning
+    assert not opened(tmp_path, "s*.tif", concat="scene").warnings
+
+
 def test_scenes_side_by_side(tmp_path):
     values = bands(1)
     write_scene(tmp_path / "s1.tif", values[..., :30])

@@ -6,6 +6,8 @@ import pytest
 
 from treefold_engine.inputs import Decoding
 from treefold_workers.data.sources.joined import join
+from treefold_workers.data.sources.layouts import buffers
+from treefold_workers.data.sources.layouts.buffers import Buffer
 from treefold_workers.data.sources.layouts.layout import InMemory
 from treefold_workers.data.sources.layouts.prefetch import AHEAD_BYTES, prefetched
 from treefold_workers.data.sources.stored import ArraySource
@@ -35,6 +37,14 @@ def test_requests_within_requests_also_run_side_by_side():
         return list(prefetched(lambda _: together.wait(), range(3), 1))
 
     assert sorted(chain(*prefetched(fetch_file, range(3), 1))) == list(range(9))
+
+
+def test_the_threads_that_read_ahead_keep_no_buffers():
+    def kept(_):
+        Buffer().take(2**20)
+        return len(buffers._pool.slabs)
+
+    assert kept(0) and not any(prefetched(kept, range(4), 1))
 
 
 def test_remote_files_are_read_ahead_of_their_turn():

@@ -137,6 +137,8 @@ def join_variables(parts: Sequence[Variable], concat: int | str | None, field: s
         siblings = [found for found in _in_each(parts[1:], name) if found is not None]
         if coordinate.dims == (names[axis],) and _is_time(coordinate):
             joined.warnings += _disorder([coordinate, *siblings])
+        elif coordinate.dims == (name,) == (names[axis],) and concat is None:
+            joined.warnings += _repetition(coordinate, siblings[:1])
         elif (
             coordinate.shape
             and names[axis] not in (coordinate.dims or ())
@@ -225,6 +227,15 @@ def _first_differing(first: Variable, others: list[Variable]) -> Variable | None
 
 def _in_each(parts: Sequence[Variable], name: str) -> list[Variable | None]:
     return side_by_side(lambda part: part.find(name), parts, any(part.remote for part in parts))
+
+
+def _repetition(coordinate: Variable, others: list[Variable]) -> list[str]:
+    if not others or _first_differing(coordinate, others):
+        return []
+    return [
+        f"The files were joined along {coordinate.name!r}, where they have the same labels. "
+        "To stack them instead, name a new dimension in `concat`."
+    ]
 
 
 def _disorder(times: list[Variable]) -> list[str]:

@@ -1,7 +1,6 @@
 """Which locations a job may read and write."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -11,6 +10,9 @@ from treefold_engine.settings import Limits
 from treefold_workers.data.storage.local import LocalPath
 from treefold_workers.data.storage.location import Fence, Location, forbidden
 from treefold_workers.data.storage.urls import check_no_secret, is_url, parse_url
+
+_ALIASES = {"gcs": "gs", "abfs": "az"}
+"""How fsspec also spells them."""
 
 
 def locate(url: str | os.PathLike[str]) -> Location:
@@ -49,8 +51,9 @@ class Access:
 
     def referred(self, uri: str, referrer: Location) -> Location:
         """A file that another file names."""
+        scheme, separator, rest = uri.partition("://")
         try:
-            return self.readable(re.sub("^gcs://", "gs://", uri), "source")
+            return self.readable(_ALIASES.get(scheme, scheme) + separator + rest, "source")
         except TreefoldError as error:
             raise TreefoldError(error.code, f"{referrer} refers to another file. {error.detail}") from None
 

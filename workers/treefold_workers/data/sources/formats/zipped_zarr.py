@@ -39,13 +39,11 @@ class ZippedZarr(Zarr):
         nodes = {folder for folder, _, name in paths if name in METADATA_FILES}
         if not nodes:
             return None
-        top = min(nodes, key=len)
-        if other := next(
-            (node for node in sorted(nodes) if top and not f"{node}/".startswith(f"{top}/")), ""
-        ):
-            raise unreadable(
-                f"{archive.location} holds several stores, {top!r} and {other!r}. Zip each alone."
-            )
+        top = min(sorted(nodes), key=len)
+        others = [node for node in nodes if top and not f"{node}/".startswith(f"{top}/")]
+        if others:
+            both = f"{top!r} and {min(others)!r}"
+            raise unreadable(f"{archive.location} holds several stores, {both}. Zip each alone.")
         return cls.at(Member(archive, top), candidate)
 
 

@@ -26,9 +26,10 @@ class _Slab:
 class _Pool(threading.local):
     def __init__(self) -> None:
         self.slabs: list[_Slab] = []
+        self.keeps = True
 
     def lend(self, size: int) -> Array:
-        if not _LEAST_KEPT <= size <= KEPT_BYTES:
+        if not (self.keeps and _LEAST_KEPT <= size <= KEPT_BYTES):
             return _aligned(size)
         fitting = [slab for slab in self.slabs if size <= len(slab.memory) and slab.loan() is None]
         if fitting:
@@ -47,6 +48,11 @@ class _Pool(threading.local):
 
 
 _pool = _Pool()
+
+
+def keep_nothing() -> None:
+    """For a thread of which there may be a hundred."""
+    _pool.keeps = False
 
 
 class Buffer:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from treefold_engine.chunking import Box
 from treefold_engine.settings import MIB
+from treefold_workers.data.sources.layouts.buffers import keep_nothing
 
 AHEAD_BYTES = 64 * MIB
 AHEAD_REQUESTS = 64
@@ -34,6 +35,7 @@ _thread = _Thread()
 def _executor(level: int) -> ThreadPoolExecutor:
     def start() -> None:
         _thread.level = level + 1
+        keep_nothing()
 
     return ThreadPoolExecutor(_THREADS, thread_name_prefix="treefold-prefetch", initializer=start)
 

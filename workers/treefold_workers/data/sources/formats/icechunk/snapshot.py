@@ -25,7 +25,7 @@ from treefold_workers.data.storage.noting import pinned_snapshot
 
 _SNAPSHOT_ID = re.compile(r"[0-9A-HJKMNP-TV-Z]{20}")
 _CAUSES = {
-    r"checksum|[Pp]recondition": "a file that it refers to has changed since it was indexed",
+    r"checksum of the object|[Pp]recondition": "a file that it refers to has changed since it was indexed",
     r"Expired": "the credentials have expired. Renew them",
     r"Denied|Forbidden|Unauthorized|Authenticat": "access was denied. Check the credentials",
     r"SlowDown|Too Many Requests|Service Unavailable": "the store is busy, and retries did not help",
@@ -75,9 +75,8 @@ class Snapshot(Archive[Any]):
 
     def _read_index(self) -> Any:
         with _reading(self.location):
-            return (
-                open_repository(self.location, self._containers).readonly_session(snapshot_id=self.id).store
-            )
+            repository = open_repository(self.location, self._containers)
+            return repository.readonly_session(snapshot_id=self.id).store
 
     def folders(self, key: str) -> Iterable[str]:
         with _reading(self.location):
@@ -88,15 +87,16 @@ class Snapshot(Archive[Any]):
             return None
         name = f"{self.location}/{key}"
         with _reading(name):
-            size = sync(self._size(key))
+            size = sync(_size_of(self.index, key))
         return None if size is None else _Value(name, Stamp(size, self.id), self.index, key)
 
-    async def _size(self, key: str) -> int | None:
-        store = self.index
-        if key.endswith("zarr.json") and not await store.exists(key):
-            return None
-        size: int = await store.getsize(key)
-        return size if size or await store.exists(key) else None
+
+async def _size_of(store: Any, key: str) -> int | None:
+    """Each call costs as much as decoding a chunk, and the library gives an absent chunk the size 0."""
+    if key.endswith("zarr.json") and not await store.exists(key):
+        return None
+    size: int = await store.getsize(key)
+    return size if size or await store.exists(key) else None
 
 
 class _Value(File):
@@ -124,7 +124,7 @@ def _reading(what: object) -> Iterator[None]:
         text = str(error)
     else:
         return
-    if "virtual chunk container" in text or ("authoriz" in text and "virtual" in text):
+    if "virtual chunk container" in text:
         raise forbidden(f"{what} is a virtual chunk, in no container that the repository's config declares.")
     unknown = "the repository is damaged, or its store is out of reach"
     cause = next((cause for sign, cause in _CAUSES.items() if re.search(sign, text)), unknown)
