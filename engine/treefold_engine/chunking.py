@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 Box: TypeAlias = tuple[range, ...]
@@ -107,3 +107,27 @@ class AxisChunks:
             stop = min(span.stop, self.border(self.chunk_at(start) + chunks))
             yield range(start, stop)
             start = stop
+
+
+    def touched(self, span: range) -> int:
+        return self.chunk_at(span[-1]) - self.chunk_at(span[0]) + 1 if span else 0
+
+    def by_file(self, span: range) -> list[range]:
+        """Cut `span` where it passes from one file to the next."""
+        if len(self.stretches) == 1:
+            return [span] if span else []
+        inner = self.seams[bisect_right(self.seams, span.start) : bisect_left(self.seams, span.stop)]
+        return [range(*ends) for ends in pairwise((span.start, *inner, span.stop)) if ends[0] < ends[1]]
+
+    def selected(self, positions: range) -> AxisChunks:
+        """The chunks as they are met at some of the positions."""
+        if not positions:
+            return AxisChunks.regular(0, self.stored)
+        rising = positions if positions.step > 0 else positions[::-1]
+        stretches = []
+        for stretch, (start, stop) in zip(self.stretches, pairwise(self.seams), strict=True):
+            first, last = (max(0, ceil_div(seam - rising.start, rising.step)) for seam in (start, stop))
+            if inside := rising[first:last]:
+                taken = stretch.positions[inside[0] - start : inside[-1] - start + 1 : inside.step]
+                stretches.append(Stretch(taken if positions.step > 0 else taken[::-1], stretch.chunk))
+        return AxisChunks(tuple(stretches if positions.step > 0 else reversed(stretches)))

@@ -61,3 +61,28 @@ def decode_array(stored: Array, decoding: Decoding) -> tuple[Array, ...]:
     unused = iter(numbers)
     roots = decode(var("stored", form.stored), form, lambda dtype: const(next(unused), dtype))
     return evaluate(roots, {"stored": stored})
+
+
+def with_gaps(values: Array, gaps: Array) -> tuple[Array, Decoding]:
+    """Stored values and the decoding under which they are missing at `gaps`, and nowhere else."""
+    dtype = values.dtype
+    if not gaps.any():
+        return values, Decoding(dtype)
+    if dtype.kind not in "biu":
+        blank = {"m": "NaT", "M": "NaT", "U": ""}.get(dtype.kind, np.nan)
+        return np.where(gaps, np.array(blank, dtype), values), Decoding(dtype)
+    marker = _unused(values)
+    return np.where(gaps, marker, values), Decoding(dtype, (marker,))
+
+
+def _unused(values: Array) -> np.generic:
+    """A whole number that is not among the values, in their dtype or else in a wider one."""
+    if values.dtype.kind == "b":
+        return np.int8(-1)
+    bounds, number = np.iinfo(values.dtype), values.dtype.type
+    for end in (bounds.min, bounds.max):
+        if not (values == end).any():
+            return number(end)  # type: ignore[no-any-return]
+    if values.itemsize < 8:
+        return np.dtype(f"i{2 * values.itemsize}").type(bounds.min - 1)  # type: ignore[no-any-return]
+    return np.setdiff1d(values[values < bounds.max] + number(1), values)[0]  # type: ignore[no-any-return]

@@ -23,6 +23,11 @@ def where(condition: Value, yes: Value, no: Value) -> Expr:
     return node("where", yes.dtype, (condition, yes, no))
 
 
+def any_of(*conditions: Expr) -> Expr:
+    distinct = dict.fromkeys(each for each in conditions if each is not FALSE)
+    return reduce(operator.or_, distinct) if distinct else FALSE
+
+
 def usually(condition: Expr, yes: Expr, no: Expr) -> Expr:
     """`where`, with a hint: the condition mostly holds in every lane, so `no` is worth skipping."""
     return yes if yes is no else node("usually", yes.dtype, (condition, yes, no))

@@ -6,12 +6,15 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from treefold_engine.dtypes import BOOL, C64, C128, F64, I64, DType, is_supported, kind
+
+
+T = TypeVar("T")
 
 
 class Limit(Enum):
@@ -36,6 +39,11 @@ class Expr:
     """A variable's name, or a constant's NumPy scalar."""
 
     __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a flat list, since graphs may be deeper than Python's stack."""
+        places = {each: place for place, each in enumerate(walk([self]))}
+        return _rebuilt, ([(e.op, e.dtype, [places[arg] for arg in e.args], e.value) for e in places],)
 
     def __bool__(self) -> bool:
         raise ExprTypeError("An expression has no truth value while it is traced. Use where().")
@@ -133,6 +141,13 @@ def node(op: str, dtype: DType, args: tuple[Expr, ...] = (), value: Any = None) 
         return found
 
 
+def _rebuilt(listing: list[tuple[str, DType, list[int], Any]]) -> Expr:
+    made: list[Expr] = []
+    for op, dtype, args, value in listing:
+        made.append(node(op, dtype, tuple(made[arg] for arg in args), value))
+    return made[-1]
+
+
 def var(name: str, dtype: DType) -> Expr:
     return node("var", dtype, value=name)
 
@@ -226,9 +241,9 @@ def common(*values: Value) -> tuple[Expr, ...]:
     return tuple(cast(value, dtype) for value in values)
 
 
-def walk(roots: Iterable[Expr], args_of: Callable[[Expr], Iterable[Expr]] = attrgetter("args")) -> list[Expr]:
+def walk(roots: Iterable[T], args_of: Callable[[T], Iterable[T]] = attrgetter("args")) -> list[T]:
     """Every node once, arguments first. Not recursive: graphs may be deeper than Python's stack."""
-    seen: dict[Expr, None] = {}
+    seen: dict[T, None] = {}
     stack = list(roots)[::-1]
     while stack:
         pending = [arg for arg in args_of(stack[-1]) if arg not in seen]

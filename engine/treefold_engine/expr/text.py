@@ -39,7 +39,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "abs": (1, lambda x: abs(typed(x))),
     **{name: (1, lambda x, dtype=dtype: cast(x, dtype)) for name, dtype in NUMBERS.items()},
 }
-_ELSEWHERE = {
+ELSEWHERE = {
     "min": "minimum",
     "max": "maximum",
     "float": "float64",
@@ -56,7 +56,7 @@ _ELSEWHERE = {
 }
 
 # Each operator's ufunc, and how Python folds it when every operand is a literal, which then stays weak.
-_OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any] | None]] = {
+OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any] | None]] = {
     ast.Add: ("add", operator.add),
     ast.Sub: ("subtract", operator.sub),
     ast.Mult: ("multiply", operator.mul),
@@ -156,29 +156,29 @@ class Text:
             case ast.Attribute(value=ast.Name(id=side), attr=field):
                 return _look_up(f"{side}.{field}", scope)
             case ast.BinOp(left=base, op=ast.Pow(), right=exponent):
-                return _power(child(base), child(exponent))
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-                return _operate(op, child(left), child(right))
+                return power(child(base), child(exponent))
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
+                return operate(op, child(left), child(right))
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return ~cast(child(operand), BOOL)
             case ast.UnaryOp(op=op, operand=operand):
-                return child(operand) if isinstance(op, ast.UAdd) else _operate(op, child(operand))
+                return child(operand) if isinstance(op, ast.UAdd) else operate(op, child(operand))
             case ast.BoolOp(op=op, values=values):
                 return reduce(_both if isinstance(op, ast.And) else _either, map(child, values))
             case ast.Compare(left=left, ops=ops, comparators=rest) if all(
-                type(op) in _OPERATORS for op in ops
+                type(op) in OPERATORS for op in ops
             ):
                 terms = [child(term) for term in (left, *rest)]
                 return reduce(
                     operator.and_,
-                    (typed(_operate(*link)) for link in zip(ops, terms, terms[1:], strict=False)),
+                    (typed(operate(*link)) for link in zip(ops, terms, terms[1:], strict=False)),
                 )
             case ast.IfExp(test=test, body=yes, orelse=no):
                 return self._call("where", child(test), child(yes), child(no))
             case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
                 if name not in FUNCTIONS:
                     raise ExprTypeError(
-                        f"unknown function {brief(name)}. {suggest(name, FUNCTIONS, _ELSEWHERE)}"
+                        f"unknown function {brief(name)}. {suggest(name, FUNCTIONS, ELSEWHERE)}"
                     )
                 count, _ = FUNCTIONS[name]
                 if len(args) != count:
@@ -203,8 +203,8 @@ def _look_up(name: str, scope: Mapping[str, Value]) -> Value:
     return scope[name]
 
 
-def _operate(op: ast.AST, *args: Value) -> Value:
-    ufunc, fold = _OPERATORS[type(op)]
+def operate(op: ast.AST, *args: Value) -> Value:
+    ufunc, fold = OPERATORS[type(op)]
     if fold and all(isinstance(arg, int | float | complex) for arg in args):
         try:
             return fold(*args)  # type: ignore[no-any-return]
@@ -213,7 +213,7 @@ def _operate(op: ast.AST, *args: Value) -> Value:
     return apply(ufunc, *args)
 
 
-def _power(base: Value, exponent: Value) -> Value:
+def power(base: Value, exponent: Value) -> Value:
     """A power of two real literals is a literal, which stays weak."""
     if not (isinstance(base, int | float) and isinstance(exponent, int | float)):
         return functions.power(base, exponent)

@@ -1,6 +1,6 @@
 """The job's fields."""
 
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias, TypeVar
 
 from pydantic import Discriminator, Field, Tag, ValidationError
 
@@ -14,11 +14,18 @@ from treefold_engine.job.selection import PositionRange as PositionRange
 from treefold_engine.job.sources import Location, SourceField, SourceSpec, source_spec
 from treefold_engine.job.wording import explained
 
+T = TypeVar("T")
+
 MAX_OPS = 32
 MAX_OPERANDS = 16
 MAX_QUANTILES = 1001
+MAX_STEPS = 1000
+MAX_INPUTS = 100
+MAX_KEYS = 8
 
 Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
+Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=100)]
+Edges: TypeAlias = list[float | Literal["Infinity", "-Infinity"]]
 
 
 class OpSpec(Part):
@@ -30,11 +37,13 @@ class OpSpec(Part):
         "quantiles": "'q'",
         "finalize": "'finish'",
         "combine": "'merge'",
+        "interpolation": "'method'",
+        "edges": "'bins'",
         **dict.fromkeys(("axis", "skipna", "min_count", "keepdims"), "it on the job, beside 'op'"),
     }
 
-    name: Annotated[str, Field(min_length=1, max_length=100)]
-    as_: Annotated[str, Field(min_length=1, max_length=100)] | None = Field(default=None, alias="as")
+    name: Name
+    as_: Name | None = Field(default=None, alias="as")
     dtype: str | None = None
     ddof: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     q: Fraction | Annotated[list[Fraction], Field(min_length=1, max_length=MAX_QUANTILES)] | None = None
@@ -43,11 +52,16 @@ class OpSpec(Part):
     merge: str | None = None
     finish: str | None = None
     check: bool | None = None
+    ordered: bool | None = None
+    method: Annotated[str, ANY_CASE] | None = None
+    bins: Edges | None = None
+    per: Annotated[str, ANY_CASE] | None = None
+    fair: bool | None = None
 
 
 PerAxis: TypeAlias = list[Whole] | dict[str, Whole]
 Pair: TypeAlias = Annotated[list[Whole], Field(min_length=2, max_length=2)]
-PaddingName: TypeAlias = Annotated[Literal["valid", "same", "same_lower", "trailing"], ANY_CASE]
+PaddingName: TypeAlias = Annotated[Literal["valid", "same", "same_lower", "trailing", "wrap"], ANY_CASE]
 
 
 class WindowSpec(Part):
@@ -68,18 +82,24 @@ class WindowSpec(Part):
     dilation: PerAxis | None = None
     base_dilation: PerAxis | None = None
     padding: PaddingName | list[Pair | PaddingName] | dict[str, Pair | PaddingName] = "valid"
+    weights: dict[str, list[Finite]] | None = None
+    """Along a dimension, a weight for each tap."""
 
 
 class GroupSpec(Part):
-    """`by` alone or with `freq` or `bins`; or `labels` with the `axis` that they lie along."""
+    """A key: `by` alone or with `freq`, `bins` or `values`; or `labels` with the `axis` that they lie along."""
 
     elsewhere: ClassVar = {"dim": "'axis'", "axes": "'axis'", "resample": "'freq'", "rule": "'freq'"}
 
     by: str | None = None
     freq: str | None = None
-    bins: list[float | Literal["Infinity", "-Infinity"]] | None = None
+    bins: Edges | None = None
     labels: SourceField | None = None
     axis: Dim | list[Dim] | None = None
+    as_: Name | None = Field(default=None, alias="as")
+    closed: Annotated[Literal["left", "right"], ANY_CASE] | None = None
+    values: Annotated[list[bool | Label], Field(min_length=1)] | None = None
+    window: Annotated[int, Field(ge=1, le=1001)] | None = None
 
 
 class CosLat(Part):
@@ -98,8 +118,8 @@ WeightsField: TypeAlias = Annotated[
 ]
 
 
-class JobRequest(Part):
-    """A reduction to run."""
+class Reducing(Part):
+    """What a step and a job of one step both say."""
 
     elsewhere: ClassVar = {
         **dict.fromkeys(("axes", "dim", "dims", "dimensions", "reduction_indices"), "'axis'"),
@@ -107,30 +127,83 @@ class JobRequest(Part):
         **dict.fromkeys(("rolling", "coarsen", "window_dimensions"), "'window'"),
         **dict.fromkeys(("ops", "func", "reducer"), "'op'"),
         **dict.fromkeys(("dtype", "ddof", "q"), "it in the op, as in {'name': 'var', 'ddof': 1}"),
-        **dict.fromkeys(("uri", "variable"), "it in 'source', as in {'uri': ..., 'variable': ...}"),
+        **dict.fromkeys(("uri", "variable", "variables"), "it in 'source', as in {'uri': ..., 'variable': ...}"),
         "min_periods": "'min_count'",
         "window_strides": "'stride' in 'window'",
         "resample": "'groupby': {'by': ..., 'freq': ...}",
         "mask": "'where'",
         "timeout": "'deadline'",
+        **dict.fromkeys(("expr", "expression"), "'of'"),
+        **dict.fromkeys(("cumulative", "cumsum"), "'scan'"),
     }
 
-    source: SourceField | Annotated[list[SourceField], Field(min_length=1, max_length=MAX_OPERANDS)]
-    op: str | OpSpec | Annotated[list[str | OpSpec], Field(min_length=1, max_length=MAX_OPS)]
+    of: str | Annotated[list[str], Field(min_length=1, max_length=MAX_OPERANDS)] | None = None
+    op: str | OpSpec | Annotated[list[str | OpSpec], Field(min_length=1, max_length=MAX_OPS)] | None = None
     axis: Dim | list[Dim] | None = None
     keepdims: bool = False
     skipna: bool | None = None
     min_count: Annotated[int, Field(ge=0, le=2**62)] = 0
     window: WindowSpec | None = None
-    groupby: str | GroupSpec | None = None
+    scan: Dim | None = None
+    groupby: (
+        str | GroupSpec | Annotated[list[str | GroupSpec], Field(min_length=1, max_length=MAX_KEYS)] | None
+    ) = None
     weights: WeightsField | None = None
     where: SourceField | None = None
     isel: dict[str, ByPosition] | None = None
     sel: dict[str, ByLabel] | None = None
+    attrs: dict[Name, Annotated[str, Field(max_length=10_000)] | Whole | Finite] | None = None
+
+    @property
+    def ops(self) -> list[OpSpec]:
+        return [OpSpec.model_construct(name=op) if isinstance(op, str) else op for op in as_list(self.op)]
+
+    @property
+    def keys(self) -> dict[str, GroupSpec]:
+        """By their fields."""
+        specs = [GroupSpec(by=key) if isinstance(key, str) else key for key in as_list(self.groupby)]
+        return by_field("groupby", specs)
+
+    def given(self, *fields: str) -> list[str]:
+        """Those of the fields that say something."""
+        return [name for name in fields if getattr(self, name) != type(self).model_fields[name].default]
+
+    def _side_sources(self, text_is_path: bool) -> list[SourceSpec]:
+        fields = [field for field in (self.weights, self.where) if text_is_path or not isinstance(field, str)]
+        fields += [key.labels for key in self.keys.values()]
+        return [source_spec(field) for field in fields if field is not None and not isinstance(field, CosLat)]
+
+
+OF_AN_OP = ("axis", "keepdims", "skipna", "min_count", "window", "scan", "groupby", "weights")
+"""The fields that mean nothing without an op."""
+
+
+class StepSpec(Reducing):
+    """An expression, and perhaps a reduction of it."""
+
+
+class JobRequest(Reducing):
+    """A reduction to run, or an analysis of several steps."""
+
+    source: (
+        SourceField | Annotated[list[SourceField], Field(min_length=1, max_length=MAX_OPERANDS)] | None
+    ) = None
+    steps: Annotated[dict[Name, str | StepSpec], Field(min_length=1, max_length=MAX_STEPS)] | None = None
+    inputs: Annotated[dict[Name, SourceField], Field(max_length=MAX_INPUTS)] | None = None
+    outputs: (
+        Annotated[list[str], Field(min_length=1, max_length=MAX_STEPS)]
+        | Annotated[dict[Name, str], Field(min_length=1, max_length=MAX_STEPS)]
+        | None
+    ) = None
     output: Location | None = None
     overwrite: bool = False
     deadline: Annotated[float, Field(gt=0, le=1e9)] | None = None
     device: Annotated[Literal["cpu", "gpu"], ANY_CASE] | None = None
+
+    @property
+    def is_analysis(self) -> bool:
+        """Whether its text is expressions."""
+        return self.of is not None or self.steps is not None
 
     @property
     def operands(self) -> list[SourceSpec]:
@@ -139,17 +212,20 @@ class JobRequest(Part):
     @property
     def sources(self) -> list[SourceSpec]:
         """Every source that the job names, in any field."""
-        labels = self.groupby.labels if isinstance(self.groupby, GroupSpec) else None
-        others = (field for field in (self.weights, self.where, labels) if field is not None)
-        return self.operands + [source_spec(field) for field in others if not isinstance(field, CosLat)]
+        steps = [self, *(step for step in (self.steps or {}).values() if isinstance(step, StepSpec))]
+        beside = [source for step in steps for source in step._side_sources(not self.is_analysis)]
+        return [*self.operands, *map(source_spec, (self.inputs or {}).values()), *beside]
 
-    @property
-    def ops(self) -> list[OpSpec]:
-        return [OpSpec.model_construct(name=op) if isinstance(op, str) else op for op in as_list(self.op)]
+
+def by_field(field: str, entries: list[T]) -> dict[str, T]:
+    """Each entry under its place in the job."""
+    if len(entries) == 1:
+        return {field: entries[0]}
+    return {f"{field}[{number}]": entry for number, entry in enumerate(entries)}
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def parse_job(body: Any) -> JobRequest:
@@ -157,6 +233,30 @@ def parse_job(body: Any) -> JobRequest:
     if not isinstance(body, dict):
         raise invalid(f"A job is a JSON object with 'source' and 'op', not {brief(body)}.")
     try:
-        return JobRequest.model_validate(body)
+        job = JobRequest.model_validate(body)
     except ValidationError as error:
         raise explained(error, body) from None
+    _check_form(job)
+    return job
+
+
+def _check_form(job: JobRequest) -> None:
+    """A job has one of three forms: `op` on sources, `of`, or `steps`."""
+    if job.source is None and not (job.is_analysis and job.inputs):
+        raise invalid("The field 'source' is required.", "source")
+    if job.op is None and not job.is_analysis:
+        raise invalid("The field 'op' is required.", "op")
+    if job.is_analysis and len(job.operands) > 1:
+        raise invalid("With 'of' or 'steps', 'source' is one dataset. Name the others in 'inputs'.", "source")
+    if job.inputs is not None and not job.is_analysis:
+        raise invalid("'inputs' are for expressions. Add 'of' or 'steps', or list the sources.", "inputs")
+    if job.outputs is not None and job.steps is None:
+        raise invalid("'outputs' chooses among 'steps'. For a place to write to, use 'output'.", "outputs")
+    for field in job.given("of", "op", "where", "attrs", *OF_AN_OP) if job.steps else ():
+        raise invalid(f"A job has 'steps' or {field!r}, not both. Move {field!r} into a step.", field)
+    steps = {f"steps.{name}.": step for name, step in (job.steps or {}).items()} or {"": job}
+    for place, step in steps.items():
+        if isinstance(step, StepSpec) and step.of is None:
+            raise invalid(f"The field '{place}of' is required.", f"{place}of")
+        for field in step.given(*OF_AN_OP) if isinstance(step, Reducing) and step.op is None else ():
+            raise invalid(f"'{place}{field}' needs an 'op' beside it, such as 'mean'.", f"{place}op")

@@ -78,19 +78,6 @@ def _ascending(positions: range) -> range:
     return _between(positions if positions.step > 0 else positions[::-1])
 
 
-def _selected_chunks(chunks: AxisChunks, positions: range) -> AxisChunks:
-    if not positions:
-        return AxisChunks.regular(0, chunks.stored)
-    rising = _ascending(positions)
-    stretches = []
-    for stretch, (start, stop) in zip(chunks.stretches, pairwise(chunks.seams), strict=True):
-        first, last = (max(0, ceil_div(seam - rising.start, rising.step)) for seam in (start, stop))
-        if inside := rising[first:last]:
-            taken = stretch.positions[inside[0] - start : inside[-1] - start + 1 : inside.step]
-            stretches.append(Stretch(taken if positions.step > 0 else taken[::-1], stretch.chunk))
-    return AxisChunks(tuple(stretches if positions.step > 0 else reversed(stretches)))
-
-
 @dataclass(frozen=True, eq=False)
 class Selected(TakesSteps):
     source: Source
@@ -103,7 +90,7 @@ class Selected(TakesSteps):
         return replace(
             info,
             shape=tuple(len(positions) for _, positions in kept),
-            chunks=tuple(_selected_chunks(chunks, positions) for chunks, positions in kept),
+            chunks=tuple(chunks.selected(positions) for chunks, positions in kept),
         )
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
