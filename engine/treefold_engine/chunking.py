@@ -108,7 +108,6 @@ class AxisChunks:
             yield range(start, stop)
             start = stop
 
-
     def touched(self, span: range) -> int:
         return self.chunk_at(span[-1]) - self.chunk_at(span[0]) + 1 if span else 0
 

@@ -36,7 +36,14 @@ class Windowed:
 
 @dataclass(frozen=True)
 class Groups:
-    """The axis that holds the groups."""
+    """The axis that holds a key's groups."""
+
+    key: int = 0
+
+
+@dataclass(frozen=True)
+class Bins:
+    edges: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Quantiles:
     q: tuple[float, ...]
 
 
-Origin: TypeAlias = Kept | Collapsed | Windowed | Groups | Quantiles
+Origin: TypeAlias = Kept | Collapsed | Windowed | Groups | Bins | Quantiles
 
 
 @dataclass(frozen=True)
@@ -60,3 +67,6 @@ class Output:
     """The stored result's chunk shape. Every task writes whole chunks."""
     unit_power: int | None
     """The output's unit is the source's to this power: 1 for a mean, 2 for a variance; None if neither."""
+
+    fill: int | bool | None = None
+    """What a whole number holds where it has no value, if that is not to be marked as missing."""

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from treefold_engine.chunking import ceil_div
+from treefold_engine.dtypes import Array
 from treefold_engine.errors import invalid, too_large
 from treefold_engine.inputs import Dimensions
 from treefold_engine.job.model import WindowSpec
 from treefold_engine.outputs import Kept, Origin, Windowed
 
 Padding: TypeAlias = str | list[int]
+
+MOST_WRAPPED = 2**22
+MOST_WEIGHTED_TAPS = 2**20
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class AxisWindow:
     """How many leading taps were left out."""
     full_size: int
     origin: Origin
+    wraps: bool = False
+    """Its padding holds the elements from the other end."""
 
     @property
     def span(self) -> int:
@@ -72,6 +80,34 @@ def resolve_window(
     return windows
 
 
+def unwrapped(window: AxisWindow) -> AxisWindow:
+    """The window over an axis that has its padding in it, if it wraps."""
+    if not window.wraps:
+        return window
+    return replace(window, length=len(window.taps(range(window.outputs))), low=0, wraps=False)
+
+
+def tap_weights(spec: WindowSpec, dimensions: Dimensions, windows: tuple[AxisWindow, ...]) -> Array | None:
+    """The product of the weights along each dimension, for the taps that are not left out."""
+    if not spec.weights:
+        return None
+    field = "window.weights"
+    if (count := math.prod(window.size for window in windows)) > MOST_WEIGHTED_TAPS:
+        raise too_large(f"A weighted window has {count:,} taps; the limit is {MOST_WEIGHTED_TAPS:,}.", field)
+    product = np.ones(())
+    given = _per_axis(spec.weights, None, dimensions, "weights")
+    for dim, window, taps in zip(dimensions.remaining, windows, given, strict=True):
+        if taps is not None and len(taps) != window.full_size:
+            raise invalid(
+                f"{field} has {len(taps)} along {dim!r}, where the window's size is {window.full_size}. "
+                "Give one for each tap.",
+                field,
+            )
+        kept = np.ones(window.size) if taps is None else taps[window.first_tap :][: window.size]
+        product = np.multiply.outer(product, kept)
+    return product
+
+
 _STEPS = ("size", "stride", "dilation", "base_dilation")
 
 
@@ -100,7 +136,7 @@ def _axis_window(
 ) -> AxisWindow:
     dilated = (n - 1) * base + 1 if n else 0
     span = (size - 1) * dilation + 1
-    if padding in ("same", "same_lower"):
+    if padding in ("same", "same_lower", "wrap"):
         if base != 1:
             raise invalid(
                 f"The padding {padding!r} is not defined with base_dilation. Give pairs.", "window.padding"
@@ -120,6 +156,12 @@ def _axis_window(
     )
     if (size, stride, base, low, high) == (1, 1, 1, 0, 0):
         origin = Kept(axis)
+    if padding == "wrap" and n and (low or high):
+        if n + span > MOST_WRAPPED:
+            raise too_large(
+                f"A window that wraps covers {n + span:,} positions; the limit is {MOST_WRAPPED:,}.", "window"
+            )
+        return AxisWindow(n, outputs, size, stride, dilation, base, low, 0, size, origin, wraps=True)
     first = min(size - 1, max(0, ceil_div(low - (outputs - 1) * stride, dilation)))
     last = max(first, min(size - 1, (dilated - 1 + low) // dilation))
     dilation, low = (dilation if last > first else 1), low - first * dilation

@@ -13,7 +13,6 @@ import numpy as np
 
 from treefold_engine.dtypes import BOOL, C64, C128, F64, I64, DType, is_supported, kind
 
-
 T = TypeVar("T")
 
 

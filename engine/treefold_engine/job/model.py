@@ -127,7 +127,9 @@ class Reducing(Part):
         **dict.fromkeys(("rolling", "coarsen", "window_dimensions"), "'window'"),
         **dict.fromkeys(("ops", "func", "reducer"), "'op'"),
         **dict.fromkeys(("dtype", "ddof", "q"), "it in the op, as in {'name': 'var', 'ddof': 1}"),
-        **dict.fromkeys(("uri", "variable", "variables"), "it in 'source', as in {'uri': ..., 'variable': ...}"),
+        **dict.fromkeys(
+            ("uri", "variable", "variables"), "it in 'source', as in {'uri': ..., 'variable': ...}"
+        ),
         "min_periods": "'min_count'",
         "window_strides": "'stride' in 'window'",
         "resample": "'groupby': {'by': ..., 'freq': ...}",

@@ -15,8 +15,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from treefold_engine.dtypes import I64, Array, DType
-from treefold_engine.inputs import ArrayInfo, Decoding
 from treefold_engine.expr.nodes import Expr
+from treefold_engine.inputs import ArrayInfo, Decoding
 
 Dims: TypeAlias = tuple[str, ...]
 Shape: TypeAlias = tuple[int, ...]

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from typing import TypeAlias
 
 from treefold_engine.dtypes import I64, has_nan
 from treefold_engine.expr.functions import from_parts, isnan, maximum, minimum, not_a_value, parts, where
@@ -10,14 +11,16 @@ from treefold_engine.ops.registry import ANY, op
 from treefold_engine.reducers.reducer import State
 from treefold_engine.reducers.tracing import Accumulator, Call, choose
 
+Beats: TypeAlias = Callable[[Expr, Expr], Expr]
 
-@op("min", kinds=ANY, unit_power=1)
+
+@op("min", kinds=ANY, unit_power=1, gives_values=True)
 def min_(call: Call) -> Expr:
     """The least element."""
     return _extreme(call, minimum, Limit.HIGHEST)
 
 
-@op("max", kinds=ANY, unit_power=1)
+@op("max", kinds=ANY, unit_power=1, gives_values=True)
 def max_(call: Call) -> Expr:
     """The greatest element."""
     return _extreme(call, maximum, Limit.LOWEST)
@@ -35,6 +38,30 @@ def argmax(call: Call) -> Expr:
     return _position(call, operator.gt, Limit.LOWEST)
 
 
+@op("min_by", kinds=ANY, operands=2, unit_power=1, gives_values=True)
+def min_by(call: Call) -> Expr:
+    """Of a value and a key, the value where the key is least. The first wins a tie."""
+    return _value_at_best(call, call.x, call.operands[1], operator.lt, Limit.HIGHEST)
+
+
+@op("max_by", kinds=ANY, operands=2, unit_power=1, gives_values=True)
+def max_by(call: Call) -> Expr:
+    """Of a value and a key, the value where the key is greatest. The first wins a tie."""
+    return _value_at_best(call, call.x, call.operands[1], operator.gt, Limit.LOWEST)
+
+
+@op("idxmin", kinds=ANY, labels="given")
+def idxmin(call: Call) -> Expr:
+    """The label of the first least element, along the one reduced dimension."""
+    return _value_at_best(call, call.operands[1], call.x, operator.lt, Limit.HIGHEST)
+
+
+@op("idxmax", kinds=ANY, labels="given")
+def idxmax(call: Call) -> Expr:
+    """The label of the first greatest element, along the one reduced dimension."""
+    return _value_at_best(call, call.operands[1], call.x, operator.gt, Limit.LOWEST)
+
+
 def _extreme(call: Call, pick: Callable[[Expr, Expr], Expr], identity: Limit) -> Expr:
     x, dtype = call.x, call.x.dtype
     if dtype.kind == "c":
@@ -43,25 +70,39 @@ def _extreme(call: Call, pick: Callable[[Expr, Expr], Expr], identity: Limit) ->
     (best,) = call.fold(Accumulator((const(identity, dtype),), (x,), lambda a, b: [pick(a[0], b[0])]))
     if has_nan(dtype) and (call.program.skipna or dtype.kind in "mM"):
         return where(call.n == 0, not_a_value(dtype), best)
-    if call.program.skipna:
-        limit = const(identity, dtype).value
-        call.warn_if(
-            call.n == 0, f"Cells of {call.name!r} with no valid element hold {limit}: {dtype} has no NaN."
-        )
-    return best
+    if has_nan(dtype) or not (call.program.skipna or call.program.marks_missing):
+        return best
+    limit = const(identity, dtype)
+    if not call.program.marks_missing:
+        detail = f"Cells of {call.name!r} with no valid element hold {limit.value}: {dtype} has no NaN."
+        call.warn_if(call.n == 0, detail)
+    return call.or_limit(call.n == 0, best, limit)
 
 
-def _position(call: Call, beats: Callable[[Expr, Expr], Expr], worst: Limit) -> Expr:
+def _position(call: Call, beats: Beats, worst: Limit) -> Expr:
+    is_empty, at, _ = _best(call, call.x, beats, worst)
+    position = where(is_empty, -1, cast(at, I64))
+    return call.unless(is_empty, position) if call.program.marks_missing else position
+
+
+def _value_at_best(call: Call, value: Expr, key: Expr, beats: Beats, worst: Limit) -> Expr:
+    is_empty, _, (best, found) = _best(call, key, beats, worst, value)
+    return call.unless(is_empty | isnan(best), found)
+
+
+def _best(call: Call, key: Expr, beats: Beats, worst: Limit, *carried: Expr) -> tuple[Expr, Expr, State]:
+    """Whether there is no element; else the position of the first best one, its key and what it carries."""
+
     def merge(a: State, b: State) -> State:
-        (value, at), (other, other_at) = a, b
+        (value, at, *_), (other, other_at, *_) = a, b
         nan, other_nan = isnan(value), isnan(other)
         better = where(nan | other_nan, ~nan, beats(other, value))
         tie = (value == other) | (nan & other_nan)
         return choose(better | (tie & (other_at < at)), b, a)
 
     nowhere = const(Limit.HIGHEST, call.index.dtype)
-    identity, lift = (const(worst, call.x.dtype), nowhere), (call.x, call.index)
+    identity = (const(worst, key.dtype), nowhere, *(const(0, each.dtype) for each in carried))
     # A new extreme is rare, but with only 256 values a tie with the old one is not.
-    shortcut = (lambda a: (beats(a[0], call.x), a)) if call.x.dtype.itemsize > 1 else None
-    _, at = call.fold(Accumulator(identity, lift, merge, shortcut=shortcut))
-    return where(at == nowhere, -1, cast(at, I64))
+    shortcut = (lambda a: (beats(a[0], key), a)) if key.dtype.itemsize > 1 else None
+    best, at, *found = call.fold(Accumulator(identity, (key, call.index, *carried), merge, shortcut=shortcut))
+    return at == nowhere, at, (best, *found)

@@ -1,39 +1,74 @@
 """Quantiles: order statistics found among integer keys, then interpolated."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from treefold_engine.dtypes import BF16, F16, F32, U8, DType, kind
-from treefold_engine.errors import invalid
+from treefold_engine.dtypes import BF16, F16, F32, U8, Array, DType, kind
+from treefold_engine.errors import brief, invalid, suggest
 from treefold_engine.expr.floats import ZERO, round_to_odd, two_product, two_sum, words
 from treefold_engine.expr.functions import bitcast, isfinite, maximum, where
 from treefold_engine.expr.nodes import Expr, cast
 from treefold_engine.job.model import OpSpec, as_list
-from treefold_engine.ops.registry import OPS, REAL, Op, float_for, result_dtype
+from treefold_engine.ops.ranks import Pick, RankOp
+from treefold_engine.ops.registry import float_for, ranked, result_dtype
 
-OPS["median"] = Op("median", "The exact median.", None, REAL, ("dtype",), unit_power=1)
-OPS["quantile"] = Op(
-    "quantile", "Exact quantiles, interpolated linearly.", None, REAL, ("q", "dtype"), unit_power=1
+_CONTINUOUS = {
+    "interpolated_inverted_cdf": (0, 1),
+    "hazen": (0.5, 0.5),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
+"""Hyndman and Fan's alpha and beta."""
+_WEIGHTED = "inverted_cdf"
+METHODS = (
+    *("linear", "lower", "higher", "nearest", "midpoint"),
+    *(_WEIGHTED, "averaged_inverted_cdf", "closest_observation", *_CONTINUOUS),
 )
 
 
-@dataclass(frozen=True)
-class QuantileOp:
-    name: str
-    op: str
-    q: tuple[float, ...]
-    has_axis: bool
-    dtype: DType
+@ranked("median", parameters=("dtype", "method"), weights=True, gives_values=True)
+def median(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> RankOp:
+    """The exact median."""
+    return quantile(spec.model_copy(update={"q": 0.5}), dtypes, weighted, field)
 
 
-def quantile_op(spec: OpSpec, dtype: DType, field: str) -> QuantileOp:
-    op = spec.name.lower()
-    q = 0.5 if op == "median" else spec.q
-    if q is None:
+@ranked("quantile", parameters=("q", "dtype", "method"), weights=True, gives_values=True)
+def quantile(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> RankOp:
+    """Exact quantiles, by any of NumPy's methods."""
+    op, method = spec.name.lower(), spec.method or "linear"
+    if spec.q is None:
         raise invalid("The op 'quantile' needs 'q', as in {'name': 'quantile', 'q': 0.9}.", f"{field}.q")
-    result = result_dtype(spec, float_for(dtype), field)
-    return QuantileOp(spec.as_ or op, op, tuple(as_list(q)), isinstance(q, list), result)
+    if method not in METHODS:
+        raise invalid(f"Unknown method {brief(method)}. {suggest(method, METHODS)}", f"{field}.method")
+    if weighted and method != _WEIGHTED:
+        raise invalid(
+            f"The op {op!r} cannot honour 'weights' while it interpolates. Give it 'method': {_WEIGHTED!r}.",
+            "weights",
+        )
+    picks = tuple(Pick(q, method) for q in as_list(spec.q))
+    dtype = result_dtype(spec, float_for(dtypes[0]), field)
+    return RankOp(spec.as_ or op, op, dtype, picks, isinstance(spec.q, list))
+
+
+def position(pick: Pick, n: Array) -> Array:
+    """Where a quantile lies among `n` sorted elements, counting from 0. It may be past either end."""
+    q, method = pick
+    if method in _CONTINUOUS:
+        alpha, beta = _CONTINUOUS[method]
+        return np.asarray(n * q + (alpha + q * (1 - alpha - beta)) - 1)
+    linear, stepped = (n - 1) * q, n * q - 1
+    match method:
+        case "lower" | "higher" | "nearest":
+            linear = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}[method](linear)
+        case "midpoint":
+            linear = (np.floor(linear) + np.ceil(linear)) / 2
+        case "inverted_cdf":
+            linear = np.ceil(stepped)
+        case "averaged_inverted_cdf":
+            linear = np.where(stepped % 1 == 0, stepped + 0.5, np.ceil(stepped))
+        case "closest_observation":
+            linear = np.rint(n * q) - 1
+    return np.asarray(linear)
 
 
 def key_dtype(dtype: DType) -> DType:

@@ -1,19 +1,23 @@
 """Declaring ops, finding them, and checking that a job asks only what they can honour."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from treefold_engine.dtypes import F64, NUMBERS, DType, kind, parse_dtype
 from treefold_engine.errors import brief, invalid, suggest
 from treefold_engine.expr.nodes import Expr
 from treefold_engine.job.model import OpSpec
+from treefold_engine.ops.ranks import RankOp
 from treefold_engine.reducers.tracing import Call
 
 REAL, NUMERIC, ANY = "biuf", "biufc", "biufcmM"
-CUSTOM_PARAMETERS = ("init", "lift", "merge", "finish", "check")
+CUSTOM_PARAMETERS = ("init", "lift", "merge", "finish", "check", "ordered")
 
 Tracer: TypeAlias = Callable[[Call], Expr]
+Ranker: TypeAlias = Callable[[OpSpec, tuple[DType, ...], bool, str], RankOp]
+"""From an op's fields, its operands' dtypes, whether it is weighted, and its place in the job."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Op:
     name: str
     summary: str
     trace: Tracer | None
-    """None for the quantiles, which have no small state."""
+    """None for an op that has no small state. It has a `rank`."""
     kinds: str = NUMERIC
     """The dtype kinds that it takes."""
     parameters: tuple[str, ...] = ()
@@ -29,6 +33,21 @@ class Op:
     weights: bool = False
     unit_power: int | None = None
     is_position: bool = False
+    gives_values: bool = False
+    """Its output is of its first operand's kind: the mean of dates is a date."""
+    rank: Ranker | None = None
+    labels: Literal["given", "measured"] | None = None
+    """The reduced dimension's labels are its last operand, unless the job gives that: the output is one of
+    them, or they are measured as numbers."""
+    binned: bool = False
+    """The bin that an element falls in is a further key."""
+    ordered: bool = False
+    refuses: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """Which of `window`, `scan` and `groupby` it cannot honour, and why."""
+
+    @property
+    def operand_counts(self) -> tuple[int, ...]:
+        return (1, 2) if self.labels == "measured" else (self.operands,)
 
 
 OPS: dict[str, Op] = {}
@@ -46,6 +65,11 @@ _ELSEWHERE = {
     "add": "'sum'",
     "percentile": "'quantile', with 'q' from 0 to 1",
     "euclidean_norm": "'norm'",
+    **dict.fromkeys(("cumsum", "cumulative_sum"), "'sum' with 'scan'"),
+    **dict.fromkeys(("cumprod", "cumulative_prod"), "'prod' with 'scan'"),
+    **dict.fromkeys(("trend", "polyfit"), "'slope'"),
+    "ffill": "'last' with 'scan'",
+    "skewness": "'skew'",
 }
 
 
@@ -55,6 +79,19 @@ def op(name: str, **traits: Any) -> Callable[[Tracer], Tracer]:
     def register(trace: Tracer) -> Tracer:
         OPS[name] = Op(name, trace.__doc__ or "", trace, **traits)
         return trace
+
+    return register
+
+
+def ranked(name: str, **traits: Any) -> Callable[[Ranker], Ranker]:
+    """Register an op that needs its elements in order."""
+
+    def register(rank: Ranker) -> Ranker:
+        refuses = {"scan": "it would sort again at every position", **traits.pop("refuses", {})}
+        OPS[name] = Op(
+            name, rank.__doc__ or "", None, REAL, unit_power=1, rank=rank, refuses=refuses, **traits
+        )
+        return rank
 
     return register
 
@@ -71,12 +108,13 @@ def find_op(name: str, field: str) -> Op:
     raise invalid(f"Unknown op {brief(name)}. {suggest(name.lower(), sorted(OPS), elsewhere)}", field)
 
 
-def is_quantile(spec: OpSpec, field: str) -> bool:
-    return not is_custom(spec) and find_op(spec.name, field).trace is None
+def op_of(spec: OpSpec, field: str) -> Op | None:
+    """None for a custom reducer."""
+    return None if is_custom(spec) else find_op(spec.name, field)
 
 
 def check_op(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> None:
-    found = None if is_custom(spec) else find_op(spec.name, field)
+    found = op_of(spec, field)
     parameters = found.parameters if found else CUSTOM_PARAMETERS
     for given, value in spec:
         if value is not None and given not in ("name", "as_", *parameters):
@@ -89,7 +127,7 @@ def check_op(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str
         raise invalid(f"The op {spec.name!r} cannot honour 'weights'. These can: {able}.", "weights")
     if found is None:
         return
-    if len(dtypes) != found.operands:
+    if len(dtypes) not in found.operand_counts:
         wanted = "one source" if found.operands == 1 else f"a list of {found.operands} sources"
         raise invalid(f"The op {found.name!r} takes {wanted}; the job has {len(dtypes)}.", "source")
     for dtype in dtypes:
@@ -123,9 +161,12 @@ def describe_ops() -> list[dict[str, Any]]:
             "name": each.name,
             "summary": each.summary,
             "operands": each.operands,
+            "most_operands": max(each.operand_counts),
             "parameters": list(each.parameters),
             "weights": each.weights,
-            "windows": each.trace is not None,
+            "windows": "window" not in each.refuses,
+            "scans": "scan" not in each.refuses,
+            "groups": "groupby" not in each.refuses,
         }
         for _, each in sorted(OPS.items())
     ]

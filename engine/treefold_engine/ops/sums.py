@@ -44,7 +44,7 @@ def sum_(call: Call) -> Expr:
     return total
 
 
-@op("mean", kinds=ANY, parameters=("dtype",), weights=True, unit_power=1)
+@op("mean", kinds=ANY, parameters=("dtype",), weights=True, unit_power=1, gives_values=True)
 def mean(call: Call) -> Expr:
     """The mean, correctly rounded."""
     if call.x.dtype.kind in "mM":

@@ -27,7 +27,7 @@ def build_reducer(program: Program) -> Reducer:
         if budget < 0:
             raise _too_long(spec, call.field, MAX_OPERATIONS - budget)
         if spec.check is not False:
-            check_laws(custom, spec.name)
+            check_laws(custom, spec.name, commutes=not spec.ordered)
         trace_custom(call, custom)
     return trace.reducer()
 

@@ -161,7 +161,11 @@ def trace_custom(call: Call, reducer: CustomReducer) -> None:
         return (a[0] + 1, *choose(a[0] == 0, reducer.lift, reducer.merge(a[1:], reducer.lift)))
 
     none, one = const(0, call.count_dtype), const(1, call.count_dtype)
-    count, *state = call.fold(Accumulator((none, *reducer.identity), (one, *reducer.lift), merge, step))
+    count, *state = call.fold(
+        Accumulator(
+            (none, *reducer.identity), (one, *reducer.lift), merge, step, ordered=bool(call.spec.ordered)
+        )
+    )
     outputs = reducer.finish(tuple(state), cast(count, I64))
     renamed = call.spec.as_ is not None and "" not in outputs
     if renamed and len(outputs) > 1:

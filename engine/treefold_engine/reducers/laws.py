@@ -20,7 +20,7 @@ _REMEDIES = {
 }
 
 
-def check_laws(reducer: CustomReducer, name: str) -> None:
+def check_laws(reducer: CustomReducer, name: str, commutes: bool = True) -> None:
     """Raise `invalid_request` with a counterexample if a law fails on seeded small whole numbers."""
     element = (*reducer.operands, INDEX)
     p, q, r, s = (
@@ -53,6 +53,8 @@ def check_laws(reducer: CustomReducer, name: str) -> None:
     ]
     samples = _samples(reducer)
     for law, count, left_text, left, right_text, right in laws:
+        if law == "commutativity" and not commutes:
+            continue
         lefts, rights = (reducer.finish(state, const(count, I64)) for state in (left, right))
         tolerance = _tolerance((*lefts.values(), *left))
         ones, others = (

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from treefold_engine.dtypes import BOOL, F64, I64, DType
-from treefold_engine.expr.nodes import Expr, substitute, var, variables
+from treefold_engine.dtypes import BOOL, F64, I64, DType, kind
+from treefold_engine.expr.nodes import Expr, substitute, var, variables, walk
 
 State: TypeAlias = tuple[Expr, ...]
 
@@ -14,6 +14,8 @@ INDEX = var("index", I64)
 VALID = var("valid", BOOL)
 """False for an element that is left out: skipped, masked, or a window's padding."""
 WEIGHT = var("weight", F64)
+
+_ROUNDING = frozenset({"add", "subtract", "multiply", "divide", "fma"})
 
 
 def operand(number: int, dtype: DType) -> Expr:
@@ -35,6 +37,10 @@ class Finished:
     unit_power: int | None
     is_position: bool
     """It holds an `index`, or -1."""
+    missing: Expr | None = None
+    """Where it has no value, if its dtype has no NaN to say so."""
+    fill: int | bool | None = None
+    """What it holds there, if results are to show that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +103,8 @@ class Reducer:
     outputs: tuple[Finished, ...]
     faults: tuple[Fault, ...]
     doubts: tuple[Doubt, ...]
+    ordered: bool = False
+    """In every merge, `a` must hold the elements that come before those of `b`."""
 
     @cached_property
     def dtypes(self) -> tuple[DType, ...]:
@@ -120,9 +128,19 @@ class Reducer:
 
     @cached_property
     def finish(self) -> State:
-        """Everything that is computed from a final state: outputs, then faults, then doubts."""
+        """Everything that is computed from a final state: outputs, their gaps, faults, and doubts."""
+        gaps = (output.missing for output in self.outputs if output.missing is not None)
         checks = (each.condition for each in (*self.faults, *self.doubts))  # type: ignore[attr-defined]
-        return (*(output.value for output in self.outputs), *checks)
+        return (*(output.value for output in self.outputs), *gaps, *checks)
+
+    @cached_property
+    def is_order_free(self) -> bool:
+        """Whether its outputs have the same bits however the elements are shared out among states."""
+        merged = dict(zip(self.a, self.merge, strict=True))
+        settled = {doubt.output for doubt in self.doubts}
+        unsettled = (output.value for output in self.outputs if output.name not in settled)
+        merges = walk(merged[each] for each in walk(unsettled) if each in merged)
+        return not any(each.op in _ROUNDING and kind(each.dtype) in "fc" for each in merges)
 
     def at(self, exprs: Iterable[Expr], a: State, b: State = ()) -> State:
         """Some of this reducer's expressions, with these states in place of `a` and `b`."""

@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 from treefold_engine.dtypes import I32, I64, DType, has_nan
-from treefold_engine.expr.functions import from_parts, isnan, not_a_value, parts, usually, where
+from treefold_engine.expr.functions import (
+    FALSE,
+    any_of,
+    from_parts,
+    isnan,
+    not_a_value,
+    parts,
+    usually,
+    where,
+)
 from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.job.model import OpSpec
 from treefold_engine.reducers.reducer import (
@@ -43,6 +53,8 @@ class Program:
     windowed: bool = False
     exact: bool = False
     """Keep exact totals too, to settle doubts."""
+    marks_missing: bool = False
+    """Whole numbers that have no value are missing. Otherwise they hold a limit, and the job is warned."""
 
     def only(self, wanted: Callable[[OpSpec, str], bool]) -> Program:
         kept = {field: op for op, field in zip(self.ops, self.fields, strict=True) if wanted(op, field)}
@@ -51,7 +63,7 @@ class Program:
 
 @dataclass(frozen=True, eq=False)
 class Accumulator:
-    """A commutative monoid, and how an element enters it."""
+    """A monoid, and how an element enters it."""
 
     identity: State
     lift: State
@@ -62,6 +74,10 @@ class Accumulator:
     """A still cheaper one that is only right under a condition, which usually holds: the two together."""
     minds_validity: bool = False
     """Both of those leave the state as it is for an element that is left out, which saves choosing."""
+    ordered: bool = False
+    """Its merge does not commute."""
+    left_out: State | None = None
+    """What an element that is left out lifts to, if not the identity."""
 
 
 @dataclass
@@ -77,6 +93,7 @@ class Trace:
     faults: list[Fault] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     folded: dict[State, State] = field(default_factory=dict)
+    ordered: bool = False
 
     def fold(self, accumulator: Accumulator) -> State:
         dtypes = [value.dtype for value in accumulator.identity]
@@ -85,7 +102,8 @@ class Trace:
         if key not in self.folded:
             a, b = (fields(side, dtypes, first=len(self.identity)) for side in "ab")
             stepped = accumulator.step(a) if accumulator.step else accumulator.merge(a, accumulator.lift)
-            stepped = choose(VALID, stepped, a)
+            left_out = accumulator.left_out
+            stepped = choose(VALID, stepped, accumulator.merge(a, left_out) if left_out else a)
             if accumulator.shortcut:
                 holds, quick = accumulator.shortcut(a)
                 stepped = [
@@ -95,7 +113,8 @@ class Trace:
             if accumulator.minds_validity and accumulator.step and accumulator.shortcut:
                 stepped = [usually(holds, *each) for each in zip(quick, accumulator.step(a), strict=True)]
             self.identity += accumulator.identity
-            self.lift += choose(VALID, accumulator.lift, accumulator.identity)
+            self.lift += choose(VALID, accumulator.lift, left_out or accumulator.identity)
+            self.ordered |= accumulator.ordered
             self.step += stepped
             self.merge += accumulator.merge(a, b)
             self.folded[key] = a
@@ -105,7 +124,14 @@ class Trace:
         states = (self.identity, self.lift, self.step, self.merge)
         identity, lift, step, merge = map(tuple, states)
         return Reducer(
-            identity, lift, step, merge, tuple(self.outputs), tuple(self.faults), tuple(self.doubts)
+            identity,
+            lift,
+            step,
+            merge,
+            tuple(self.outputs),
+            tuple(self.faults),
+            tuple(self.doubts),
+            self.ordered,
         )
 
 
@@ -134,6 +160,9 @@ class Call:
         self.count_dtype = I32 if self.program.count_bits <= 31 else I64
         self.index = cast(INDEX, I64 if self.program.windowed else self.count_dtype)
 
+        self._missing: Expr | None = None
+        self._fill: int | bool | None = None
+
     def fold(self, accumulator: Accumulator) -> State:
         """The accumulator's state after every element."""
         return self._trace.fold(accumulator)
@@ -142,6 +171,25 @@ class Call:
     def n(self) -> Expr:
         """How many elements were reduced."""
         return cast(self.fold(plain_sum(const(1, self.count_dtype)))[0], I64)
+
+    def of(self, x: Expr) -> Call:
+        """The same call, with another value in the place of its first operand."""
+        other = copy(self)
+        other.x = x
+        return other
+
+    def unless(self, condition: Expr, value: Expr) -> Expr:
+        """The value, which is missing where the condition holds."""
+        if has_nan(value.dtype):
+            return where(condition, not_a_value(value.dtype), value)
+        self._missing = condition
+        return value
+
+    def or_limit(self, condition: Expr, value: Expr, limit: Expr) -> Expr:
+        """As `unless`, for a value that holds `limit` there, which a plain job's result shows."""
+        if not self.program.marks_missing:
+            self._fill = limit.value.item()
+        return self.unless(condition, value)
 
     def fail_if(self, condition: Expr, code: str, detail: str) -> None:
         self._trace.faults.append(Fault(condition, code, detail))
@@ -164,6 +212,7 @@ class Call:
     def output(
         self, name: str, value: Expr, unit_power: int | None = None, is_position: bool = False
     ) -> None:
+        missing = self._missing
         if has_nan(value.dtype):
             # One bit pattern for NaN, whichever path made it.
             nan = not_a_value(value.dtype)
@@ -173,5 +222,12 @@ class Call:
                 value = from_parts([where(isnan(p), math.nan, p) for p in parts(value)], value.dtype)
             if self.program.min_count:
                 value = where(self.n < self.program.min_count, nan, value)
+        elif self.program.min_count and (self.program.marks_missing or self._missing is not None):
+            too_few = self.n < self.program.min_count
+            missing = (
+                missing if self._fill is not None else any_of(too_few, FALSE if missing is None else missing)
+            )
         op = self.spec.name if self.spec.merge else self.spec.name.lower()
-        self._trace.outputs.append(Finished(name, op, self.field, value, unit_power, is_position))
+        self._trace.outputs.append(
+            Finished(name, op, self.field, value, unit_power, is_position, missing, self._fill)
+        )

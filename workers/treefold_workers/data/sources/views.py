@@ -4,12 +4,12 @@ from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, tee
+from itertools import tee
 from typing import TypeAlias
 
 import numpy as np
 
-from treefold_engine.chunking import AxisChunks, Box, Stretch, ceil_div
+from treefold_engine.chunking import AxisChunks, Box
 from treefold_engine.dtypes import Array
 from treefold_engine.inputs import ArrayInfo
 from treefold_workers.data.sources.gathered import Gathered

@@ -1,0 +1,35 @@
+"""What an op that needs its elements in order declares: the ranks that it wants, or a function of them all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from treefold_engine.dtypes import Array, DType
+
+
+class Pick(NamedTuple):
+    q: float
+    method: str
+
+
+class SortedRows(NamedTuple):
+    values: Array
+    """Each row ascends. Only its first `count` mean anything."""
+    count: Array
+    beside: Array | None
+    """The second operand's one value for each row."""
+
+
+@dataclass(frozen=True)
+class RankOp:
+    name: str
+    op: str
+    dtype: DType
+    picks: tuple[Pick, ...] = ()
+    has_axis: bool = False
+    """Whether the picks make an axis. Otherwise there is one."""
+    statistic: Callable[[SortedRows], Array] | None = None
+
+    @property
+    def axis(self) -> tuple[float, ...] | None:
+        return tuple(pick.q for pick in self.picks) if self.has_axis else None

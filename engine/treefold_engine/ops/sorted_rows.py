@@ -1,0 +1,54 @@
+"""Ops that are a function of all their elements, once those are sorted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treefold_engine.dtypes import F64, Array, DType
+from treefold_engine.job.model import OpSpec
+from treefold_engine.ops.ranks import RankOp, SortedRows
+from treefold_engine.ops.registry import float_for, ranked, result_dtype
+
+
+@ranked("mode", gives_values=True)
+def mode(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> RankOp:
+    """The commonest value. The least wins a tie."""
+    return RankOp(spec.as_ or "mode", "mode", dtypes[0], statistic=_commonest)
+
+
+def _commonest(rows: SortedRows) -> Array:
+    values = rows.values
+    places = np.arange(values.shape[1], dtype=np.min_scalar_type(-values.shape[1] - 1))
+    starts = np.zeros(values.shape, places.dtype)
+    np.copyto(starts[:, 1:], places[1:], where=values[:, 1:] != values[:, :-1])
+    np.maximum.accumulate(starts, axis=1, out=starts)
+    repeats = np.subtract(places, starts, out=starts)
+    repeats[places >= rows.count[:, None]] = -1
+    return np.take_along_axis(values, repeats.argmax(axis=1)[:, None], axis=1)[:, 0]
+
+
+_ONE_ENSEMBLE = dict.fromkeys(
+    ("window", "groupby"), "it scores one ensemble. Reduce its scores in a later step"
+)
+
+
+@ranked("crps", parameters=("dtype", "fair"), operands=2, refuses=_ONE_ENSEMBLE)
+def crps(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> RankOp:
+    """The continuous ranked probability score of an ensemble against the truth."""
+    first, second = map(float_for, dtypes)
+    dtype = result_dtype(spec, first if first == second else F64, field)
+    return RankOp(spec.as_ or "crps", "crps", dtype, statistic=_Score(bool(spec.fair)))
+
+
+@dataclass(frozen=True)
+class _Score:
+    fair: bool
+
+    def __call__(self, rows: SortedRows) -> Array:
+        """Sorted member `i` exceeds `i` others and falls short of the rest, which sums the pairs at once."""
+        assert rows.beside is not None
+        n, places = rows.count[:, None], np.arange(rows.values.shape[1])
+        errors = np.where(places < n, rows.values.astype(F64) - rows.beside.astype(F64)[:, None], 0)
+        spread = (2 * places - n + 1) / (n - self.fair)
+        # In turn, since the order of NumPy's pairwise sums depends on how the rows lie in memory.
+        return np.asarray(np.cumsum(errors * (np.sign(errors) - spread), axis=1)[:, -1] / rows.count)
