@@ -12,7 +12,7 @@ import numpy as np
 
 from treefold_engine.dtypes import F64, I32, DType, has_nan
 from treefold_engine.errors import invalid, too_large
-from treefold_engine.inputs import Dimensions
+from treefold_engine.inputs import ArrayInfo, Dimensions
 from treefold_engine.job.model import OpSpec, Reducing, as_list, by_field
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.nodes import Dims, Node, applied, joint_sizes
@@ -75,6 +75,20 @@ def shown(dim: str) -> str:
 
 def distinct(names: Sequence[str]) -> Dims:
     return tuple(f"{name}\0{axis}" if names.count(name) > 1 else name for axis, name in enumerate(names))
+
+
+def plain_skipna(spec: Reducing, operands: Sequence[ArrayInfo]) -> bool:
+    """Without expressions, the sources' formats decide unless the job does."""
+    if spec.skipna is None:
+        return any(info.skipna for info in operands)
+    for info in operands:
+        if not spec.skipna and info.declares_missing and not has_nan(info.dtype):
+            raise invalid(
+                f"The source declares missing values, and {info.dtype} has no NaN to stand for them. "
+                "Leave 'skipna' on, or set 'decode': false on the source to reduce the stored values.",
+                "skipna",
+            )
+    return spec.skipna
 
 
 def lower(spec: Reducing, subject: Subject) -> list[Product]:

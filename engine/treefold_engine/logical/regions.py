@@ -21,7 +21,10 @@ _MOST_KEYS_LISTED = 2**16
 
 
 def project(dims: Dims, box: Box, node: Node) -> Box:
-    return box if node.dims == dims else tuple(box[dims.index(dim)] for dim in node.dims)
+    """A node's part of a box. It is whole along a dimension of its own."""
+    if node.dims == dims:
+        return box
+    return tuple(box[dims.index(dim)] if dim in dims else range(length) for dim, length in node.sizes.items())
 
 
 def visit(

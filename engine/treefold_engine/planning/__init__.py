@@ -1,7 +1,24 @@
 """Cutting a job into tasks. A plan depends on the job, its sources' metadata and the settings alone."""
 
-from treefold_engine.planning.plan import Plan, make_plan
+from treefold_engine.planning.from_metadata import make_plan
+from treefold_engine.planning.plan import Plan
+from treefold_engine.planning.planner import plan_products
 from treefold_engine.planning.stages import Report, first_stage, next_stage, warnings_from
-from treefold_engine.planning.steps import Stage, Step
+from treefold_engine.planning.tasks import Outline, Stage, Task
 
-__all__ = ["Plan", "Report", "Stage", "Step", "first_stage", "make_plan", "next_stage", "warnings_from"]
+Step = Task
+"""The name that tasks were released under."""
+
+__all__ = [
+    "Outline",
+    "Plan",
+    "Report",
+    "Stage",
+    "Step",
+    "Task",
+    "first_stage",
+    "make_plan",
+    "next_stage",
+    "plan_products",
+    "warnings_from",
+]

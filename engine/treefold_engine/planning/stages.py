@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from treefold_engine.chunking import Box
-from treefold_engine.planning.folds import FoldPart
 from treefold_engine.planning.plan import Plan
-from treefold_engine.planning.steps import Graph, Stage
+from treefold_engine.planning.tasks import Graph, Outline, Stage, Task
 
 MOST_ABSENT_NAMED = 10_000
 _MOST_REMARKS = 5
@@ -20,22 +18,37 @@ class Remark(str):
 class Report:
     absent: frozenset[str] = frozenset()
     """Chunks that were not stored, up to `MOST_ABSENT_NAMED`. Named, so that none is counted twice."""
-    doubtful: Box | None = None
-    """A box of cells that holds every output whose rounding is undecided."""
     warnings: frozenset[str] = frozenset()
+    further: tuple[Task, ...] = ()
+    """A graph that recomputes the outputs whose rounding is undecided."""
+    marks: frozenset[tuple[str, str]] = frozenset()
+    """Outputs of whole numbers that have a "gap", or a valid value that is a "clash" with their fill."""
+    bytes_read: int = 0
+    peak_memory: int = 0
 
 
-def first_stage(plan: Plan) -> Stage:
-    return plan.stage()
+def first_stage(plan: Plan | Outline) -> Stage:
+    return Stage(_outline(plan).waves[0])
 
 
-def next_stage(plan: Plan, stage: Stage, reports: list[Report]) -> Stage | None:
+def next_stage(plan: Plan | Outline, stage: Stage, reports: list[Report]) -> Stage | None:
+    """A wave's doubts are settled before the next reads what it stored."""
+    outline = _outline(plan)
+    marks = stage.marks.union(*(report.marks for report in reports))
     graph = Graph()
-    for step, report in zip((step for step in stage.steps if step.reports), reports, strict=True):
-        part = plan.parts[step.part]
-        if report.doubtful is not None and isinstance(part, FoldPart):
-            part.add_exact_steps(graph, plan.reading, step.part, step.tile, report.doubtful)
-    return Stage(tuple(graph.steps)) if graph.steps else None
+    for report in reports:
+        graph.extend(report.further)
+    if graph.tasks:
+        return Stage(tuple(graph.tasks), stage.wave, marks)
+    has_gaps = any(mark == "gap" for _, mark in marks)
+    waves = list(outline.waves)
+    waves += [(Task("describe", detail=marks),)] if has_gaps else []
+    waves += [(Task("clear"),)] if has_gaps or outline.has_scratch else []
+    return Stage(waves[stage.wave + 1], stage.wave + 1, marks) if stage.wave + 1 < len(waves) else None
+
+
+def _outline(plan: Plan | Outline) -> Outline:
+    return plan if isinstance(plan, Outline) else plan.outline
 
 
 def warnings_from(reports: list[Report]) -> list[str]:

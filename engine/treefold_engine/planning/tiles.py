@@ -5,12 +5,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeAlias
+from typing import Any
 
 from treefold_engine.chunking import Box, ceil_div
+from treefold_engine.logical.nodes import Shape
 from treefold_engine.planning.tuning import TOLERATED_REREADING
-
-Shape: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,8 @@ class TileAxis:
     """Tiles are multiples of this while they can be."""
     cost: Callable[[int], float] = lambda size: 1
     """How much is read along this axis, in any unit, if it is cut into tiles of this size."""
+
+    least: int = 1
 
     def halved(self, size: int) -> int:
         return ceil_div(ceil_div(size, self.unit), 2) * self.unit if size > self.unit else ceil_div(size, 2)
@@ -36,6 +37,23 @@ def sampled_cost(length: int, cost_of_tile: Callable[[range], float]) -> Callabl
         return max(1, total * len(starts) / max(1, len(sample)))
 
     return cost
+
+
+@dataclass(frozen=True)
+class _Spans(Sequence[range]):
+    starts: range
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, number: Any) -> Any:
+        start = self.starts[number]
+        return range(start, min(self.starts.stop, start + self.starts.step))
+
+
+def spans_of(length: int, size: int, start: int = 0) -> Sequence[range]:
+    """An axis's tiles, which may be too many to list."""
+    return _Spans(range(start, start + length, size))
 
 
 def rereading(axes: Sequence[TileAxis], tile: Shape) -> float:
@@ -57,7 +75,9 @@ def choose_tile(axes: Sequence[TileAxis], fits: Callable[[Shape], bool], wanted:
     tile = tuple(max(1, length) for length in lengths)
     while (must := not fits(tile)) or 0 < tile_count(lengths, tile) < wanted:
         options = [
-            (*tile[:k], axis.halved(tile[k]), *tile[k + 1 :]) for k, axis in enumerate(axes) if tile[k] > 1
+            (*tile[:k], axis.halved(tile[k]), *tile[k + 1 :])
+            for k, axis in enumerate(axes)
+            if tile[k] > max(1, axis.least)
         ]
         if not options:
             break

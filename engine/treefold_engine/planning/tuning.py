@@ -17,6 +17,16 @@ MOST_LEAVES = 20_000
 READ_PER_STATE = 8
 """A leaf reads at least this many times its state's size, or filling and merging states would dominate."""
 
+LARGE_STATE_LEAF_BYTES = 90 * MIB
+MOST_LARGE_STATE_LEAVES = 16
+"""Even a large state gets a leaf for each so much input, up to this many: folding into it costs far more."""
+
+CACHED_STATE = 2 * MIB
+"""A state past this is loaded from memory for each block, so blocks grow until they outweigh it."""
+
+WORTH_STAGING = 2.5
+"""Staging an array reads it twice and writes it once, so it is tried when it would be read this often."""
+
 COMFORTABLE_STATE = 32 * MIB
 """Tiles shrink to this much state where that reads nothing twice."""
 

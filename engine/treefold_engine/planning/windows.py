@@ -1,21 +1,19 @@
-"""Planning a reduction over windows: each leaf reads its own halo, and needs no merge."""
+"""How windows are reduced: by which sweeps, and in strips of what shape."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
-from treefold_engine.chunking import Box, ceil_div
-from treefold_engine.outputs import Output
+from treefold_engine.chunking import ceil_div
+from treefold_engine.logical.nodes import Shape
+from treefold_engine.logical.reductions import Window
 from treefold_engine.planning import tuning
-from treefold_engine.planning.folds import Tree
-from treefold_engine.planning.layout import Layout
-from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.steps import Graph, Step
-from treefold_engine.planning.tiles import Shape, TileAxis, choose_tile, rereading, sampled_cost
+from treefold_engine.planning.tiles import TileAxis, choose_tile
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
+from treefold_engine.settings import DeviceName
 from treefold_engine.windows import AxisWindow
 
 FEW_TAPS = 9
@@ -27,7 +25,7 @@ DIRECT_OVERLAP_LAST_AXIS = 16
 
 
 @dataclass(frozen=True)
-class Passes:
+class Sweeps:
     """How a window is reduced. It depends on the window alone, so that bits never depend on chunking."""
 
     windows: tuple[AxisWindow, ...]
@@ -63,7 +61,7 @@ class Passes:
         return math.prod(self.extent(*each) for each in enumerate(shape))
 
     def states(self, shape: Shape) -> int:
-        """The most states that any pass leaves, for outputs of this shape."""
+        """The most states that any sweep leaves, for outputs of this shape."""
         if self.whole:
             return math.prod(shape) if math.prod(w.size for w in self.windows) > FEW_TAPS else 0
         first = next(axis for axis, window in enumerate(self.windows) if window.size > 1)
@@ -74,76 +72,42 @@ class Passes:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class WindowPart:
-    """A tile is loaded patch by patch, and a patch is reduced strip by strip."""
-
-    program: Program
-    passes: Passes
-    tree: Tree
-    patch: Shape
-    strip: Shape
-    outputs: tuple[Output, ...]
-
-    @classmethod
-    def plan(
-        cls, program: Program, windows: tuple[AxisWindow, ...], reading: Reading, layout: Layout
-    ) -> WindowPart:
-        reducer, budget = build_reducer(program), reading.budget
-        # A custom reducer's `index` is the tap's number, which differs between the windows that share a cell.
-        customs = program.only(lambda op, _: op.merge is not None)
-        passes = Passes(
-            windows, math.prod(w.size for w in windows) <= FEW_TAPS or build_reducer(customs).reads_index
-        )
-        output_bytes = sum(value.dtype.itemsize for value in reducer.finish)
-        element_bytes = 1 + sum(
-            max(info.dtype.itemsize, info.stored_itemsize) for info in reading.inputs.arrays
-        )
-        strip_bytes = 3 * reducer.state_bytes + output_bytes
-        axes = [_tile_axis(reading, axis, window) for axis, window in enumerate(windows)]
-        fine = choose_tile(axes, lambda _: True, wanted=reading.bytes // reading.block_bytes)
-        scratch = min(tuning.STRIP_BYTES[reading.device], budget // 8)
-        strip = _choose_strip(passes, fine, scratch // strip_bytes)
-
-        def memory(tile: Shape, patch: Shape) -> int:
-            scratch = min(passes.states(strip), passes.states(patch)) * strip_bytes
-            return (
-                reading.memory
-                + scratch
-                + passes.size(patch) * element_bytes
-                + math.prod(tile) * 2 * output_bytes
-            )
-
-        tile = choose_tile(
-            axes, lambda t: memory(t, tuple(map(min, t, fine))) <= budget, reading.wanted_leaves
-        )
-        patch = tuple(map(min, tile, fine))
-        tree = Tree((1, *tile), 1, 2, memory(tile, patch), reading.bytes_when_reread(rereading(axes, patch)))
-        outputs = (
-            layout.output(o.name, o.op, o.value.dtype, o.unit_power, tree.tile) for o in reducer.outputs
-        )
-        return cls(program, passes, tree, patch, strip, tuple(outputs))
-
-    def add_steps(self, graph: Graph, reading: Reading, number: int, tile: Box) -> None:
-        graph.add(Step("window", number, tile, device=reading.device))
+def sweeps_of(reduction: Window) -> Sweeps:
+    method, windows = reduction.method, reduction.windows
+    assert isinstance(method, Program)
+    # A custom reducer's `index` is the tap's number, which differs between the windows that share a cell.
+    by_tap = build_reducer(method.only(lambda op, _: op.merge is not None)).reads_index
+    # Axis by axis is not C order.
+    in_order = reduction.reducer.ordered and sum(window.size > 1 for window in windows) > 1
+    is_small = math.prod(window.size for window in windows) <= FEW_TAPS
+    return Sweeps(windows, is_small or by_tap or in_order or reduction.taps is not None)
 
 
-def _tile_axis(reading: Reading, axis: int, window: AxisWindow) -> TileAxis:
-    cost = sampled_cost(
-        window.outputs, lambda span: reading.chunks_touched(axis, window.cells(window.taps(span)))
-    )
-    return TileAxis(
-        window.outputs, ceil_div(reading.chunks[axis].width * window.base_dilation, window.stride), cost
-    )
+def strip_of(reduction: Window, patch: Shape, device: DeviceName) -> Shape:
+    """The outputs that are reduced at once."""
+    return _choose_strip(sweeps_of(reduction), patch, tuning.STRIP_BYTES[device] // _state_bytes(reduction))
 
 
-def _choose_strip(passes: Passes, patch: Shape, cells: int) -> Shape:
+def working_memory(reduction: Window, patch: Shape) -> int:
+    """For the elements at their padded positions, and a strip's states."""
+    sweeps = sweeps_of(reduction)
+    element_bytes = 1 + sum(node.dtype.itemsize for node in reduction.elements.operands)
+    states = min(sweeps.states(strip_of(reduction, patch, "cpu")), sweeps.states(patch))
+    return sweeps.size(patch) * element_bytes + states * _state_bytes(reduction)
+
+
+def _state_bytes(reduction: Window) -> int:
+    return 3 * reduction.reducer.state_bytes + sum(value.dtype.itemsize for value in reduction.reducer.finish)
+
+
+@lru_cache(maxsize=256)
+def _choose_strip(sweeps: Sweeps, patch: Shape, cells: int) -> Shape:
     """Strips stay a few windows long, even if that overflows the cache: shorter ones would be mostly halo."""
 
     def strip_axis(axis: int, window: AxisWindow) -> TileAxis:
         unit = ceil_div(window.size * window.dilation, window.stride)
         units = ceil_div(patch[axis], unit)
-        short_rows = 64 if axis == len(passes.windows) - 1 else 0
+        short_rows = 64 if axis == len(sweeps.windows) - 1 else 0
         step = unit * window.stride
         return TileAxis(
             units, 1, lambda size: 1 + (max(0, window.span - window.stride) + short_rows) / (size * step)
@@ -151,9 +115,9 @@ def _choose_strip(passes: Passes, patch: Shape, cells: int) -> Shape:
 
     def outputs(units: Shape) -> Shape:
         sizes = (
-            n * ceil_div(w.size * w.dilation, w.stride) for n, w in zip(units, passes.windows, strict=True)
+            n * ceil_div(w.size * w.dilation, w.stride) for n, w in zip(units, sweeps.windows, strict=True)
         )
         return tuple(map(min, sizes, patch))
 
-    axes = [strip_axis(*each) for each in enumerate(passes.windows)]
-    return outputs(choose_tile(axes, lambda units: passes.states(outputs(units)) <= cells))
+    axes = [strip_axis(*each) for each in enumerate(sweeps.windows)]
+    return outputs(choose_tile(axes, lambda units: sweeps.states(outputs(units)) <= cells))

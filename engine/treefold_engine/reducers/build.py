@@ -1,5 +1,6 @@
 """From a job's ops to its one reducer."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from treefold_engine.errors import invalid
@@ -38,3 +39,12 @@ def _too_long(spec: OpSpec, field: str, operations: int) -> Exception:
         f"{MAX_OPERATIONS}. Simplify them, or run them as separate jobs.",
         field,
     )
+
+
+@lru_cache(maxsize=128)
+def exact_program(program: Program) -> Program:
+    """Only the ops whose rounding can be in doubt, with exact totals."""
+    reducer = build_reducer(program)
+    names = {doubt.output for doubt in reducer.doubts}
+    doubted = {output.field for output in reducer.outputs if output.name in names}
+    return replace(program.only(lambda _, field: field in doubted), exact=True)

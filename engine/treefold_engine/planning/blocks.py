@@ -1,0 +1,196 @@
+"""Choosing a pass's blocks. The chunks of its largest array set their grid."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from treefold_engine.chunking import AxisChunks, ceil_div
+from treefold_engine.expr.nodes import walk
+from treefold_engine.logical.nodes import Along, Dims, Node, Shape, Take
+from treefold_engine.logical.reductions import Reduce, Reduction, Result, Window
+from treefold_engine.planning import tuning
+from treefold_engine.planning.memory import block_memory
+from treefold_engine.planning.reading import Reading
+from treefold_engine.planning.stored import Storage, Stored
+from treefold_engine.settings import DeviceName, PlanSettings
+
+WINDOWS_IN_A_BLOCK = 4
+"""A block that holds a window is this many windows long, or it would be mostly halo."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    settings: PlanSettings
+    device: DeviceName
+
+    @property
+    def memory(self) -> int:
+        """The most for one task."""
+        settings = self.settings
+        return (
+            min(settings.task_memory, settings.device_memory)
+            if self.device == "gpu"
+            else settings.task_memory
+        )
+
+    @property
+    def block_bytes(self) -> int:
+        return min(tuning.BLOCK_BYTES[self.device], self.settings.leaf_bytes)
+
+    def wanted_leaves(self, size: int) -> int:
+        spread = min(tuning.SPREAD_TASKS, size // tuning.SMALL_TASK_BYTES)
+        most = min(tuning.MOST_LEAVES, self.settings.limits.max_tasks // 4)
+        return max(1, min(most, max(spread, ceil_div(size, self.settings.leaf_bytes))))
+
+
+class _Met(NamedTuple):
+    """A stored array's chunks, along the dimensions that a pass meets them on."""
+
+    stored: Stored
+    size: int
+    chunks: dict[str, AxisChunks]
+
+
+def below(roots: Iterable[Node], stored: Storage) -> list[Node]:
+    return walk(roots, lambda node: () if node in stored else node.inputs)
+
+
+def plan_reading(
+    dims: Dims,
+    shape: Shape,
+    roots: Sequence[Node],
+    storage: Storage,
+    budget: Budget,
+    inner: tuple[int, ...] = (),
+    whole: Iterable[int] = (),
+    state_bytes: int = 0,
+) -> Reading:
+    """Blocks are not cut along the `whole` axes. `state_bytes` is per cell."""
+    nodes = below(roots, storage)
+    stored = {node: storage[node] for node in nodes if node in storage}
+    met = sorted(_met(roots, nodes, stored), key=lambda each: (-each.size, each.stored.is_staged))
+    large = [each for each in met if 2 * each.size >= met[0].size]
+    lead = min(large, key=lambda each: each.stored.is_staged).chunks if large else {}
+    least = _least_widths(nodes, stored) | {dims[axis]: shape[axis] for axis in whole}
+    grid = [_along(lead.get(dim), length, least.get(dim, 1)) for dim, length in zip(dims, shape, strict=True)]
+    reading = Reading(dims, shape, tuple(roots), stored, tuple(grid), (1,) * len(dims), inner)
+    element_bytes = sum(each.stored.info.stored_itemsize for each in large) or 8
+    free = [axis for axis, dim in enumerate(dims) if dim not in lead]
+    reading = _grown(_covering(reading, large, element_bytes, budget), free, element_bytes, budget)
+    reading = _outweighing(reading, state_bytes, element_bytes, budget)
+    return _shrunk(reading, [axis for axis, dim in enumerate(dims) if dim not in least], budget)
+
+
+def fits_a_block(reduction: Reduction, storage: Storage, budget: Budget) -> bool:
+    """Whether a pass that uses its results can compute them as it goes."""
+    elements = reduction.elements
+    reading = plan_reading(elements.dims, elements.shape, reduction.inputs, storage, budget)
+    if isinstance(reduction, Reduce) and 0 in reduction.axes and reading.grid[0].count > 1:
+        return False  # Archives grow along this axis, and a job should not change its passes as they do.
+    widths = _widths(reduction)
+    sides = zip(elements.dims, elements.shape, reading.grid, strict=True)
+    size = math.prod(min(length, max(chunks.width, widths.get(dim, 1))) for dim, length, chunks in sides)
+    element_bytes = sum(each.info.stored_itemsize for each in reading.stored.values())
+    return size * element_bytes <= budget.memory // 10
+
+
+def _met(roots: Sequence[Node], nodes: list[Node], stored: Storage) -> Iterator[_Met]:
+    direct = {*roots, *(each for node in nodes if not isinstance(node, Take) for each in node.inputs)}
+    for node in nodes:
+        if node in stored and node in direct:
+            yield _Met(stored[node], node.size, dict(zip(node.dims, stored[node].info.chunks, strict=True)))
+        elif isinstance(node, Take) and node.base in stored:
+            chunks = {}
+            for index, theirs in zip(node.index, stored[node.base].info.chunks, strict=True):
+                if isinstance(index, Along) and index.has_gaps:
+                    chunks[index.dim] = AxisChunks.regular(len(index.positions), theirs.width)
+                elif isinstance(index, Along):
+                    chunks[index.dim] = theirs.selected(index.positions)
+            # A table that is looked up spreads over the frame without being large.
+            yield _Met(stored[node.base], min(node.size, node.base.size) - bool(node.keys), chunks)
+
+
+def _widths(reduction: Reduction) -> dict[str, int]:
+    dims, shape = reduction.elements.dims, reduction.elements.shape
+    if isinstance(reduction, Window):
+        return {
+            d: WINDOWS_IN_A_BLOCK * w.span for d, w in zip(dims, reduction.windows, strict=True) if w.span > 1
+        }
+    assert isinstance(reduction, Reduce)
+    return {dims[axis]: shape[axis] for axis in reduction.axes}
+
+
+def _least_widths(nodes: list[Node], stored: Storage) -> dict[str, int]:
+    """What the reductions that are computed within a block ask of it."""
+    least: dict[str, int] = {}
+    for node in nodes:
+        if isinstance(node, Result) and node not in stored:
+            for dim, width in _widths(node.reduction).items():
+                step = node.reduction.elements.shape[node.reduction.elements.dims.index(dim)]
+                scale = step // max(1, node.sizes.get(dim, step))
+                is_window = isinstance(node.reduction, Window)
+                least[dim] = max(least.get(dim, 1), ceil_div(width, max(1, scale)) if is_window else width)
+    return least
+
+
+def _along(chunks: AxisChunks | None, length: int, least: int) -> AxisChunks:
+    if chunks is None:
+        return AxisChunks.regular(length, least)
+    if chunks.seams[-1] == length and (least == 1 or chunks.count == 1):
+        return chunks
+    width = ceil_div(chunks.width * length, max(length, chunks.seams[-1], 1))
+    return AxisChunks.regular(length, ceil_div(least, max(1, width)) * width)
+
+
+def _size(reading: Reading, element_bytes: int) -> int:
+    return max(1, math.prod(reading.block) * element_bytes)
+
+
+def _scaled(reading: Reading, axis: int, factor: int) -> Reading:
+    count = max(1, min(reading.grid[axis].count, reading.counts[axis] * max(1, factor)))
+    return replace(reading, counts=(*reading.counts[:axis], count, *reading.counts[axis + 1 :]))
+
+
+def _covering(reading: Reading, large: list[_Met], element_bytes: int, budget: Budget) -> Reading:
+    """A block that covers the other arrays' chunks too spares holding those."""
+    chunked = [each.chunks for each in large if each.stored.info.chunk_bytes]
+    counts = tuple(
+        max((ceil_div(theirs[dim].width, ours.width) for theirs in chunked if dim in theirs), default=1)
+        for dim, ours in zip(reading.dims, reading.grid, strict=True)
+    )
+    covering = replace(reading, counts=counts)
+    return covering if _size(covering, element_bytes) <= budget.settings.task_memory // 16 else reading
+
+
+def _grown(reading: Reading, free: list[int], element_bytes: int, budget: Budget) -> Reading:
+    """Chunks stacked along the first axis decode in place. Joining along others costs a copy."""
+    most = min(budget.settings.task_memory // 16, budget.block_bytes)
+    for axis in (*reversed(free), *range(len(reading.dims))):
+        target = most if axis == 0 or axis in free else min(most, budget.block_bytes // 8)
+        reading = _scaled(reading, axis, target // _size(reading, element_bytes))
+    return reading
+
+
+def _outweighing(reading: Reading, state_bytes: int, element_bytes: int, budget: Budget) -> Reading:
+    state = state_bytes * math.prod(n for axis, n in enumerate(reading.block) if axis not in reading.inner)
+    if not reading.inner or state <= tuning.CACHED_STATE:
+        return reading
+    target = min(2 * state, budget.settings.task_memory // 16)
+    thicker = _scaled(reading, reading.inner[0], target // _size(reading, element_bytes))
+    return replace(thicker, joins_files=thicker.counts != reading.counts)
+
+
+def _shrunk(reading: Reading, axes: list[int], budget: Budget) -> Reading:
+    """Lookups and broadcasts can make far more of a block than is read for it."""
+    for axis in axes:
+        while reading.block[axis] > 1 and block_memory(reading) > budget.memory // 2:
+            grid, counts = list(reading.grid), list(reading.counts)
+            if counts[axis] > 1:
+                counts[axis] //= 2
+            else:
+                grid[axis] = AxisChunks.regular(reading.shape[axis], ceil_div(reading.block[axis], 2))
+            reading = replace(reading, grid=tuple(grid), counts=tuple(counts))
+    return reading

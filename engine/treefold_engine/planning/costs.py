@@ -1,0 +1,128 @@
+"""How much a pass decodes. Every array is costed on its own grid, from a sample of the tasks and blocks."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from treefold_engine.chunking import box_of
+from treefold_engine.inputs import ArrayInfo
+from treefold_engine.logical.nodes import Node, Take
+from treefold_engine.logical.regions import Need
+from treefold_engine.planning.blocks import below
+from treefold_engine.planning.reading import Reading
+from treefold_engine.planning.stored import Runs, bytes_decoded, bytes_held, bytes_in, runs_of
+
+T = TypeVar("T")
+
+SAMPLE = 24
+_MOST_BLOCKS_LISTED = 30_000
+_WORTH_HOLDING = 1.05
+"""Holding chunks costs a copy of each."""
+
+
+def sample(sides: Sequence[Sequence[T]], most: int = SAMPLE) -> tuple[list[tuple[T, ...]], float]:
+    """Some ways to take an entry from each side, well spread, and how many each stands for."""
+    count = math.prod(map(len, sides))
+    if count <= most:
+        return list(itertools.product(*sides)), 1
+    # Each side is stratified, and walked in steps of its own, so that they do not move together.
+    steps = itertools.cycle(step for step in (1, 7, 11, 5, 13, 17) if math.gcd(step, most) == 1)
+    picks = [
+        [side[int((k * step % most + k * 0.618 % 1) * len(side) / most)] for k in range(most)]
+        for side, step in zip(sides, steps, strict=False)
+    ]
+    return list(zip(*picks, strict=True)), count / most
+
+
+def once(
+    reading: Reading, spans: Runs, measure: Callable[[Runs, ArrayInfo], int] = bytes_decoded
+) -> dict[Node, float]:
+    """What a part of the frame decodes of each array, if no chunk is decoded twice."""
+    boxes, weight = sample(spans)
+    needs: dict[Node, list[Need]] = defaultdict(list)
+    for box in boxes:
+        for node, more in reading.needs(box).items():
+            needs[node] += more
+    found = {}
+    for node, parts in needs.items():
+        info = reading.stored[node].info
+        together = measure(runs_of(parts, info), info)
+        if parts[1:]:
+            together = min(together, sum(measure(runs_of([part], info), info) for part in parts))
+        everything = measure([[span] for span in box_of(info.shape)], info) if weight > 1 else together
+        found[node] = min(together * weight, everything)
+    return found
+
+
+def everything(reading: Reading) -> dict[Node, float]:
+    return once(reading, [[span] for span in box_of(reading.shape)])
+
+
+class Cost(NamedTuple):
+    reading: Reading
+    """With the arrays that are worth holding."""
+    reads: dict[Node, int]
+    held_bytes: int
+
+
+def cost_of(reading: Reading, tasks: Sequence[Runs], weight: float, room: int) -> Cost:
+    """`tasks` are a sample of the pass's, each standing for `weight`. Chunks are held within `room` bytes."""
+    streamed, held, resident = (Counter[Node]() for _ in range(3))
+    listed = done = 0
+    for spans in _interleaved(tasks):
+        cuts = reading.cuts(spans)
+        streamed.update(_streamed(reading, cuts))
+        held.update({node: round(size) for node, size in once(reading, spans).items()})
+        resident |= _resident(reading, spans, cuts)
+        listed, done = listed + sum(map(len, cuts)), done + 1
+        if listed > _MOST_BLOCKS_LISTED and done > 2:
+            break
+    weight *= len(tasks) / max(1, done)
+    chosen, held_bytes = set(), 0
+    for node in sorted(held, key=lambda node: held[node] - streamed[node]):
+        if streamed[node] > _WORTH_HOLDING * held[node] and held_bytes + resident[node] <= room:
+            chosen.add(node)
+            held_bytes += resident[node]
+    reads = {node: round(weight * (held if node in chosen else streamed)[node]) for node in held}
+    return Cost(replace(reading, held=frozenset(chosen)), reads, held_bytes)
+
+
+def _interleaved(tasks: Sequence[T]) -> Iterator[T]:
+    """So that the first few are spread out too."""
+    return (task for first in range(8) for task in tasks[first::8])
+
+
+def _streamed(reading: Reading, cuts: Runs) -> Counter[Node]:
+    blocks, weight = sample(cuts, SAMPLE // 2)
+    total: Counter[Node] = Counter()
+    for block in blocks:
+        for node, needs in reading.needs(block).items():
+            info = reading.stored[node].info
+            total[node] += round(weight * sum(bytes_decoded(runs_of([need], info), info) for need in needs))
+    return total
+
+
+def _resident(reading: Reading, spans: Runs, cuts: Runs) -> Counter[Node]:
+    """The most that is held at once. What lies behind along the slowest axis is not needed again."""
+    hull = [[range(along[0].start, along[-1].stop)] if along else [] for along in spans]
+    ahead = list(hull)
+    for axis in [axis for axis in reading.order if len(cuts[axis]) > 1][:1]:
+        middle = (len(cuts[axis]) - 1) // 2
+        ahead[axis] = cuts[axis][middle : middle + 2]
+    looked_up = {
+        node.base for node in below(reading.roots, reading.stored) if isinstance(node, Take) and node.keys
+    }
+    most, passing, lasting = (
+        once(reading, hull, bytes_in),
+        once(reading, ahead, bytes_held),
+        once(reading, spans, bytes_held),
+    )
+    chunks = {
+        node: lasting[node] if node in looked_up else passing.get(node, lasting[node]) for node in lasting
+    }
+    return Counter({node: round(min(size, most[node])) for node, size in chunks.items()})

@@ -1,0 +1,163 @@
+"""From a logical plan to passes that fit, by the cheapest way that is found for each."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from treefold_engine.chunking import AxisChunks
+from treefold_engine.errors import human_bytes, too_large
+from treefold_engine.expr.nodes import walk
+from treefold_engine.inputs import ArrayInfo
+from treefold_engine.logical.lowering import Product
+from treefold_engine.logical.nodes import Node, Read, Shape
+from treefold_engine.logical.passes import Cut, Root, cut
+from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result
+from treefold_engine.planning import counting
+from treefold_engine.planning.blocks import Budget, fits_a_block
+from treefold_engine.planning.computing import plan_compute
+from treefold_engine.planning.costs import everything
+from treefold_engine.planning.layout import check_outputs, output_of
+from treefold_engine.planning.memory import decoder_memory
+from treefold_engine.planning.passes import Pass
+from treefold_engine.planning.plan import Plan
+from treefold_engine.planning.reducing import plan_reduce
+from treefold_engine.planning.staging import Way, cheapest
+from treefold_engine.planning.stored import Scratch, Stored
+from treefold_engine.planning.tiles import TileAxis, choose_tile
+from treefold_engine.settings import MIB, DeviceName, PlanSettings
+
+MAX_GPU_FIELDS = 100
+"""Each field's address is a kernel parameter, up to four times over, and PTX allows 512."""
+SCRATCH_CHUNK_BYTES = MIB
+
+
+def plan_products(
+    products: Sequence[Product], settings: PlanSettings, device: DeviceName | None = None
+) -> Plan:
+    check_outputs(products, settings.limits)
+    budget = Budget(settings, device or settings.device)
+    sources = tuple(product.node for product in products)
+    nodes = walk(sources, lambda node: node.inputs)
+    planner = _Planner(nodes, sources, budget)
+    passes, waves = list[Pass](), []
+    for groups in planner.cut.waves:
+        for wave in planner.plan_wave(groups):
+            waves.append(range(len(passes), len(passes) + len(wave)))
+            passes += wave
+    # A source that is an output as it stands may be staged too.
+    makers = {node: each for each in passes for node in each.made if not _stages(each)}
+    outputs = tuple(output_of(product, makers[product.node].piece_of(product.node)) for product in products)
+    plan = Plan(tuple(nodes), tuple(passes), tuple(waves), outputs, sources, budget.device)
+    _check_limits(plan, budget)
+    return plan
+
+
+def _stages(each: Pass) -> bool:
+    return any(stored.is_staged for stored in each.writes.values())
+
+
+class _Planner:
+    def __init__(self, nodes: list[Node], outputs: Sequence[Node], budget: Budget) -> None:
+        self._budget = budget
+        self._numbers = itertools.count()
+        self._storage: dict[Node, Stored] = {
+            node: Stored(node.name, node.info, node.number) for node in nodes if isinstance(node, Read)
+        }
+        unplanned = {node: _as_if_stored(node) for node in nodes if isinstance(node, Result)}
+        fits = partial(fits_a_block, storage=self._storage | unplanned, budget=budget)  # type: ignore[operator]
+        self.cut: Cut = cut(outputs, fits, sorts_apart=budget.device == "gpu")
+
+    def plan_wave(self, groups: list[list[Root]]) -> list[list[Pass]]:
+        """The passes, after those that stage for them if there are any."""
+        ways = [self._way(roots) for roots in groups]
+        staging = [each for way in ways for each in way.staging]
+        passes = [self._with_scratch(each) for way in ways for each in way.passes]
+        return [staging, passes] if staging else [passes]
+
+    def _made(self, roots: Sequence[Root]) -> list[Node]:
+        return [
+            node
+            for root in roots
+            for node in (self.cut.results[root] if isinstance(root, Reduction) else [root])
+        ]
+
+    def _way(self, roots: Sequence[Root]) -> Way:
+        cheapest_of = partial(cheapest, storage=self._storage, budget=self._budget, numbers=self._numbers)
+        members = [root for root in roots if isinstance(root, Reduce)]
+        if not members:
+            return cheapest_of(partial(plan_compute, self._made(roots), budget=self._budget))
+        sorting = cheapest_of(partial(plan_reduce, members, self._made(members), budget=self._budget))
+        counted = [member for member in members if counting.can_count(member)]
+        is_cheap = (
+            sorting.fits(self._budget) and not sorting.staging and _is_read_about_once(sorting.passes[0])
+        )
+        if not counted or is_cheap:
+            return sorting
+        ways = [
+            cheapest_of(partial(counting.plan_count, m, self._made([m]), budget=self._budget))
+            for m in counted
+        ]
+        cost = counting.PENALTY * sum(way.bytes_moved for way in ways)
+        if others := [member for member in members if member not in counted]:
+            ways.append(self._way(others))
+            cost += ways[-1].bytes_moved
+        if sorting.fits(self._budget) and (
+            sorting.bytes_moved <= cost or not all(w.fits(self._budget) for w in ways)
+        ):
+            return sorting
+        return Way(
+            [each for way in ways for each in way.staging], [each for way in ways for each in way.passes]
+        )
+
+    def _with_scratch(self, each: Pass) -> Pass:
+        writes: dict[Node, Stored] = {}
+        for node in each.made:
+            if isinstance(node, Result) and node in self.cut.scratch:
+                piece = each.piece_of(node)
+                scratch = Scratch(next(self._numbers), node.shape, piece, _slab(piece, node.dtype.itemsize))
+                writes[node] = Stored(node.reduction.step, scratch.info(node, node.dtype.itemsize), scratch)
+        self._storage |= writes
+        return replace(each, writes=writes)
+
+
+def _is_read_about_once(each: Pass) -> bool:
+    return each.bytes_read <= counting.PENALTY * sum(everything(each.reading).values())
+
+
+def _slab(shape: Shape, itemsize: int) -> Shape:
+    return choose_tile(
+        list(map(TileAxis, shape)), lambda slab: math.prod(slab) * itemsize <= SCRATCH_CHUNK_BYTES
+    )
+
+
+def _as_if_stored(node: Result) -> Stored:
+    chunks = tuple(map(AxisChunks.regular, node.shape, _slab(node.shape, node.dtype.itemsize)))
+    return Stored(node.name, ArrayInfo(node.shape, node.dtype, chunks, node.dtype.itemsize, 0), -1)
+
+
+def _check_limits(plan: Plan, budget: Budget) -> None:
+    for reduction in plan.reductions if plan.device == "gpu" else ():
+        fields = 0 if isinstance(reduction.method, Ranks) else len(reduction.reducer.dtypes)
+        if fields > MAX_GPU_FIELDS:
+            raise too_large(
+                f"The ops keep {fields} fields; a GPU takes {MAX_GPU_FIELDS}. Split the job.", "op"
+            )
+    for each in plan.passes:
+        limit = replace(budget, device=each.device).memory
+        if each.memory > limit:
+            raise too_large(
+                f"A task would need {human_bytes(each.memory)}, {human_bytes(decoder_memory(each.reading))} of it "
+                f"to decode chunks; the limit is {human_bytes(limit)}. Store the source in smaller chunks, use "
+                "a smaller window or fewer ops, or raise the setting task_memory."
+            )
+    most = budget.settings.limits.max_tasks
+    tasks = plan.tiles if plan.tiles > most else plan.tasks
+    if tasks > most:
+        raise too_large(
+            f"The job needs {tasks:,} tasks or more; the limit is {most:,}. "
+            "Select less, or raise the setting task_memory or max_tasks."
+        )

@@ -1,0 +1,98 @@
+"""Staging: where an array's chunks lie across the way that a pass must walk, it is first cut the other way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from treefold_engine.chunking import Box, box_of
+from treefold_engine.logical.nodes import Node, Shape
+from treefold_engine.planning import tuning
+from treefold_engine.planning.blocks import Budget
+from treefold_engine.planning.computing import plan_compute
+from treefold_engine.planning.costs import everything
+from treefold_engine.planning.passes import Pass
+from treefold_engine.planning.reading import Reading
+from treefold_engine.planning.stored import Scratch, Storage, Stored, runs_of
+
+
+class Way(NamedTuple):
+    """To compute something: the passes that stage arrays, then those that do the work."""
+
+    staging: list[Pass]
+    passes: list[Pass]
+
+    @property
+    def bytes_moved(self) -> int:
+        return sum(each.bytes_read + each.bytes_written for each in (*self.staging, *self.passes))
+
+    def fits(self, budget: Budget) -> bool:
+        return all(
+            each.memory <= replace(budget, device=each.device).memory
+            for each in (*self.staging, *self.passes)
+        )
+
+
+def cheapest(
+    plan: Callable[[Storage], Pass], storage: Storage, budget: Budget, numbers: Iterator[int]
+) -> Way:
+    direct = plan(storage)
+    sizes = everything(direct.reading)
+    worth = sum(sizes.values()) / 10
+    reread = [
+        node
+        for node, size in direct.reads.items()
+        if size > tuning.WORTH_STAGING * sizes[node] and size > worth and storage[node].info.chunk_bytes
+    ]
+    choices = [reread, *([node] for node in reread[:4] if len(reread) > 1)] if reread else []
+    ways = [
+        Way([], [direct]),
+        *(_staged(plan, direct.reading, each, storage, budget, numbers) for each in choices),
+    ]
+    return min(ways, key=lambda way: (not way.fits(budget), way.bytes_moved))
+
+
+def _staged(
+    plan: Callable[[Storage], Pass],
+    reading: Reading,
+    nodes: list[Node],
+    storage: Storage,
+    budget: Budget,
+    numbers: Iterator[int],
+) -> Way:
+    """The pass is planned as if the arrays had no chunks, which shows how it would like them cut."""
+    ideal = plan({**storage, **{node: storage[node].uncut() for node in nodes}})
+    staging: list[Pass] = []
+    staged: dict[Node, Stored] = {}
+    for node in nodes:
+        stored = storage[node]
+        copy = plan_compute([node], storage, replace(budget, device="cpu"), _hull(reading, node))
+        chunk = tuple(map(min, copy.piece, _wanted_chunk(ideal, node)))
+        scratch = Scratch(next(numbers), node.shape, copy.piece, chunk)
+        staged[node] = Stored(
+            f"{stored.name}, staged", scratch.info(node, stored.info.stored_itemsize), scratch, True
+        )
+        staging.append(replace(copy, writes={node: staged[node]}))
+    return Way(staging, [plan({**storage, **staged})])
+
+
+def _hull(reading: Reading, node: Node) -> Box:
+    spans = runs_of(reading.needs(box_of(reading.shape))[node], reading.stored[node].info)
+    return tuple(range(along[0].start, along[-1].stop) for along in spans)
+
+
+def _wanted_chunk(ideal: Pass, node: Node) -> Shape:
+    """What a tile takes of the array, or a block if another array's chunks decide that."""
+    reading = ideal.reading
+    tile = ideal.tile[len(ideal.tile) - len(reading.shape) :]
+    sides = [
+        length if axis in reading.inner else min(length, tile[axis])
+        for axis, length in enumerate(reading.shape)
+    ]
+    if any(not each.is_staged and 2 * other.size >= node.size for other, each in reading.stored.items()):
+        sides = list(map(min, sides, reading.block))
+    starts = ((length - side) // 2 for length, side in zip(reading.shape, sides, strict=True))
+    box = tuple(range(start, start + side) for start, side in zip(starts, sides, strict=True))
+    needs = reading.needs(box).get(node)
+    return tuple(max(1, len(positions)) for positions in needs[0]) if needs else node.shape

@@ -1,0 +1,115 @@
+"""The tasks of one stage, and the fixed trees that join them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+from treefold_engine.chunking import Box, ceil_div
+from treefold_engine.planning.tuning import BRANCHES
+from treefold_engine.settings import DeviceName
+
+Kind: TypeAlias = Literal[
+    "reduce",
+    "fold",
+    "merge",
+    "finish",
+    "refold",
+    "settle",
+    "patch",
+    "compute",
+    "count",
+    "add",
+    "narrow",
+    "pick",
+    "describe",
+    "clear",
+]
+_REPORTING = frozenset({"reduce", "finish", "patch", "compute", "pick", "describe", "clear"})
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    kind: Kind
+    part: int = 0
+    """The number of its pass."""
+    tile: Box = ()
+    """The cells that it works towards."""
+    reads: Box = ()
+    inputs: tuple[int, ...] = ()
+    """Earlier tasks of the stage, by position."""
+    device: DeviceName = "cpu"
+    detail: Any = None
+    """What an earlier stage found out, such as the cells whose rounding is in doubt."""
+
+    @property
+    def reports(self) -> bool:
+        """Whether it writes results and reports to the runner. Other tasks' values stay on the workers."""
+        return self.kind in _REPORTING
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Tasks that need nothing but each other and what earlier stages stored."""
+
+    steps: tuple[Task, ...]
+    wave: int = 0
+    marks: frozenset[tuple[str, str]] = frozenset()
+    """What the stages so far have reported of outputs."""
+
+    @property
+    def depth(self) -> int:
+        depths: list[int] = []
+        for task in self.steps:
+            depths.append(1 + max((depths[earlier] for earlier in task.inputs), default=0))
+        return max(depths)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that a runner needs of a plan."""
+
+    waves: tuple[tuple[Task, ...], ...]
+    has_scratch: bool
+    device: DeviceName
+
+    @property
+    def tasks(self) -> int:
+        return sum(map(len, self.waves)) + self.has_scratch
+
+
+class Graph:
+    """Tasks in the order that they are best run: each tree's leaves just before their merge."""
+
+    def __init__(self) -> None:
+        self.tasks: list[Task] = []
+
+    def add(self, task: Task) -> int:
+        self.tasks.append(task)
+        return len(self.tasks) - 1
+
+    def extend(self, tasks: Sequence[Task]) -> None:
+        """Add the tasks of another graph."""
+        first = len(self.tasks)
+        self.tasks += (replace(task, inputs=tuple(first + at for at in task.inputs)) for task in tasks)
+
+    def branches(self, leaves: Sequence[Task], fan_in: int, merge: Kind) -> tuple[int, ...]:
+        """Add a tree over the leaves, all but its root, and give the root's inputs.
+
+        A node has up to `BRANCHES` branches, and merges them from the left, `fan_in` states at a time. So few
+        states ever wait in memory, however many leaves there are.
+        """
+        size = ceil_div(len(leaves), BRANCHES)
+        first = leaves[0]
+        roots: list[int] = []
+
+        def merged(inputs: Sequence[int]) -> int:
+            return self.add(Task(merge, first.part, first.tile, (), tuple(inputs), detail=first.detail))
+
+        for start in range(0, len(leaves), size):
+            if len(roots) == fan_in:
+                roots = [merged(roots)]
+            share = leaves[start : start + size]
+            roots.append(
+                self.add(share[0]) if len(share) == 1 else merged(self.branches(share, fan_in, merge))
+            )
+        return tuple(roots)
