@@ -23,7 +23,7 @@ from treefold_service.cluster import fitness
 from treefold_service.cluster.calls import on_worker
 
 if TYPE_CHECKING:
-    from treefold_engine.planning import Plan, Step
+    from treefold_engine.planning import Outline, Task
     from treefold_workers.data.storage import Access
 
 GPU = "GPU"
@@ -35,7 +35,7 @@ _side_threads = ThreadPoolExecutor(32, thread_name_prefix="treefold-side")
 
 @dataclass(frozen=True)
 class Preparation:
-    plan: "Plan"
+    outline: "Outline"
     summary: dict[str, Any]
     warnings: tuple[str, ...]
     payload: bytes
@@ -57,7 +57,9 @@ def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparati
     with collecting_opened() as opened, pinning_snapshots(access.snapshots) as snapshots:
         prepared = tasks.prepare(parse_job(json.loads(request)), access, settings)
     plan, payload = prepared.plan, pickle.dumps(prepared)
-    return Preparation(plan, plan.summary(), tuple(prepared.warnings), payload, tuple(opened), snapshots)
+    return Preparation(
+        plan.outline, plan.summary(), tuple(prepared.warnings), payload, tuple(opened), snapshots
+    )
 
 
 def describe(access: "Access", uri: str, *options: str | None) -> dict[str, Any]:
@@ -80,10 +82,9 @@ def unpack(expectations: fitness.Expectations, payload: bytes) -> Any:
 
 @on_worker
 def run_step(
-    expectations: fitness.Expectations, prepared: Any, step: "Step", location: str, inputs: list[Any]
+    expectations: fitness.Expectations, prepared: Any, step: "Task", location: str, inputs: list[Any]
 ) -> Any:
     fitness.require(expectations)
-    from treefold_engine.planning import Report
     from treefold_workers import tasks
 
     worker = get_worker()
@@ -94,9 +95,7 @@ def run_step(
         if task.state == "cancelled":
             raise Reschedule
 
-    value = tasks.run_step(prepared, step, location, inputs, checkpoint)
-    # Dask tells the service each result's type unasked, so None saves it fetching an empty report.
-    return None if step.reports and value == Report() else value
+    return tasks.run_step(prepared, step, location, inputs, checkpoint)
 
 
 def version() -> str:

@@ -7,7 +7,6 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import NoneType
 from typing import Any
 
 from dask.task_spec import List, Task, TaskRef
@@ -58,17 +57,17 @@ class Attempt:
         self._watchers: dict[int, asyncio.Task[None]] = {}
         self._finished: asyncio.Queue[tuple[int, Any, BaseException | None]] = asyncio.Queue()
 
-    async def run(self) -> list[str]:
-        """Run every stage. Gives the warnings that arose."""
-        plan = self._preparation.plan
+    async def run(self) -> list[planning.Report]:
+        """Run every stage."""
+        plan = self._preparation.outline
         reports: list[planning.Report] = []
         try:
             with self._cluster.share.running(self._caller):
-                stage: planning.Stage | None = await _think(plan.tasks > 1, planning.first_stage, plan)
+                stage: planning.Stage | None = planning.first_stage(plan)
                 while stage is not None:
                     latest = await self._run_stage(stage.steps)
                     reports += latest
-                    is_long = plan.tasks > 1 or any(report.doubtful is not None for report in latest)
+                    is_long = len(latest) > LARGEST_SLICE or any(report.further for report in latest)
                     stage = await _think(is_long, planning.next_stage, plan, stage, latest)
         finally:
             for watcher in self._watchers.values():
@@ -76,14 +75,14 @@ class Attempt:
             for future in (*self._futures.values(), self._prepared):
                 if future is not None:
                     future.release()
-        return planning.warnings_from(reports)
+        return reports
 
-    async def _run_stage(self, steps: tuple[planning.Step, ...]) -> list[planning.Report]:
+    async def _run_stage(self, steps: tuple[planning.Task, ...]) -> list[planning.Report]:
         # Dask keeps the old task of a key that it has seen, and never forgets what comes before the hex.
         token = uuid.uuid4().hex
         uses = (position for step in steps for position in step.inputs)
         users: Counter[int] = await _think(len(steps) > LARGEST_SLICE, Counter, uses)
-        total = max(self._preparation.plan.tasks, self._done + len(steps))
+        total = max(self._preparation.outline.tasks, self._done + len(steps))
         reports: dict[int, planning.Report] = {}
         sent = 0
 
@@ -113,7 +112,7 @@ class Attempt:
             self._on_progress(self._done, total)
         return [reports[position] for position in sorted(reports)]
 
-    async def _submit(self, steps: tuple[planning.Step, ...], positions: list[int], token: str) -> None:
+    async def _submit(self, steps: tuple[planning.Task, ...], positions: list[int], token: str) -> None:
         link = self._cluster.link
         if link.client is not self._client or self._client.status != "running":
             raise LinkLostError("the connection closed")
@@ -131,7 +130,7 @@ class Attempt:
         def key(position: int) -> tuple[str, int]:
             return f"{steps[position].kind}-{token}", position
 
-        prepared = self._prepared_argument(len(steps) == 1, token, options)
+        prepared = self._prepared_argument(self._preparation.outline.tasks == len(steps) == 1, token, options)
         graph = {}
         for position in positions:
             step = steps[position]
@@ -166,7 +165,7 @@ class Attempt:
         try:
             assert future._state
             await future._state.wait()  # The public `wait` needs a default client.
-            must_fetch = future.status in ("error", "cancelled") or (reports and future.type is not NoneType)
+            must_fetch = future.status in ("error", "cancelled") or reports
             # Dask joins concurrent fetches into one, which this job's end must not cancel for the others.
             value = await asyncio.shield(future) if must_fetch else None
             self._finished.put_nowait((position, value or planning.Report(), None))
@@ -176,7 +175,7 @@ class Attempt:
             # Dask cancels every future when the scheduler goes. If we did the cancelling, nobody reads this.
             self._finished.put_nowait((position, None, LinkLostError(str(error))))
 
-    async def _next_finished(self, steps: tuple[planning.Step, ...]) -> tuple[int, Any]:
+    async def _next_finished(self, steps: tuple[planning.Task, ...]) -> tuple[int, Any]:
         """Dask lets a task wait for ever for a worker that suits it, so the time is kept here."""
         link, patience = self._cluster.link, self._cluster.no_workers_timeout
         last_staffed = time.monotonic()

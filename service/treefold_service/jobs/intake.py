@@ -103,7 +103,7 @@ class Intake:
 
     async def _accept(self, caller: str, submission: Submission, key: str | None) -> Job:
         recipe, target, preparation, sources = await self._check(caller, submission)
-        await self._preparer.require_device(preparation.plan.device)
+        await self._preparer.require_device(preparation.outline.device)
         job_id, request = uuid.uuid4().hex, submission.request
         job = Job(
             id=job_id,
@@ -112,7 +112,7 @@ class Intake:
             recipe=recipe,
             plan=preparation.summary,
             created_at=time.time(),
-            total=preparation.plan.tasks,
+            total=preparation.outline.tasks,
             warnings=list(preparation.warnings),
             deadline=request.deadline,
             target=target,

@@ -12,6 +12,7 @@ from typing import Any
 from distributed import KilledWorker
 
 from treefold_engine.errors import TreefoldError
+from treefold_engine.planning import warnings_from
 from treefold_service.changes import Changes
 from treefold_service.cluster.fitness import UnfitWorkerError
 from treefold_service.cluster.link import LinkLostError
@@ -139,10 +140,15 @@ class Runner:
         self._attempts_begun += 1
         self._attempts_running += 1
         try:
-            warnings = await attempt.run()
+            reports = await attempt.run()
         finally:
             self._attempts_running -= 1
-        live.set(warnings=[*preparation.warnings, *warnings], total=live.job.done)
+        counted = {
+            "bytes_read": sum(report.bytes_read for report in reports),
+            "task_memory": max(report.peak_memory for report in reports),
+        }
+        warnings = [*preparation.warnings, *warnings_from(reports)]
+        live.set(warnings=warnings, total=live.job.done, plan=live.job.plan | {"counted": counted})
 
     async def _cluster_was_at_fault(self, unfit_found: int) -> bool:
         try:
@@ -158,7 +164,7 @@ class Runner:
             preparation = await self._preparer.prepare(job.caller, request, job.recipe, patience)
         except TreefoldError as error:
             raise no_workers(self._link, patience) if error.code == "unavailable" else error from None
-        live.set(plan=preparation.summary, total=preparation.plan.tasks)
+        live.set(plan=preparation.summary, total=preparation.outline.tasks)
         return preparation
 
     async def _start_afresh(self, live: LiveJob, reason: str) -> None:

@@ -1,4 +1,4 @@
-"""From a step's kind to the function that runs it."""
+"""From a task's kind to the function that runs it."""
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -7,30 +7,31 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.dtypes import F32
-from treefold_engine.planning import Step
-from treefold_engine.planning.steps import Kind
+from treefold_engine.planning import Task
+from treefold_engine.planning.tasks import Kind
 from treefold_engine.settings import DeviceName
 from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.kernels import order, states
-from treefold_workers.tasks import folding, ranking, windowing
+from treefold_workers.tasks import computing, counting, reducing, storing
 from treefold_workers.tasks.prepared import Prepared
-from treefold_workers.tasks.task import Partial, Task
+from treefold_workers.tasks.work import Partial, Work
 
-STEPS: dict[Kind, Callable[..., Any]] = {
-    "describe": lambda task: task.write({}),
-    "reduce": folding.reduce_tile,
-    "fold": folding.fold_leaf,
-    "merge": folding.merge,
-    "finish": folding.finish,
-    "settle": folding.settle,
-    "patch": folding.patch,
-    "window": windowing.window,
-    "sort": ranking.sort,
-    "count": ranking.count,
-    "add": ranking.add,
-    "narrow": ranking.narrow,
-    "pick": ranking.pick,
+RUNNERS: dict[Kind, Callable[..., Any]] = {
+    "reduce": reducing.reduce_tile,
+    "fold": reducing.fold_leaf,
+    "merge": reducing.merge,
+    "finish": reducing.finish,
+    "refold": reducing.refold,
+    "settle": reducing.settle,
+    "patch": reducing.patch,
+    "compute": computing.compute,
+    "count": counting.count,
+    "add": counting.add,
+    "narrow": counting.narrow,
+    "pick": counting.pick,
+    "describe": lambda work: storing.describe(work, work.task.detail),
+    "clear": storing.clear,
 }
 
 
@@ -44,17 +45,17 @@ def open_device(name: DeviceName) -> Device:
 
 def run(
     prepared: Prepared,
-    step: Step,
+    step: Task,
     location: str,
     inputs: Sequence[Partial],
     checkpoint: Callable[[], None],
     devices: Callable[[DeviceName], Device] = open_device,
 ) -> Any:
-    task = Task(prepared.bound, prepared.plan, step, location, devices(step.device), checkpoint)
+    work = Work(prepared, step, location, devices(step.device), checkpoint)
     for each in inputs:
-        task.note_absent(each.absent)
+        work.take_over(each.report)
     with np.errstate(all="ignore"):
-        return STEPS[step.kind](task, *(each.value for each in inputs))
+        return RUNNERS[step.kind](work, *(each.value for each in inputs))
 
 
 def warm_up() -> None:

@@ -1,117 +1,147 @@
-"""The steps of a reduction over axes or groups."""
+"""Folding blocks into the states of a tile, and recomputing the cells whose rounding is in doubt."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 
-from treefold_engine.chunking import Box, shape_of, slices_within
+from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import Array
-from treefold_engine.planning import Report
-from treefold_engine.planning.folds import FoldPart
-from treefold_engine.reducers.build import build_reducer
+from treefold_engine.logical.reductions import Reduce
+from treefold_engine.reducers.build import build_reducer, exact_program
 from treefold_engine.reducers.reducer import Reducer
+from treefold_engine.reducers.tracing import Program
+from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.devices.view import View, dense_strides, index_view, memory_order
 from treefold_workers.compute.kernels import states
 from treefold_workers.compute.kernels.exact import exact_values
 from treefold_workers.compute.kernels.feed import Feed
-from treefold_workers.compute.kernels.fold import LABELS_SLOT, Fold, Slots
-from treefold_workers.data import results
-from treefold_workers.tasks.task import Partial, Task
-
-Fields = Sequence[Array]
-
-
-def _reducer(task: Task) -> Reducer:
-    part = task.plan.parts[task.step.part]
-    assert isinstance(part, FoldPart)
-    return build_reducer(part.exact_program if task.step.exact else part.program)
+from treefold_workers.compute.kernels.fold import Fold, Slots, group_slot
+from treefold_workers.data.sources.protocol import Block
+from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.work import Finishing, Work
 
 
-def block_folder(task: Task, reducer: Reducer, state: View) -> Callable[[Box, Feed], None]:
-    """A function that folds a block into a state that has the tile's shape."""
-    axes, shape = task.plan.reading.axes, task.plan.reading.inputs.shape
-    index = index_view(dense_strides([n if axis in axes else 1 for axis, n in enumerate(shape)]))
-    slots = Slots(LABELS_SLOT, len(task.step.tile[0]), state.strides[0]) if task.bound.groups else None
-    fold, cells = Fold(task.device, reducer, axes, slots), state.strided(state.strides[1:])
-
-    def fold_block(box: Box, feed: Feed) -> None:
-        if reducer.reads_index:
-            feed = feed.with_index(index.at(span.start for span in box))
-        fold.add(feed, shape_of(box), cells.at(task.corner_in_tile(box)))
-
-    return fold_block
+def flat_shape(reduction: Reduce, tile: Box) -> tuple[int, ...]:
+    """States have one axis for all of a tile's groups, and then the frame's."""
+    keys = len(reduction.keys)
+    return (math.prod(shape_of(tile[:keys])), *shape_of(tile[keys:]))
 
 
-def _fold_leaf(task: Task, reducer: Reducer) -> View:
-    shape, state = shape_of(task.step.tile), None
-    for box, feed in task.leaf_feeds():
-        if state is None:
-            # States lie in the source's own order, so that both are read in whole vectors.
-            order = [0, *(axis + 1 for axis in memory_order(feed.views[0].strides))]
-            state = states.new_state(task.device, reducer, shape, order)
-            fold_block = block_folder(task, reducer, state)
-        fold_block(box, feed)
-    return state or states.new_state(task.device, reducer, shape)
+def corner_in(reduction: Reduce, tile: Box, box: Box) -> list[int]:
+    """Where a block's first element lands among a tile's cells, leaving out the groups."""
+    sides = enumerate(zip(box, tile[len(reduction.keys) :], strict=True))
+    return [0 if axis in reduction.axes else span.start - cells.start for axis, (span, cells) in sides]
 
 
-def _finish(task: Task, reducer: Reducer, state: View) -> Report:
-    values, doubts = task.split_finish(
-        reducer, states.finish(task.device, reducer, state, shape_of(task.step.tile))
-    )
-    doubts = tuple(doubt for doubt in doubts if doubt.any())
-    return task.write(
-        values, _bounding_box(reduce(np.logical_or, doubts), task.step.tile) if doubts else None
-    )
+class Folder:
+    """The states of one tile."""
+
+    def __init__(self, device: Device, reduction: Reduce, reducer: Reducer, tile: Box) -> None:
+        self._device, self._reduction, self._reducer, self._tile = device, reduction, reducer, tile
+        self.shape = flat_shape(reduction, tile)
+        self._started: tuple[View, Fold] | None = None
+        counted = set(reduction.axes) - set(reduction.repeats)
+        lengths = [n if axis in counted else 1 for axis, n in enumerate(reduction.elements.shape)]
+        self._index = index_view(dense_strides(lengths))
+
+    @property
+    def state(self) -> View:
+        return (
+            self._started[0] if self._started else states.new_state(self._device, self._reducer, self.shape)
+        )
+
+    def add(self, box: Box, terms: Terms) -> None:
+        self.add_feed(box, terms.feed(self._device, self._tile[: len(self._reduction.keys)]))
+
+    def add_feed(self, box: Box, feed: Feed) -> None:
+        if self._reducer.reads_index or not feed.views:
+            feed = feed.with_index(self._index.at(span.start for span in box))
+        state, fold = self._started = self._started or self._start(feed)
+        cells = state.strided(state.strides[1:])
+        fold.add(feed, shape_of(box), cells.at(corner_in(self._reduction, self._tile, box)))
+
+    def _start(self, feed: Feed) -> tuple[View, Fold]:
+        # States lie in the source's own order, so that both are read in whole vectors.
+        order = [0, *(axis + 1 for axis in memory_order(feed.views[0].strides))]
+        state = states.new_state(self._device, self._reducer, self.shape, order)
+        return state, Fold(
+            self._device, self._reducer, self._reduction.axes, _slots(self._reduction, state, self.shape)
+        )
 
 
-def _bounding_box(marked: Array, tile: Box) -> Box:
-    along = (
-        np.flatnonzero(marked.any(axis=tuple(set(range(marked.ndim)) - {axis})))
-        for axis in range(marked.ndim)
-    )
-    return tuple(span[at[0] : at[-1] + 1] for span, at in zip(tile, along, strict=True))
+def _slots(reduction: Reduce, state: View, shape: Sequence[int]) -> Slots | None:
+    return Slots(group_slot(len(reduction.keys)), shape[0], state.strides[0]) if reduction.keys else None
 
 
-def reduce_tile(task: Task) -> Report:
-    reducer = _reducer(task)
-    return _finish(task, reducer, _fold_leaf(task, reducer))
+def finished(work: Work, device: Device, reducer: Reducer, state: View, shape: Sequence[int]) -> Finishing:
+    return work.finishing(reducer, states.finish(device, reducer, state, shape))
 
 
-def fold_leaf(task: Task) -> Partial:
-    return task.hand_on(task.device.download(_fold_leaf(task, _reducer(task)), shape_of(task.step.tile)))
+def fold_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dict[str, Block]:
+    """For a reduction without groups whose elements are all at hand, so that its doubts are settled here."""
+    box = reduction.reads(cells)
+    folder = Folder(work.device, reduction, reduction.reducer, cells)
+    folder.add(box, terms)
+    finishing = finished(work, work.device, reduction.reducer, folder.state, folder.shape)
+    points = doubtful_cells(finishing)
+    if points is not None:
+        exact = ExactFolder(work.cpu, reduction, (), points.shape[1])
+        exact.add(range(points.shape[1]), points[1:], box, terms)
+        for name, values in settled(work, exact.reducer, exact.fields()).items():
+            finishing.values[name][tuple(points)] = values[0]
+    return {name: block._replace(values=block.values[0, ...]) for name, block in finishing.blocks().items()}
 
 
-def merge(task: Task, *branches: Fields) -> Partial:
-    return task.hand_on(states.merge(task.device, _reducer(task), branches))
+def doubtful_cells(finishing: Finishing) -> Array | None:
+    """Their positions, with a row for each axis."""
+    doubts = [doubt for doubt in finishing.doubts if doubt.any()]
+    return np.array(np.nonzero(reduce(np.logical_or, doubts))) if doubts else None
 
 
-def finish(task: Task, *branches: Fields) -> Report:
-    reducer = _reducer(task)
-    return _finish(task, reducer, task.device.upload(*states.merge(task.device, reducer, branches)))
+def exact_reducer(reduction: Reduce) -> Reducer:
+    assert isinstance(reduction.method, Program)
+    return build_reducer(exact_program(reduction.method))
 
 
-def settle(task: Task, *branches: Fields) -> Partial:
-    """A batch's outputs, with every doubtful one taken from its exact totals."""
-    reducer = _reducer(task)
-    state = states.merge(task.device, reducer, branches)
-    values, doubts = task.split_finish(
-        reducer, states.finish(task.device, reducer, task.device.upload(*state), state[0].shape)
-    )
+class ExactFolder:
+    """Exact totals for some kept positions, in each of some groups. Only their elements are gathered."""
+
+    def __init__(self, device: Device, reduction: Reduce, groups: Box, count: int) -> None:
+        self._device, self._reduction, self._groups = device, reduction, groups
+        self.reducer = exact_reducer(reduction)
+        self._shape = math.prod(shape_of(groups)), count
+        self._state = states.new_state(device, self.reducer, self._shape)
+        axes = range(1, 1 + len(reduction.axes))
+        self._fold = Fold(device, self.reducer, axes, _slots(reduction, self._state, self._shape))
+
+    def add(self, numbers: range, points: Array, box: Box, terms: Terms) -> None:
+        """`points` are the positions in the block of those that have these numbers."""
+        axes = self._reduction.axes
+        feed = terms.changed(partial(_gathered, points=points, axes=axes)).feed(self._device, self._groups)
+        feed = feed if feed.views else feed.with_index(index_view([0] * (1 + len(axes))))
+        cells = self._state.strided((self._state.strides[1], *[0] * len(axes))).at([numbers.start])
+        self._fold.add(feed, (len(numbers), *(len(box[axis]) for axis in axes)), cells)
+
+    def fields(self) -> tuple[Array, ...]:
+        return self._device.download(self._state, self._shape)
+
+
+def _gathered(values: Array, points: Array, axes: Sequence[int]) -> Array:
+    """With an axis for the points, and then the reduced ones."""
+    kept = [axis for axis in range(values.ndim) if axis not in axes]
+    index = (points[axis] if values.shape[axis] > 1 else np.zeros(1, int) for axis in kept)
+    return np.asarray(values.transpose(*kept, *axes)[np.newaxis][(np.zeros(1, int), *index)])
+
+
+def settled(work: Work, reducer: Reducer, state: Sequence[Array]) -> dict[str, Array]:
+    """The outputs of an exact reducer, with every doubtful one taken from its totals."""
+    values, _, doubts = finished(work, work.cpu, reducer, work.cpu.upload(*state), state[0].shape)
     for doubt, marked in zip(reducer.doubts, doubts, strict=True):
         output = values[doubt.output]
         part = (output.real, output.imag)[doubt.part] if output.dtype.kind == "c" else output
         part[marked] = exact_values(reducer, doubt, [field[marked] for field in state], part.dtype)
-    return task.hand_on((task.step.tile, values))
-
-
-def patch(task: Task, *batches: tuple[Box, dict[str, Array]]) -> Report:
-    tile, layout = task.step.tile, task.plan.layout
-    for output in task.outputs(batches[0][1]):
-        whole = tuple(tile[axis] for axis in layout.order)
-        stored = np.array(results.read_box(task.location, output, whole))
-        for cells, values in batches:
-            box, settled = layout.place(cells, values[output.name])
-            stored[slices_within(box, whole)] = settled
-        results.write_box(task.location, output, whole, stored)
-    return Report()
+    return values

@@ -3,22 +3,25 @@
 from dataclasses import dataclass
 
 from treefold_engine.job import JobRequest
-from treefold_engine.planning import Plan, make_plan
+from treefold_engine.planning import Plan, plan_products
 from treefold_engine.settings import PlanSettings
-from treefold_workers.binding import Bound, bind
+from treefold_workers.binding import bind
+from treefold_workers.data.results import Labels
+from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.storage import Access
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    bound: Bound
     plan: Plan
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self.bound.warnings
+    sources: tuple[Source, ...]
+    labels: tuple[Labels, ...]
+    """Of each output."""
+    warnings: tuple[str, ...]
 
 
 def prepare(job: JobRequest, access: Access, settings: PlanSettings) -> Prepared:
     bound = bind(job, access)
-    return Prepared(bound, make_plan(job, bound.inputs, settings))
+    return Prepared(
+        plan_products(bound.products, settings, job.device), bound.sources, bound.labels, bound.warnings
+    )

@@ -1,6 +1,7 @@
 """Running loops on one core, a vector of lanes at a time."""
 
 import math
+import weakref
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
@@ -59,9 +60,13 @@ class Cpu(Device):
     def __init__(self, target: Target | None = None) -> None:
         super().__init__()
         self._target = target or host()
+        self._live: list[tuple[weakref.ref[Array], int]] = []
 
     def _reserve(self, size: int) -> tuple[Any, int]:
-        return self._to_host(np.empty(size, np.uint8))
+        memory = np.empty(size, np.uint8)
+        self._live = [each for each in self._live if each[0]() is not None] + [(weakref.ref(memory), size)]
+        self.peak_bytes = max(self.peak_bytes, sum(size for _, size in self._live))
+        return self._to_host(memory)
 
     def _to_host(self, memory: Any) -> tuple[Array, int]:
         return memory, address_of(memory)

@@ -26,6 +26,8 @@ class Device(ABC):
     def __init__(self) -> None:
         self._scratch: dict[str, tuple[int, Any, int]] = {}
         self._large: dict[Walk, Schedule] = {}
+        self.peak_bytes = 0
+        """The most of the host's memory that its allocations have taken at once."""
 
     @abstractmethod
     def _reserve(self, size: int) -> tuple[Any, int]:

@@ -10,11 +10,15 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from treefold_engine.decoding import Form, decode, form_of
-from treefold_engine.dtypes import BOOL, F64, DType, has_nan
-from treefold_engine.expr.functions import TRUE, isnan, not_a_value, where
+from treefold_engine.dtypes import BOOL, F64, Array, DType, has_nan
+from treefold_engine.expr.functions import TRUE, not_a_value, where
 from treefold_engine.expr.nodes import Expr, cast, substitute, var
 from treefold_engine.inputs import Decoding
+from treefold_engine.logical.elements import Formula, term
+from treefold_engine.logical.maps import Scalar
 from treefold_engine.reducers.reducer import INDEX, VALID, WEIGHT, Reducer, State, operand
+from treefold_workers.compute.compiler.loop import Loop
+from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.devices.view import View
 
 Meaning: TypeAlias = tuple[tuple[Expr, Expr], ...]
@@ -28,6 +32,13 @@ class Feed(NamedTuple):
     """None if the one input is state `b`."""
     scalars: State = ()
     scalar_bits: tuple[int, ...] = ()
+
+    def emit(self, device: Device, exprs: State, shape: Sequence[int]) -> tuple[Array, ...]:
+        """Expressions over an element, for every element."""
+        target = device.allocate([each.dtype for each in exprs], shape)
+        loop = Loop(self.inputs, self.scalars, emit=self.express(exprs))
+        device.launch(loop, shape, [*self.views, target], scalars=self.scalar_bits)
+        return device.download(target, shape)
 
     def moved(self, move: Callable[[View], View]) -> Feed:
         return self._replace(views=tuple(map(move, self.views)))
@@ -69,21 +80,18 @@ class Stored(NamedTuple):
     decoding: Decoding
 
 
-def elements(operands: Sequence[Stored], weights: Stored | None, mask: Stored | None, skipna: bool) -> Feed:
-    arrays = [each for each in (*operands, weights, mask) if each is not None]
+def elements(formula: Formula, terms: Sequence[Stored]) -> Feed:
     forms, values = [], list[np.generic]()
-    for view, decoding in arrays:
+    for view, decoding in terms:
         form, numbers = form_of(view.dtypes[0], decoding)
         forms.append(form)
         values += numbers
-    inputs, meaning, scalars = _decoded(tuple(forms), weights is not None, mask is not None, skipna)
-    return Feed(inputs, tuple(each.view for each in arrays), meaning, scalars, tuple(map(bits_of, values)))
+    inputs, meaning, scalars = _decoded(formula, tuple(forms))
+    return Feed(inputs, tuple(each.view for each in terms), meaning, scalars, tuple(map(bits_of, values)))
 
 
 @lru_cache(maxsize=256)
-def _decoded(
-    forms: tuple[Form, ...], weighted: bool, masked: bool, skipna: bool
-) -> tuple[tuple[State, ...], Meaning, State]:
+def _decoded(formula: Formula, forms: tuple[Form, ...]) -> tuple[tuple[State, ...], Meaning, State]:
     scalars: list[Expr] = []
 
     def scalar(dtype: DType) -> Expr:
@@ -91,21 +99,22 @@ def _decoded(
         return scalars[-1]
 
     inputs = [var(f"stored{number}", form.stored) for number, form in enumerate(forms)]
-    decoded = [decode(raw, form, scalar) for raw, form in zip(inputs, forms, strict=True)]
+    terms: dict[Expr, Expr] = {}
+    for number, (raw, form) in enumerate(zip(inputs, forms, strict=True)):
+        terms |= zip(term(number, form.decoded), decode(raw, form, scalar), strict=False)
     valid = TRUE
-    if masked:
-        value, missing = decoded.pop()
-        valid = cast(value, BOOL) & ~missing & ~isnan(value)
-    if weighted:
-        decoded[-1] = cast(decoded[-1][0], F64), decoded[-1][1]
-    values = []
-    for value, missing in decoded:
-        if skipna:
-            valid &= ~(missing | isnan(value))
+    if formula.mask is not None:
+        mask = Scalar(*substitute(formula.mask, terms))
+        valid = cast(mask.value, BOOL) & ~mask.gap
+    named = {operand(number, each.value.dtype): each for number, each in enumerate(formula.operands)}
+    if formula.weights is not None:
+        named[WEIGHT] = formula.weights._replace(value=cast(formula.weights.value, F64))
+    meaning = []
+    for name, element in named.items():
+        value, missing, _ = element = Scalar(*substitute(element, terms))
+        if formula.skipna:
+            valid &= ~element.gap
         elif has_nan(value.dtype):
             value = where(missing, not_a_value(value.dtype), value)
-        values.append(value)
-    names = [operand(number, value.dtype) for number, value in enumerate(values)]
-    names[-1] = WEIGHT if weighted else names[-1]
-    meaning = (*zip(names, values, strict=True), (VALID, valid))
-    return tuple((raw,) for raw in inputs), meaning, tuple(scalars)
+        meaning.append((name, value))
+    return tuple((raw,) for raw in inputs), (*meaning, (VALID, valid)), tuple(scalars)

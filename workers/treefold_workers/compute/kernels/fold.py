@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from treefold_engine.chunking import Box
 from treefold_engine.dtypes import I32, I64
+from treefold_engine.expr.functions import where
 from treefold_engine.expr.nodes import Expr, cast, var
 from treefold_engine.reducers.reducer import Reducer
 from treefold_engine.shapes import Run, simplify
@@ -20,9 +22,6 @@ from treefold_workers.compute.devices.view import View, memory_order
 from treefold_workers.compute.kernels.feed import Feed, states
 from treefold_workers.compute.kernels.states import fill_loop
 
-LABEL, FIRST_LABEL = var("label", I32), var("first_label", I64)
-LABELS_SLOT = cast(LABEL, I64) - FIRST_LABEL
-
 
 class Slots(NamedTuple):
     """Several states per output. Each element goes to the one that `which` names, if there is one."""
@@ -32,8 +31,24 @@ class Slots(NamedTuple):
     stride: int
 
 
-def labelled(feed: Feed, labels: View, first: int) -> Feed:
-    return feed.reading(LABEL, labels).given(FIRST_LABEL, np.int64(first))
+@cache
+def group_slot(keys: int) -> Expr:
+    """An element's place among a tile's groups, in C order over the keys. Out of range if it has none."""
+    places = [cast(var(f"label{key}", I32), I64) - var(f"first{key}", I64) for key in range(keys)]
+    slot, is_inside = places[0], places[0] >= 0
+    for key, place in enumerate(places[1:], 1):
+        slot = slot * var(f"groups{key}", I64) + place
+        is_inside &= (place >= 0) & (place < var(f"groups{key}", I64))
+    return slot if keys == 1 else where(is_inside, slot, -1)
+
+
+def labelled(feed: Feed, labels: Sequence[View], groups: Box) -> Feed:
+    for key, (view, span) in enumerate(zip(labels, groups, strict=True)):
+        feed = feed.reading(var(f"label{key}", I32), view).given(
+            var(f"first{key}", I64), np.int64(span.start)
+        )
+        feed = feed.given(var(f"groups{key}", I64), np.int64(len(span))) if key else feed
+    return feed
 
 
 _Folding: TypeAlias = Callable[[Feed, View], None]
@@ -56,12 +71,25 @@ class Fold:
         """Step `state`, whose strides along `axes` are 0, through every element of `shape`."""
         if 0 in shape or (self.slots and not self.slots.number):
             return
+        if self.reducer.ordered and (axis := self._out_of_order(feed, shape)) is not None:
+            for position in range(shape[axis]):
+                row = (*shape[:axis], 1, *shape[axis + 1 :])
+                self.add(feed.moved(partial(_along, axis=axis, position=position)), row, state)
+            return
         layouts = [(view.dtypes, view.strides) for view in feed.views]
         key = (*shape, *layouts, state.strides, feed.inputs, feed.scalars, feed.meaning)
         if (folding := self._latest.get(key)) is None:
             self._latest.clear()  # First, so that its lanes can be freed.
             folding = self._latest[key] = self._prepare(feed, shape, state)
         folding(feed, state)
+
+    def _out_of_order(self, feed: Feed, shape: Sequence[int]) -> int | None:
+        """The first reduced axis, unless they all make one run that memory has in C order."""
+        long = [axis for axis in self.axes if shape[axis] > 1]
+        strides = tuple(view.strides for view in feed.views)
+        in_memory = [axis for axis in memory_order(strides[0]) if axis in long]
+        is_one_run = sum(run.reduced for run in _runs(tuple(shape), tuple(self.axes), strides)) <= 1
+        return None if is_one_run and in_memory == long else long[0]
 
     def _prepare(self, feed: Feed, shape: Sequence[int], state: View) -> _Folding:
         device, reducer, slots = self.device, self.reducer, self.slots
@@ -73,7 +101,8 @@ class Fold:
         fixed_slot = [not any(run.strides[view] for view in slot_views(loop) or ()) for run in runs]
         shape, axes = [run.length for run in runs], [number for number, run in enumerate(runs) if run.reduced]
 
-        split = device.split(runs, fixed_slot, reducer.state_bytes * count)
+        # Lanes take elements in turn.
+        split = None if reducer.ordered else device.split(runs, fixed_slot, reducer.state_bytes * count)
         if split is None:
             launch = device.prepare(loop, shape, views, axes, (count, stride))
             return lambda feed, state: launch.run([*feed.views, state], feed.scalar_bits)
@@ -100,6 +129,10 @@ class Fold:
             merge(lanes_feed, state)
 
         return through_lanes
+
+
+def _along(view: View, axis: int, position: int) -> View:
+    return view.shifted(view.strides[axis] * position)
 
 
 @lru_cache(maxsize=1024)

@@ -11,12 +11,13 @@ import numpy as np
 from treefold_engine.dtypes import F64, I64, U64, Array, DType
 from treefold_engine.expr.functions import isnan, where
 from treefold_engine.expr.nodes import Expr, Limit, cast, const, var
-from treefold_engine.ops.quantiles import from_key, interpolate, key_dtype, to_key
+from treefold_engine.ops.quantiles import from_key, interpolate, key_dtype, position, to_key
+from treefold_engine.ops.ranks import Pick
 from treefold_engine.reducers.reducer import VALID, Reducer, State, fields, operand
 from treefold_engine.reducers.tracing import Program, Trace, plain_sum
 from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.device import Device
-from treefold_workers.compute.kernels.fold import LABELS_SLOT
+from treefold_workers.compute.kernels.fold import group_slot
 
 UNDECIDED = var("undecided", U64)
 """How many bits lie below the digit that is being counted."""
@@ -41,21 +42,23 @@ def sort_key(dtype: DType) -> Expr:
 
 
 @lru_cache
-def digit_counter(dtype: DType, bits: int, grouped: bool) -> tuple[State, State, Expr]:
+def digit_counter(dtype: DType, bits: int, keys: int) -> tuple[State, State, Expr]:
     """A histogram's state, step and slot. Each bin holds the prefix that it counts: groups' differ."""
     known = cast(to_key(operand(0, dtype)), U64) >> UNDECIDED
     digit = cast(known, I64) & (2**bits - 1)
     count, prefix = state = fields("a", (I64, U64))
     step = count + cast(VALID & (known >> bits == prefix), I64), prefix
-    return state, step, (LABELS_SLOT << bits) + digit if grouped else digit
+    return state, step, (group_slot(keys) << bits) + digit if keys else digit
 
 
-def neighbours(count: Array, q: Sequence[float]) -> tuple[Array, Array]:
-    """The ranks below each q and then those above, on a new first axis; and how far between them it is."""
+def neighbours(count: Array, picks: Sequence[Pick]) -> tuple[Array, Array]:
+    """The ranks below each pick and then those above, on a new first axis; and how far between them it is."""
     last = np.maximum(count - 1, 0)
-    position = np.multiply.outer(np.array(q), last)
-    below = np.minimum(position.astype(I64), last)
-    return np.concatenate([below, np.minimum(below + 1, last)]), position - below
+    places = (
+        np.array([position(pick, count) for pick in picks]).reshape(len(picks), *count.shape).clip(0, last)
+    )
+    below = np.minimum(places.astype(I64), last)
+    return np.concatenate([below, np.minimum(below + 1, last)]), places - below
 
 
 def interpolated(device: Device, keys: Array, fraction: Array, dtype: DType, result: DType) -> Array:

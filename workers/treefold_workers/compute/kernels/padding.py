@@ -13,13 +13,13 @@ from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import BOOL, I64, Array, DType, has_nan
 from treefold_engine.expr.functions import TRUE, isnan, not_a_value, where
 from treefold_engine.expr.nodes import Expr, var
-from treefold_engine.planning.windows import Passes
+from treefold_engine.planning.windows import Sweeps
 from treefold_engine.reducers.reducer import INDEX, VALID, State, operand
 from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.kernels.feed import Feed
 from treefold_workers.compute.kernels.states import dtypes_of
-from treefold_workers.compute.kernels.window import tap_weights
+from treefold_workers.compute.kernels.window import tap_numbers
 
 
 class Holding(NamedTuple):
@@ -41,18 +41,18 @@ def _held(holding: Holding) -> tuple[State, State, Expr]:
 
 
 def lay_out(
-    device: Device, passes: Passes, padded: Box, blocks: Iterable[tuple[Box, Feed]], holding: Holding
+    device: Device, sweeps: Sweeps, padded: Box, blocks: Iterable[tuple[Box, Feed]], holding: Holding
 ) -> Feed:
     """Decode blocks into one buffer. Whatever else it holds is masked, or reaches no wanted output."""
     variables, written, valid = _held(holding)
     buffer = device.allocate(dtypes_of(variables), shape_of(padded), reuse="patch")
     spread = [
-        stride * window.base_dilation for stride, window in zip(buffer.strides, passes.windows, strict=True)
+        stride * window.base_dilation for stride, window in zip(buffer.strides, sweeps.windows, strict=True)
     ]
     for box, feed in blocks:
         corner = (
             w.low + span.start * w.base_dilation - p.start
-            for w, span, p in zip(passes.windows, box, padded, strict=True)
+            for w, span, p in zip(sweeps.windows, box, padded, strict=True)
         )
         loop = Loop(feed.inputs, feed.scalars, emit=feed.express(written))
         device.launch(
@@ -60,7 +60,7 @@ def lay_out(
         )
 
     feed, inside = Feed((variables,), (buffer,), ()), []
-    for axis, (window, span) in enumerate(zip(passes.windows, padded, strict=True)):
+    for axis, (window, span) in enumerate(zip(sweeps.windows, padded, strict=True)):
         cells, is_cell = window.cells(span), np.zeros(len(span), BOOL)
         if len(cells) < len(span):
             is_cell[
@@ -71,10 +71,10 @@ def lay_out(
     return _redefined(feed, VALID, reduce(and_, inside, valid))
 
 
-def with_positions(device: Device, passes: Passes, padded: Box, feed: Feed) -> Feed:
+def with_positions(device: Device, sweeps: Sweeps, padded: Box, feed: Feed) -> Feed:
     """Give `index` a value that is the tap's number plus a constant of the window: see `window_origins`."""
     terms = []
-    for axis, (window, weight) in enumerate(zip(passes.windows, tap_weights(passes), strict=True)):
+    for axis, (window, weight) in enumerate(zip(sweeps.windows, tap_numbers(sweeps), strict=True)):
         if window.size > 1:
             terms.append(var(f"position{axis}", I64))
             positions = np.arange(padded[axis].start, padded[axis].stop) // window.dilation * weight
@@ -82,10 +82,10 @@ def with_positions(device: Device, passes: Passes, padded: Box, feed: Feed) -> F
     return _redefined(feed, INDEX, reduce(add, terms))
 
 
-def window_origins(passes: Passes, outputs: Box) -> Array:
+def window_origins(sweeps: Sweeps, outputs: Box) -> Array:
     """What `with_positions` adds to the tap numbers of each output."""
     total = np.zeros((), I64)
-    for axis, (window, weight) in enumerate(zip(passes.windows, tap_weights(passes), strict=True)):
+    for axis, (window, weight) in enumerate(zip(sweeps.windows, tap_numbers(sweeps), strict=True)):
         starts = np.arange(outputs[axis].start, outputs[axis].stop) * window.stride // window.dilation
         total = (
             total

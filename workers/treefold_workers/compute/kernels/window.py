@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from treefold_engine.chunking import Box, shape_of
-from treefold_engine.planning.windows import FEW_TAPS, Passes
-from treefold_engine.reducers.reducer import Reducer, State, fields
+from treefold_engine.planning.windows import FEW_TAPS, Sweeps
+from treefold_engine.reducers.reducer import WEIGHT, Reducer, State, fields
 from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.cpu import LANES
 from treefold_workers.compute.devices.device import Device
@@ -18,9 +18,9 @@ from treefold_workers.compute.kernels.feed import Feed, states
 from treefold_workers.compute.kernels.states import dtypes_of, finish_loop, new_state
 
 
-def tap_weights(passes: Passes) -> list[int]:
+def tap_numbers(sweeps: Sweeps) -> list[int]:
     """What one tap along each axis adds to a tap's number."""
-    sizes = [window.full_size for window in passes.windows]
+    sizes = [window.full_size for window in sweeps.windows]
     return [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
 
 
@@ -28,21 +28,25 @@ def tap_weights(passes: Passes) -> list[int]:
 class Strip:
     device: Device
     reducer: Reducer
-    passes: Passes
+    sweeps: Sweeps
     outputs: Box
+    weights: View | None = None
+    """Each tap's, with an axis for each of the window's."""
 
     def reduce(self, feed: Feed, results: View) -> None:
         """Write each output's `reducer.finish`. Views start at the first padded position and output."""
-        windows = self.passes.windows
-        shape = [len(self.passes.padded(axis, span)) for axis, span in enumerate(self.outputs)]
-        if self.passes.whole:
+        windows = self.sweeps.windows
+        shape = [len(self.sweeps.padded(axis, span)) for axis, span in enumerate(self.outputs)]
+        if self.weights is not None:
+            feed = feed.reading(WEIGHT, self.weights.strided((*[0] * len(windows), *self.weights.strides)))
+        if self.sweeps.whole:
             self._fold(self._with_tap_numbers(feed), shape, range(len(windows)), results)
             return
         active = [axis for axis, window in enumerate(windows) if window.size > 1]
         plain = [axis for axis in range(len(windows)) if axis not in active]
         for axis in active:
             final = results if axis == active[-1] else None
-            if self.passes.scanned[axis]:
+            if self.sweeps.scanned[axis]:
                 reduced = self._scan(self._stepped(feed, shape, plain), shape, axis, final)
             else:
                 reduced = self._fold(self._stepped(feed, shape, plain), shape, [axis], final)
@@ -50,7 +54,7 @@ class Strip:
 
     def _stepped(self, feed: Feed, shape: list[int], axes: Sequence[int]) -> Feed:
         """Go from padded positions to outputs along axes, which `shape` then shows."""
-        steps = [window.stride if axis in axes else 1 for axis, window in enumerate(self.passes.windows)]
+        steps = [window.stride if axis in axes else 1 for axis, window in enumerate(self.sweeps.windows)]
         for axis in axes:
             shape[axis] = len(self.outputs[axis])
         return feed.moved(lambda view: view.strided(map(int.__mul__, view.strides, steps)))
@@ -58,17 +62,17 @@ class Strip:
     def _with_tap_numbers(self, feed: Feed) -> Feed:
         if not self.reducer.reads_index:
             return feed
-        weights = tap_weights(self.passes)
+        weights = tap_numbers(self.sweeps)
         first = sum(
-            window.first_tap * weight for window, weight in zip(self.passes.windows, weights, strict=True)
+            window.first_tap * weight for window, weight in zip(self.sweeps.windows, weights, strict=True)
         )
         return feed.with_index(index_view([0] * len(weights) + weights, first))
 
     def _fold(self, feed: Feed, shape: list[int], axes: Sequence[int], results: View | None) -> View:
         """The taps become further axes, which are reduced."""
         device, reducer, rank = self.device, self.reducer, len(shape)
-        windows = [self.passes.windows[axis] for axis in axes]
-        steps = [window.stride if axis in axes else 1 for axis, window in enumerate(self.passes.windows)]
+        windows = [self.sweeps.windows[axis] for axis in axes]
+        steps = [window.stride if axis in axes else 1 for axis, window in enumerate(self.sweeps.windows)]
 
         def with_taps(view: View) -> View:
             if len(view.strides) > rank:
@@ -100,15 +104,15 @@ class Strip:
         return state
 
     def _spare(self, axis: int) -> str:
-        """Passes write to two buffers in turn."""
-        return f"pass{sum(window.size > 1 for window in self.passes.windows[:axis]) % 2}"
+        """Sweeps write to two buffers in turn."""
+        return f"pass{sum(window.size > 1 for window in self.sweeps.windows[:axis]) % 2}"
 
     def _scan(self, feed: Feed, shape: list[int], axis: int, results: View | None) -> View:
         """Van Herk's method: the window that starts in a block is a suffix of it and a prefix of the next.
 
         Blocks are one window long and anchored at padded position 0, so that bits do not depend on the tiles.
         """
-        device, reducer, window = self.device, self.reducer, self.passes.windows[axis]
+        device, reducer, window = self.device, self.reducer, self.sweeps.windows[axis]
         size, block = window.size, window.size * window.dilation
         shape[axis] -= block
         walk = [*shape[:axis], shape[axis] // block, size, window.dilation, *shape[axis + 1 :]]
@@ -131,8 +135,9 @@ class Strip:
 
         step = feed.step(reducer)
         suffixes = device.allocate(reducer.dtypes, walk, _lanes_innermost(walk, axis), reuse="suffixes")
+        back = _prepended(reducer, feed) if reducer.ordered else step
         run(
-            Loop(feed.inputs, feed.scalars, reducer.a, step, emit=step),
+            Loop(feed.inputs, feed.scalars, reducer.a, back, emit=back),
             *map(backwards, (*map(in_blocks, feed.views), suffixes)),
         )
 
@@ -154,6 +159,12 @@ class Strip:
             finished = fields("finished", target.dtypes)
             device.launch(Loop((finished,), emit=finished), shape_of(self.outputs), [target, results])
         return target
+
+
+def _prepended(reducer: Reducer, feed: Feed) -> State:
+    """State `a` after one more element at its start."""
+    element = reducer.b if feed.meaning is None else feed.express(reducer.lift)
+    return reducer.at(reducer.merge, element, reducer.a)
 
 
 def _lanes_innermost(walk: Sequence[int], blocks: int) -> list[int]:

@@ -1,14 +1,15 @@
 """The coordinates of an output, which follow from where its axes come from."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import F64, Array
-from treefold_engine.outputs import Groups, Kept, Output, Quantiles, Windowed
+from treefold_engine.outputs import Bins, Groups, Kept, Origin, Quantiles, Windowed
 from treefold_workers.data.results.centres import at_centres, source_span
 from treefold_workers.data.results.labels import Coordinate, Labels
 from treefold_workers.data.sources.labels import read_labels
@@ -25,18 +26,20 @@ class OutputCoordinate:
     """About how many of the source's labels are read for each of these."""
 
 
-def coordinates_of(output: Output, labels: Labels) -> Iterator[OutputCoordinate]:
+def coordinates_of(
+    dims: Sequence[str], of_axes: Sequence[Origin], labels: Labels
+) -> Iterator[OutputCoordinate]:
     survivors: dict[int, tuple[int, Kept | Windowed]] = {}
-    for axis, (dim, origin) in enumerate(zip(output.dims, output.origins, strict=True)):
+    for axis, (dim, origin) in enumerate(zip(dims, of_axes, strict=True)):
         if isinstance(origin, Kept | Windowed):
             survivors[origin.axis] = axis, origin
         elif isinstance(origin, Quantiles):
             yield OutputCoordinate(dim, (axis,), partial(_cut, np.array(origin.q, F64)))
-        elif isinstance(origin, Groups) and labels.groups is not None:
-            yield OutputCoordinate(
-                dim, (axis,), partial(read_labels, labels.groups.source), labels.groups.attrs
-            )
-
+        elif isinstance(origin, Bins):
+            yield OutputCoordinate(dim, (axis,), partial(_cut, _intervals(origin.edges)))
+        elif isinstance(origin, Groups) and labels.groups:
+            groups = labels.groups[origin.key]
+            yield OutputCoordinate(dim, (axis,), partial(read_labels, groups.source), groups.attrs)
     for name, coordinate in labels.coordinates.items():
         if not all(axis in survivors for axis in coordinate.axes):
             continue
@@ -47,6 +50,11 @@ def coordinates_of(output: Output, labels: Labels) -> Iterator[OutputCoordinate]
             continue
         stride = int(np.prod([max(1.0, window.step / window.scale) for window in windows]).clip(1, 2**40))
         yield OutputCoordinate(name, axes, partial(_follow, coordinate, origins), coordinate.attrs, stride)
+
+
+def _intervals(edges: Sequence[float]) -> Array:
+    *lefts, last = (repr(edge).removesuffix(".0") for edge in edges)
+    return np.array([*(f"[{low}, {high})" for low, high in pairwise(lefts)), f"[{lefts[-1]}, {last}]"])
 
 
 def _cut(values: Array, box: Box) -> Array:

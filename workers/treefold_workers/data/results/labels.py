@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from treefold_workers.data.sources.dates import is_cf_duration, tidy_units
 from treefold_workers.data.sources.protocol import Source
 
@@ -18,17 +20,19 @@ class Coordinate:
     source: Source
     axes: tuple[int, ...] = ()
     """The selection's axes that it lies along, ascending; none for a scalar."""
-    attrs: Mapping[str, str] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Labels:
     coordinates: Mapping[str, Coordinate] = field(default_factory=dict)
-    groups: Coordinate | None = None
-    """One label for each group."""
+    groups: tuple[Coordinate, ...] = ()
+    """For each key, a label for each group."""
     name: str | None = None
     attrs: Mapping[str, str] = field(default_factory=dict)
     """The name and attributes of the first operand."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """Attributes that the output has whatever its op."""
 
 
 def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:
@@ -41,3 +45,14 @@ def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:
     if is_cf_duration(attrs):
         kept["dtype"] = str(attrs["dtype"])
     return kept
+
+
+def storable(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """All that JSON can hold, for a projection, whose meaning lies in its attributes."""
+    plain = {key: np.asarray(value) for key, value in attrs.items() if key not in ("coordinates", "bounds")}
+    return {
+        key: value.tolist()
+        for key, value in plain.items()
+        if value.ndim < 2
+        and (value.dtype.kind in "iuU" or (value.dtype.kind == "f" and np.isfinite(value).all()))
+    }

@@ -65,7 +65,7 @@ class ResultArray:
                 padded = np.zeros(self.chunks, self.dtype)
                 padded[slices_within(part, chunk)] = stored
                 stored = padded
-            yield self._file(chunk), np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data
+            yield self.file_of(chunk), np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data
 
     def read(self, box: Box | None = None) -> Array:
         """Any box, reading of each chunk only the bytes from its first wanted element to its last."""
@@ -78,14 +78,14 @@ class ResultArray:
             within = list(zip(slices_within(part, chunk), strides, strict=True))
             start = sum(span.start * stride for span, stride in within)
             stop = sum((span.stop - 1) * stride for span, stride in within) + itemsize
-            data = self._read_bytes(self._file(chunk), start, stop)
+            data = self._read_bytes(self.file_of(chunk), start, stop)
             values[slices_within(part, box)] = np.ndarray(shape_of(part), self.dtype, data, strides=strides)
         return values
 
     def stream(self, elements: int) -> Iterator[tuple[Box, Array]]:
         return ((box, self.read(box)) for box in slabs(self.shape, elements))
 
-    def _file(self, chunk: Box) -> Location:
+    def file_of(self, chunk: Box) -> Location:
         return self.group / self.key / ".".join(["c", *(str(r.start // len(r)) for r in chunk)])
 
     def _read_bytes(self, file: Location, start: int, stop: int) -> bytes:

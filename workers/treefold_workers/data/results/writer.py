@@ -1,8 +1,7 @@
 """What tasks call to store a result. Every call may be repeated, and they may come in any order."""
 
 import json
-import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,57 +10,59 @@ import numpy as np
 from treefold_engine.chunking import Box, box_of
 from treefold_engine.dtypes import Array
 from treefold_engine.outputs import Output
+from treefold_workers.data.results.attributes import attributes_of
 from treefold_workers.data.results.coordinates import OutputCoordinate, coordinates_of
 from treefold_workers.data.results.durable import File, write_durably
 from treefold_workers.data.results.labels import Labels
 from treefold_workers.data.results.layout import METADATA, ResultArray, group_document, key_for
 from treefold_workers.data.sources.absences import collecting_absent
 from treefold_workers.data.sources.boxes import slab_shape, slabs
-from treefold_workers.data.sources.dates import is_cf_time
 from treefold_workers.data.storage import Location, locate
 
 LABELS_AT_ONCE = 2**20
-_OPS_THAT_GIVE_DATES = ("mean", "min", "max", "median", "quantile")
 
 
 def write_box(location: str, output: Output, box: Box, values: Array) -> None:
     """Store whole chunks of an output."""
     group = locate(location)
-    write_durably(group, _array_for(group, output).encode(box, values))
+    write_durably(group, array_for(group, output).encode(box, values))
 
 
 def read_box(location: str, output: Output, box: Box) -> Array:
-    return _array_for(locate(location), output).read(box)
+    return array_for(locate(location), output).read(box)
 
 
-def write_metadata(location: str, outputs: tuple[Output, ...], labels: Labels, skipna: bool) -> set[str]:
+def write_metadata(
+    location: str, outputs: tuple[Output, ...], labels: Labels | Sequence[Labels], skipna: bool
+) -> set[str]:
     """Store everything but the outputs' values. `skipna` is the default of a job that reads this result.
 
     Gives the names of the coordinates' chunks that were absent from the source.
     """
     group = locate(location)
+    of_each = [labels] * len(outputs) if isinstance(labels, Labels) else labels
     with collecting_absent() as absent:
-        write_durably(group, _metadata_files(group, outputs, labels, skipna))
+        write_durably(group, _metadata_files(group, outputs, of_each, skipna))
     return absent
 
 
-def _array_for(group: Location, output: Output) -> ResultArray:
+def array_for(group: Location, output: Output) -> ResultArray:
     chunks = tuple(max(1, min(pair)) for pair in zip(output.chunks, output.shape, strict=True))
     dims = tuple(map(key_for, output.dims))
     return ResultArray(group, key_for(output.name), output.dtype, output.shape, chunks, dims)
 
 
 def _metadata_files(
-    group: Location, outputs: tuple[Output, ...], labels: Labels, skipna: bool
+    group: Location, outputs: tuple[Output, ...], of_each: Sequence[Labels], skipna: bool
 ) -> Iterator[File]:
     dims = {dim for output in outputs for dim in output.dims}
     # Some disks ignore letter case, so a coordinate gives way to an output that differs only by that.
     taken = {key_for(output.name).casefold() for output in outputs}
     arrays: dict[str, ResultArray] = {}
-    for output in outputs:
-        array = _array_for(group, output)
+    for output, labels in zip(outputs, of_each, strict=True):
+        array = array_for(group, output)
         auxiliary = []
-        for coordinate in coordinates_of(output, labels):
+        for coordinate in coordinates_of(output.dims, output.origins, labels):
             is_index = [output.dims[axis] for axis in coordinate.axes] == [coordinate.name]
             key = key_for(coordinate.name, spaces=is_index)
             if not is_index and (coordinate.name in dims or key.casefold() in taken):
@@ -70,7 +71,10 @@ def _metadata_files(
                 arrays[key] = yield from _coordinate_files(coordinate, key, array)
             if not is_index:
                 auxiliary.append(key)
-        arrays[array.key] = replace(array, attrs=_attributes(output, labels), coordinates=tuple(auxiliary))
+        attrs = attributes_of(output.op, output.unit_power, output.dtype, labels)
+        if "grid_mapping" in attrs and key_for(attrs["grid_mapping"], spaces=False) not in auxiliary:
+            del attrs["grid_mapping"]
+        arrays[array.key] = replace(array, attrs=attrs, coordinates=tuple(auxiliary))
 
     documents = {key: array.document() for key, array in arrays.items()}
     for key, document in documents.items():
@@ -100,21 +104,6 @@ def _coordinate_files(
     for number, box in enumerate(boxes):
         yield from array.encode(box, (coordinate.read(box) if number else first).astype(dtype, copy=False))
     return array
-
-
-def _attributes(output: Output, labels: Labels) -> dict[str, str]:
-    subject = labels.attrs.get("long_name") or labels.name
-    attrs = {"long_name": f"{output.op} of {subject}"} if subject else {}
-    units = labels.attrs.get("units")
-    if not units or output.unit_power is None or output.dtype.kind in "mM":
-        return attrs
-    if is_cf_time(labels.attrs):
-        if output.op in _OPS_THAT_GIVE_DATES:
-            return attrs | {key: labels.attrs[key] for key in ("units", "calendar") if key in labels.attrs}
-        units = units.partition(" since ")[0]
-    if output.unit_power != 1 and units != "1":
-        units = f"{units if re.fullmatch(r'[A-Za-z_]+', units) else f'({units})'}^{output.unit_power}"
-    return attrs | {"units": units}
 
 
 def _serialised(document: dict[str, Any]) -> bytes:

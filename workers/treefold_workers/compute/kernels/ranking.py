@@ -1,0 +1,84 @@
+"""From rows of keys to the outputs of ops that need their elements in order."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from treefold_engine.dtypes import BOOL, Array, DType, has_nan
+from treefold_engine.errors import invalid
+from treefold_engine.expr.interpret import evaluate
+from treefold_engine.expr.nodes import cast, var
+from treefold_engine.logical.reductions import Ranks
+from treefold_engine.ops.quantiles import from_key, key_dtype
+from treefold_engine.ops.ranks import Pick, SortedRows
+from treefold_workers.compute.devices.device import Device
+from treefold_workers.compute.kernels import order
+
+
+def picks_of(method: Ranks) -> list[Pick]:
+    return sorted({pick for op in method.ops for pick in op.picks})
+
+
+class Ranking:
+    """Of cells along one axis. `count` and `nans` are the census of each."""
+
+    def __init__(self, method: Ranks, dtype: DType, count: Array, nans: Array) -> None:
+        self._method, self._dtype, self._count = method, dtype, count
+        self._picks = picks_of(method)
+        self._is_void = (count < max(1, method.min_count)) | (nans > 0)
+        self.ranks, self.fractions = order.neighbours(count, self._picks)
+        self.found = np.zeros(self.ranks.shape, key_dtype(dtype))
+        """The key at each of the `ranks`."""
+        self._statistics = {op.name: np.zeros(count.shape, op.dtype) for op in method.ops if op.statistic}
+
+    def sort(
+        self, cells: slice, keys: Array, weights: Array | None = None, beside: Array | None = None
+    ) -> None:
+        """Take a row of keys for each of some cells. They are sorted in place."""
+        if weights is None:
+            keys.sort(axis=1, kind="stable" if keys.itemsize == 1 else None)
+        else:
+            places = keys.argsort(axis=1, kind="stable")
+            keys = np.take_along_axis(keys, places, axis=1)
+            self._weigh(cells, np.take_along_axis(weights, places, axis=1))
+        self.found[:, cells] = np.take_along_axis(keys, self.ranks[:, cells].T, axis=1).T
+        if not self._statistics:
+            return
+        (values,) = evaluate([from_key(var("key", keys.dtype), self._dtype)], {"key": keys})
+        rows = SortedRows(values.astype(self._dtype, copy=False), self._count[cells], beside)
+        for op in self._method.ops:
+            if op.statistic:
+                result = op.statistic(rows)
+                (self._statistics[op.name][cells],) = evaluate(
+                    [cast(var("x", result.dtype), op.dtype)], {"x": result}
+                )
+
+    def outputs(self, device: Device) -> dict[str, tuple[Array, Array]]:
+        """Each op's values, with its own axis first if it has one, and where they are missing."""
+        outputs = {}
+        for op in self._method.ops:
+            if op.statistic:
+                values = self._statistics[op.name]
+            else:
+                rows = np.array([self._picks.index(pick) for pick in op.picks])
+                keys = self.found[[*rows, *rows + len(self._picks)]]
+                values = order.interpolated(device, keys, self.fractions[rows], self._dtype, op.dtype)
+                values = values if op.has_axis else values[0]
+            gaps = np.broadcast_to(self._is_void, values.shape)
+            if has_nan(op.dtype):
+                values[gaps | np.isnan(values)] = complex(np.nan, np.nan) if op.dtype.kind == "c" else np.nan
+                gaps = np.zeros(values.shape, BOOL)
+            outputs[op.name] = values, gaps
+        return outputs
+
+    def _weigh(self, cells: slice, weights: Array) -> None:
+        """A quantile is the first element by which its share of the weight has been reached."""
+        if (weights < 0).any():
+            raise invalid("A quantile needs weights that are not negative.", "weights")
+        reached = np.cumsum(weights, axis=1)
+        total = reached[:, -1:].copy()
+        reached /= total
+        self._is_void[cells] |= ~(total[:, 0] > 0) | np.isinf(total[:, 0])
+        for number, pick in enumerate(self._picks):
+            before = ((reached < pick.q) | (reached == 0)).sum(axis=1)
+            self.ranks[number :: len(self._picks), cells] = np.minimum(before, weights.shape[1] - 1)

@@ -1,0 +1,145 @@
+"""Reading what each of a task's blocks needs of one array, without decoding a chunk again while it is held."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from treefold_engine.chunking import Box, shape_of, slices_within
+from treefold_engine.logical.regions import Need, Positions, runs
+from treefold_engine.planning.stored import Runs, bytes_decoded, runs_of
+from treefold_workers.data.assembly import Assembly
+from treefold_workers.data.evaluation import as_array, picked
+from treefold_workers.data.sources.boxes import overlap
+from treefold_workers.data.sources.layouts.layout import part_of
+from treefold_workers.data.sources.protocol import Block, Source
+
+
+class Pieces:
+    """A piece is a chunk if the array is held, and else just what a block needs."""
+
+    def __init__(
+        self, source: Source, needs: Sequence[list[Need]], hold: bool, note: Callable[[Sequence[str]], None]
+    ) -> None:
+        self._info, self._note = source.info, note
+        self._hull = _hull(runs_of([need for each in needs for need in each], self._info)) if hold else None
+        wanted = [dict.fromkeys(piece for need in each for piece in self._pieces(need)) for each in needs]
+        last_use = {piece: number for number, pieces in enumerate(wanted) for piece in pieces}
+        self._turns: list[tuple[list[Box], list[Box]]] = []
+        """For each block, the pieces to load before it and those to drop after it."""
+        resident: set[Box] = set()
+        for number, (pieces, following) in enumerate(itertools.pairwise([*wanted, {}])):
+            spent = [p for p in pieces if (last_use[p] == number if hold else p not in following)]
+            self._turns.append(([piece for piece in pieces if piece not in resident], spent))
+            resident.update(pieces)
+            resident.difference_update(spent)
+        self._wanted = iter(wanted)
+        self._turn = iter(self._turns)
+        parts = (part for loads, _ in self._turns for piece in loads for part in self._parts(piece))
+        self._stream = source.blocks(parts)
+        self._loaded: dict[Box, Block] = {}
+        self._current: list[Box] = []
+        self._spent: list[Box] = []
+        self._last_chunk: tuple[int, ...] | None = None
+        self._held_bytes = 0
+        self.bytes_read = 0
+        self.peak_bytes = 0
+
+    def advance(self) -> None:
+        """Go on to the next block."""
+        for piece in self._spent:
+            self._held_bytes -= self._loaded.pop(piece).values.nbytes
+        loads, self._spent = next(self._turn)
+        self._current = list(next(self._wanted))
+        for piece in loads:
+            # The source may use a block's memory again for the next.
+            is_passing = piece is loads[-1] and piece in self._spent
+            self._loaded[piece] = self._load(piece, copy=not is_passing)
+            self._held_bytes += self._loaded[piece].values.nbytes
+        self.peak_bytes = max(self.peak_bytes, self._held_bytes + self._info.chunk_bytes)
+
+    def read(self, need: Need) -> Block:
+        """Any part of what the present block needs."""
+        if all(isinstance(at, range) for at in need) and need in self._loaded:
+            return self._loaded[need]  # type: ignore[index]
+        spans = [runs(at, chunks.width) for at, chunks in zip(need, self._info.chunks, strict=True)]
+        values, decoding, _ = self._joined(spans)
+        return Block(picked(values, tuple(map(_within, need, spans))), decoding)
+
+    def finish(self) -> None:
+        next(self._stream, None)  # At its end, a reader checks that its file has not changed.
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _pieces(self, need: Need) -> itertools.product[Box]:
+        spans = [runs(at, chunks.width) for at, chunks in zip(need, self._info.chunks, strict=True)]
+        if self._hull is None:
+            return itertools.product(*spans)
+        sides = []
+        for along, chunks, hull in zip(spans, self._info.chunks, self._hull, strict=True):
+            numbers = (
+                n for span in along for n in range(chunks.chunk_at(span.start), chunks.chunk_at(span[-1]) + 1)
+            )
+            borders = ((chunks.border(number), chunks.border(number + 1)) for number in numbers)
+            sides.append([range(max(start, hull.start), min(stop, hull.stop)) for start, stop in borders])
+        return itertools.product(*sides)
+
+    def _parts(self, piece: Box) -> list[Box]:
+        """A source reads from one file at a time."""
+        return list(
+            itertools.product(*(c.by_file(span) for c, span in zip(self._info.chunks, piece, strict=True)))
+        )
+
+    def _load(self, piece: Box, copy: bool) -> Block:
+        parts = self._parts(piece)
+        if len(parts) == 1 and not copy:
+            return self._next(piece)
+        whole = Assembly(shape_of(piece))
+        for part in parts:
+            whole.put(slices_within(part, piece), self._next(part))
+        return whole.block()
+
+    def _next(self, part: Box) -> Block:
+        block = next(self._stream)
+        self._note(block.absent)
+        info = self._info
+        size = bytes_decoded([[span] for span in part], info)
+        first = tuple(chunks.chunk_at(span.start) for chunks, span in zip(info.chunks, part, strict=True))
+        is_still_decoded = size == info.chunk_bytes and first == self._last_chunk
+        self._last_chunk = first if size == info.chunk_bytes else None
+        self.bytes_read += 0 if is_still_decoded else size
+        return block
+
+    def _joined(self, spans: Runs) -> Block:
+        """The spans side by side."""
+        starts = [list(itertools.accumulate(map(len, along), initial=0)) for along in spans]
+        whole = Assembly(tuple(each[-1] for each in starts))
+        for numbers in itertools.product(*(range(len(along)) for along in spans)):
+            box = tuple(along[number] for along, number in zip(spans, numbers, strict=True))
+            for piece in [box] if box in self._loaded else self._current:
+                shared = overlap(piece, box)
+                if not all(shared):
+                    continue
+                values, decoding, _ = self._loaded[piece]
+                part = Block(part_of(values, slices_within(shared, piece)), decoding)
+                if shared == box and all(len(along) == 1 for along in spans):
+                    return part
+                moved = zip(slices_within(shared, box), starts, numbers, strict=True)
+                whole.put(tuple(slice(at.start + s[n], at.stop + s[n]) for at, s, n in moved), part)
+        return whole.block()
+
+
+def _hull(spans: Runs) -> Box:
+    return tuple(range(along[0].start, along[-1].stop) if along else range(0) for along in spans)
+
+
+def _within(positions: Positions, spans: list[range]) -> Positions:
+    """Where they lie once the spans are side by side."""
+    if len(spans) == 1 and isinstance(positions, range):
+        return range(0, len(spans[0]), positions.step)
+    at, firsts = as_array(positions), np.array([span.start for span in spans])
+    numbers = np.searchsorted(firsts, at, "right") - 1
+    return np.asarray(at - firsts[numbers] + np.cumsum([0, *map(len, spans)])[numbers])

@@ -1,0 +1,174 @@
+"""The tasks of a pass that reduces over axes or groups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from treefold_engine.chunking import Box, shape_of
+from treefold_engine.dtypes import Array
+from treefold_engine.logical.reductions import Ranks, Reduce, Result
+from treefold_engine.logical.regions import runs
+from treefold_engine.planning import Report
+from treefold_engine.planning.reducing import Doubtful, ReducePass
+from treefold_engine.planning.tasks import Graph
+from treefold_workers.compute.devices.view import View
+from treefold_workers.compute.kernels import states
+from treefold_workers.data.sources.protocol import Block
+from treefold_workers.tasks import storing
+from treefold_workers.tasks.evaluating import cut_at_changes, lookup_keys, walk
+from treefold_workers.tasks.folding import (
+    ExactFolder,
+    Folder,
+    doubtful_cells,
+    exact_reducer,
+    finished,
+    flat_shape,
+    settled,
+)
+from treefold_workers.tasks.sorting import Sorter
+from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.work import Partial, Work
+
+States: TypeAlias = Sequence[Sequence[Array]]
+"""The fields of each member's."""
+
+
+def _part(work: Work) -> ReducePass:
+    assert isinstance(work.part, ReducePass)
+    return work.part
+
+
+def _read_leaf(work: Work) -> list[Folder | Sorter]:
+    part, tile = _part(work), work.task.tile
+    spans = part.spans(tile, work.task.reads)
+    takers = [
+        Sorter(work, each, tile, spans)
+        if isinstance(each.method, Ranks)
+        else Folder(work.device, each, each.reducer, tile)
+        for each in part.members
+    ]
+    is_ordered = any(not isinstance(each.method, Ranks) and each.reducer.ordered for each in part.members)
+    keys = [] if is_ordered else lookup_keys(part.reading)
+    for block, evaluator in walk(work, part.reading.blocks(spans)):
+        for box in cut_at_changes(part.reading, keys, block) if keys else [block]:
+            for member, taker in zip(part.members, takers, strict=True):
+                taker.add(box, Terms.of(evaluator, member, box))
+    return takers
+
+
+def _finish(work: Work, ends: Sequence[View | Sorter]) -> Report:
+    part, tile, further = _part(work), work.task.tile, Graph()
+    for number, (member, end) in enumerate(zip(part.members, ends, strict=True)):
+        if isinstance(end, Sorter):
+            store_tile(work, member, end.finish())
+            continue
+        finishing = finished(work, work.device, member.reducer, end, flat_shape(member, tile))
+        store_tile(work, member, finishing.blocks())
+        cells = doubtful_cells(finishing)
+        if cells is not None:
+            part.add_exact_tasks(further, work.task.part, tile, _doubtful(part, number, tile, cells))
+    storing.describe_if_first(work)
+    return work.report(further.tasks)
+
+
+def store_tile(work: Work, member: Reduce, blocks: dict[str, Block]) -> None:
+    """Each has the shape of the tile's states, after any axis of its own."""
+    tile = work.task.tile
+    for node in _results(work, member):
+        values, decoding, _ = blocks[node.name]
+        values = values.reshape((*values.shape[: node.axes.count(None)], *shape_of(tile)))
+        storing.store(work, node, node.box_of(tile), Block(node.arranged(values), decoding))
+
+
+def _results(work: Work, member: Reduce) -> list[Result]:
+    return [node for node in work.part.made if isinstance(node, Result) and node.reduction is member]
+
+
+def reduce_tile(work: Work) -> Report:
+    return _finish(work, [each.state if isinstance(each, Folder) else each for each in _read_leaf(work)])
+
+
+def fold_leaf(work: Work) -> Partial:
+    folders = [each for each in _read_leaf(work) if isinstance(each, Folder)]
+    return work.hand_on([work.device.download(folder.state, folder.shape) for folder in folders])
+
+
+def _merged(work: Work, branches: Sequence[States]) -> States:
+    members, doubtful = _part(work).members, work.task.detail
+    reducers = [exact_reducer(members[doubtful.member])] if doubtful else [each.reducer for each in members]
+    return [
+        states.merge(work.device, *each) for each in zip(reducers, zip(*branches, strict=True), strict=True)
+    ]
+
+
+def merge(work: Work, *branches: States) -> Partial:
+    return work.hand_on(_merged(work, branches))
+
+
+def finish(work: Work, *branches: States) -> Report:
+    return _finish(work, [work.device.upload(*fields) for fields in _merged(work, branches)])
+
+
+def _doubtful(part: ReducePass, member: int, tile: Box, cells: Array) -> Doubtful:
+    keys = len(part.members[member].keys)
+    found = np.unravel_index(cells[0], shape_of(tile[:keys])) if keys else ()
+    groups = tuple(span[at.min() : at.max() + 1] for span, at in zip(tile, found, strict=False))
+    kept = tile[keys:]
+    points = np.unique(cells[1:], axis=1) if kept else np.zeros((0, 1), int)
+    points += np.array([span.start for span in kept], int)[:, None]
+    cuts = part.reading.cuts([[span] for span in kept])
+    blocks = [
+        np.searchsorted([span.start for span in along], at, "right")
+        for along, at in zip(cuts, points, strict=True)
+    ]
+    return Doubtful(member, groups, points[:, np.lexsort(blocks[::-1])] if kept else points)
+
+
+def refold(work: Work) -> Partial:
+    """Exact totals of the doubtful cells. Blocks that hold none of them are not read."""
+    part, doubtful = _part(work), work.task.detail
+    member, points = part.members[doubtful.member], doubtful.points
+    folder = ExactFolder(work.device, member, doubtful.groups, points.shape[1])
+    found: dict[Box, list[range]] = {}
+
+    def numbers_in(box: Box) -> list[range]:
+        cells = tuple(range(1) if axis in member.axes else span for axis, span in enumerate(box))
+        if cells not in found:
+            starts, stops = (
+                np.array([getattr(span, end) for span in cells], int)[:, None] for end in ("start", "stop")
+            )
+            found[cells] = runs(np.flatnonzero(((points >= starts) & (points < stops)).all(axis=0)), 1)
+        return found[cells]
+
+    blocks = part.reading.blocks(part.spans(work.task.tile, work.task.reads))
+    for box, evaluator in walk(work, filter(numbers_in, blocks)):
+        corner = np.array([span.start for span in box], int)[:, None]
+        for numbers in numbers_in(box):
+            inside = points[:, numbers.start : numbers.stop] - corner
+            folder.add(numbers, inside, box, Terms.of(evaluator, member, box))
+    return work.hand_on([folder.fields()])
+
+
+def settle(work: Work, *branches: States) -> Partial:
+    doubtful = work.task.detail
+    (state,) = _merged(work, branches)
+    return work.hand_on((doubtful, settled(work, exact_reducer(_part(work).members[doubtful.member]), state)))
+
+
+def patch(work: Work, *batches: tuple[Doubtful, dict[str, Array]]) -> Report:
+    tile = work.task.tile
+    for node in _results(work, _part(work).members[work.task.detail]):
+        if node.name not in batches[0][1]:
+            continue
+        block = storing.load(work, node, node.box_of(tile))
+        for doubtful, values in batches:
+            *groups, numbers = np.ix_(*doubtful.groups, range(doubtful.points.shape[1]))
+            cells = [*groups, *(along[numbers] for along in doubtful.points)]
+            index = tuple(cells[axis] - tile[axis].start for axis in node.axes if axis is not None)
+            settled_values = values[node.name].reshape((*shape_of(doubtful.groups), -1))
+            block.values[np.newaxis][(numbers * 0, *index)] = settled_values
+        storing.store(work, node, node.box_of(tile), block)
+    return work.report()

@@ -1,0 +1,104 @@
+"""What every task has to work with: its device, and the notes that it keeps for its report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treefold_engine.decoding import with_gaps
+from treefold_engine.dtypes import Array
+from treefold_engine.errors import TreefoldError
+from treefold_engine.planning import Plan, Report, Task
+from treefold_engine.planning.passes import Pass
+from treefold_engine.planning.stages import MOST_ABSENT_NAMED
+from treefold_engine.reducers.reducer import Reducer
+from treefold_workers.compute.devices.cpu import Cpu
+from treefold_workers.compute.devices.device import Device
+from treefold_workers.data.sources.protocol import Block
+from treefold_workers.tasks.prepared import Prepared
+
+
+class Partial(NamedTuple):
+    """What one task hands to the next. A tuple, so that Dask can see the size of the arrays in it."""
+
+    value: Any
+    report: Report
+
+
+class Finishing(NamedTuple):
+    """What `Reducer.finish` gave."""
+
+    values: dict[str, Array]
+    gaps: dict[str, Array]
+    doubts: tuple[Array, ...]
+
+    def blocks(self) -> dict[str, Block]:
+        no_gaps = np.zeros((), bool)
+        return {
+            name: Block(*with_gaps(values, self.gaps.get(name, no_gaps)))
+            for name, values in self.values.items()
+        }
+
+
+@dataclass
+class Work:
+    prepared: Prepared
+    task: Task
+    location: str
+    device: Device
+    checkpoint: Callable[[], None]
+    absent: set[str] = field(default_factory=set)
+    warnings: set[str] = field(default_factory=set)
+    marks: set[tuple[str, str]] = field(default_factory=set)
+    bytes_read: int = 0
+    bytes_held: int = 0
+    """The most that its readers have held."""
+    earlier_peak: int = 0
+
+    @property
+    def plan(self) -> Plan:
+        return self.prepared.plan
+
+    @property
+    def part(self) -> Pass:
+        return self.plan.passes[self.task.part]
+
+    @cached_property
+    def cpu(self) -> Device:
+        """Sorting and exact totals run there, whatever the task's device."""
+        return self.device if self.task.device == "cpu" else Cpu()
+
+    def note_absent(self, names: Iterable[str]) -> None:
+        if len(self.absent) < MOST_ABSENT_NAMED:
+            self.absent.update(names)
+
+    def take_over(self, report: Report) -> None:
+        """The notes of an input."""
+        self.note_absent(report.absent)
+        self.warnings |= report.warnings
+        self.bytes_read += report.bytes_read
+        self.earlier_peak = max(self.earlier_peak, report.peak_memory)
+
+    def report(self, further: Iterable[Task] = ()) -> Report:
+        peak = max(self.earlier_peak, self.bytes_held + self.device.peak_bytes)
+        notes = frozenset(self.absent), frozenset(self.warnings)
+        return Report(*notes, tuple(further), frozenset(self.marks), self.bytes_read, peak)
+
+    def hand_on(self, value: Any) -> Partial:
+        return Partial(value, self.report())
+
+    def finishing(self, reducer: Reducer, finished: Iterable[Array]) -> Finishing:
+        """Faults are raised, or noted as warnings."""
+        arrays = iter(finished)
+        values = {output.name: next(arrays) for output in reducer.outputs}
+        gaps = {output.name: next(arrays) for output in reducer.outputs if output.missing is not None}
+        for fault in reducer.faults:
+            if next(arrays).any():
+                if fault.code is not None:
+                    raise TreefoldError(fault.code, fault.detail)
+                self.warnings.add(fault.detail)
+        return Finishing(values, gaps, tuple(arrays))
