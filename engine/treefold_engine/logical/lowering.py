@@ -60,6 +60,12 @@ class Product:
     field: str = "op"
     fill: int | bool | None = None
     """What a whole number holds where it has no value, if it is not to be marked as missing."""
+    names: Dims | None = None
+    """What the result calls its dimensions, if not as they are."""
+
+    @property
+    def dims(self) -> Dims:
+        return self.names or tuple(map(shown, self.node.dims))
 
 
 class _Axis(NamedTuple):

@@ -6,12 +6,18 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from treefold_engine.dtypes import BOOL, has_nan
+from treefold_engine.expr.cost import operations
 from treefold_engine.expr.functions import FALSE, any_of, isnan
 from treefold_engine.expr.nodes import Expr, ExprTypeError, var
 from treefold_engine.logical.nodes import Map, Node, joint_sizes
 
 MAX_TERMS = 128
 """Each is an address in a kernel's parameters, of which a GPU allows few."""
+
+MAX_OPERATIONS = 4000
+"""In one expression with the bare steps that it uses, so that compiling it takes seconds at worst."""
+MAX_CHAIN = 50
+"""Of lookups and functions of labels within one another."""
 
 Bounds: TypeAlias = tuple[int, int]
 
@@ -66,3 +72,13 @@ def spread(node: Node, sizes: dict[str, int]) -> Node:
     if node.dims == tuple(sizes):
         return node
     return mapped([node], scalar(node), node.bounds if isinstance(node, Map) else None, sizes)
+
+
+def check_size(node: Node) -> None:
+    count = operations(scalar(node)) if isinstance(node, Map) else 0
+    if count > MAX_OPERATIONS:
+        raise ExprTypeError(
+            f"with the steps that it uses it comes to {count:,} operations; the limit is {MAX_OPERATIONS:,}"
+        )
+    if node.depth > MAX_CHAIN:
+        raise ExprTypeError(f"it has over {MAX_CHAIN} lookups or date parts within one another, the limit")

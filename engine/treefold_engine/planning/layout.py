@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.errors import brief, invalid, too_large
-from treefold_engine.logical.lowering import Product, shown
+from treefold_engine.logical.lowering import Product
 from treefold_engine.logical.nodes import Shape
 from treefold_engine.outputs import Output
 from treefold_engine.settings import MIB, Limits
@@ -20,7 +20,7 @@ def output_of(product: Product, piece: Shape) -> Output:
     """`piece` is what a task stores of it at once."""
     node = product.node
     chunks = _stored_chunks(node.shape, list(piece), node.dtype.itemsize)
-    dims = tuple(map(shown, node.dims))
+    dims = product.dims
     return Output(
         product.name,
         product.op,
@@ -51,7 +51,7 @@ def _stored_chunks(shape: Shape, tile: list[int], itemsize: int) -> Shape:
 def check_outputs(products: Sequence[Product], limits: Limits) -> None:
     names = [product.name for product in products]
     outputs = [product.node for product in products]
-    dims = {shown(dim) for output in outputs for dim in output.dims}
+    dims = {dim for product in products for dim in product.dims}
     folded = Counter(name.casefold() for name in names)  # Each is a folder, and some disks ignore case.
     for name in names:
         if folded[name.casefold()] > 1:

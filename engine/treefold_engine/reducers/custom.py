@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from treefold_engine.dtypes import I64, DType, kind
 from treefold_engine.errors import invalid
+from treefold_engine.expr.cost import operations
 from treefold_engine.expr.interpret import evaluate
-from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, cast, const, typed, var, walk
+from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, cast, const, typed, var
 from treefold_engine.expr.text import Text
 from treefold_engine.job.model import OpSpec
 from treefold_engine.reducers.reducer import INDEX, State, fields, operand
@@ -14,13 +15,6 @@ from treefold_engine.reducers.tracing import Accumulator, Call, choose
 MAX_FIELDS = 32
 MAX_OPERATIONS = 2000
 """For all of a job's custom reducers, so that compiling them takes seconds at worst."""
-
-_COSTLY = {
-    "whole_power": 3,
-    **dict.fromkeys(("exp", "log", "log1p", "floor_divide", "remainder", "hypot"), 10),
-    **dict.fromkeys(("log10", "arcsin", "arccos", "arctan", "arctan2"), 25),
-    **dict.fromkeys(("power", "sin", "cos", "tan"), 60),
-}
 
 
 class CustomReducer:
@@ -65,11 +59,8 @@ class CustomReducer:
         return outputs
 
     def operations(self) -> int:
-        """Roughly how much machine code it becomes: narrow floats and complex numbers are emulated."""
         a, b = fields("a", self.dtypes), fields("b", self.dtypes)
-        graph = walk((*self.lift, *self.merge(a, b), *self.finish(a, var("n", I64)).values()))
-        emulated = ("float16", "bfloat16", "complex64", "complex128")
-        return sum(_COSTLY.get(e.op, 1) + 4 * (e.dtype.name in emulated) for e in graph if e.args)
+        return operations((*self.lift, *self.merge(a, b), *self.finish(a, var("n", I64)).values()))
 
     def _element(self) -> dict[str, Value]:
         named: dict[str, Value] = {each.value: each for each in (*self.operands, INDEX)}

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from treefold_workers.binding.derived import MOST_IN_MEMORY
+from treefold_engine.logical.nodes import MOST_IN_TABLE
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.data.sources import Source, select
 from treefold_workers.data.sources.boxes import slabs
@@ -32,7 +32,7 @@ def compare_labels(first: LabelledArray, second: LabelledArray) -> Agreement:
 
 
 def _all_match(first: LabelledArray, second: LabelledArray, ordered: Source) -> bool:
-    for box in slabs(first.shape, MOST_IN_MEMORY):
+    for box in slabs(first.shape, MOST_IN_TABLE):
         ours = LabelValues(read_labels(first.source, box), first.attrs)
         theirs = LabelValues(read_labels(ordered, box), second.attrs)
         if not same_labels(ours, theirs):

@@ -1,18 +1,21 @@
-"""From a job's fields to sources that tasks can read side by side."""
+"""From a job to its logical plan, with the sources that it reads and the labels of its outputs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from treefold_engine.inputs import Inputs
+import numpy as np
+
 from treefold_engine.job import JobRequest
-from treefold_engine.job.model import CosLat
-from treefold_engine.job.sources import source_spec
+from treefold_engine.job.sources import StoredSource
+from treefold_engine.logical.lowering import Product
 from treefold_engine.planning import Report, warnings_from
-from treefold_workers.binding.frame import Frame
-from treefold_workers.binding.grouping import find_groups
+from treefold_workers.binding.analysis import bind_analysis
+from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.opening import Opener
-from treefold_workers.binding.selection import select_from
-from treefold_workers.binding.weights import cosine_weights
-from treefold_workers.data.results.labels import Labels, descriptive
+from treefold_workers.binding.outputs import told_apart
+from treefold_workers.binding.plain import bind_plain
+from treefold_workers.binding.steps import Made
+from treefold_workers.binding.variables import bind_variables
+from treefold_workers.data.results.labels import Labels
 from treefold_workers.data.sources.absences import collecting_absent
 from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.storage import Access
@@ -20,57 +23,41 @@ from treefold_workers.data.storage import Access
 
 @dataclass(frozen=True)
 class Bound:
-    """Every source has the selection's rank and axis order, with length 1 where it broadcasts."""
-
-    inputs: Inputs
-    operands: tuple[Source, ...]
-    weights: Source | None
-    where: Source | None
-    groups: Source | None
-    """Each position's group as int32; -1 for none."""
-    labels: Labels
+    products: tuple[Product, ...]
+    labels: tuple[Labels, ...]
+    """Of each product."""
+    sources: tuple[Source, ...]
+    """By the numbers of the plan's reads."""
     warnings: tuple[str, ...]
 
 
 def bind(job: JobRequest, access: Access) -> Bound:
     """Reads metadata, and only those labels that selection, alignment and grouping need."""
-    with collecting_absent() as absent:
-        bound = _bind(job, access)
-    in_labels = (f"In labels or coordinates: {text}" for text in warnings_from([Report(frozenset(absent))]))
-    return replace(bound, warnings=(*bound.warnings, *in_labels))
-
-
-def _bind(job: JobRequest, access: Access) -> Bound:
     opener = Opener(access)
-    listed = isinstance(job.source, list)
-    arrays = [
-        opener.open(spec, f"source[{n}]" if listed else "source") for n, spec in enumerate(job.operands)
-    ]
-    frame = Frame(arrays)
-    selection = select_from(frame, job)
-
-    weights = where = None
-    if isinstance(job.weights, CosLat):
-        weights = cosine_weights(job.weights.coslat, selection, opener.warnings)
-    elif job.weights is not None:
-        weights = selection.cut(frame.align(opener.open(source_spec(job.weights), "weights"), "weights"))
-    if job.where is not None:
-        where = selection.cut(frame.align(opener.open(source_spec(job.where), "where"), "where"))
-    groups = None if job.groupby is None else find_groups(job.groupby, selection, opener)
-
-    operands = tuple(selection.cut(array.source) for array in arrays)
-    inputs = Inputs(
-        selection.dimensions,
-        tuple(operand.info for operand in operands),
-        weights.info if weights else None,
-        where.info if where else None,
-        groups.grouping if groups else None,
+    arrays = Arrays(access.limits, opener.warnings)
+    with collecting_absent() as absent, np.errstate(all="ignore"):
+        made = _outputs(job, opener, arrays)
+    in_labels = (f"In labels or coordinates: {text}" for text in warnings_from([Report(frozenset(absent))]))
+    warnings = tuple(dict.fromkeys((*opener.warnings, *in_labels)))
+    return Bound(
+        tuple(each.product for each in made),
+        tuple(each.labels for each in made),
+        tuple(arrays.sources),
+        warnings,
     )
-    labels = Labels(
-        selection.coordinates(opener.warnings),
-        groups.labels if groups else None,
-        arrays[0].name,
-        descriptive(arrays[0].attrs),
+
+
+def _outputs(job: JobRequest, opener: Opener, arrays: Arrays) -> list[Made]:
+    if job.is_analysis:
+        made = bind_analysis(job, opener, arrays)
+        return told_apart(made, arrays.warnings) if job.steps and len(made) > 1 else made
+    source, *others = job.operands
+    if isinstance(source, StoredSource) and source.variables is not None and not others:
+        return told_apart(bind_variables(job, source, opener, arrays), arrays.warnings)
+    fields = (
+        [f"source[{number}]" for number in range(len(job.operands))]
+        if isinstance(job.source, list)
+        else ["source"]
     )
-    warnings = tuple(dict.fromkeys(opener.warnings))
-    return Bound(inputs, operands, weights, where, groups.numbers if groups else None, labels, warnings)
+    operands = list(map(opener.open, job.operands, fields))
+    return bind_plain(job, operands, job.ops[0].as_ or job.ops[0].name, opener, arrays)

@@ -1,19 +1,17 @@
 """Rules that sort labels into groups: by value, or into intervals."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Self, TypeAlias
+from itertools import pairwise, product
+from typing import Literal, Self
 
 import numpy as np
 
 from treefold_engine.dtypes import F64, I32, I64, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, too_large
-from treefold_workers.binding.derived import present_labels
+from treefold_engine.logical.nodes import MOST_IN_TABLE
+from treefold_workers.data.sources.labels import read_with_gaps
 from treefold_workers.data.sources.protocol import Source
-
-Key: TypeAlias = Callable[[Array], Array] | None
-"""What of a label counts, such as a date's month; None for all of it."""
 
 _LONGEST_TABLE = 2**18
 
@@ -38,14 +36,12 @@ class Lookup:
     """The group of each of the sorted `known` labels is its position, or its entry in `numbers`."""
 
     known: Array
-    key: Key = None
     numbers: Array | None = None
 
     def __call__(self, labels: Array) -> Array:
-        keys = self.key(labels) if self.key else labels
-        places = np.searchsorted(self.known, keys).clip(max=len(self.known) - 1)
+        places = np.searchsorted(self.known, labels).clip(max=len(self.known) - 1)
         return np.where(
-            self.known[places] == keys, places if self.numbers is None else self.numbers[places], -1
+            self.known[places] == labels, places if self.numbers is None else self.numbers[places], -1
         )
 
 
@@ -68,13 +64,13 @@ class _Table:
         return np.where(inside, self.numbers.take(offsets, mode="clip"), -1)
 
 
-def by_value(source: Source, key: Key, attrs: Mapping[str, str], most: int) -> Classes:
+def by_value(source: Source, attrs: Mapping[str, str], most: int) -> Classes:
     if source.info.dtype.kind == "c":
         raise invalid("Complex numbers have no order, so they cannot label groups.", "groupby")
     found: list[Array] = []
     for labels in present_labels(source):
         if labels.size:
-            found.append(np.unique(key(labels) if key else labels))
+            found.append(np.unique(labels))
         # Merging only when the new labels outnumber the known keeps the sorting near-linear.
         if len(found) > 1 and sum(map(len, found[1:])) >= len(found[0]):
             found = [np.unique(np.concatenate(found))]
@@ -86,26 +82,46 @@ def by_value(source: Source, key: Key, attrs: Mapping[str, str], most: int) -> C
     if len(distinct) > most:
         raise too_many_groups(f"at least {len(distinct):,}", most)
     is_dense = distinct.dtype.kind in "iu" and int(distinct[-1]) - int(distinct[0]) < _LONGEST_TABLE
-    return Classes(distinct, attrs, _Table.of(distinct) if is_dense and not key else Lookup(distinct, key))
+    return Classes(distinct, attrs, _Table.of(distinct) if is_dense else Lookup(distinct))
 
 
 @dataclass(frozen=True, eq=False)
 class _Interval:
     edges: Array
-    key: Key
+    side: Literal["left", "right"]
 
     def __call__(self, labels: Array) -> Array:
-        above = np.searchsorted(self.edges, (self.key(labels) if self.key else labels).astype(F64))
+        above = np.searchsorted(self.edges, labels.astype(F64), self.side)
         return np.where(above < len(self.edges), above - 1, -1)
 
 
-def by_bins(bins: Sequence[float | str], key: Key, attrs: Mapping[str, str], most: int) -> Classes:
+def by_bins(bins: Sequence[float | str], closed: str, attrs: Mapping[str, str], most: int) -> Classes:
     if len(bins) - 1 > most:
         raise too_many_groups(f"{len(bins) - 1:,}", most)
     edges = np.array(list(map(float, bins)))
     if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise invalid(f"'bins' must be two or more increasing edges, not {brief(bins)}.", "groupby.bins")
     texts = [repr(edge).removesuffix(".0") for edge in edges.tolist()]
-    labels = np.array([f"({low}, {high}]" for low, high in pairwise(texts)])
+    opening, closing = "[)" if closed == "left" else "(]"
+    labels = np.array([f"{opening}{low}, {high}{closing}" for low, high in pairwise(texts)])
     units = {"units": attrs["units"]} if "units" in attrs else {}
-    return Classes(labels, units | {"treefold_intervals": "right"}, _Interval(edges, key))
+    number = _Interval(edges, "right" if closed == "left" else "left")
+    return Classes(labels, units | {"treefold_intervals": closed}, number)
+
+
+def present_labels(source: Source) -> Iterator[Array]:
+    """Every label that is not missing, in pieces of whole stored chunks."""
+    info = source.info
+    if not all(info.shape):
+        return
+    room, cuts = MOST_IN_TABLE, []
+    for chunks, length in reversed(list(zip(info.chunks, info.shape, strict=True))):
+        if info.chunk_bytes:
+            spans = list(chunks.cut(range(length), max(1, room // chunks.width)))
+        else:
+            spans = [range(start, min(length, start + room)) for start in range(0, length, room)]
+        room = max(1, room // max(map(len, spans)))
+        cuts.append(spans)
+    for box in product(*reversed(cuts)):
+        labels, missing = read_with_gaps(source, box)
+        yield labels[~missing]

@@ -46,6 +46,12 @@ class Frame:
         except TreefoldError as error:
             raise TreefoldError(error.code, error.detail, field) from error
 
+    def find(self, name: str) -> LabelledArray | None:
+        return self._owners.get(name, self._operands[0]).find(name)
+
+    def unknown(self, name: str) -> str:
+        return self._operands[0].variable.unknown(name).detail
+
     def align(self, array: LabelledArray, field: str, axes: Sequence[int | None] | None = None) -> Source:
         """`array` with the frame's rank and axis order. `axes` places its own, if the job says where."""
         axes = self.axes_of(array, field) if axes is None else axes

@@ -1,117 +1,124 @@
-"""`groupby`: what is grouped by, along which axes, and by which rule."""
+"""`groupby`: from a key's labels to each element's group."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from treefold_engine.dtypes import I32
-from treefold_engine.errors import TreefoldError, brief, invalid, suggest
-from treefold_engine.inputs import Dimensions, Grouping
-from treefold_engine.job.model import GroupSpec, as_list
-from treefold_engine.job.sources import source_spec
-from treefold_workers.binding.classes import by_bins, by_value
-from treefold_workers.binding.derived import Derived
-from treefold_workers.binding.frame import Frame
-from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.binding.opening import Opener
-from treefold_workers.binding.periods import DATE_PARTS, DatePart, by_period, check_dates, warnings_of_stamps
-from treefold_workers.binding.selection import Selection
+from dataclasses import replace
+
+import numpy as np
+
+from treefold_engine.dtypes import I32, Array
+from treefold_engine.errors import brief, invalid
+from treefold_engine.job.model import GroupSpec
+from treefold_engine.logical.lowering import Grouped
+from treefold_engine.logical.nodes import Node, applied, table
+from treefold_engine.logical.reductions import Key
+from treefold_engine.logical.takes import take
+from treefold_workers.binding.arrays import Arrays, needs_a_reduction
+from treefold_workers.binding.classes import Classes, Lookup, by_bins, by_value, too_many_groups
+from treefold_workers.binding.indexing import PositionAmong
+from treefold_workers.binding.periods import by_period, check_dates, warnings_of_stamps
+from treefold_workers.binding.times import PARTS, clock_of
+from treefold_workers.binding.values import Value
 from treefold_workers.data.results.labels import Coordinate, descriptive
 from treefold_workers.data.sources import array_source
-from treefold_workers.data.sources.dates import is_cf_time
-from treefold_workers.data.sources.protocol import Source
+from treefold_workers.data.sources.comparing import LabelValues
+
+_CIRCLES = {"month": 12, "quarter": 4, "dayofweek": 7, "hour": 24, "minute": 60, "second": 60}
 
 
-@dataclass(frozen=True)
-class Groups:
-    grouping: Grouping
-    numbers: Source
-    labels: Coordinate
+def check_key(spec: GroupSpec, field: str) -> None:
+    rules = [name for name in ("freq", "bins", "values") if getattr(spec, name) is not None]
+    if len(rules) > 1:
+        raise invalid(f"'groupby' takes {rules[0]!r} or {rules[1]!r}, not both.", field)
+    if (spec.by is None) == (spec.labels is None):
+        raise invalid("'groupby' takes either 'by', a variable's name, or 'labels', a source.", field)
+    if spec.closed is not None and spec.bins is None:
+        raise invalid("'closed' is for 'bins'. Leave it out.", f"{field}.closed")
+    if spec.window is not None and spec.window % 2 == 0:
+        raise invalid(f"A key's 'window' is an odd number of groups, not {spec.window}.", f"{field}.window")
 
 
-def find_groups(groupby: str | GroupSpec, selection: Selection, opener: Opener) -> Groups:
-    spec = GroupSpec(by=groupby) if isinstance(groupby, str) else groupby
-    frame, most = selection.frame, opener.access.limits.max_groups
-    if spec.freq is not None and spec.bins is not None:
-        raise invalid("'groupby' takes 'freq' or 'bins', not both.", "groupby")
-    if spec.by is not None and spec.labels is None:
-        name, array, part = _named(spec.by, frame)
-    elif spec.labels is not None and spec.by is None:
-        name, array, part = (
-            "group",
-            opener.open(source_spec(spec.labels), "groupby.labels", as_labels=True),
-            None,
-        )
-    else:
-        raise invalid("'groupby' takes either 'by', a variable's name, or 'labels', a source.", "groupby")
+def find_groups(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> tuple[Grouped, Coordinate]:
+    name = (key.name or "group").rpartition("/")[2] if spec.by else "group"
+    if not key.node.dims:
+        raise invalid(f"{brief(name)} is a single label here, so there is nothing to group.", field)
+    key = replace(key, node=arrays.settled(key.node), attrs=descriptive(key.attrs))
+    classes = _classes(spec, key, field, arrays)
+    codes: Node = applied(key.node, classes.number, I32, -1)
+    if spec.window is not None and spec.window > 1:
+        neighbours = table((f"\0{field}", ""), _neighbours(spec, name, classes, field))
+        codes = applied(take(neighbours, {"": codes}), np.asarray, I32, -1)
+    name = spec.as_ or (f"{name}_bins" if spec.bins is not None and spec.by else name)
+    grouped = Grouped(name, Key(arrays.settled(codes), len(classes.labels)), key.node.dims)
+    return grouped, Coordinate(array_source(classes.labels), attrs=classes.attrs)
 
-    axes = _axes_of(array, spec, frame)
-    source = selection.cut(frame.align(array, "groupby", axes))
-    spanned = [a for a, n in zip(axes, array.shape, strict=True) if a is not None and n == frame.shape[a]]
-    grouped = selection.remaining(spanned)
-    if not grouped:
-        raise invalid(f"{brief(name)} is a single label here, so there is nothing to group.", "groupby")
 
-    attrs = descriptive(array.attrs)
-    subject = brief(array.name or "labels")
-    if part is not None or spec.freq is not None:
-        check_dates(source, attrs, subject)
-        opener.warnings += warnings_of_stamps(array)
-    if spec.freq is not None:
-        if part is not None:
-            raise invalid(f"'freq' needs dates, and {brief(spec.by)} is a part of one.", "groupby.by")
-        classes = by_period(source, attrs, spec.freq, most)
-    elif spec.bins is not None:
-        if (source.info.dtype.kind in "cmMUSOT" or is_cf_time(attrs)) if part is None else part == "season":
+def _classes(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> Classes:
+    most, subject = arrays.limits.max_groups, brief(key.name or "labels")
+    clock = clock_of(key)
+    if spec.bins is not None:
+        if key.node.dtype.kind in "cmMU" or (clock and clock.calendar):
             raise invalid(
-                f"'bins' needs numbers, and {subject} holds none. For dates use 'freq'.", "groupby.bins"
+                f"'bins' needs numbers, and {subject} holds none. For dates use 'freq'.", f"{field}.bins"
             )
-        classes = by_bins(spec.bins, DatePart(part, attrs) if part else None, {} if part else attrs, most)
-        name = name if spec.by is None else f"{name}_bins"
-    else:
-        classes = by_value(source, DatePart(part, attrs) if part else None, {} if part else attrs, most)
-
-    numbers, values = Derived(source, classes.number, I32, -1).settled()
-    codes = values.ravel() if values is not None and len(grouped) == 1 else None
-    labels = Coordinate(array_source(classes.labels), attrs=classes.attrs)
-    return Groups(Grouping(name, grouped, len(classes.labels), codes), numbers, labels)
-
-
-def _named(by: str, frame: Frame) -> tuple[str, LabelledArray, str | None]:
-    """The groups' name, the variable, and the part of its dates if `by` asks for one."""
-    try:
-        return by.rpartition("/")[2], frame.variable(by, "groupby"), None
-    except TreefoldError as error:
-        name, dot, part = by.rpartition(".")
-        if not dot or error.code != "invalid_request":
-            raise
-    array = frame.variable(name, "groupby")
-    if part not in DATE_PARTS:
-        raise invalid(f"Unknown date part {brief(part)}. {suggest(part, DATE_PARTS)}", "groupby")
-    return part, array, part
-
-
-def _axes_of(array: LabelledArray, spec: GroupSpec, frame: Frame) -> list[int | None]:
-    field = "groupby.axis"
-    if spec.axis is None:
-        if len(array.shape) < len(frame.shape) and not frame.matches_by_name(array):
-            raise invalid(
-                f"Labels of shape {array.shape} have no dimension names to place them in the source {frame}. "
-                "Give the 'axis' that they lie along.",
-                field,
-            )
-        return frame.axes_of(array, "groupby")
-
-    axes = Dimensions(frame.dims).in_selection(as_list(spec.axis), field)
-    dims = [frame.dims[axis] for axis in axes]
-    if frame.is_named and array.is_named and set(array.dims or ()) & set(frame.dims):
-        by_name = frame.axes_of(array, "groupby") if set(array.dims or ()) >= set(dims) else []
-        long = {axis for axis, length in zip(by_name, array.shape, strict=False) if length != 1}
-        if not by_name or not long <= set(axes):
-            raise invalid(f"The labels lie along {array.dims}, not {tuple(dims)}. Leave 'axis' out.", field)
-        return by_name
-    if array.shape != (expected := tuple(frame.shape[axis] for axis in axes)):
+        return by_bins(spec.bins, spec.closed or "right", key.attrs, most)
+    if spec.values is not None:
+        return _by_given_values(spec.values, key, f"{field}.values", most)
+    if needs_a_reduction(key.node):
         raise invalid(
-            f"The labels have shape {array.shape}, but the source has {expected} along {tuple(dims)}. "
-            "Give a label for each position, before any selection.",
-            "groupby.labels",
+            "This key comes from another step, so its groups are not known before the job runs. "
+            "Give its 'values' or 'bins'.",
+            field,
         )
-    return list(axes)
+    source = arrays.source(key.node)
+    if spec.freq is None:
+        return by_value(source, key.attrs, most)
+    if key.name in PARTS and not clock:
+        raise invalid(f"'freq' needs dates, and {brief(spec.by)} is a part of one.", f"{field}.by")
+    check_dates(source, key.attrs, subject)
+    arrays.warnings += warnings_of_stamps(key.origin) if key.origin else []
+    return by_period(source, key.attrs, spec.freq, most)
+
+
+def _by_given_values(values: list[bool | int | float | str], key: Value, field: str, most: int) -> Classes:
+    if len(values) > most:
+        raise too_many_groups(f"{len(values):,}", most)
+    if clock_of(key):
+        raise invalid("'values' are numbers or text. Select the dates, or group by a part of them.", field)
+    is_text = key.node.dtype.kind == "U"
+    for value in values:
+        if isinstance(value, str) != is_text:
+            raise invalid(
+                f"The labels are {'text' if is_text else 'numbers'}, and {brief(value)} is not.", field
+            )
+    if len(set(values)) < len(values):
+        raise invalid("'values' names a group twice. Name each once.", field)
+    labels = np.array(values)
+    return Classes(labels, key.attrs, PositionAmong(LabelValues(labels, {}), {}, None))
+
+
+def _neighbours(spec: GroupSpec, name: str, classes: Classes, field: str) -> Array:
+    """For each step from the window's centre, every group's neighbour, or -1."""
+    assert spec.window is not None
+    labels = classes.labels
+    if labels.dtype.kind == "U" and spec.values is None and spec.bins is None:
+        raise invalid(
+            "Text has no natural order. Give the groups' 'values' with a 'window'.", f"{field}.window"
+        )
+    # Where the data lack some days or months, those on either side of the gap are not neighbours.
+    is_calendar = labels.dtype.kind == "i" and name in (*_CIRCLES, "dayofyear")
+    places = labels if is_calendar else np.arange(len(labels))
+    circle = _circle(name, labels) if is_calendar else len(labels)
+    if spec.window > circle:
+        raise invalid(
+            f"A 'window' of {spec.window} is longer than its circle of {circle} groups.", f"{field}.window"
+        )
+    order = np.argsort(places % circle)
+    find = Lookup((places % circle)[order], order)
+    return find((places + np.arange(-(spec.window // 2), spec.window // 2 + 1)[:, None]) % circle).astype(I32)
+
+
+def _circle(name: str, labels: Array) -> int:
+    if name in _CIRCLES:
+        return _CIRCLES[name]
+    return 360 if len(labels) == labels.max() == 360 else max(365, int(labels.max()))

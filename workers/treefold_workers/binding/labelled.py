@@ -13,6 +13,7 @@ from treefold_workers.data.sources import Variable, array_source
 from treefold_workers.data.sources.bounds import MIDPOINT, midpoints
 from treefold_workers.data.sources.dates import from_times
 from treefold_workers.data.sources.dimensions import has_names
+from treefold_workers.data.sources.file_variable import is_plain
 from treefold_workers.data.sources.given import GivenVariable
 from treefold_workers.data.sources.protocol import Source
 
@@ -48,21 +49,31 @@ class LabelledArray:
     def coordinate_names(self) -> list[str]:
         return list(map(self._true, self.variable.coordinate_names()))
 
-    def sibling(self, name: str) -> LabelledArray:
+    def find(self, name: str) -> LabelledArray | None:
+        """A coordinate or other variable from the same place."""
         key = next((key for key, true in self.true_names.items() if true == name), name)
-        sibling = self.variable.find(key) or _midpoints(self.variable, key)
-        return LabelledArray(sibling, *in_one_unit(sibling), self.true_names, is_sibling=True)
+        found = (
+            (self.variable.find(key) or _midpoints(self.variable, key)) if is_plain(key.strip("/")) else None
+        )
+        return found and LabelledArray(found, *in_one_unit(found), self.true_names, is_sibling=True)
+
+    def sibling(self, name: str) -> LabelledArray:
+        found = self.find(name)
+        if found is None:
+            self.variable.find(name)  # A name that could not be a variable's has a refusal of its own.
+            raise self.variable.unknown(name)
+        return found
 
     def _true(self, key: str) -> str:
         return self.true_names.get(key, key)
 
 
-def _midpoints(variable: Variable, name: str) -> Variable:
+def _midpoints(variable: Variable, name: str) -> Variable | None:
     stem = name.removesuffix(MIDPOINT)
     time = variable.find(stem) if stem and stem != name else None
     middles = None if time is None else midpoints(time)
     if time is None or middles is None:
-        raise variable.unknown(name)
+        return None
     values, attrs = from_times(middles)
     return GivenVariable(
         f"the midpoints of {time.title}", name, array_source(values), list(time.dims or ()), attrs

@@ -2,51 +2,106 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from treefold_engine.chunking import Box
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.inputs import ArrayInfo
-from treefold_engine.job.sources import ResultSource, SourceSpec
+from treefold_engine.job.sources import ResultSource, SourceSpec, StoredSource
 from treefold_workers.binding.labelled import LabelledArray, in_one_unit
-from treefold_workers.data.results import open_result
-from treefold_workers.data.sources import open_source, open_stored
+from treefold_workers.data.results import StoredResult, open_result
+from treefold_workers.data.results.gaps import LIMIT_MARK
+from treefold_workers.data.sources import Variable, open_source, open_stored
+from treefold_workers.data.sources.bounds import MIDPOINT
+from treefold_workers.data.sources.file_variable import data_variables
+from treefold_workers.data.sources.opening import Files
 from treefold_workers.data.sources.protocol import Block, Source
 from treefold_workers.data.storage import Access
 
 
 @dataclass(frozen=True)
-class _WithSkipna:
+class _OfResult:
     source: Source
     skipna: bool
+    limit: int | None
+    """What its empty cells hold, if it is not marked as missing for other readers."""
 
     @property
     def info(self) -> ArrayInfo:
-        return replace(self.source.info, skipna=self.skipna)
+        info, has_gaps = self.source.info, self.limit is not None
+        return replace(
+            info,
+            skipna=self.skipna or has_gaps or info.declares_missing,
+            declares_missing=info.declares_missing or has_gaps,
+        )
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
-        return self.source.blocks(boxes)
+        with closing(self.source.blocks(boxes)) as blocks:
+            for block in blocks:
+                missing = (
+                    block.decoding.missing if self.limit is None else (self.info.dtype.type(self.limit),)
+                )
+                yield block._replace(decoding=replace(block.decoding, missing=missing))
+
+
+@dataclass(frozen=True)
+class Members:
+    """The arrays of a source, by name."""
+
+    find: Callable[[str], LabelledArray | None]
+    names: Callable[[], list[str]]
+    data_names: Callable[[], list[str]]
+    """Of those that are there for their own sake."""
+    only: LabelledArray | None = None
+    """The one array, if the source names one."""
 
 
 @dataclass
 class Opener:
     access: Access
     warnings: list[str] = field(default_factory=list)
+    _opened: dict[tuple[str, bool], LabelledArray] = field(default_factory=dict)
+    """By field, for a job that is bound once for each of its variables."""
 
     def open(self, spec: SourceSpec, field: str, as_labels: bool = False) -> LabelledArray:
-        if isinstance(spec, ResultSource):
-            return self._earlier_result(spec, field)
-        variable = open_source(spec, self.access, field, allow_text=as_labels)
-        source, attrs = in_one_unit(variable) if as_labels else (variable.source, variable.attrs)
-        self.warnings += variable.warnings
-        return LabelledArray(variable, source, attrs)
+        if (field, as_labels) not in self._opened:
+            self._opened[field, as_labels] = self._array(spec, field, as_labels)
+        return self._opened[field, as_labels]
 
-    def _earlier_result(self, spec: ResultSource, field: str) -> LabelledArray:
-        if spec.job not in self.access.results:
-            detail = f"There is no result of job {brief(spec.job)}. Name a job of yours that has succeeded."
-            raise TreefoldError("not_found", detail, field)
-        result = open_result(self.access.results[spec.job], spec.job)
+    def members(self, spec: SourceSpec, field: str) -> Members:
+        if isinstance(spec, ResultSource) and spec.name is None:
+            result = self._result(spec, field)
+            outputs = {name: self._output(result, name) for name in result.outputs}
+            first = next(iter(outputs.values()))
+            names = [*outputs, *(name for each in result.outputs.values() for name in each.coordinates)]
+            return Members(lambda name: outputs.get(name) or first.find(name), names.copy, list(outputs).copy)
+        if not isinstance(spec, StoredSource):
+            return of_array(self._array(spec, field, as_labels=False))
+        files = Files(spec, self.access, field)
+        if spec.variable is not None or files.first.only is not None:
+            return of_array(self._labelled(files.array(), as_labels=False))
+
+        def find(name: str) -> LabelledArray | None:
+            stem = name.removesuffix(MIDPOINT)
+            if not files.has(name):
+                return find(stem).find(name) if stem != name and files.has(stem) else None  # type: ignore[union-attr]
+            variable = files.member(name)
+            return self._labelled(variable, as_labels=len(variable.shape) < 2)
+
+        return Members(find, lambda: files.first.names, partial(data_variables, files.first))
+
+    def _array(self, spec: SourceSpec, field: str, as_labels: bool) -> LabelledArray:
+        if not isinstance(spec, ResultSource):
+            if isinstance(spec, StoredSource) and spec.variables is not None:
+                raise invalid(
+                    "'variables' is for the one source of a job without 'of' or 'steps'.",
+                    f"{field}.variables",
+                )
+            return self._labelled(open_source(spec, self.access, field, allow_text=as_labels), as_labels)
+        result = self._result(spec, field)
         if spec.name is None and len(result.outputs) > 1:
             raise invalid(
                 f"Job {spec.job} has several outputs: {', '.join(result.outputs)}. Give 'name'.", field
@@ -56,7 +111,30 @@ class Opener:
             raise invalid(
                 f"Job {spec.job} has no output {brief(name)}. {suggest(name, result.outputs)}", field
             )
+        return self._output(result, name)
+
+    def _labelled(self, variable: Variable, as_labels: bool) -> LabelledArray:
+        source, attrs = in_one_unit(variable) if as_labels else (variable.source, variable.attrs)
+        self.warnings += variable.warnings
+        return LabelledArray(variable, source, attrs)
+
+    def _result(self, spec: ResultSource, field: str) -> StoredResult:
+        if spec.job not in self.access.results:
+            detail = f"There is no result of job {brief(spec.job)}. Name a job of yours that has succeeded."
+            raise TreefoldError("not_found", detail, field)
+        return open_result(self.access.results[spec.job], spec.job)
+
+    def _output(self, result: StoredResult, name: str) -> LabelledArray:
         variable = open_stored(result.group, result.outputs[name].array.key, strict=True)
-        return LabelledArray(
-            variable, _WithSkipna(variable.source, result.skipna), variable.attrs, result.true_names
-        )
+        source = _OfResult(variable.source, result.skipna, variable.attrs.get(LIMIT_MARK))
+        return LabelledArray(variable, source, variable.attrs, result.true_names)
+
+
+def of_array(array: LabelledArray) -> Members:
+    """One that has no name is called `source`, or `x` as in a custom reducer."""
+    own = [array.name] if array.name else ["source", "x"]
+
+    def find(name: str) -> LabelledArray | None:
+        return array if name == array.name else array.find(name) or (array if name in own else None)
+
+    return Members(find, lambda: [*own, *array.variable.sibling_names()], lambda: own[:1], array)

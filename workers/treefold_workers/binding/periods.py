@@ -93,7 +93,7 @@ def _dates(labels: Array, attrs: Mapping[str, str]) -> Any:
         ) from error
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DatePart:
     part: str
     attrs: Mapping[str, str]
@@ -129,7 +129,7 @@ def date_part(micros: Array, calendar: str, part: str) -> Array:
 def by_period(source: Source, attrs: Mapping[str, str], freq: str, most: int) -> Classes:
     from xarray.groupers import TimeResampler
 
-    distinct = by_value(source, None, attrs, MOST_DATES).labels
+    distinct = by_value(source, attrs, MOST_DATES).labels
     dates = _dates(distinct, attrs)
     try:
         # "1ns" over a year must be refused before its periods are listed.

@@ -2,27 +2,40 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from treefold_engine.dtypes import I64
-from treefold_engine.errors import TreefoldError, brief, invalid
+from treefold_engine.errors import brief, invalid
 from treefold_engine.inputs import Dimensions
-from treefold_engine.job import JobRequest
+from treefold_engine.job.model import Reducing
 from treefold_engine.job.selection import ByPosition, PositionRange
+from treefold_engine.logical.lowering import distinct
 from treefold_workers.binding.by_label import by_label
-from treefold_workers.binding.frame import Frame
 from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.data.results.labels import Coordinate, descriptive
-from treefold_workers.data.sources import arrange, select
 from treefold_workers.data.sources.bounds import MIDPOINT
-from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.sources.views import Positions, compact
+
+
+class Labelling(Protocol):
+    """Dimensions, and coordinates to select by."""
+
+    @property
+    def dims(self) -> tuple[str, ...]: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def coordinate_names(self) -> list[str]: ...
+
+    def variable(self, name: str, field: str) -> LabelledArray: ...
 
 
 @dataclass(frozen=True)
 class Selection:
-    frame: Frame
+    frame: Labelling
     index: tuple[Positions, ...]
     """The positions taken from each of the source's axes. A single one drops its axis."""
 
@@ -31,34 +44,23 @@ class Selection:
         dropped = frozenset(axis for axis, taken in enumerate(self.index) if isinstance(taken, int))
         return Dimensions(self.frame.dims, dropped)
 
-    def cut(self, source: Source) -> Source:
-        """Select from an array of the source's rank. Axes along which it broadcasts keep length 1."""
-        index = tuple(
-            taken if length == full else 0 if isinstance(taken, int) else range(1)
-            for taken, length, full in zip(self.index, source.info.shape, self.frame.shape, strict=True)
-        )
-        return select(source, index)
+    @cached_property
+    def wanted(self) -> dict[str, Positions]:
+        """By dimension, where something is left out or turned."""
+        sides = zip(distinct(self.frame.dims), self.index, self.frame.shape, strict=True)
+        return {
+            dim: taken
+            for dim, taken, length in sides
+            if not (isinstance(taken, range) and taken == range(length))
+        }
 
-    def remaining(self, axes: list[int]) -> tuple[int, ...]:
-        """The selection's numbers for those of the source's axes that it keeps, ascending."""
-        return self.dimensions.in_selection(sorted(set(axes) - self.dimensions.dropped), "isel")
-
-    def coordinates(self, warnings: list[str]) -> dict[str, Coordinate]:
-        coordinates = {}
-        for name in self.frame.coordinate_names:
-            try:
-                array = self.frame.variable(name, "source")
-            except TreefoldError as error:  # The numbers are still worth having.
-                warnings.append(f"The result lacks the coordinate {brief(name)}. {error}")
-                continue
-            if (axes := _coordinate_axes(self.frame, array)) is not None:
-                ordered = arrange(array.source, tuple(axes.index(axis) for axis in sorted(axes)))
-                source = select(ordered, tuple(self.index[axis] for axis in sorted(axes)))
-                coordinates[name] = Coordinate(source, self.remaining(axes), descriptive(array.attrs))
-        return coordinates
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        sides = zip(distinct(self.frame.dims), self.index, strict=True)
+        return {dim: len(taken) for dim, taken in sides if not isinstance(taken, int)}
 
 
-def select_from(frame: Frame, job: JobRequest) -> Selection:
+def select_from(frame: Labelling, job: Reducing) -> Selection:
     dimensions = Dimensions(frame.dims)
     chosen: dict[int, Positions] = {}
 
@@ -73,7 +75,7 @@ def select_from(frame: Frame, job: JobRequest) -> Selection:
         chosen[axis] = by_position(positions, frame.dims[axis], frame.shape[axis], field)
     for key, labels in (job.sel or {}).items():
         field = f"sel.{key}"
-        axis, coordinate = _labelled_axis(frame, key, field)
+        axis, coordinate = labelled_axis(frame, key, field)
         chosen[claim(axis, field)] = by_label(labels, coordinate, field)
     return Selection(frame, tuple(chosen.get(axis, range(length)) for axis, length in enumerate(frame.shape)))
 
@@ -91,11 +93,11 @@ def by_position(positions: ByPosition, dim: str, length: int, field: str) -> Pos
     return positions % length
 
 
-def _labelled_axis(frame: Frame, key: str, field: str) -> tuple[int, LabelledArray]:
+def labelled_axis(frame: Labelling, key: str, field: str) -> tuple[int, LabelledArray]:
     """The axis that a dimension, or any coordinate along one, stands for, and the labels to select by."""
     if key.removesuffix(MIDPOINT) in frame.coordinate_names and key not in frame.dims:
         coordinate = frame.variable(key, field)
-        axes = _coordinate_axes(frame, coordinate)
+        axes = coordinate_axes(frame, coordinate)
         if axes is None or len(axes) != 1:
             raise invalid(f"{brief(key)} does not lie along one dimension. Use 'isel' or 'where'.", field)
         return axes[0], coordinate
@@ -108,7 +110,7 @@ def _labelled_axis(frame: Frame, key: str, field: str) -> tuple[int, LabelledArr
     raise invalid(f"The dimension {brief(dim)} has no coordinate to select by. Use 'isel'.", field)
 
 
-def _coordinate_axes(frame: Frame, coordinate: LabelledArray) -> list[int] | None:
+def coordinate_axes(frame: Labelling, coordinate: LabelledArray) -> list[int] | None:
     """The source's axis for each of a coordinate's; None if it does not label the source."""
     dims = coordinate.dims or ()
     if len(set(dims)) != len(coordinate.shape) or not set(dims) <= set(frame.dims):

@@ -71,7 +71,7 @@ class FileVariable(Variable):
 
     def _readable(self, name: str) -> FileVariable | None:
         """A name that the file itself gives may be anything."""
-        return self.find(name) if _is_plain(name.removeprefix("/")) else None
+        return self.find(name) if is_plain(name.removeprefix("/")) else None
 
     def _fits(self, coordinate: Variable) -> bool:
         lengths = dict(zip(self.dims or (), self.shape, strict=False))
@@ -136,7 +136,7 @@ def _words(attrs: dict[str, Any], names: Iterable[str]) -> list[str]:
     return [word for name in names if isinstance(attrs.get(name), str) for word in attrs[name].split()]
 
 
-def _is_plain(name: str) -> bool:
+def is_plain(name: str) -> bool:
     return name.isprintable() and not any(part in ("", ".", "..") for part in name.split("/"))
 
 
@@ -144,6 +144,6 @@ def _checked(name: str) -> str:
     path = name.strip("/")
     if ".." in path.split("/"):
         raise forbidden(f"The variable {brief(name)} leads out of its file. Write it as `group/name`.")
-    if not _is_plain(path) or len(path) > 1024:
+    if not is_plain(path) or len(path) > 1024:
         raise invalid(f"{brief(name)} cannot be a variable's name. Write it as `name` or `group/name`.")
     return path

@@ -11,7 +11,12 @@ from treefold_engine.inputs import Dimensions
 from treefold_engine.job.sources import InlineSource, StoredSource, UploadSource
 from treefold_engine.settings import Limits
 from treefold_workers.data.sources.dimensions import placeholders
-from treefold_workers.data.sources.file_variable import FileVariable, choose_variable, data_variables
+from treefold_workers.data.sources.file_variable import (
+    FileVariable,
+    choose_variable,
+    data_variables,
+    is_plain,
+)
 from treefold_workers.data.sources.formats import open_container
 from treefold_workers.data.sources.formats.container import Container, Revision
 from treefold_workers.data.sources.given import open_given
@@ -82,6 +87,12 @@ class Files:
             if not self._is_joined:
                 return parts[0]
             return self._joined(parts, self._spec.concat, self._stacking(parts))
+
+    def has(self, name: str) -> bool:
+        with _blaming(self._field):
+            if is_plain(name) and len(name) <= 1024 and self.first.array(name) is not None:
+                return True
+            return name == self._spec.concat and name in self.joining[0].coordinate_names()
 
     def member(self, name: str) -> Variable:
         """A variable of a dataset. One that lacks the joined dimension must be the same in every file."""

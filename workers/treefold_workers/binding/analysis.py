@@ -1,0 +1,286 @@
+"""A job with `of` or `steps`: its names, the order of its steps, and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest
+from treefold_engine.expr.nodes import ExprTypeError
+from treefold_engine.expr.syntax import Syntax
+from treefold_engine.inputs import Dimensions
+from treefold_engine.job import JobRequest
+from treefold_engine.job.model import CosLat, GroupSpec, Reducing, StepSpec, as_list, by_field
+from treefold_engine.job.sources import SourceField, StoredSource, source_spec
+from treefold_engine.logical import elementwise
+from treefold_engine.logical.nodes import iota
+from treefold_workers.binding.arrays import Arrays
+from treefold_workers.binding.datasets import Dataset
+from treefold_workers.binding.expressions import Namespace, evaluate
+from treefold_workers.binding.grouping import check_key
+from treefold_workers.binding.joint import Joint
+from treefold_workers.binding.opening import Opener, of_array
+from treefold_workers.binding.selection import select_from
+from treefold_workers.binding.steps import Made, Material, as_it_stands, reduce
+from treefold_workers.binding.values import Value, value_of
+from treefold_workers.binding.weights import COSLAT, cosine_weights
+
+
+class _Step(Namespace):
+    def __init__(self, name: str, made: list[Made], value: Value | None = None) -> None:
+        self.name, self.made, self.value = name, {each.product.name: each for each in made}, value
+
+    def find(self, name: str) -> Value | None:
+        return self.made[name].value if name in self.made and self.value is None else None
+
+    def unknown(self, name: str) -> str:
+        return f"The step {brief(self.name)} has no output {brief(name)}. {suggest(name, self.made)}"
+
+    def whole(self) -> Value:
+        first, *others = self.made or [""]
+        if others:
+            raise invalid(f"{brief(self.name)} has several outputs. Name one, as in {self.name}.{first}")
+        return self.value or replace(self.made[first].value, name=self.name)
+
+
+class _Names:
+    """The job's scope. In a step's `groupby`, `where` and `weights`, its own coordinates come first."""
+
+    def __init__(self, analysis: _Analysis, own: Joint | None = None) -> None:
+        self._analysis, self._own = analysis, own or Joint()
+
+    def find(self, name: str) -> Value | Namespace | None:
+        analysis, own = self._analysis, self._own
+        if name in own.coords:
+            return value_of(own.coords[name], own.coords, analysis.arrays)
+        if name in analysis.steps:
+            step = analysis.steps[name]
+            return step.value or step
+        found = analysis.inputs.get(name) or (analysis.source and analysis.source.find(name))
+        if found is None and name in own.sizes:
+            return Value(iota(name, own.sizes[name]), name=name, is_labels=True)
+        return found
+
+    def unknown(self, name: str) -> str:
+        analysis = self._analysis
+        members = analysis.source.members.names() if analysis.source else []
+        known = dict.fromkeys([*members, *(analysis.job.steps or ()), *analysis.inputs, *self._own.coords])
+        return f"unknown name {brief(name)}. {suggest(name, known)}"
+
+
+class _Analysis:
+    def __init__(self, job: JobRequest, opener: Opener, arrays: Arrays) -> None:
+        self.job, self.arrays, self._opener = job, arrays, opener
+        self.source = self._dataset(None, job.operands[0], "source", None) if job.operands else None
+        self.inputs = {
+            name: self._dataset(name, source, f"inputs.{name}", self.source)
+            for name, source in (job.inputs or {}).items()
+        }
+        self.steps: dict[str, _Step] = {}
+        self._check_selection()
+        self._check_names()
+
+    def bind(self, name: str, step: str | Reducing, place: str) -> _Step:
+        """`place` is what comes before the step's fields."""
+        spec = StepSpec(of=step) if isinstance(step, str) else step
+        joint = Joint()
+        values = [
+            evaluate(Syntax(text, field), _Names(self), self.arrays)
+            for field, text in _texts(step, place).items()
+        ]
+        with _placed(place, "of"):
+            operands = joint.join(values)
+        own = _Names(self, Joint(joint.sizes, joint.coords))
+        fields: dict[str, Any] = {"weights": spec.weights, "where": spec.where, **spec.keys}
+        beside = {}
+        for field, given in fields.items():
+            with _placed(place, field):
+                if given is not None:
+                    beside[field] = joint.add(self._beside(given, place, field, own, joint))
+        with _placed(place, "op"):
+            return self._reduced(name, spec, joint, operands, beside)
+
+    def _reduced(
+        self, name: str, spec: Reducing, joint: Joint, operands: list[Value], beside: dict[str, Value]
+    ) -> _Step:
+        selection = select_from(joint, spec if spec is not self.job else StepSpec())
+        wanted = selection.wanted
+        operands = [value.selected(wanted) for value in operands]
+        beside = {field: value.selected(wanted) for field, value in beside.items()}
+        coords = {key: coord.selected(wanted) for key, coord in joint.coords.items()}
+        weights, mask = beside.pop("weights", None), beside.pop("where", None)
+        if spec.op is None:
+            value = replace(_without_an_op(operands, mask), coords=coords)
+            value = replace(value, attrs={**value.attrs, **(spec.attrs or {})})
+            made = [] if value.node.dtype.kind == "U" else [as_it_stands(name, value, spec.attrs)]
+            return _Step(name, made, value if value.name and value.is_labels else replace(value, name=name))
+        skipna = spec.skipna is not False
+        if not skipna:
+            operands = [replace(value, node=elementwise.gaps_as_nan(value.node)) for value in operands]
+            weights = weights and replace(weights, node=elementwise.gaps_as_nan(weights.node))
+        material = Material(
+            name, selection.dimensions, selection.sizes, coords, operands, weights, mask, beside
+        )
+        return _Step(name, reduce(spec, material, self.arrays, skipna, marks_missing=True))
+
+    def _beside(self, given: Any, place: str, field: str, own: _Names, joint: Joint) -> Value:
+        if isinstance(given, CosLat):
+            latitude = own.find(given.coslat)
+            if not isinstance(latitude, Value):
+                raise invalid(f"{own.unknown(given.coslat)}", COSLAT)
+            return cosine_weights(given.coslat, latitude, self.arrays.warnings)
+        if not isinstance(given, GroupSpec):
+            if isinstance(given, str):
+                return evaluate(Syntax(given, place + field), own, self.arrays)
+            return self._array(given, place + field, joint, None)
+        check_key(given, field)
+        if given.labels is not None:
+            return self._array(given.labels, f"{place}{field}.labels", joint, given.axis)
+        assert given.by is not None
+        named = own.find(given.by)
+        return (
+            named if isinstance(named, Value) else evaluate(Syntax(given.by, place + field), own, self.arrays)
+        )
+
+    def _array(self, source: SourceField, field: str, joint: Joint, axis: Any) -> Value:
+        """One without names lies along the given axes, or else along the last ones."""
+        array = self._opener.open(source_spec(source), field, as_labels=field.endswith(".labels"))
+        dims = None
+        if not array.is_named:
+            axes = Dimensions(joint.dims).in_selection(as_list(axis), field)
+            dims = (
+                tuple(joint.dims[each] for each in axes) or joint.dims[len(joint.dims) - len(array.shape) :]
+            )
+            if len(dims) != len(array.shape):
+                raise invalid(
+                    f"An array of shape {array.shape} does not fit {joint.dims}. Give it 'dims'.", field
+                )
+        return Dataset(None, of_array(array), self.job, self.arrays, self.source).value_of(array, None, dims)
+
+    def _dataset(self, name: str | None, source: SourceField, field: str, leader: Dataset | None) -> Dataset:
+        spec = source_spec(source)
+        if isinstance(spec, StoredSource) and spec.variables is not None:
+            raise invalid(
+                "With 'of' or 'steps', expressions name the variables. Leave 'variables' out.",
+                f"{field}.variables",
+            )
+        return Dataset(name, self._opener.members(spec, field), self.job, self.arrays, leader)
+
+    def _check_selection(self) -> None:
+        datasets = [each for each in (self.source, *self.inputs.values()) if each]
+        for kind, keys in (("isel", self.job.isel), ("sel", self.job.sel)):
+            for key in keys or ():
+                if any(key in each.labelled_keys for each in datasets) and kind == "sel":
+                    continue
+                if not any(key in each.dimensions() for each in datasets):
+                    known = dict.fromkeys(dim for each in datasets for dim in each.dimensions())
+                    raise invalid(f"Unknown dimension {brief(key)}. {suggest(key, known)}", f"{kind}.{key}")
+
+    def _check_names(self) -> None:
+        named = {f"inputs.{name}": name for name in self.inputs} | {
+            f"steps.{name}": name for name in self.job.steps or ()
+        }
+        for field, name in named.items():
+            hides_input = field.startswith("steps.") and name in self.inputs
+            found = self.source and self.source.members.find(name)
+            if hides_input or (found and (found.name or name == "source")):
+                what = "an input" if hides_input else "a variable of the source"
+                raise invalid(f"The name {brief(name)} would hide {what}. Choose another.", field)
+
+
+def _texts(step: str | Reducing, place: str) -> dict[str, str]:
+    """Its operands, by their fields."""
+    return {place[:-1]: step} if isinstance(step, str) else by_field(f"{place}of", as_list(step.of))
+
+
+def _without_an_op(operands: list[Value], mask: Value | None) -> Value:
+    if len(operands) > 1:
+        raise invalid("A list in 'of' is the operands of an op. Add the 'op'.", "op")
+    (value,) = operands
+    if mask is None:
+        return value
+    return replace(
+        value, node=elementwise.masked(value.node, mask.node), is_labels=value.is_labels and mask.is_labels
+    )
+
+
+@contextmanager
+def _placed(place: str, field: str) -> Iterator[None]:
+    """An error names its step."""
+    try:
+        yield
+    except ExprTypeError as error:
+        raise invalid(f"{place}{field}: {error}.", place + field) from None
+    except TreefoldError as error:
+        own = "of" if error.field == "source" and field == "op" else error.field or field
+        if place and own.startswith(place):
+            raise
+        detail = f"In the step {brief(place[6:-1])}: {error.detail}" if place else error.detail
+        raise TreefoldError(error.code, detail, place + own) from None
+
+
+def bind_analysis(job: JobRequest, opener: Opener, arrays: Arrays) -> list[Made]:
+    if job.steps is None:
+        name = job.ops[0].name if job.ops else "value"
+        step = _Analysis(job, opener, arrays).bind(name, job, "")
+        return list(step.made.values()) or [as_it_stands(name, step.whole(), None)]
+    specs = job.steps
+    uses = {name: _steps_used(name, step, specs) for name, step in job.steps.items()}
+    analysis = _Analysis(job, opener, arrays)
+    for name in _in_order(uses):
+        analysis.steps[name] = analysis.bind(name, specs[name], f"steps.{name}.")
+    used = {other for others in uses.values() for other in others}
+    outputs = job.outputs or [name for name in specs if name not in used]
+    pairs = outputs.items() if isinstance(outputs, dict) else [(None, name) for name in outputs]
+    return [made for name, wanted in pairs for made in _outputs(name, wanted, analysis.steps)]
+
+
+def _steps_used(name: str, step: str | StepSpec, steps: Mapping[str, Any]) -> dict[str, TreefoldError]:
+    """Each with the error that points at it, in case it closes a circle."""
+    texts = _texts(step, f"steps.{name}.")
+    if isinstance(step, StepSpec):
+        beside = {
+            "weights": step.weights,
+            "where": step.where,
+            **{field: key.by for field, key in step.keys.items()},
+        }
+        texts |= {f"steps.{name}.{field}": text for field, text in beside.items() if isinstance(text, str)}
+    used = {}
+    for field, text in texts.items():
+        try:
+            syntax = Syntax(text, field)
+        except TreefoldError:
+            if ".groupby" in field:  # It may be a variable's name as it stands.
+                continue
+            raise
+        used |= {other: syntax.error(at, "") for other, at in syntax.names().items() if other in steps}
+    return used
+
+
+def _in_order(uses: dict[str, dict[str, TreefoldError]]) -> list[str]:
+    try:
+        return list(TopologicalSorter(uses).static_order())
+    except CycleError as error:
+        circle = error.args[1][::-1]
+        at = uses[circle[0]][circle[1]]
+        detail = f"{at.detail[:-1]}the steps use each other in a circle: {brief(' -> '.join(circle), 300)}."
+        raise invalid(detail, at.field) from None
+
+
+def _outputs(name: str | None, wanted: str, steps: Mapping[str, _Step]) -> Iterator[Made]:
+    own, _, part = (wanted, "", "") if wanted in steps else wanted.rpartition(".")
+    if own not in steps or (part and part not in steps[own].made):
+        known = [
+            *steps,
+            *(f"{step.name}.{op}" for step in steps.values() for op in step.made if len(step.made) > 1),
+        ]
+        raise invalid(f"There is no step {brief(wanted)}. {suggest(wanted, known)}", "outputs")
+    made = steps[own].made
+    if not made:
+        raise invalid(f"The step {brief(own)} gives text, and results hold numbers or dates.", "outputs")
+    for op in [part] if part else made:
+        suffix = f"_{op}" if (part and name is None) or (not part and len(made) > 1) else ""
+        yield replace(made[op], product=replace(made[op].product, name=f"{name or own}{suffix}"))

@@ -1,0 +1,43 @@
+"""The arrays that a job reads, and working out now those that are small."""
+
+from treefold_engine.decoding import with_gaps
+from treefold_engine.expr.nodes import walk
+from treefold_engine.logical.nodes import MOST_IN_TABLE, Dims, Node, Read, Table, table
+from treefold_engine.logical.reductions import Result
+from treefold_engine.settings import Limits
+from treefold_workers.data.evaluation import Computed
+from treefold_workers.data.sources import read_decoded
+from treefold_workers.data.sources.labels import read_labels
+from treefold_workers.data.sources.protocol import Source
+
+
+class Arrays:
+    def __init__(self, limits: Limits, warnings: list[str]) -> None:
+        self.limits, self.warnings = limits, warnings
+        self.sources: list[Source] = []
+        """By the numbers of the reads."""
+        self._tables: dict[Node, Node] = {}
+
+    def read(self, source: Source, dims: Dims, name: str) -> Node:
+        if source.info.dtype.kind in "USOT":
+            return table(dims, read_labels(source))
+        self.sources.append(source)
+        return Read.of(len(self.sources) - 1, source.info, dims, name)
+
+    def source(self, node: Node) -> Source:
+        """Of an array that needs no reduction."""
+        return Computed.of(node, self.sources)
+
+    def settled(self, node: Node) -> Node:
+        """As a table, if it is small and needs no reduction."""
+        if node not in self._tables:
+            self._tables[node] = node
+            if not isinstance(node, Table) and node.size <= MOST_IN_TABLE and not needs_a_reduction(node):
+                self._tables[node] = table(node.dims, *with_gaps(*read_decoded(self.source(node))))
+        return self._tables[node]
+
+
+def needs_a_reduction(node: Node) -> bool:
+    return any(
+        isinstance(each, Result) for each in walk([node], lambda n: () if isinstance(n, Result) else n.inputs)
+    )

@@ -1,0 +1,175 @@
+"""The methods of an expression's values: `sel`, `isel`, `shift`, `diff` and `rename`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from treefold_engine.dtypes import I64, Array
+from treefold_engine.errors import brief, invalid, suggest
+from treefold_engine.job.selection import ByLabel, ByPosition
+from treefold_engine.logical.nodes import Along, applied
+from treefold_engine.logical.takes import shift as shifted
+from treefold_engine.logical.takes import take
+from treefold_workers.binding.agreement import extent
+from treefold_workers.binding.arrays import Arrays
+from treefold_workers.binding.by_label import by_label, positions_of
+from treefold_workers.binding.joint import Joint
+from treefold_workers.binding.selection import by_position, labelled_axis
+from treefold_workers.binding.values import Value
+from treefold_workers.data.sources.comparing import LabelValues
+from treefold_workers.data.sources.dates import as_dates, iso_text
+
+_LABELS: TypeAdapter[ByLabel] = TypeAdapter(ByLabel)
+_POSITIONS: TypeAdapter[ByPosition] = TypeAdapter(ByPosition)
+
+
+def sel(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
+    wanted = dict(wanted)
+    own = {*value.node.dims, *value.coords}
+    method, tolerance = (None if name in own else wanted.pop(name, None) for name in ("method", "tolerance"))
+    if method not in (None, "nearest") or (tolerance is not None and method is None):
+        raise invalid("the one method of sel is 'nearest', and only that takes a tolerance")
+    keys = {}
+    for name, given in wanted.items():
+        axis, coordinate = labelled_axis(Joint(value.node.sizes, value.coords), name, name)
+        dim = value.node.dims[axis]
+        if not isinstance(given, Value):
+            given = (
+                {"nearest": given, "tolerance": tolerance}
+                if method and not isinstance(given, slice)
+                else given
+            )
+            value = value.selected({dim: by_label(_checked(_LABELS, given, "labels"), coordinate, name)})
+        elif method:
+            raise invalid("a lookup finds labels exactly. Round the key first")
+        else:
+            finder = PositionAmong(
+                coordinate.variable.labels(), given.attrs, f"{brief(name)}, which runs {extent(coordinate)}"
+            )
+            finder.check_distinct()
+            keys[dim] = replace(given, node=applied(given.node, finder, I64, -1))
+    return _looked_up(value, arrays, keys)
+
+
+def isel(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
+    keys = {}
+    for dim, given in wanted.items():
+        length = _length(value, dim)
+        if not isinstance(given, Value):
+            value = value.selected(
+                {dim: by_position(_checked(_POSITIONS, given, "whole numbers"), dim, length, dim)}
+            )
+        elif given.node.dtype.kind not in "iu":
+            raise invalid(f"positions are whole numbers, not {given.node.dtype}")
+        else:
+            keys[dim] = replace(given, node=applied(given.node, _Within(dim, length), I64, -1))
+    return _looked_up(value, arrays, keys)
+
+
+def shift(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
+    for dim, steps in wanted.items():
+        length = _length(value, dim)
+        if not isinstance(steps, int):
+            raise invalid(f"a shift is a whole number of positions, as in .shift({dim}=1)")
+        value = replace(
+            value, node=take(value.node, {dim: shifted(dim, length, max(-length, min(length, steps)))})
+        )
+    return value
+
+
+def rename(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
+    for old, new in wanted.items():
+        if old not in value.coords:
+            _length(value, old)
+        if not isinstance(new, str) or not new.isprintable() or not new:
+            raise invalid(f"a new name is text, as in .rename({old}='other')")
+    names = [wanted.get(name, name) for name in dict.fromkeys((*value.node.dims, *value.coords))]
+    if len(set(names)) < len(names):
+        raise invalid(f"two dimensions or coordinates would have one name: {', '.join(names)}")
+    coords = [
+        replace(each, name=wanted.get(name, name), dims=tuple(wanted.get(dim, dim) for dim in each.dims))
+        for name, each in value.coords.items()
+    ]
+    index = {
+        dim: Along.of(wanted[dim], range(length)) for dim, length in value.node.sizes.items() if dim in wanted
+    }
+    return replace(value, node=take(value.node, index), coords={each.name: each for each in coords})
+
+
+def neighbours(value: Value, dim: str, label: str) -> tuple[Value, Value]:
+    """All but the first and all but the last along a dimension, both with the "upper" or "lower" labels."""
+    positions = range(_length(value, dim))
+    upper, lower = value.selected({dim: positions[1:]}), value.selected({dim: positions[:-1]})
+    coords = upper.coords if label == "upper" else lower.coords
+    return replace(upper, coords=coords), replace(lower, coords=coords)
+
+
+def _length(value: Value, dim: str) -> int:
+    if dim not in value.node.sizes:
+        raise invalid(f"unknown dimension {brief(dim)}. {suggest(dim, value.node.dims)}")
+    return value.node.sizes[dim]
+
+
+def _checked(form: TypeAdapter[Any], given: Any, what: str) -> Any:
+    plain = (
+        {"start": given.start, "stop": given.stop, "step": given.step} if isinstance(given, slice) else given
+    )
+    try:
+        return form.validate_python(plain, strict=True)
+    except ValidationError:
+        raise invalid(
+            f"give one of its {what}, a list or a slice(start, stop) of them, or an array"
+        ) from None
+
+
+def _looked_up(value: Value, arrays: Arrays, keys: Mapping[str, Value]) -> Value:
+    """Each key holds positions, and its dimensions and coordinates take the place of those that it indexes."""
+    if not keys:
+        return value
+    sizes = {dim: length for dim, length in value.node.sizes.items() if dim not in keys}
+    joint = Joint(
+        sizes, {name: each for name, each in value.coords.items() if not keys.keys() & set(each.dims)}
+    )
+    index = {dim: arrays.settled(joint.add(key).node) for dim, key in keys.items()}
+    is_labels = value.is_labels and all(key.is_labels for key in keys.values())
+    return replace(value, node=take(value.node, index), coords=joint.coords, is_labels=is_labels)
+
+
+@dataclass(frozen=True, eq=False)
+class PositionAmong:
+    labels: LabelValues
+    attrs: Mapping[str, Any]
+    """The keys'."""
+    subject: str | None
+    """What the labels are called where a key that is none of them is refused. If None, it gets -1."""
+
+    def __call__(self, keys: Array) -> Array:
+        positions = positions_of(self.labels, LabelValues(keys, self.attrs))
+        if self.subject and (positions < 0).any():
+            stray = as_dates(keys[positions < 0][:1], self.attrs)
+            text = str(iso_text(stray)[0]) if stray.dtype.kind in "MO" else stray[0].item()
+            raise invalid(
+                f"The key {brief(text)} is no label of {self.subject}. Select so that every key is one."
+            )
+        return positions
+
+    def check_distinct(self) -> None:
+        values = self.labels.values
+        if len(np.unique(values, equal_nan=False)) < len(values):
+            raise invalid(f"{self.subject}, has a label more than once, so a key cannot pick it")
+
+
+@dataclass(frozen=True)
+class _Within:
+    dim: str
+    length: int
+
+    def __call__(self, positions: Array) -> Array:
+        for position in (positions.min(), positions.max()):
+            by_position(int(position), self.dim, self.length, "of")
+        return np.asarray(positions.astype(I64) % self.length)

@@ -1,0 +1,187 @@
+"""One step, from its values to its outputs and their labels. A plain job is one step too."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from treefold_engine.chunking import box_of
+from treefold_engine.errors import brief, invalid
+from treefold_engine.inputs import Dimensions
+from treefold_engine.job.model import OpSpec, Reducing, by_field
+from treefold_engine.logical.elements import Elements
+from treefold_engine.logical.lowering import Product, Subject, lower, shown
+from treefold_engine.logical.nodes import Node, iota, table
+from treefold_engine.ops.registry import op_of
+from treefold_engine.outputs import Kept
+from treefold_workers.binding import times
+from treefold_workers.binding.arrays import Arrays
+from treefold_workers.binding.grouping import find_groups
+from treefold_workers.binding.values import Coord, Value, value_of
+from treefold_workers.data.results.attributes import attributes_of
+from treefold_workers.data.results.coordinates import coordinates_of
+from treefold_workers.data.results.labels import Labels, descriptive
+from treefold_workers.data.sources import array_source, cf
+from treefold_workers.data.sources.dates import from_times
+
+_RESERVED_ATTRS = ("coordinates", "grid_mapping", "bounds", "dtype")
+
+
+@dataclass(frozen=True)
+class Material:
+    """What a step works on, selected and lined up."""
+
+    step: str
+    dimensions: Dimensions
+    sizes: Mapping[str, int]
+    coords: Mapping[str, Coord]
+    operands: Sequence[Value]
+    weights: Value | None
+    mask: Value | None
+    keys: Mapping[str, Value]
+    """By their fields."""
+
+
+@dataclass(frozen=True)
+class Made:
+    """An output of a step."""
+
+    product: Product
+    labels: Labels
+    source_coords: Mapping[str, Coord]
+
+    @cached_property
+    def value(self) -> Value:
+        product, node = self.product, self.product.node
+        kept = {origin.axis for origin in product.origins if isinstance(origin, Kept)}
+        coords: dict[str, Coord] = {}
+        for each in coordinates_of(node.dims, product.origins, self.labels):
+            if each.name in coords:
+                continue
+            dims = tuple(node.dims[axis] for axis in each.axes)
+            own = self.labels.coordinates.get(each.name)
+            if own and kept.issuperset(own.axes) and set(dims) == set(self.source_coords[each.name].dims):
+                coords[each.name] = self.source_coords[each.name]
+            else:
+                labels = each.read(box_of(tuple(node.shape[axis] for axis in each.axes)))
+                coords[each.name] = Coord(each.name, dims, array_source(labels), each.attrs)
+        coords = {
+            name: each for name, each in coords.items() if name not in node.dims or each.dims == (name,)
+        }
+        attrs = descriptive(attributes_of(product.op, product.unit_power, node.dtype, self.labels))
+        return Value(node, coords, attrs, product.name)
+
+
+def as_it_stands(name: str, value: Value, attrs: Mapping[str, Any] | None) -> Made:
+    """An expression's value as an output."""
+    _refuse_text([value])
+    origins = tuple(map(Kept, range(len(value.node.dims))))
+    labels = _labels(value.node.dims, value.coords, value, attrs)
+    return Made(Product(name, value.node, "", origins, 1, "of"), labels, value.coords)
+
+
+def reduce(
+    spec: Reducing, material: Material, arrays: Arrays, skipna: bool, marks_missing: bool
+) -> list[Made]:
+    _refuse_text([*material.operands, material.weights, material.mask])
+    for field, value in (("weights", material.weights), ("where", material.mask)):
+        if clock := marks_missing and times.clock_of(value):
+            raise invalid(f"{field!r} takes numbers, not {clock}.", field)
+    found = [find_groups(spec.keys[field], key, field, arrays) for field, key in material.keys.items()]
+    dims, shape = tuple(material.sizes), tuple(material.sizes.values())
+    weights, mask = (
+        value and (arrays.settled(value.node) if value.is_labels else value.node)
+        for value in (material.weights, material.mask)
+    )
+    elements = Elements(dims, shape, tuple(value.node for value in material.operands), weights, mask, skipna)
+    along = _Along(material, arrays)
+    groups = tuple(grouped for grouped, _ in found)
+    products = lower(
+        spec, Subject(material.step, material.dimensions, elements, groups, along.labels, marks_missing)
+    )
+    labels = replace(
+        _labels(dims, material.coords, material.operands[0], spec.attrs), groups=tuple(c for _, c in found)
+    )
+    made = []
+    for product in products:
+        if not product.node.size:
+            empty = shown(product.node.dims[product.node.shape.index(0)])
+            arrays.warnings.append(f"The result has no elements, since it has length 0 along {brief(empty)}.")
+        given = along.attributes(product, spec) | dict(labels.given)
+        made.append(Made(product, replace(labels, given=given), material.coords))
+    if not all(shape) and all(product.node.size for product in products):
+        arrays.warnings.append(
+            f"Nothing was reduced, since {brief(shown(dims[shape.index(0)]))} has length 0."
+        )
+    return made
+
+
+def _refuse_text(values: Sequence[Value | None]) -> None:
+    if any(value and value.node.dtype.kind == "U" for value in values):
+        raise invalid("This gives text, and results hold numbers or dates. Compare it, or group by it.", "of")
+
+
+def _labels(
+    dims: tuple[str, ...], coords: Mapping[str, Coord], first: Value, attrs: Mapping[str, Any] | None
+) -> Labels:
+    for name in attrs or ():
+        if name in _RESERVED_ATTRS or name.startswith(("_", "treefold_")) or cf.is_used_up(name):
+            raise invalid(
+                f"The attribute {brief(name)} would change how the result is read. Leave it out.", "attrs"
+            )
+    projection = next(({"grid_mapping": name} for name, each in coords.items() if each.is_projection), {})
+    placed = {name: each.placed(dims) for name, each in coords.items()}
+    return Labels(placed, (), first.name, descriptive(first.attrs), projection | dict(attrs or {}))
+
+
+class _Along:
+    """The reduced dimension's labels, for the ops that take them."""
+
+    def __init__(self, material: Material, arrays: Arrays) -> None:
+        self._material, self._arrays = material, arrays
+        self._attrs: dict[str, Mapping[str, Any]] = {}
+        """Of the labels, by what the ops do with them and in which unit."""
+
+    def labels(self, dim: str, spec: OpSpec, field: str) -> Node:
+        op, coord = op_of(spec, field), self._material.coords.get(dim)
+        assert op is not None
+        value = Value(iota(dim, self._material.sizes[dim]))
+        if coord and coord.dims == (dim,):
+            value = value_of(coord, {}, self._arrays)
+        if value.node.dtype.kind in "Uc":
+            raise invalid(
+                f"The labels of {brief(shown(dim))} are not numbers or dates, as {op.name!r} needs.", field
+            )
+        node, attrs = value.node, dict(value.attrs)
+        is_time = times.clock_of(value) or (spec.per and times.has_time_units(value))
+        if op.labels == "measured" and is_time:
+            attrs = {"units": (spec.per or "day").removesuffix("s")}
+            node = times.measured(value, spec.per or "day", f"{field}.per")
+        elif spec.per:
+            raise invalid(
+                f"'per' is for dates and durations, and {brief(shown(dim))} has none.", f"{field}.per"
+            )
+        elif coord and is_time and (found := coord.labelled.variable.times()):
+            values, attrs = from_times(found)
+            node = table((dim,), values)
+        self._attrs[f"{op.labels} {spec.per}"] = attrs
+        return self._arrays.settled(node)
+
+    def attributes(self, product: Product, spec: Reducing) -> dict[str, Any]:
+        own = by_field("op", spec.ops)[product.field]
+        op = op_of(own, product.field)
+        if op is None or not op.labels or op.unit_power:
+            return {}
+        operands = self._material.operands
+        attrs = self._attrs.get(f"{op.labels} {own.per}", operands[-1].attrs)
+        if op.labels == "given":
+            return {key: attrs[key] for key in ("units", "calendar", "dtype") if key in attrs}
+        top, bottom = operands[0].attrs.get("units"), attrs.get("units")
+        is_plain = top and bottom and " since " not in f"{top}{bottom}"
+        return (
+            {"units": f"{top} {bottom}-1" if bottom.isalpha() else f"{top} / ({bottom})"}
+            if is_plain and bottom
+            else {}
+        )

@@ -1,0 +1,165 @@
+"""Dates and durations in expressions, in any CF calendar. Arithmetic on them is done in microseconds."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treefold_engine.dtypes import I64, Array
+from treefold_engine.errors import brief, invalid, suggest
+from treefold_engine.expr import functions
+from treefold_engine.logical import elementwise
+from treefold_engine.logical.elementwise import Operand
+from treefold_engine.logical.nodes import Node, applied
+from treefold_workers.binding.periods import DATE_PARTS, DatePart
+from treefold_workers.binding.values import Value
+from treefold_workers.data.sources.calendars import canonical, count_alike
+from treefold_workers.data.sources.dates import MICROS_IN_DAY, is_cf_duration, is_cf_time, to_times
+from treefold_workers.data.sources.time_text import parse_date, parse_duration
+
+PARTS = (*DATE_PARTS, "days_in_month")
+_DAYS_IN_YEAR = {"360_day": 360, "noleap": 365, "all_leap": 366}
+_DAYS = {"second": 1 / 86400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
+_YEARS = {"month": 1 / 12, "year": 1, "decade": 10, "century": 100}
+
+
+class Clock(NamedTuple):
+    calendar: str | None
+    """None for durations."""
+
+    def __str__(self) -> str:
+        return "a date" if self.calendar else "a duration"
+
+    @property
+    def attrs(self) -> dict[str, str]:
+        if self.calendar is None:
+            return {"units": "microseconds", "dtype": "timedelta64[us]"}
+        return {"units": "microseconds since 1970-01-01", "calendar": self.calendar}
+
+
+DURATION = Clock(None)
+
+
+def clock_of(value: object) -> Clock | None:
+    if not isinstance(value, Value) or value.node.dtype.kind not in "mMiuf":
+        return None
+    if value.node.dtype.kind in "mM":
+        return Clock("proleptic_gregorian") if value.node.dtype.kind == "M" else DURATION
+    if is_cf_time(value.attrs):
+        return Clock(canonical(value.attrs.get("calendar")))
+    return DURATION if is_cf_duration(value.attrs) else None
+
+
+def has_time_units(value: object) -> bool:
+    """A number of hours is a duration once it meets a date."""
+    return isinstance(value, Value) and to_times(np.zeros(0), value.attrs) is not None
+
+
+def part_of(dates: Value, part: str) -> Value:
+    dtype = np.dtype("U3") if part == "season" else I64
+    return replace(dates, node=applied(dates.node, DatePart(part, dates.attrs), dtype), attrs={}, name=part)
+
+
+@dataclass(frozen=True, eq=False)
+class _InMicros:
+    attrs: Mapping[str, Any]
+
+    def __call__(self, labels: Array) -> Array:
+        times = to_times(labels, self.attrs)
+        if times is None:
+            raise invalid(f"Times in {brief(self.attrs.get('units'))} cannot be read as dates or durations.")
+        return times.micros
+
+
+def in_micros(value: Value) -> Node:
+    is_already = value.node.dtype == I64 and (clock := clock_of(value)) and value.attrs == clock.attrs
+    return value.node if is_already else applied(value.node, _InMicros(value.attrs), I64)
+
+
+def measured(value: Value, per: str, field: str) -> Node:
+    """Dates from 1970 on, or durations, as a number of `per`."""
+    clock, unit = clock_of(value), per.removesuffix("s")
+    if unit not in (*_DAYS, *_YEARS):
+        raise invalid(f"Unknown unit {brief(per)}. {suggest(unit, [*_DAYS, *_YEARS])}", field)
+    days = _DAYS.get(unit) or _YEARS[unit] * _DAYS_IN_YEAR.get(str(clock and clock.calendar), 365.25)
+    return elementwise.as_node(elementwise.operate(ast.Div(), in_micros(value), round(days * MICROS_IN_DAY)))
+
+
+def operate(op: ast.AST, args: Sequence[Any]) -> tuple[Operand, Clock | None]:
+    """An operator of which some operand is a date or a duration, or text that spells one."""
+    compares = isinstance(op, ast.cmpop)
+    scales = isinstance(op, ast.Mult | ast.Div | ast.FloorDiv | ast.USub)
+    dated = next((clock for clock in map(clock_of, args) if clock and clock.calendar), None)
+    typed = [_typed(arg, dated) for arg in args]
+    operands, clocks = [operand for operand, _ in typed], [clock for _, clock in typed]
+    kinds = "".join("n" if clock is None else "D" if clock.calendar else "d" for clock in clocks)
+    if kinds == "DD" and not count_alike(*(clock and clock.calendar for clock in clocks)):
+        raise invalid(f"The calendars differ: {' and '.join(str(c and c.calendar) for c in clocks)}")
+    if (
+        kinds == "dn"
+        and isinstance(op, ast.Div)
+        or ("n" in kinds and "D" not in kinds and isinstance(op, ast.Mult))
+    ):
+        length = elementwise.call(functions.round_, elementwise.operate(op, *operands))
+        return elementwise.converted(length, I64), DURATION
+    results: dict[str, Clock | None] = {}
+    if compares:
+        results = {"DD": None, "dd": None}
+    elif isinstance(op, ast.Add):
+        results = {"Dd": dated, "dD": dated, "dd": DURATION}
+    elif isinstance(op, ast.Sub):
+        results = {"Dd": dated, "DD": DURATION, "dd": DURATION}
+    elif scales and not isinstance(op, ast.Mult):
+        results = {"dd": None, "d": DURATION}
+    if kinds not in results:
+        named = [str(clock or "a number") for clock in clocks]
+        what = (
+            f"{named[0]} cannot be compared with {named[-1]}"
+            if compares
+            else f"this is not defined for {' and '.join(named)}"
+        )
+        raise invalid(
+            f"{what}. Write a date as '2001-01-31', a duration as '6h', or take a part, as in time.year"
+        )
+    return elementwise.operate(op, *operands), results[kinds]
+
+
+def choose(
+    function: Callable[..., Node], conditions: Sequence[Operand], args: Sequence[Any]
+) -> tuple[Node, Clock]:
+    """A function that gives one of its arguments, which are all dates or all durations, or `nan`."""
+    clock = next(filter(None, map(clock_of, args)))
+    operands: list[Operand] = []
+    for arg in args:
+        if isinstance(arg, float) and math.isnan(arg):
+            operands.append(elementwise.masked(elementwise.as_node(0), elementwise.as_node(False)))
+            continue
+        operand, own = _typed(arg, clock if clock.calendar else None)
+        if own is None or not count_alike(own.calendar, clock.calendar):
+            raise invalid(f"{clock} does not go with {own or 'a number'} here")
+        operands.append(operand)
+    return function(*conditions, *operands), clock
+
+
+def _typed(arg: Any, dated: Clock | None) -> tuple[Operand, Clock | None]:
+    if isinstance(arg, Value):
+        clock = clock_of(arg) or (DURATION if has_time_units(arg) else None)
+        return (in_micros(arg) if clock else arg.node), clock
+    if not isinstance(arg, str):
+        return arg, None
+    period = (
+        parse_date(arg, dated.calendar) if dated and dated.calendar and arg.strip()[:4].isdigit() else None
+    )
+    if period is not None:
+        return period.start // 1000, dated
+    length = parse_duration(arg)
+    if length is None:
+        raise invalid(
+            f"{brief(arg)} is neither a date such as '2001-01-31' in this calendar, nor a duration such as '6h'"
+        )
+    return length // 1000, DURATION

@@ -1,0 +1,111 @@
+"""An array of the logical plan with its labels: what an expression stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treefold_engine.dtypes import I32
+from treefold_engine.errors import TreefoldError, brief
+from treefold_engine.logical.lowering import shown
+from treefold_engine.logical.nodes import Along, Dims, Index, Node
+from treefold_engine.logical.takes import position_key, take
+from treefold_workers.binding.arrays import Arrays
+from treefold_workers.binding.labelled import LabelledArray
+from treefold_workers.data.results.labels import Coordinate, storable
+from treefold_workers.data.sources import arrange, array_source, select
+from treefold_workers.data.sources.given import GivenVariable
+from treefold_workers.data.sources.protocol import Source
+from treefold_workers.data.sources.views import Positions
+
+
+@dataclass(frozen=True, eq=False)
+class Coord:
+    """Labels along some dimensions. They are read only if something needs them."""
+
+    name: str
+    dims: Dims
+    source: Source
+    attrs: Mapping[str, Any]
+    origin: LabelledArray | None = None
+    """As the file has it."""
+    is_projection: bool = False
+
+    @cached_property
+    def labelled(self) -> LabelledArray:
+        variable = GivenVariable(brief(self.name), self.name, self.source, list(self.dims), dict(self.attrs))
+        return LabelledArray(variable, self.source, self.attrs)
+
+    def selected(self, wanted: Mapping[str, Positions]) -> Coord:
+        if not wanted.keys() & set(self.dims):
+            return self
+        return replace(self, dims=remaining(self.dims, wanted), source=cut(self.source, self.dims, wanted))
+
+    def placed(self, frame: Dims) -> Coordinate:
+        axes = sorted(map(frame.index, self.dims))
+        source = arrange(self.source, tuple(self.dims.index(frame[axis]) for axis in axes))
+        return Coordinate(source, tuple(axes), self.attrs)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    node: Node
+    coords: Mapping[str, Coord] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    name: str | None = None
+    is_labels: bool = False
+    """It comes from coordinates alone, so it is worked out before the job runs."""
+    origin: LabelledArray | None = None
+
+    def selected(self, wanted: Mapping[str, Positions]) -> Value:
+        """A single position drops its dimension."""
+        node = take(self.node, {dim: _index(dim, positions) for dim, positions in wanted.items()})
+        return replace(
+            self, node=node, coords={name: each.selected(wanted) for name, each in self.coords.items()}
+        )
+
+    def coordinate(self, name: str, arrays: Arrays) -> Value:
+        return value_of(self.coords[name], self.coords, arrays)
+
+
+def value_of(coord: Coord, beside: Mapping[str, Coord], arrays: Arrays) -> Value:
+    coords = {name: each for name, each in beside.items() if set(each.dims) <= set(coord.dims)}
+    node = arrays.read(coord.source, coord.dims, coord.name)
+    return Value(node, coords, coord.attrs, coord.name, is_labels=True, origin=coord.origin)
+
+
+def _index(dim: str, positions: Positions) -> Index:
+    if isinstance(positions, range):
+        return Along.of(dim, positions)
+    return position_key(() if isinstance(positions, int) else (dim,), positions)
+
+
+def cut(source: Source, dims: Dims, wanted: Mapping[str, Positions]) -> Source:
+    return select(
+        source, tuple(wanted.get(dim, range(n)) for dim, n in zip(dims, source.info.shape, strict=True))
+    )
+
+
+def remaining(dims: Dims, wanted: Mapping[str, Positions]) -> Dims:
+    return tuple(dim for dim in dims if not isinstance(wanted.get(dim), int))
+
+
+def projection_of(array: LabelledArray) -> dict[str, Coord]:
+    """The variable that CF's `grid_mapping` names. Its meaning is all in its attributes."""
+    named = array.attrs.get("grid_mapping")
+    name = named.replace(":", " ").split()[0] if isinstance(named, str) and named.strip(" :") else None
+    try:
+        found = array.variable.find(name) if name else None
+    except TreefoldError:
+        return {}
+    if name is None or found is None:
+        return {}
+    return {name: Coord(name, (), array_source(np.zeros((), I32)), storable(found.attrs), is_projection=True)}
+
+
+def described(node: Node) -> str:
+    return f"({', '.join(f'{shown(dim)}: {length}' for dim, length in node.sizes.items())})"
