@@ -19,6 +19,7 @@ from treefold_engine.dtypes import F32, Array
 from treefold_engine.inputs import Decoding
 from treefold_engine.job import parse_job
 from treefold_engine.job.model import OpSpec
+from treefold_engine.logical.elements import Formula, term
 from treefold_engine.planning import Step, first_stage, next_stage
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
@@ -69,7 +70,7 @@ def resident_sum(resident: Any) -> Callable[[], Any]:
         build_reducer(Program((OpSpec(name="sum"),), ("op",), (F32,), count_bits=40)),
     )
     view = View(resident, (resident.data.ptr,), (F32,), (1,), 0, range(resident.size))
-    feed = elements([Stored(view, Decoding(F32))], None, None, skipna=False)
+    feed = elements(Formula((term(0, F32),), None, None, skipna=False), [Stored(view, Decoding(F32))])
 
     def work() -> Any:
         state = states.new_state(device, reducer, [1])

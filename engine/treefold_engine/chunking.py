@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from treefold_engine.dtypes import Array
 
 Box: TypeAlias = tuple[range, ...]
 """A block of an array: one range of step 1 per axis."""
@@ -28,6 +30,13 @@ def box_of(shape: tuple[int, ...]) -> Box:
 def slices_within(box: Box, outer: Box) -> tuple[slice, ...]:
     """The index that takes `box` from an array that holds `outer`."""
     return tuple(slice(r.start - o.start, r.stop - o.start) for r, o in zip(box, outer, strict=True))
+
+
+def part_of(values: Array, index: Iterable[slice | int | None]) -> Array:
+    """A view, even where plain indexing would give a scalar."""
+    key: Any = (*index, ...)
+    part: Array = values[key]
+    return part
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import pytest
 from tests.support.synthetic import plan_for
 from treefold_engine.chunking import shape_of
 from treefold_engine.errors import TreefoldError
+from treefold_engine.planning.windows import strip_of
 from treefold_engine.settings import GIB, MIB, Limits
 
 CUBE, SLABS = (1024, 512, 512), (16, 512, 512)
@@ -16,16 +17,16 @@ DAYS = np.arange(3650, dtype="int32") % 365
 @pytest.mark.parametrize(
     ("job", "tile", "tasks", "depth"),
     [
-        ({"op": "sum"}, (1, 1, 1, 1), 9, 2),
-        ({"op": "mean", "axis": "time"}, (1, 1, 512, 512), 15, 8),
-        ({"op": "mean", "axis": ["lat", "lon"]}, (1, 128, 1, 1), 8, 1),
-        ({"op": "mean", "window": {"size": [8, 8, 8], "stride": [8, 8, 8]}}, (1, 16, 64, 64), 8, 1),
-        ({"op": "median", "axis": "time"}, (1, 1, 256, 512), 2, 1),
+        ({"op": "sum"}, (1, 1, 1), 9, 2),
+        ({"op": "mean", "axis": "time"}, (1, 512, 512), 15, 8),
+        ({"op": "mean", "axis": ["lat", "lon"]}, (128, 1, 1), 8, 1),
+        ({"op": "mean", "window": {"size": [8, 8, 8], "stride": [8, 8, 8]}}, (16, 64, 64), 8, 1),
+        ({"op": "median", "axis": "time"}, (1, 256, 512), 2, 1),
     ],
 )
 def test_snapshots(job, tile, tasks, depth):
     plan = plan_for(CUBE, SLABS, **job)
-    assert (plan.parts[0].tree.tile, plan.tasks, plan.depth) == (tile, tasks, depth)
+    assert (plan.passes[0].tile, plan.tasks, plan.depth) == (tile, tasks, depth)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -37,15 +38,16 @@ def test_every_element_is_read_once_by_tiles_that_own_whole_result_chunks(seed):
         [k for k in range(3) if random.random() < 0.5],
     )
     plan = plan_for(shape, chunks, op="mean", axis=axes, settings={"leaf_bytes": 4000})
+    (part,) = plan.passes
     seen, steps = np.zeros(shape, int), plan.stage().steps
     for number, step in enumerate(steps):
         assert (
             all(earlier < number and steps[earlier].tile == step.tile for earlier in step.inputs)
             and len(step.inputs) <= 8
         )
-        for block in plan.reading.blocks(step.reads) if step.reads else ():
+        for block in part.reading.blocks(part.spans(step.tile, step.reads)) if step.reads else ():
             seen[np.ix_(*block)] += 1
-        spans = [step.tile[axis] for axis in plan.layout.order]
+        spans = plan.sources[0].box_of(step.tile)
         assert all(span.start % chunk == 0 for span, chunk in zip(spans, plan.outputs[0].chunks, strict=True))
     assert (seen == 1).all()
 
@@ -72,10 +74,9 @@ def test_a_state_that_dwarfs_the_data_is_cut_by_group():
         settings={"task_memory": 256 * MIB},
     )
     assert plan.task_memory <= 256 * MIB and plan.bytes_read == 3650 * 721 * 1440 * 4
-    step = plan.stage().steps[0]
-    assert sum(len(block[0]) for block in plan.reading.blocks(step.reads, step.tile[0])) == 10 * len(
-        step.tile[0]
-    )
+    (part,), task = plan.passes, plan.stage().steps[0]
+    blocks = part.reading.blocks(part.spans(task.tile, task.reads))
+    assert sum(len(block[0]) for block in blocks) == 10 * len(task.tile[0])
 
 
 def test_a_tile_is_cut_inside_a_chunk_when_nothing_else_fits():
@@ -96,8 +97,8 @@ def test_a_rolling_window_needs_no_more_memory_than_its_halo():
 
 
 def test_strips_fill_their_scratch_space_within_narrow_patches():
-    part = plan_for(CUBE, (1024, 64, 64), op="std", window={"size": {"time": 15}}).parts[0]
-    assert math.prod(map(min, part.strip, part.patch)) > 20_000
+    plan = plan_for(CUBE, (1024, 64, 64), op="std", window={"size": {"time": 15}})
+    assert math.prod(strip_of(plan.reductions[0], plan.passes[0].reading.block, "cpu")) > 20_000
 
 
 def test_a_wide_window_on_a_small_image_fits():
@@ -155,7 +156,7 @@ def test_an_empty_result_is_planned_at_once():
             "base_dilation",
         ),
         ({"op": "sum", "window": {"size": {}}, "axis": 0}, "invalid_request", "'window' or 'axis'"),
-        ({"op": "median", "window": {"size": {}}}, "invalid_request", "over a 'window'"),
+        ({"op": "median", "scan": "time"}, "invalid_request", "cannot honour 'scan'"),
         (
             {"op": "sum", "codes": np.zeros(1024, "int32"), "axis": 1},
             "invalid_request",

@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 import pytest
+from treefold_engine.planning.folds import LANE_BYTES
 
 from tests.gpu.dry_run import DryRun
 from tests.support import direct
+from tests.support.feeds import feed_of
 from tests.support.stores import chunked
 from tests.support.threads_on_cpu import ThreadsOnCpu
 from treefold_engine.dtypes import F32
 from treefold_engine.inputs import Decoding
 from treefold_engine.job.model import OpSpec
-from treefold_engine.planning.folds import LANE_BYTES
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_workers.compute.devices.threads import ENOUGH_THREADS, WARP
-from treefold_workers.compute.kernels.feed import Stored, elements
-from treefold_workers.compute.kernels.fold import LABELS_SLOT, Fold, Slots, labelled
+from treefold_workers.compute.kernels.fold import Fold, Slots, group_slot, labelled
 
 BLOCKS = [
     ((2**23,), [0]),
@@ -35,12 +35,12 @@ BLOCKS = [
 def folded(shape, axes, groups=0):
     """The device after a float32 sum of one block, with only the lanes' memory counted."""
     device, reducer = DryRun(), build_reducer(Program((OpSpec(name="sum"),), ("op",), (F32,)))
-    feed = elements([Stored(device.allocate([F32], shape), Decoding(F32))], None, None, False)
+    feed = feed_of(device.allocate([F32], shape), Decoding(F32))
     cells = [1 if axis in axes else n for axis, n in enumerate(shape)]
     state, slots = device.allocate(reducer.dtypes, [max(1, groups), *cells]), None
     if groups:
-        feed = labelled(feed, device.allocate([np.dtype("int32")], shape), 0)
-        slots = Slots(LABELS_SLOT, groups, state.strides[0])
+        feed = labelled(feed, [device.allocate([np.dtype("int32")], shape)], (range(groups),))
+        slots = Slots(group_slot(1), groups, state.strides[0])
     device.reserved = 0
     Fold(device, reducer, axes, slots).add(feed, shape, state.strided(state.strides[1:]))
     return device

@@ -2,6 +2,7 @@
 
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,13 +10,38 @@ import xarray as xr
 
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
-from treefold_workers.binding import Bound, bind
+from treefold_engine.logical.lowering import shown
+from treefold_workers.binding import bind
+from treefold_workers.data.evaluation import Computed
+from treefold_workers.data.sources import arrange
 from treefold_workers.data.storage import Access
 
 
-def bound(root: Path, source, access: dict | None = None, **fields) -> Bound:
-    job = parse_job({"source": source, "op": "mean", **fields})
-    return pickle.loads(pickle.dumps(bind(job, Access((str(root),), **access or {}))))
+def bound(root: Path, source, access: dict | None = None, **fields) -> SimpleNamespace:
+    """What a plain job's one reduction takes in, each array with the axes of the selection."""
+    job = parse_job(
+        {"source": source, "op": "count", **fields} | ({"op": "mean"} if "weights" in fields else {})
+    )
+    made = pickle.loads(pickle.dumps(bind(job, Access((str(root),), **access or {}))))
+    reduction = made.products[0].node.reduction
+    elements = reduction.elements
+
+    def lined_up(node):
+        places = (node.dims.index(dim) if dim in node.dims else None for dim in elements.dims)
+        return arrange(Computed.of(node, made.sources), tuple(places))
+
+    return SimpleNamespace(
+        dims=tuple(map(shown, elements.dims)),
+        shape=elements.shape,
+        operands=[lined_up(node) for node in elements.operands],
+        weights=elements.weights and lined_up(elements.weights),
+        where=elements.mask and lined_up(elements.mask),
+        groups=lined_up(reduction.keys[0].node) if reduction.keys else None,
+        keys=reduction.keys,
+        product=made.products[0],
+        labels=made.labels[0],
+        warnings=made.warnings,
+    )
 
 
 def refusal(root: Path, source, code="invalid_request", **fields) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.feeds import feed_of
 from tests.support.threads_on_cpu import ThreadsOnCpu
 from treefold_engine.dtypes import I32
 from treefold_engine.inputs import Decoding
@@ -11,7 +12,6 @@ from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.kernels import states
-from treefold_workers.compute.kernels.feed import Stored, elements
 from treefold_workers.compute.kernels.fold import Fold
 
 LAYOUTS = [
@@ -35,7 +35,7 @@ def test_blocks_of_any_layout_and_decoding_follow_each_other(make_device, length
         for marker in (3, 4, None):
             values, first = random.integers(0, 9, (3, length), I32), int(random.integers(4))
             decoding = Decoding(I32, missing=() if marker is None else (marker,))
-            feed = elements([Stored(device.upload(layout(values)), decoding)], None, None, skipna=True)
+            feed = feed_of(device.upload(layout(values)), decoding, skipna=True)
             fold.add(feed, values.shape, state.at((first, 0)))
             wanted[first : first + 3] += values.sum(1, where=values != marker, keepdims=True)
     np.testing.assert_array_equal(states.finish(device, reducer, state, (6, 1))[0], wanted)

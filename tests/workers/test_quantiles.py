@@ -8,7 +8,8 @@ import pytest
 from tests.support import direct, oracle, samples
 from tests.support.oracle import assert_near, numbers, same_bits
 from tests.support.stores import chunked
-from treefold_engine.planning import quantiles
+from treefold_engine.logical.reductions import Ranks
+from treefold_engine.planning import planner
 
 Q = [0, 0.1, 0.5, 0.999, 1]
 
@@ -16,13 +17,19 @@ Q = [0, 0.1, 0.5, 0.999, 1]
 @pytest.fixture
 def by_counting(monkeypatch):
     """Run a job as if no tile's keys fitted in memory."""
-    sorting = quantiles._sorting
+    sorting = planner.plan_reduce
+
+    def too_large(members, *args, **fields):
+        made = sorting(members, *args, **fields)
+        return (
+            replace(made, memory=2**62) if any(isinstance(each.method, Ranks) for each in members) else made
+        )
 
     def run(job, root, **settings):
         with monkeypatch.context() as patch:
-            patch.setattr(quantiles, "_sorting", lambda *args: replace(sorting(*args), memory=2**62))
+            patch.setattr(planner, "plan_reduce", too_large)
             outcome = direct.run(job, root, **settings)
-        assert outcome.plan.parts[-1].digit_bits
+        assert outcome.plan.passes[0].digit_bits
         return outcome
 
     return run
@@ -69,7 +76,7 @@ def test_a_median_too_large_to_sort_is_counted(tmp_path):
     outcome = direct.run(
         {"source": chunked(tmp_path, values, (50_000,)), "op": "median"}, tmp_path, task_memory=3 * 2**20
     )
-    assert outcome.plan.parts[0].digit_bits and outcome.only == np.median(values)
+    assert outcome.plan.passes[0].digit_bits and outcome.only == np.median(values)
 
 
 def test_interpolation_does_not_overflow(tmp_path):

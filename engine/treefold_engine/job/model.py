@@ -58,6 +58,10 @@ class OpSpec(Part):
     per: Annotated[str, ANY_CASE] | None = None
     fair: bool | None = None
 
+    def __hash__(self) -> int:
+        """Lists have none."""
+        return hash(tuple(value for _, value in self if not isinstance(value, list)))
+
 
 PerAxis: TypeAlias = list[Whole] | dict[str, Whole]
 Pair: TypeAlias = Annotated[list[Whole], Field(min_length=2, max_length=2)]
@@ -87,7 +91,7 @@ class WindowSpec(Part):
 
 
 class GroupSpec(Part):
-    """A key: `by` alone or with `freq`, `bins` or `values`; or `labels` with the `axis` that they lie along."""
+    """A key: `by`, or `labels` with their `axis`. Then `freq`, `bins` or `values`."""
 
     elsewhere: ClassVar = {"dim": "'axis'", "axes": "'axis'", "resample": "'freq'", "rule": "'freq'"}
 
@@ -256,8 +260,8 @@ def _check_form(job: JobRequest) -> None:
         raise invalid("'outputs' chooses among 'steps'. For a place to write to, use 'output'.", "outputs")
     for field in job.given("of", "op", "where", "attrs", *OF_AN_OP) if job.steps else ():
         raise invalid(f"A job has 'steps' or {field!r}, not both. Move {field!r} into a step.", field)
-    steps = {f"steps.{name}.": step for name, step in (job.steps or {}).items()} or {"": job}
-    for place, step in steps.items():
+    steps: dict[str, str | Reducing] = {f"steps.{name}.": step for name, step in (job.steps or {}).items()}
+    for place, step in (steps or {"": job}).items():
         if isinstance(step, StepSpec) and step.of is None:
             raise invalid(f"The field '{place}of' is required.", f"{place}of")
         for field in step.given(*OF_AN_OP) if isinstance(step, Reducing) and step.op is None else ():

@@ -52,7 +52,7 @@ class Elements:
         def element(node: Node) -> Scalar:
             return numbered(opaque(node) if is_checked(node) else scalar(node), self.terms)
 
-        weights, mask = (node and element(node) for node in (self.weights, self.mask))
+        weights, mask = (None if node is None else element(node) for node in (self.weights, self.mask))
         return Formula(tuple(map(element, self.operands)), weights, mask, self.skipna)
 
 

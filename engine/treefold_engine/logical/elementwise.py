@@ -36,7 +36,9 @@ def as_node(operand: Operand) -> Node:
 
 def operate(op: ast.AST, *args: Operand) -> Operand:
     """One of Python's operators."""
-    function = text.power if isinstance(op, ast.Pow) else lambda *values: text.operate(op, *values)
+    function: Callable[..., Any] = (
+        text.power if isinstance(op, ast.Pow) else lambda *values: text.operate(op, *values)
+    )
     if not _nodes(args):
         result = function(*args)
         return mapped([], Scalar(result, FALSE)) if isinstance(result, Expr) else result
@@ -45,7 +47,8 @@ def operate(op: ast.AST, *args: Operand) -> Operand:
     if type(op) in _IN_INT64:
         return _in_int64(*_IN_INT64[type(op)], args)
     if isinstance(op, ast.FloorDiv | ast.Mod):
-        return _divided(function, *_widened(args), may_overflow=isinstance(op, ast.FloorDiv))
+        a, b = _widened(args)
+        return _divided(function, a, b, may_overflow=isinstance(op, ast.FloorDiv))
     return call(function, *args)
 
 

@@ -224,7 +224,7 @@ class _Lowering:
         for other in elements.operands[1:] if isinstance(method, Ranks) else ():
             for dim in (self._dims[axis] for axis in axes if self._dims[axis] in other.dims):
                 raise invalid(
-                    f"The second operand of {self._first.name!r} lies along {shown(dim)!r}, which is reduced. "
+                    f"The second operand of {self._first.name!r} lies along the reduced {shown(dim)!r}. "
                     "Give one value for all the members, and reduce over the members alone.",
                     "axis",
                 )
@@ -261,7 +261,7 @@ class _Lowering:
             return elements
         if len(axes) != 1 or labels is None:
             raise invalid(
-                f"The op {op.name!r} goes along one dimension, and {len(axes)} are reduced. Name one in 'axis'.",
+                f"The op {op.name!r} goes along one dimension, not {len(axes)}. Name one in 'axis'.",
                 "axis",
             )
         along = labels(self._dims[axes[0]], self._first, self._field)
@@ -269,7 +269,7 @@ class _Lowering:
 
     def _method(self, elements: Elements, count: int, has_taps: bool = False) -> Program | Ranks:
         dtypes = tuple(node.dtype for node in elements.operands)
-        weights = F64 if has_taps else elements.weights and elements.weights.dtype
+        weights = elements.weights.dtype if elements.weights else F64 if has_taps else None
         if self._op and self._op.rank:
             found = ((op_of(op, field), op, field) for field, op in self._ops.items())
             ops = (
@@ -296,7 +296,7 @@ def _unwrapped(elements: Elements, windows: Sequence[AxisWindow]) -> tuple[Eleme
         if window.wraps:
             wanted[dim] = position_key((dim,), (np.arange(plain[-1].length) - window.low) % window.length)
     operands = tuple(take(node, wanted) for node in elements.operands)
-    mask = elements.mask and take(elements.mask, wanted)
+    mask = take(elements.mask, wanted) if elements.mask else None
     shape = tuple(window.length for window in plain)
     return replace(elements, shape=shape, operands=operands, mask=mask), tuple(plain)
 

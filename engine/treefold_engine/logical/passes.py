@@ -1,4 +1,4 @@
-"""Cutting a logical plan into passes: which reductions are stored, and which of them walk the data together."""
+"""Cutting a logical plan into passes: which reductions are stored, and which walk the data together."""
 
 from __future__ import annotations
 
@@ -85,7 +85,8 @@ def _nested(
     users: dict[Reduction, dict[Root, int]] = defaultdict(dict)
     """The roots that each serves, and how deep below them it lies."""
     nested = set()
-    for root in (*expressions, *reversed(reductions)):
+    users_first: list[Root] = [*expressions, *reversed(reductions)]
+    for root in users_first:
         serves: dict[Root, int] = {root: 0}
         is_candidate = isinstance(root, Reduction) and root not in stored
         if (

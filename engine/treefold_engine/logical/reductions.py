@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from treefold_engine.chunking import Box, box_of
+from treefold_engine.chunking import Box, box_of, part_of
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.nodes import Node, Shape
@@ -140,4 +138,4 @@ class Result(Node):
         own = self.axes.count(None)
         order = [0 if axis is None else axis + own for axis in self.axes]
         dropped = [axis for axis in range(values.ndim) if axis not in order]
-        return np.asarray(values.transpose(*order, *dropped)[(..., *[0] * len(dropped))])
+        return part_of(values.transpose((*order, *dropped)), [slice(None)] * len(order) + [0] * len(dropped))

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from treefold_engine.chunking import Box
+from treefold_engine.chunking import Box, part_of
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.nodes import Along, Dims, Index, Node, Table, Take
 from treefold_engine.logical.reductions import Result
@@ -69,7 +69,7 @@ def _positions(node: Take, box: Box, index: Index, length: int) -> Positions:
         return positions if positions.step > 0 else positions[::-1]
     if not isinstance(index, Table):
         return range(length)
-    keys = index.values[(*(slice(span.start, span.stop) for span in project(node.dims, box, index)), ...)]
+    keys = part_of(index.values, (slice(span.start, span.stop) for span in project(node.dims, box, index)))
     if keys.size > _MOST_KEYS_LISTED:
         return range(length)
     found = np.unique(positions_in(keys, index.decoding))

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from treefold_engine.chunking import part_of
 from treefold_engine.decoding import decode_array, with_gaps
 from treefold_engine.dtypes import I64, Array
 from treefold_engine.expr.functions import any_of
-from treefold_engine.expr.nodes import cast, substitute
+from treefold_engine.expr.nodes import Expr, cast, substitute
 from treefold_engine.inputs import Decoding
 from treefold_engine.logical.maps import Scalar, mapped, opaque, scalar
 from treefold_engine.logical.nodes import (
@@ -56,7 +57,7 @@ def position_key(dims: Dims, positions: Array | int) -> Table:
 
 def gather(values: Array, index: Sequence[tuple[Dims, Array | slice]], frame: Dims) -> Array:
     """Index each axis by a slice, or by positions along some dimensions. The result is aligned to `frame`."""
-    values = values[(*(at if isinstance(at, slice) else slice(None) for _, at in index), ...)]
+    values = part_of(values, (at if isinstance(at, slice) else slice(None) for _, at in index))
     every = [dim for dims, _ in index for dim in dims]
     if len(set(every)) < len(every):
         pointwise = (
@@ -68,7 +69,7 @@ def gather(values: Array, index: Sequence[tuple[Dims, Array | slice]], frame: Di
         if isinstance(at, slice):
             continue
         if at.size == 1:  # A view, where `take` would copy.
-            values = values[(*[slice(None)] * axis, at.item(), *[None] * at.ndim, ...)]
+            values = part_of(values, (*[slice(None)] * axis, at.item(), *[None] * at.ndim))
         else:
             values = values.take(at, axis)
     return aligned(values, tuple(every), frame)
@@ -152,7 +153,7 @@ def _meeting(along: Along, span: range) -> range:
 def _of_map(node: Map, index: tuple[Index, ...]) -> Node:
     wanted = dict(zip(node.dims, index, strict=True))
     terms = [take(term, wanted) for term in node.terms]
-    renamed = {}
+    renamed: dict[Expr, Expr] = {}
     for old, new in zip(node.terms, terms, strict=True):
         renamed |= dict(zip(opaque(old)[:2], opaque(new)[:2], strict=True))
     value, missing, overflow = substitute((node.value, node.missing, node.overflow), renamed)

@@ -1,4 +1,4 @@
-"""What an op that needs its elements in order declares: the ranks that it wants, or a function of them all."""
+"""What an op on ordered elements declares: the ranks that it wants, or a function of them all."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ class Pick(NamedTuple):
 
 class SortedRows(NamedTuple):
     values: Array
-    """Each row ascends. Only its first `count` mean anything."""
-    count: Array
+    """Each row ascends. Only its first `counts` mean anything."""
+    counts: Array
     beside: Array | None
     """The second operand's one value for each row."""
 

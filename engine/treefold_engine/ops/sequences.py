@@ -36,7 +36,7 @@ def longest_run(call: Call) -> Expr:
     """The most true elements in a row. A missing one ends a run."""
 
     def merge(a: State, b: State) -> State:
-        """A state is whether no element is false, and the runs at its start, at its end and at their longest."""
+        """A state is whether no element is false, and its first, last and longest runs."""
         (a_whole, a_start, a_end, a_most), (b_whole, b_start, b_end, b_most) = a, b
         across = a_end + b_start
         most = maximum(maximum(a_most, b_most), across)

@@ -64,8 +64,8 @@ def _central_moments(call: Call) -> list[Expr]:
     return [sums[(power,)] / sums[(0,)] for power in (2, 3, 4)]
 
 
-def _about_the_mean(call: Call, values: Sequence[Expr], powers: list[Powers]) -> tuple[list[Expr], Sums]:
-    """The means, and the weighted sums of products of deviations from them. `powers` starts with the weight."""
+def _about_the_mean(call: Call, values: Sequence[Expr], powers: Sequence[Powers]) -> tuple[list[Expr], Sums]:
+    """The means, and weighted sums of products of deviations. `powers` ascend from those of the weight."""
     count, weight = len(values), ONE if call.weight is None else call.weight
     if call.weight is not None:
         (negative,) = call.fold(Accumulator((FALSE,), (weight < 0,), lambda a, b: [a[0] | b[0]]))

@@ -23,7 +23,7 @@ def _commonest(rows: SortedRows) -> Array:
     np.copyto(starts[:, 1:], places[1:], where=values[:, 1:] != values[:, :-1])
     np.maximum.accumulate(starts, axis=1, out=starts)
     repeats = np.subtract(places, starts, out=starts)
-    repeats[places >= rows.count[:, None]] = -1
+    repeats[places >= rows.counts[:, None]] = -1
     return np.take_along_axis(values, repeats.argmax(axis=1)[:, None], axis=1)[:, 0]
 
 
@@ -47,8 +47,8 @@ class _Score:
     def __call__(self, rows: SortedRows) -> Array:
         """Sorted member `i` exceeds `i` others and falls short of the rest, which sums the pairs at once."""
         assert rows.beside is not None
-        n, places = rows.count[:, None], np.arange(rows.values.shape[1])
+        n, places = rows.counts[:, None], np.arange(rows.values.shape[1])
         errors = np.where(places < n, rows.values.astype(F64) - rows.beside.astype(F64)[:, None], 0)
         spread = (2 * places - n + 1) / (n - self.fair)
         # In turn, since the order of NumPy's pairwise sums depends on how the rows lie in memory.
-        return np.asarray(np.cumsum(errors * (np.sign(errors) - spread), axis=1)[:, -1] / rows.count)
+        return np.asarray(np.cumsum(errors * (np.sign(errors) - spread), axis=1)[:, -1] / rows.counts)

@@ -52,8 +52,20 @@ def plan_count(reduction: Reduce, made: Sequence[Node], storage: Storage, budget
         # A bin holds a count and the prefix that it counts.
         tree = trees.folding(per_cell // BYTES_PER_RANK * 8 * 2**bits, per_cell, lane_bytes=0)
         reads = {node: size * _rounds(reduction, bits) for node, size in tree.cost.reads.items()}
-        shared = (tuple(made), tree.cost.reading, "cpu", box_of(trees.cells), tree.tile, tree.memory, reads)
-        return CountPass(*shared, (reduction,), trees.whereabouts, tree.fan_in, bits, leaves=tree.leaves)
+        return CountPass(
+            tuple(made),
+            tree.cost.reading,
+            "cpu",
+            box_of(trees.cells),
+            tree.tile,
+            tree.memory,
+            reads,
+            (reduction,),
+            trees.whereabouts,
+            tree.fan_in,
+            bits,
+            leaves=tree.leaves,
+        )
 
     def cost(counting: CountPass) -> tuple[bool, int]:
         histograms = math.prod(trees.cells) * per_cell // BYTES_PER_RANK * 8 * 2**counting.digit_bits

@@ -1,4 +1,4 @@
-"""Planning a plain job from its sources' metadata alone, as when sizing a cluster for data that is not there."""
+"""Planning a plain job from its sources' metadata alone, as when sizing a cluster."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
     dims, shape = distinct(inputs.dimensions.remaining), inputs.shape
     reads = iter([_read(number, info, dims, shape) for number, info in enumerate(inputs.arrays)])
     operands = tuple(next(reads) for _ in inputs.operands)
-    weights, mask = (info and next(reads) for info in (inputs.weights, inputs.where))
+    weights, mask = (next(reads) if info else None for info in (inputs.weights, inputs.where))
     elements = Elements(dims, shape, operands, weights, mask, plain_skipna(job, inputs.operands))
     groups = () if inputs.grouping is None else (_grouped(inputs.grouping, len(inputs.arrays), dims, shape),)
     subject = Subject(job.ops[0].name, inputs.dimensions, elements, groups)

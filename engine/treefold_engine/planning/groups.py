@@ -66,7 +66,7 @@ class Whereabouts:
         for lane in self._lanes:
             groups, span = tile[lane.key], reads[lane.axis]
             codes = lane.codes[:, span.start : span.stop]
-            is_met = ((codes >= groups.start) & (codes < groups.stop)).any(axis=0)
+            is_met = np.asarray(((codes >= groups.start) & (codes < groups.stop)).any(axis=0))
             meets[lane.axis] = is_met & meets.get(lane.axis, True)
         for axis, is_met in meets.items():
             spans[axis] = runs(np.flatnonzero(is_met) + reads[axis].start, reading.grid[axis].width)

@@ -47,6 +47,10 @@ class Plan:
         has_scratch = any(each.writes for each in self.passes)
         return Outline(tuple(waves) or ((Task("describe", detail=frozenset()),),), has_scratch, self.device)
 
+    def stage(self) -> Stage:
+        """The first."""
+        return Stage(self.outline.waves[0])
+
     @cached_property
     def describer(self) -> int | None:
         """The pass whose first tile stores the result's metadata."""
@@ -158,6 +162,6 @@ def _of_partial_windows(reduction: Reduction) -> str | None:
         return None
     taps = math.prod(window.full_size for window in reduction.windows)
     return (
-        f"The windows of {reduction.step!r} that reach past an end are partial: they reduce the elements that "
-        f"they have. With 'min_count': {taps} they would be missing."
+        f"The windows of {reduction.step!r} that reach past an end are partial: they reduce the elements "
+        f"that they have. With 'min_count': {taps} they would be missing."
     )

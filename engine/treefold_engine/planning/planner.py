@@ -68,7 +68,7 @@ class _Planner:
             node: Stored(node.name, node.info, node.number) for node in nodes if isinstance(node, Read)
         }
         unplanned = {node: _as_if_stored(node) for node in nodes if isinstance(node, Result)}
-        fits = partial(fits_a_block, storage=self._storage | unplanned, budget=budget)  # type: ignore[operator]
+        fits = partial(fits_a_block, storage=self._storage | unplanned, budget=budget)
         self.cut: Cut = cut(outputs, fits, sorts_apart=budget.device == "gpu")
 
     def plan_wave(self, groups: list[list[Root]]) -> list[list[Pass]]:
@@ -149,10 +149,11 @@ def _check_limits(plan: Plan, budget: Budget) -> None:
     for each in plan.passes:
         limit = replace(budget, device=each.device).memory
         if each.memory > limit:
+            decoding = human_bytes(decoder_memory(each.reading))
             raise too_large(
-                f"A task would need {human_bytes(each.memory)}, {human_bytes(decoder_memory(each.reading))} of it "
-                f"to decode chunks; the limit is {human_bytes(limit)}. Store the source in smaller chunks, use "
-                "a smaller window or fewer ops, or raise the setting task_memory."
+                f"A task would need {human_bytes(each.memory)}, {decoding} of it to decode chunks; the limit "
+                f"is {human_bytes(limit)}. Store the source in smaller chunks, use a smaller window or fewer "
+                "ops, or raise the setting task_memory."
             )
     most = budget.settings.limits.max_tasks
     tasks = plan.tiles if plan.tiles > most else plan.tasks

@@ -1,4 +1,4 @@
-"""Staging: where an array's chunks lie across the way that a pass must walk, it is first cut the other way."""
+"""Staging: an array whose chunks lie across the way that a pass must walk is first cut the other way."""
 
 from __future__ import annotations
 

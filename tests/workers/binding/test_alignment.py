@@ -17,14 +17,14 @@ SQUARE = inline(np.zeros((2, 2)), "yx", y=[10.1, 20.1], x=[1, 2])
 
 def test_unnamed_dimensions_are_numbered(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((2, 3)))
-    assert bound(tmp_path, "a.npy").inputs.dimensions.names == ("dim_0", "dim_1")
+    assert bound(tmp_path, "a.npy").dims == ("dim_0", "dim_1")
 
 
 def test_operands_share_the_labels_that_any_has(tmp_path):
     found = bound(tmp_path, [inline(np.ones((2, 2), "i1")), SQUARE])
-    assert found.inputs.dimensions.names == ("y", "x")
+    assert found.dims == ("y", "x")
     assert set(found.labels.coordinates) == {"y", "x"}
-    assert [info.dtype for info in found.inputs.operands] == ["i1", "f8"]
+    assert [each.info.dtype for each in found.operands] == ["i1", "f8"]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_dates_are_compared_as_dates(tmp_path):
         return inline([0, 0], "t", t={"data": times, "attrs": {"units": units, "calendar": calendar}})
 
     days = series([1, 2], "days since 2000-01-01")
-    assert bound(tmp_path, [days, series([0, 24], "hours since 2000-01-02")]).inputs.shape == (2,)
+    assert bound(tmp_path, [days, series([0, 24], "hours since 2000-01-02")]).shape == (2,)
     assert "2001-01-02" in refusal(tmp_path, [days, series([1, 2], "days since 2001-01-01")])
     assert "differ" in refusal(tmp_path, [days, series([1, 2], "days since 2000-01-01", "360_day")])
     seconds = [series([1.7e9 + late, 1.7e9 + 60 + late], "seconds since 1970-01-01") for late in (0, 30)]
@@ -71,7 +71,7 @@ def test_dates_are_compared_as_dates(tmp_path):
 def test_arrays_broadcast_by_name_or_as_in_numpy(tmp_path, field, array, expected):
     found = bound(tmp_path, SQUARE, **{field: array})
     assert read_labels(getattr(found, field)).tolist() == expected
-    assert getattr(found.inputs, field).shape == np.shape(expected)
+    assert getattr(found, field).info.shape == np.shape(expected)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_an_earlier_result_keeps_its_labels_and_skipna(tmp_path, skipna):
     access = {"results": {"j": str(tmp_path / "r")}}
     found = bound(tmp_path, {"job": "j", "name": "b"}, access, sel={"a/b": {"start": 6}})
     assert read_labels(found.operands[0]).tolist() == [2, 3]
-    assert (found.inputs.operands[0].dtype, found.inputs.operands[0].skipna) == (BF16, skipna)
+    assert (found.operands[0].info.dtype, found.operands[0].info.skipna) == (BF16, skipna)
     assert [read_labels(c.source).tolist() for c in found.labels.coordinates.values()] == [[6, 7], ["y", "z"]]
     assert "a, b" in refusal(tmp_path, {"job": "j"}, access=access)
     assert "a, b" in refusal(tmp_path, {"job": "j", "name": "c"}, access=access)

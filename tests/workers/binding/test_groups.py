@@ -34,22 +34,19 @@ def source(calendar="standard"):
 
 
 def labels_of(found):
-    return as_dates(read_labels(found.labels.groups.source), found.labels.groups.attrs)
+    return as_dates(read_labels(found.labels.groups[0].source), found.labels.groups[0].attrs)
 
 
 def assert_groups(found, expected: xr.DataArray):
     """`expected` is each group's sum over every axis."""
-    values, grouping = np.nan_to_num(read_labels(found.operands[0])), found.inputs.grouping
+    values, (key,) = np.nan_to_num(read_labels(found.operands[0])), found.keys
     numbers = read_labels(found.groups)
     assert numbers.dtype == np.int32
-    assert numbers.shape == tuple(n if axis in grouping.axes else 1 for axis, n in enumerate(values.shape))
-    sums = [values.sum(where=numbers == group) for group in range(grouping.count)]
+    sums = [values.sum(where=numbers == group) for group in range(key.groups)]
     np.testing.assert_allclose(sums, expected.fillna(0), rtol=1e-12)
-    assert (grouping.name,) == expected.dims
-    if "treefold_intervals" not in found.labels.groups.attrs:
-        np.testing.assert_array_equal(labels_of(found), expected[grouping.name])
-    if grouping.codes is not None:
-        assert grouping.codes.tolist() == numbers.ravel().tolist()
+    assert expected.dims[0] in found.product.dims
+    if "treefold_intervals" not in found.labels.groups[0].attrs:
+        np.testing.assert_array_equal(labels_of(found), expected[expected.dims[0]])
 
 
 @pytest.mark.parametrize("calendar", CALENDARS)

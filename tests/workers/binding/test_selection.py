@@ -29,7 +29,7 @@ def slices(selection):
 
 def assert_selects(found, expected: xr.DataArray):
     np.testing.assert_array_equal(read_labels(found.operands[0]), expected, strict=True)
-    assert found.inputs.dimensions.remaining == expected.dims
+    assert found.dims == expected.dims
     for name in ("lat", "lon", "zone"):
         coordinate = found.labels.coordinates[name]
         assert read_labels(coordinate.source).tolist() == expected[name].values.tolist()

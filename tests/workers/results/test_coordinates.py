@@ -37,7 +37,7 @@ def test_coordinates_follow_their_axes(tmp_path):
 
 def test_a_coordinate_gives_way_to_an_output_or_dimension_of_its_name(tmp_path):
     clashing = {"Mean": coordinate([5, 6], 1), "month": coordinate(7), "time": coordinate([1, 2, 3], 0)}
-    labels = Labels(clashing, groups=coordinate([1, 2]))
+    labels = Labels(clashing, groups=(coordinate([1, 2]),))
     store_one(tmp_path, np.ones((2, 2)), labels, dims=["month", "x"], origins=[Groups(), Kept(1)])
     dataset = opened(tmp_path)
     assert set(dataset.variables) == {"mean", "month"}

@@ -248,7 +248,7 @@ def _steps_used(name: str, step: str | StepSpec, steps: Mapping[str, Any]) -> di
             **{field: key.by for field, key in step.keys.items()},
         }
         texts |= {f"steps.{name}.{field}": text for field, text in beside.items() if isinstance(text, str)}
-    used = {}
+    used: dict[str, TreefoldError] = {}
     for field, text in texts.items():
         try:
             syntax = Syntax(text, field)

@@ -49,7 +49,7 @@ class Dataset(Namespace):
         if name not in self._values:
             array = self.members.find(name)
             is_only = array is not None and array is self.members.only
-            self._values[name] = self._only if is_only else array and self.value_of(array, name)
+            self._values[name] = self._only if is_only else self.value_of(array, name) if array else None
         return self._values[name]
 
     def unknown(self, name: str) -> str:

@@ -55,7 +55,7 @@ class LabelledArray:
         found = (
             (self.variable.find(key) or _midpoints(self.variable, key)) if is_plain(key.strip("/")) else None
         )
-        return found and LabelledArray(found, *in_one_unit(found), self.true_names, is_sibling=True)
+        return LabelledArray(found, *in_one_unit(found), self.true_names, is_sibling=True) if found else None
 
     def sibling(self, name: str) -> LabelledArray:
         found = self.find(name)

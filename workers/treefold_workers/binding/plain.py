@@ -101,7 +101,7 @@ class _Fitting:
 
     def find(self, name: str) -> Value | None:
         found = self._frame.find(name)
-        return found and self.fitted(found, "groupby")
+        return self.fitted(found, "groupby") if found else None
 
     def unknown(self, name: str) -> str:
         return self._frame.unknown(name)

@@ -92,7 +92,7 @@ def reduce(
     found = [find_groups(spec.keys[field], key, field, arrays) for field, key in material.keys.items()]
     dims, shape = tuple(material.sizes), tuple(material.sizes.values())
     weights, mask = (
-        value and (arrays.settled(value.node) if value.is_labels else value.node)
+        None if value is None else arrays.settled(value.node) if value.is_labels else value.node
         for value in (material.weights, material.mask)
     )
     elements = Elements(dims, shape, tuple(value.node for value in material.operands), weights, mask, skipna)

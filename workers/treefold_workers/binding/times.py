@@ -100,11 +100,10 @@ def operate(op: ast.AST, args: Sequence[Any]) -> tuple[Operand, Clock | None]:
     kinds = "".join("n" if clock is None else "D" if clock.calendar else "d" for clock in clocks)
     if kinds == "DD" and not count_alike(*(clock and clock.calendar for clock in clocks)):
         raise invalid(f"The calendars differ: {' and '.join(str(c and c.calendar) for c in clocks)}")
-    if (
-        kinds == "dn"
-        and isinstance(op, ast.Div)
-        or ("n" in kinds and "D" not in kinds and isinstance(op, ast.Mult))
-    ):
+    is_scaled = (
+        kinds == "dn" if isinstance(op, ast.Div) else kinds in ("dn", "nd") and isinstance(op, ast.Mult)
+    )
+    if is_scaled:
         length = elementwise.call(functions.round_, elementwise.operate(op, *operands))
         return elementwise.converted(length, I64), DURATION
     results: dict[str, Clock | None] = {}

@@ -65,7 +65,7 @@ class Evaluator:
         raise NotImplementedError
 
     def _mapped(self, node: Map, box: Box) -> Block:
-        known = {}
+        known: dict[str, Array] = {}
         for term in node.terms:
             decoded = decode_array(*self.aligned(term, node.dims, box)[:2])
             known |= {variable.value: each for variable, each in zip(opaque(term), decoded, strict=False)}
@@ -88,6 +88,7 @@ class Evaluator:
             return Block(*with_gaps(np.zeros(shape_of(box), node.dtype), np.ones((), BOOL)))
         index: list[tuple[Dims, Array | slice]] = []
         gaps = np.zeros((), BOOL)
+        dims: Dims
         for each, positions in zip(node.index, need, strict=True):
             if isinstance(each, Along):
                 dims, span = (each.dim,), box[node.dims.index(each.dim)]

@@ -21,8 +21,9 @@ from treefold_engine.errors import TreefoldError
 from treefold_engine.inputs import ArrayInfo, Decoding
 from treefold_engine.planning.stored import Scratch
 from treefold_workers.data.sources.boxes import chunks_touched, overlap
-from treefold_workers.data.sources.layouts.chunked import Chunked, Extent, Index
+from treefold_workers.data.sources.layouts.chunked import Chunked, Index
 from treefold_workers.data.sources.layouts.codecs import Codecs
+from treefold_workers.data.sources.layouts.extents import Extent
 from treefold_workers.data.sources.layouts.layout import part_of
 from treefold_workers.data.sources.protocol import Block
 from treefold_workers.data.storage import File, Location, locate

@@ -64,6 +64,8 @@ class _Nest:
         with self.f.when(self.f.let(f"icmp ult i64 {number}, %slots")):
             offset = self.f.plus(offsets[self._state_view], number, "%slot_stride")
             known = fields.inputs(offsets) | fields.load(self._state_view, offset, self._moving)
+            if self.loop.emit:
+                fields.store(len(offsets) - 1, offsets[-1], fields.values(self.loop.emit, known))
             fields.store(self._state_view, offset, self._step(fields, known, offset), self._moving)
 
     def walk_lanes(self, width: int, start_row: list[str], lane: str) -> None:

@@ -1,14 +1,15 @@
 """An op's generated kernels as text, for people to read."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
-from treefold_engine.dtypes import parse_dtype
+from treefold_engine.dtypes import F64, parse_dtype
 from treefold_engine.errors import invalid
 from treefold_engine.expr.functions import TRUE
 from treefold_engine.expr.nodes import substitute
 from treefold_engine.job.model import OpSpec
-from treefold_engine.ops.registry import check_op, find_op, is_custom, is_quantile
+from treefold_engine.ops.registry import check_op, op_of
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.reducer import INDEX, VALID, Reducer, operand
 from treefold_engine.reducers.tracing import Program
@@ -20,12 +21,15 @@ from treefold_workers.compute.kernels.states import fill_loop, finish_loop, merg
 
 def kernel_listing(op: OpSpec, dtypes: Sequence[str], target: Literal["llvm", "asm", "ptx"]) -> str:
     """One module: `fill`, `fold`, `merge` and `finish`, for contiguous lanes."""
-    if len(dtypes) == 1 and not is_custom(op):
-        dtypes = [*dtypes] * find_op(op.name, "op").operands
+    found = op_of(op, "op")
+    if len(dtypes) == 1 and found:
+        dtypes = [*dtypes] * found.operands
     program = Program((op,), ("op",), tuple(parse_dtype(name, "dtype") for name in dtypes))
     check_op(op, program.dtypes, weighted=False, field="op")
-    if is_quantile(op, "op"):
+    if found and found.rank:
         raise invalid(f"The op {op.name!r} has no fold kernel: it sorts or counts keys.", "op")
+    if found and found.labels and len(dtypes) == 1:
+        program = replace(program, dtypes=(*program.dtypes, F64))
     pieces = []
     for name, loop in _loops(build_reducer(program), program):
         strides = (None if target == "ptx" else 1,) * len(loop.views)

@@ -31,4 +31,4 @@ def keys_at_ranks(keys: Array, starts: Array, size: int, ranks: Array) -> Array:
         low = low_zeros + (low + zeros_before[-1] - 2 * low_zeros) * is_one
         high = high_zeros + (high + zeros_before[-1] - 2 * high_zeros) * is_one
         sequence = np.concatenate([sequence.compress(is_zero), sequence.compress(~is_zero)])
-    return np.take_along_axis(keys, by_rank, axis=1).ravel().take(first + sequence.take(low))
+    return np.asarray(np.take_along_axis(keys, by_rank, axis=1).ravel().take(first + sequence.take(low)))

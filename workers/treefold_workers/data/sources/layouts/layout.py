@@ -2,9 +2,10 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 from treefold_engine.chunking import Box
+from treefold_engine.chunking import part_of as part_of
 from treefold_engine.dtypes import Array, DType
 from treefold_workers.data.sources.boxes import slab_shape
 
@@ -34,13 +35,6 @@ class Layout(Protocol):
 
 def slices_of(box: Box) -> tuple[slice, ...]:
     return tuple(slice(axis.start, axis.stop, axis.step) for axis in box)
-
-
-def part_of(values: Array, index: Iterable[slice | int | None]) -> Array:
-    """A view, even where plain indexing would give a scalar."""
-    key: Any = (*index, ...)
-    part: Array = values[key]
-    return part
 
 
 @dataclass(frozen=True, eq=False)
