@@ -1,14 +1,18 @@
 """The Treefold SDK: exact reductions over large arrays, run by a service.
 
     with treefold.local() as client:
-        stats = client.reduce("era5.zarr", ["mean", "std"], axis="time")
+        normals = client.open("era5.zarr").t2m.groupby("time.month").mean().compute()
 
 Nothing here loads NumPy until it is needed, so the command line can start its service first.
 """
 
+import typing as _typing
+
 from treefold._client import Client
+from treefold._compute import compute
 from treefold._job import Job
 from treefold._local import local
+from treefold._plan import Plan
 from treefold._result import Result
 from treefold._tracing.functions import (
     bfloat16,
@@ -47,9 +51,24 @@ from treefold._warning import TreefoldWarning
 from treefold_engine import __version__
 from treefold_engine.errors import TreefoldError
 
+if _typing.TYPE_CHECKING:
+    from treefold._lazy.objects import LazyArray, LazyDataset
+else:
+
+    def __getattr__(name):
+        if name not in ("LazyArray", "LazyDataset"):
+            raise AttributeError(f"module 'treefold' has no attribute {name!r}")
+        from treefold._lazy import objects
+
+        return getattr(objects, name)
+
+
 __all__ = [
     "Client",
     "Job",
+    "LazyArray",
+    "LazyDataset",
+    "Plan",
     "Reducer",
     "Result",
     "TreefoldError",
@@ -59,6 +78,7 @@ __all__ = [
     "cast",
     "complex64",
     "complex128",
+    "compute",
     "exp",
     "float16",
     "float32",

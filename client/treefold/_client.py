@@ -7,14 +7,18 @@ import os
 import weakref
 from collections.abc import Iterator
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qs, quote
 
 from treefold._job import LONG_POLL, Job
+from treefold._plan import Plan
 from treefold._progress import QUIET_START, wants_progress
 from treefold._result import Result
 from treefold._transport import Transport
 from treefold_engine.errors import TreefoldError, invalid
+
+if TYPE_CHECKING:
+    from treefold._lazy.objects import LazyDataset
 
 TIDYING_PATIENCE = 2.0
 
@@ -47,6 +51,16 @@ class Client:
         self._results: weakref.WeakValueDictionary[int, Result] = weakref.WeakValueDictionary()
         self.url = self._transport.connections.url
 
+    def open(self, source: Any, **options: Any) -> LazyDataset:
+        """A lazy dataset with xarray's methods. Only metadata and the labels of dimensions are read.
+
+        `source` is a path, a glob or a list of files, with a source's `options` such as `concat`. It may also
+        be an earlier job, or an xarray Dataset to send.
+        """
+        from treefold._lazy.opening import open_dataset
+
+        return open_dataset(self, source, options)
+
     def reduce(self, source: Any = None, op: Any = None, **fields: Any) -> Result:
         """Run a job and return its outputs. The arguments are the job's fields. Ctrl-C cancels it."""
         job = self._run({"source": source, "op": op, **fields})
@@ -57,11 +71,10 @@ class Client:
         with self._request({"source": source, "op": op, **fields}, keep_uploads=True) as body:
             return self._submit(body, 0)
 
-    def plan(self, source: Any = None, op: Any = None, **fields: Any) -> dict[str, Any]:
+    def plan(self, source: Any = None, op: Any = None, **fields: Any) -> Plan:
         """What the job would read, need and produce, without running it."""
         with self._request({"source": source, "op": op, **fields}) as body:
-            plan: dict[str, Any] = self._transport.json("POST", "/v1/plans", body=body)
-        return plan
+            return Plan(self._transport.json("POST", "/v1/plans", body=body))
 
     def job(self, id: str) -> Job:
         """An earlier job."""

@@ -1,6 +1,6 @@
 """How jobs and results look in a notebook. Every text that comes from a job is escaped."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -30,6 +30,14 @@ def result_html(job_id: str, rows: Iterable[Sequence[str]], warnings: Iterable[s
     table = _table(("Output", "Dtype", "Dimensions", "Values"), rows)
     notes = "".join(f"<p>Warning: {escape(warning)}</p>" for warning in warnings)
     return f"<div>{_title('Result of job', job_id)}{table}{notes}</div>"
+
+
+def sections_html(title: str, sections: Mapping[str, Iterable[Sequence[str]]]) -> str:
+    parts = (
+        f"<details open><summary>{escape(heading)}</summary>{_table((), rows)}</details>"
+        for heading, rows in sections.items()
+    )
+    return f"<div><strong>{escape(title)}</strong>{''.join(parts)}</div>"
 
 
 def _title(kind: str, job_id: str) -> str:

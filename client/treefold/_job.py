@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from treefold._html import job_html
+from treefold._plan import Plan
 from treefold._progress import ProgressBar
 from treefold._result import Result
 from treefold._warning import TreefoldWarning
@@ -54,8 +55,8 @@ class Job:
         return list(self._current().get("warnings") or ())
 
     @property
-    def plan(self) -> dict[str, Any]:
-        return dict(self.record.get("plan") or {})
+    def plan(self) -> Plan:
+        return Plan(self.record.get("plan") or {})
 
     @property
     def request(self) -> dict[str, Any] | None:

@@ -37,9 +37,10 @@ def test_the_exports():
     functions = (
         "cast exp floor fma highest imag isfinite isnan log log1p lowest maximum minimum real sqrt where"
     )
-    classes = "Client Job Reducer Result TreefoldError TreefoldWarning local"
+    classes = "Client Job Plan Reducer Result TreefoldError TreefoldWarning compute local"
     expected = {*functions.split(), *classes.split(), *NUMBERS} - {"bool"}
-    assert set(treefold.__all__) == expected | {"__version__"}
+    assert set(treefold.__all__) == expected | {"__version__", "LazyArray", "LazyDataset"}
+    assert treefold.LazyDataset.__name__ == "LazyDataset"
     assert {name for name in vars(treefold) if not name.startswith("_")} - {"cli"} == expected
 
 

@@ -1,6 +1,7 @@
 """Outputs and their labels as an xarray Dataset."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,14 @@ def to_dataset(outputs: dict[str, tuple[Array, dict[str, Any]]]) -> xr.Dataset:
     if omitted := sorted({name for _, labels in outputs.values() for name in labels.get("omitted", ())}):
         detail = f"The coordinates {omitted} are too large to come along. result.job.save('x.nc') has them."
         warnings.warn(detail, TreefoldWarning, stacklevel=3)
-    variables = {
-        name: _decoded(xr.Variable(labels["dims"], array, labels["attrs"]))
-        for name, (array, labels) in outputs.items()
-    }
-    return xr.Dataset(variables, coords)
+    return xr.Dataset({name: to_variable(*output) for name, output in outputs.items()}, coords)
 
 
-def to_coordinate(coordinate: dict[str, Any]) -> xr.Variable:
+def to_variable(array: Array, labels: dict[str, Any]) -> xr.Variable:
+    return _decoded(xr.Variable(labels["dims"], array, dict(labels["attrs"])))
+
+
+def to_coordinate(coordinate: Mapping[str, Any]) -> xr.Variable:
     dims, attrs = coordinate["dims"], dict(coordinate["attrs"])
     values = from_json(coordinate["data"], dtype_named(coordinate["dtype"]))
     if attrs.pop("treefold_intervals", None) and values.ndim == 1:

@@ -15,6 +15,8 @@ from treefold_engine.errors import brief, invalid, unreadable
 
 INLINE_ELEMENTS = 1024
 """Up to here an array rides in the job, which saves the requests to upload and delete it."""
+INLINE_INPUT_ELEMENTS = 2**14
+"""For an analysis's inputs, which are mostly labels: decades of days keep a job file self-contained."""
 
 
 def is_array(value: Any) -> bool:
@@ -46,21 +48,30 @@ class Uploads:
         if not is_labelled(value):
             return self._values(value, field, inline)
         coords = getattr(value, "coords", {})
+        holds_objects = field.startswith("inputs.") and value.dtype.kind == "O"
+        values = (
+            self.coordinate(value, field, inline)
+            if holds_objects
+            else self._values(getattr(value, "variable", value), field, inline)
+        )
         return {
-            **self._values(getattr(value, "variable", value), field, inline),
-            "dims": [str(dim) for dim in value.dims],
-            "coords": {str(name): self.coordinate(coords[name], field) for name in coords},
             "attrs": _descriptions(value.attrs),
+            **values,
+            "dims": [str(dim) for dim in value.dims],
+            "coords": {
+                str(name): self.coordinate(coords[name], field, max(inline, INLINE_ELEMENTS))
+                for name in coords
+            },
         }
 
-    def coordinate(self, labels: Any, field: str) -> dict[str, Any]:
+    def coordinate(self, labels: Any, field: str, inline: int = INLINE_ELEMENTS) -> dict[str, Any]:
         values, attrs = np.asarray(labels), _descriptions(getattr(labels, "attrs", {}))
         if values.dtype.kind == "O" and values.size and hasattr(values.flat[0], "calendar"):
             values, encoding = _encode_calendar_dates(values)
             attrs |= encoding
         elif values.dtype.kind in "OS":
             values = _as_text(values)
-        spec = {**self._values(values, field, INLINE_ELEMENTS), "attrs": attrs}
+        spec = {**self._values(values, field, inline), "attrs": attrs}
         return {**spec, "dims": [str(dim) for dim in labels.dims]} if is_labelled(labels) else spec
 
     def _values(self, array: Any, field: str, inline: int) -> dict[str, Any]:
@@ -73,8 +84,12 @@ class Uploads:
             detail = f"{field} has dtype {array.dtype}, which cannot be reduced. Convert it with astype()."
             raise invalid(detail, field)
         is_number = array.dtype.kind in "biuf" and array.dtype.itemsize <= 8
-        if is_number and 0 < math.prod(array.shape) <= inline:
-            return {"data": plain(array.tolist(), field), "dtype": array.dtype.name}
+        is_label = array.dtype.kind in "mMU" and field.startswith("inputs.")
+        if (is_number or is_label) and 0 < math.prod(array.shape) <= inline:
+            return {
+                "data": plain(array, "data"),
+                "dtype": "str" if array.dtype.kind == "U" else array.dtype.name,
+            }
         stream = NpyStream(array)
         return {"upload": self._upload(stream, stream.size)}
 

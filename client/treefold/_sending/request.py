@@ -9,7 +9,7 @@ import numpy as np
 
 from treefold._job import Job
 from treefold._result import Result
-from treefold._sending.arrays import Uploads, is_array, is_labelled
+from treefold._sending.arrays import INLINE_ELEMENTS, INLINE_INPUT_ELEMENTS, Uploads, is_array, is_labelled
 from treefold._sending.masks import unmask, with_gaps
 from treefold._sending.values import plain
 from treefold._tracing.reducer import Reducer
@@ -137,7 +137,9 @@ def _source(value: Any, field: str, uploads: Uploads, locate: Callable[[str], st
     if isinstance(value, list | tuple):
         value = _from_lists(value, field)
     if is_array(value) or isinstance(value, int | float):
-        return uploads.source(value, field)
+        return uploads.source(
+            value, field, INLINE_INPUT_ELEMENTS if field.startswith("inputs.") else INLINE_ELEMENTS
+        )
     if not isinstance(value, Mapping):
         return plain(value, field)
     spec = dict(value)

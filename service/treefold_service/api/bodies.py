@@ -36,6 +36,12 @@ async def read_submission(request: Request, settings: Settings) -> Submission:
     return parse() if len(body) <= LARGEST_PARSED_ON_LOOP else await asyncio.to_thread(parse)
 
 
+async def read_json(request: Request, settings: Settings) -> Any:
+    return await asyncio.to_thread(
+        decode, await _read(request, settings.max_body_bytes), settings.max_nesting
+    )
+
+
 async def _read(request: Request, limit: int) -> bytes:
     def check(size: int) -> None:
         if size > limit:

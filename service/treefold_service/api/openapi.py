@@ -51,6 +51,15 @@ def _body(media_type: str, **content: Any) -> dict[str, Any]:
 
 
 JOB_BODY = _body("application/json", schema={"$ref": f"{SCHEMAS}JobRequest"}, examples=EXAMPLES)
+DATASET_BODY = _body(
+    "application/json",
+    schema={
+        "type": "object",
+        "properties": {"source": {"anyOf": [{"type": "string"}, {"$ref": f"{SCHEMAS}StoredSource"}]}},
+        "required": ["source"],
+        "additionalProperties": False,
+    },
+)
 NPY_BODY = _body("application/octet-stream", schema={"type": "string", "format": "binary"})
 
 

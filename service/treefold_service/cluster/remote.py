@@ -23,6 +23,7 @@ from treefold_service.cluster import fitness
 from treefold_service.cluster.calls import on_worker
 
 if TYPE_CHECKING:
+    from treefold_engine.job.sources import StoredSource
     from treefold_engine.planning import Outline, Task
     from treefold_workers.data.storage import Access
 
@@ -66,6 +67,12 @@ def describe(access: "Access", uri: str, *options: str | None) -> dict[str, Any]
     from treefold_workers.data import sources
 
     return sources.describe(uri, access, *options)
+
+
+def describe_dataset(access: "Access", source: "StoredSource") -> dict[str, Any]:
+    from treefold_workers.binding import describing
+
+    return describing.describe_dataset(source, access)
 
 
 def browse(access: "Access", uri: str | None) -> dict[str, Any]:

@@ -6,10 +6,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from treefold_engine.errors import brief, invalid
+from treefold_engine.job import parse_job
+from treefold_engine.job.sources import StoredSource
 from treefold_service.api import models
-from treefold_service.api.bodies import json_response
+from treefold_service.api.bodies import json_response, read_json
 from treefold_service.api.context import caller_of, service_of
-from treefold_service.api.openapi import answers
+from treefold_service.api.openapi import DATASET_BODY, answers
 from treefold_service.api.problems import documented
 from treefold_service.cluster import remote
 
@@ -26,6 +29,22 @@ async def describe_source(
 ) -> Response:
     """A file's variables, with their shapes, chunks and dimensions. A glob's files are joined."""
     return await _ask_a_worker(request, remote.describe, uri, variable, concat or None, labels or None)
+
+
+@router.post("/v1/datasets", openapi_extra=DATASET_BODY, responses=documented(404, 413, 503))
+async def describe_dataset(request: Request) -> Response:
+    """The variables of a source's files once they are joined, and the labels of their dimensions."""
+    body = await read_json(request, service_of(request).settings)
+    return await _ask_a_worker(request, remote.describe_dataset, _stored_source(body))
+
+
+def _stored_source(body: Any) -> StoredSource:
+    if not isinstance(body, dict) or set(body) != {"source"}:
+        raise invalid(f"Send an object with the one field 'source', not {brief(body)}.")
+    source, *others = parse_job({**body, "op": "count"}).operands
+    if others or not isinstance(source, StoredSource):
+        raise invalid("A dataset is a path, or an object with 'uri'.", "source")
+    return source
 
 
 @router.get("/v1/files", responses=documented(404, 413, 503))

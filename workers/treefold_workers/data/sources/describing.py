@@ -52,7 +52,7 @@ def describe(
         "format": container.format,
         "files": len(locations),
         "named": container.only is None,
-        "attrs": _plain(container.attrs),
+        "attrs": plain_json(container.attrs),
         "variables": variables,
         **joining,
     }
@@ -118,20 +118,20 @@ def _variable(container: Container, name: str, is_data: bool) -> dict[str, Any]:
                 entry.update(_ends(variable))
     except TreefoldError as error:
         entry["problem"] = error.detail
-    return dict(_plain(entry))
+    return dict(plain_json(entry))
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
+def plain_json(value: Any, depth: int = 0) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict) and depth < 8:
-        return {_plain(str(key)): _plain(item, depth + 1) for key, item in value.items()}
+        return {plain_json(str(key)): plain_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple) and depth < 8:
-        return [_plain(item, depth + 1) for item in value[:_MOST_ITEMS]]
+        return [plain_json(item, depth + 1) for item in value[:_MOST_ITEMS]]
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
     if isinstance(value, complex):
-        return _plain([value.real, value.imag])
+        return plain_json([value.real, value.imag])
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if value is None or isinstance(value, int | float):

@@ -1,0 +1,76 @@
+"""A dataset as a client needs it to write jobs: its variables, and the labels of its dimensions."""
+
+import math
+from typing import Any
+
+from treefold_engine.errors import TreefoldError
+from treefold_engine.job.sources import StoredSource
+from treefold_workers.binding.labelled import in_one_unit
+from treefold_workers.data.results.exports.as_json import MOST_LABELS, json_ready
+from treefold_workers.data.results.labels import descriptive
+from treefold_workers.data.sources import Variable
+from treefold_workers.data.sources.describing import plain_json
+from treefold_workers.data.sources.dimensions import placeholders
+from treefold_workers.data.sources.file_variable import data_variables
+from treefold_workers.data.sources.labels import read_labels
+from treefold_workers.data.sources.opening import Files
+from treefold_workers.data.storage import Access
+
+UNNAMED = "data"
+"""What the array is called in a file that holds only one, without a name."""
+
+
+def describe_dataset(spec: StoredSource, access: Access) -> dict[str, Any]:
+    whole = spec.model_copy(update={"variable": None, "variables": None})
+    files = Files(whole, access, "source")
+    is_named = files.first.only is None
+    if is_named:
+        variables, warnings = _members(files, spec)
+    else:
+        variables, warnings = {files.first.only or UNNAMED: files.array()}, []
+    coords = {name: each.sibling(name) for each in variables.values() for name in each.coordinate_names()}
+    return {
+        "source": whole.model_dump(exclude_defaults=True),
+        "named": is_named,
+        "attrs": plain_json(files.first.attrs),
+        "variables": {name: _variable(each) for name, each in variables.items() if name not in coords},
+        "coords": {name: _coordinate(each) for name, each in coords.items()},
+        "warnings": warnings,
+    }
+
+
+def _members(files: Files, spec: StoredSource) -> tuple[dict[str, Variable], list[str]]:
+    """Of a whole dataset, a variable that cannot be read is left out with a warning."""
+    asked = [spec.variable] if spec.variable else spec.variables if isinstance(spec.variables, list) else None
+    members, problems = {}, {}
+    for name in asked or data_variables(files.first):
+        try:
+            members[name] = files.member(name)
+        except TreefoldError as error:
+            problems[name] = error
+    if problems and (asked or not members):
+        raise next(iter(problems.values()))
+    return members, [f"{name!r} is left out. {error.detail}" for name, error in problems.items()]
+
+
+def _variable(variable: Variable) -> dict[str, Any]:
+    info = variable.source.info
+    attrs = {name: value for name, value in variable.attrs.items() if name != "coordinates"}
+    return {
+        "dims": list(variable.dims or placeholders(len(info.shape))),
+        "shape": list(info.shape),
+        "dtype": "str" if info.dtype.kind in "USOT" else info.dtype.name,
+        "has_gaps": info.declares_missing,
+        "attrs": plain_json(attrs),
+    }
+
+
+def _coordinate(variable: Variable) -> dict[str, Any]:
+    """With its labels, if they lie along one dimension at most."""
+    entry = _variable(variable)
+    if len(variable.shape) > 1 or math.prod(variable.shape) > MOST_LABELS:
+        return entry
+    source, attrs = in_one_unit(variable)
+    values = read_labels(source)
+    dtype = "str" if values.dtype.kind == "U" else values.dtype.name
+    return entry | {"dtype": dtype, "data": json_ready(values), "attrs": descriptive(attrs)}
