@@ -24,6 +24,14 @@ def plain_xarray():
 
 
 @pytest.fixture
+def requests(client, monkeypatch):
+    """The method and path of each request that the client sends."""
+    sent, send = [], client._transport.send
+    monkeypatch.setattr(client._transport, "send", lambda *a, **k: sent.append(a[:2]) or send(*a, **k))
+    return sent
+
+
+@pytest.fixture
 def folder(root: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     """The service's first root as the working folder, so that a relative path means the same to both."""
     write_climate(root)

@@ -1,40 +1,15 @@
-"""Every example in the pages on the SDK, the command line, labels and results, and in the cookbook."""
+"""Every example in the pages on the SDK, the command line, labels and results, and in the README."""
 
 import json
 import subprocess
 import sys
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-import pytest
 import xarray as xr
 
 from tests.support.docs import examples
 from tests.support.paths import REPOSITORY
-
-SET_UP, *STEPS = examples("docs/cookbook.md")
-RECIPES = {heading: list(pair) for heading, pair in groupby(STEPS, lambda example: example.heading)}
-
-
-def test_the_cookbook_has_its_five_recipes():
-    assert len(RECIPES) == 5
-
-
-@pytest.mark.parametrize("heading", RECIPES)
-def test_a_recipe_agrees_with_xarray(heading, run):
-    shell, python = RECIPES[heading]
-    for program, *arguments in shell.commands():
-        outcome = run(*arguments)
-        assert (program, outcome.status, outcome.err) == ("treefold", 0, "")
-    namespace = {}
-    SET_UP.run(namespace)
-    expected = python.run(namespace)
-    (ours,) = xr.load_dataset(arguments[-1]).data_vars.values()
-    assert ours.dims == expected.dims
-    np.testing.assert_allclose(ours, expected, rtol=1e-11)
-    for dim in expected.dims:
-        np.testing.assert_array_equal(ours[dim], expected[dim])
 
 
 def test_the_command_line_page(run):
@@ -59,14 +34,29 @@ def test_the_sdk_page(tmp_path, monkeypatch):
     assert namespace["stats"].to_xarray()["std"].attrs["units"] == "K"
 
 
+def test_the_lazy_page(client, folder, monkeypatch):
+    monkeypatch.setattr("treefold.local", lambda: client)
+    namespace = {}
+    for example in examples("docs/lazy.md", "python"):
+        example.run(namespace)
+    (printed,) = examples("docs/lazy.md", "text")
+    assert repr(namespace["series"].plan()).splitlines()[1:] == printed.code.splitlines()[1:]
+
+
 def test_the_readme(run, service, folder):
     _, python, shell = examples("README.md")
-    python.run({})
+    names = {}
+    python.run(names)
+    t2m = xr.load_dataset("climate.nc").t2m
+    anomaly = t2m.groupby("time.month") - t2m.groupby("time.month").mean()
+    xr.testing.assert_allclose(
+        names["series"], anomaly.weighted(np.cos(np.deg2rad(t2m.lat))).mean(["lat", "lon"])
+    )
     reduce, _, curl = shell.commands()
     assert run(*reduce[1:]).status == 0
     job = service.submit(wait=60, **json.loads(curl[-1]))
-    over_rest = np.array(job["outputs"]["std"]["values"], "float64")
-    np.testing.assert_array_equal(over_rest, xr.load_dataset("climatology.nc")["std"])
+    assert job["outputs"]["sum"]["values"] == xr.load_dataset("hot-days.nc")["sum"].values.tolist()
+    assert np.sum(job["outputs"]["sum"]["values"]) == (t2m > 300).sum() > 0
 
 
 def test_the_labels_page(client, folder):

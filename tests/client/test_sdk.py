@@ -18,14 +18,6 @@ from treefold_engine.dtypes import NUMBERS
 T2M = {"uri": "climate.nc", "variable": "t2m"}
 
 
-@pytest.fixture
-def requests(client, monkeypatch):
-    """The method and path of each request that the client sends."""
-    sent, send = [], client._transport.send
-    monkeypatch.setattr(client._transport, "send", lambda *a, **k: sent.append(a[:2]) or send(*a, **k))
-    return sent
-
-
 def test_importing_loads_nothing_heavy():
     code = "import sys, treefold, treefold.cli; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -40,5 +40,31 @@ def write_climate(folder: Path) -> None:
     dataset.to_netcdf(folder / "climate.nc", engine="h5netcdf")
 
 
+def write_others(folder: Path) -> None:
+    """What the cookbook reads beside the climate: forecast.nc, winds.nc and scenes.nc."""
+    random = np.random.default_rng(8)
+    grid = climate().drop_vars(["t2m", "pr", "time"]).coords
+
+    def write(name, coords, **variables):
+        sizes = [len(labels) for labels in coords.values()]
+        drawn = {key: (list(coords), draw(sizes)) for key, draw in variables.items()}
+        xr.Dataset(drawn, coords).to_netcdf(folder / name, engine="h5netcdf")
+
+    def normal(mean, spread):
+        return lambda sizes: random.normal(mean, spread, sizes)
+
+    def whole(stop):
+        return lambda sizes: random.integers(1, stop, sizes, "uint16")
+
+    days = xr.date_range("2002-01-25", periods=10)
+    leads = np.array([1, 3, 5], "timedelta64[D]").astype("timedelta64[ns]")
+    write("forecast.nc", {"time": days, "lead": leads, "member": np.arange(5), **grid}, t2m=normal(285, 9))
+    hours = xr.date_range("2002-01-01", periods=20, freq="6h")
+    write("winds.nc", {"time": hours, "level": [250, 850], **grid}, u=normal(10, 8), v=normal(0, 6))
+    pixels = {"y": np.arange(360.0, 0, -30), "x": np.arange(0.0, 300, 30)}
+    write("scenes.nc", {"time": days, **pixels}, red=whole(9000), nir=whole(9000), qa=whole(32))
+
+
 if __name__ == "__main__":
     write_climate(Path(sys.argv[1]))
+    write_others(Path(sys.argv[1]))

@@ -112,7 +112,8 @@ class Base(Reductions[T], Operators[T]):
         raise not_computed("A NumPy array")
 
     def __dir__(self) -> Iterable[str]:
-        return [*object.__dir__(self), *(name for name in self._names() if name.isidentifier())]
+        names = {*object.__dir__(self), *(name for name in self._names() if name.isidentifier())}
+        return names - {"groupers"}
 
     def _ipython_key_completions_(self) -> list[str]:
         return self._names()

@@ -3,9 +3,11 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from xarray.core.groupby import GroupBy
+
+from treefold._lazy.errors import Unsupported
 
 T = TypeVar("T", covariant=True)
 
@@ -30,8 +32,16 @@ class Operators(ABC, Generic[T]):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         # xarray's operators have no protocol for giving way. In `data_array * lazy` they do so only for a
-        # few classes of their own, of which GroupBy is the one that its other functions leave alone.
+        # few classes of their own, of which GroupBy is the plainest.
         return _deferred_to(type(self))
+
+    @property
+    def groupers(self) -> NoReturn:
+        """Not for users: xarray's functions ask a GroupBy for it before they would read any values."""
+        raise Unsupported(
+            "xarray's own functions need values. Use a lazy array's method, such as .where or .corr, "
+            "or np.where, or call .compute() first."
+        )
 
     __add__, __radd__ = _forward("add"), _reflected("add")
     __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")

@@ -1,0 +1,88 @@
+"""The cookbook's recipes, beside the same text run by xarray, or else beside NumPy."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from tests.support.climate import write_others
+from tests.support.docs import examples
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+SET_UP, *RECIPES = examples("docs/cookbook.md")
+
+
+def along(dim, function, *arrays):
+    core = [[dim] if dim in array.dims else [] for array in arrays]
+    return xr.apply_ufunc(function, *arrays, input_core_dims=core, vectorize=True)
+
+
+def warm_and_dry(ds, area):
+    day = ds.time.dt.dayofyear
+    near = [ds.t2m.values[abs((day.values - k + 183) % 366 - 183) <= 2] for k in range(1, 367)]
+    limits = np.stack([np.quantile(values, 0.9, axis=0) for values in near])
+    warm = (ds.t2m > limits[day.values - 1]).groupby("time.year").sum()
+
+    def longest(flags):
+        return np.diff(np.flatnonzero(np.r_[True, ~flags, True])).max() - 1
+
+    return warm, (ds.pr < 1).groupby("time.year").map(lambda dry: along("time", longest, dry))
+
+
+def crps(ds, area):
+    members = xr.load_dataset("forecast.nc").t2m
+    observed = ds.t2m.sel(time=members.time + members.lead).assign_coords(time=members.time)
+    spread = abs(members - members.rename(member="other")).mean(["member", "other"])
+    return (abs(members - observed).mean("member") - spread / 2).weighted(area).mean(["time", "lat", "lon"])
+
+
+def histogram(ds, area):
+    return xr.DataArray(
+        [np.histogram(row, [0, 1, 5, 10, 100])[0] for row in ds.pr.transpose("lat", ...)], dims=["lat", "bin"]
+    )
+
+
+BEYOND_XARRAY = {
+    "Warm days and dry spells": warm_and_dry,
+    "A trend map": lambda ds, _: (
+        ds.t2m.groupby("time.year").mean().polyfit("year", 1).polyfit_coefficients[0]
+    ),
+    "Forecast CRPS by lead": crps,
+    "A histogram": histogram,
+}
+
+
+@pytest.fixture(scope="module")
+def others(root):
+    write_others(root)
+
+
+def results(value):
+    return value if isinstance(value, tuple) else (value,)
+
+
+def test_there_are_twelve():
+    assert len(RECIPES) == 12
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.heading)
+def test_a_recipe(recipe, client, folder, others, requests, monkeypatch):
+    lazy, eager = {}, {}
+    monkeypatch.setattr("treefold.local", lambda: client)
+    SET_UP.run(lazy)
+    ours = results(recipe.run(lazy))
+    assert requests.count(("POST", "/v1/jobs")) == 1
+
+    monkeypatch.setattr("treefold.local", lambda: SimpleNamespace(open=xr.load_dataset))
+    monkeypatch.setattr("treefold.compute", lambda *values: values)
+    SET_UP.run(eager)
+    if recipe.heading not in BEYOND_XARRAY:
+        for result, expected in zip(ours, results(recipe.run(eager)), strict=True):
+            xr.testing.assert_allclose(result, expected, rtol=1e-10, atol=1e-11)
+        return
+    for result, expected in zip(
+        ours, results(BEYOND_XARRAY[recipe.heading](eager["ds"], eager["area"])), strict=True
+    ):
+        np.testing.assert_allclose(result, expected.transpose(*result.dims), rtol=1e-8, atol=1e-9)
