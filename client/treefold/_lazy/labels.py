@@ -22,13 +22,23 @@ def isel(value: Value, dim: str, indexer: Any) -> Value:
         return value
     if isinstance(indexer, Value):
         if indexer.known is None:
-            raise Unsupported(
-                f"isel takes known positions. Use .min_by, .max_by or .sel({dim}=...) with labels."
-            )
+            return _at_lazy_positions(value, dim, indexer)
         if indexer.dims not in ((), (dim,)):
             return _gathered(value, dim, indexer, _positions(value, dim, indexer.known.ravel()), None)
         indexer = indexer.known
     return take(value, dim, _positions(value, dim, indexer))
+
+
+def _at_lazy_positions(value: Value, dim: str, places: Value) -> Value:
+    """By labels that count from 0, so that `argmax`'s -1 for "none" is refused, and never takes the last."""
+    if places.dtype.kind not in "iu":
+        raise Unsupported(f"Positions are whole numbers, not {places.dtype}. To select by a mask use .where.")
+    numbered = relabelled(value, dim, constant(np.arange(value.sizes[dim]), [dim]))
+    found = without(lookup(numbered, dim, places), [] if dim in places.sizes else [dim])
+    if value.labels(dim) is None or dim in places.sizes:
+        return found
+    table = replace(value.coords[dim], node=None, coords={dim: numbered.coords[dim]})
+    return replace(found, coords={**found.coords, dim: lookup(table, dim, places).as_coordinate()})
 
 
 def _positions(value: Value, dim: str, indexer: Any) -> Positions:

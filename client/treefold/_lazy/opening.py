@@ -63,7 +63,8 @@ def _earlier(client: Client, job: Job) -> LazyDataset:
     variables = {}
     for name, output in result.outputs.items():
         attrs = dict(labels[name]["attrs"])
-        entry = {**output, "attrs": attrs, "has_gaps": attrs.pop("_FillValue", None) is not None}
+        marks = [attrs.pop(mark) for mark in ("_FillValue", "treefold_missing") if mark in attrs]
+        entry = {**output, "attrs": attrs, "has_gaps": bool(marks)}
         variables[name] = _described(entry, Input({"job": job.id, "name": name}))
 
     def coords(name: str) -> dict[str, Value]:

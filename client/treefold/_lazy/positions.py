@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from treefold._lazy.errors import Mistake
-from treefold._lazy.nodes import Node, Step, literal, method
+from treefold._lazy.nodes import Call, Node, Step, literal, method
 from treefold._lazy.value import Value
 from treefold._receiving.arrays import Array
 
@@ -99,6 +99,13 @@ def renamed(value: Value, old: str, new: str) -> Value:
     sizes = {new if dim == old else dim: size for dim, size in value.sizes.items()}
     coords = {new if name == old else name: renamed(value.coords[name], old, new) for name in value.coords}
     return replace(value, node=node, sizes=sizes, coords=coords)
+
+
+def spelled_in_order(value: Value) -> Value:
+    """With its dimensions in the same order on the service."""
+    if value.node is None or len(value.dims) < 2:
+        return value
+    return replace(value, node=Call(f"{{}}.transpose({', '.join(map(literal, value.dims))})", (value.node,)))
 
 
 def transposed(value: Value, dims: list[str]) -> Value:

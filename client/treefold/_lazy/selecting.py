@@ -135,7 +135,6 @@ class Selecting(Base[T]):
         return self._each(differences)
 
     def transpose(self, *dims: str | EllipsisType) -> T:
-        """The order holds for `compute`. A submitted job's outputs keep the service's."""
         known = self._frame.dims
         listed = [dim for dim in dims if dim is not ...]
         check_dims(listed, known)
@@ -146,7 +145,7 @@ class Selecting(Base[T]):
         def transposed(value: Value) -> Value:
             others = [dim for dim in value.dims if dim not in listed]
             order = [each for dim in dims for each in (others if dim is ... else [dim])]
-            return positions.transposed(value, order or list(reversed(value.dims)))
+            return positions.spelled_in_order(positions.transposed(value, order or list(value.dims[::-1])))
 
         return self._each(transposed)
 

@@ -119,7 +119,7 @@ def _descriptions(attrs: dict[Any, Any]) -> dict[str, str]:
     """The attributes that say what values are. Those that say how to decode them have been applied."""
     return {
         key: attrs[key]
-        for key in ("units", "calendar", "long_name", "standard_name")
+        for key in ("units", "calendar", "long_name", "standard_name", "treefold_intervals")
         if isinstance(attrs.get(key), str)
     }
 

@@ -75,6 +75,14 @@ def describe_dataset(access: "Access", source: "StoredSource") -> dict[str, Any]
     return describing.describe_dataset(source, access)
 
 
+def group_labels(payload: bytes) -> dict[str, Any]:
+    from treefold_workers.binding import describing
+
+    prepared = pickle.loads(payload)
+    pairs = zip(prepared.plan.outputs, prepared.labels, strict=True)
+    return {each.name: describing.group_labels(each.dims, each.origins, labels) for each, labels in pairs}
+
+
 def browse(access: "Access", uri: str | None) -> dict[str, Any]:
     from treefold_workers.data import sources
 

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from treefold_engine.errors import TreefoldError, brief
 from treefold_engine.job import JobRequest, parse_job
-from treefold_service.cluster.remote import Preparation
+from treefold_service.cluster.remote import Preparation, group_labels
 from treefold_service.jobs.echo import echo_of
 from treefold_service.jobs.ledger import Ledger
 from treefold_service.jobs.preparer import Preparer
@@ -64,11 +64,19 @@ class Intake:
         self._targets: set[str] = set()
         self._keys: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
-    async def plan(self, caller: str, submission: Submission) -> tuple[dict[str, Any], list[str]]:
+    async def plan(
+        self, caller: str, submission: Submission, groups: bool = False
+    ) -> tuple[dict[str, Any], list[str]]:
         """The plan, and the files and stores that the job would read."""
         checked = await self._check(caller, submission)
         preparation = checked.preparation
-        return {**preparation.summary, "warnings": list(preparation.warnings)}, checked.sources
+        plan = {**preparation.summary, "warnings": list(preparation.warnings)}
+        if groups:
+            patience = self._settings.submit_timeout
+            plan["groups"] = await self._preparer.opener.call(
+                caller, patience, group_labels, preparation.payload
+            )
+        return plan, checked.sources
 
     async def submit(self, caller: str, submission: Submission, key: str | None) -> Job:
         if key is None:

@@ -1,14 +1,16 @@
 """A dataset as a client needs it to write jobs: its variables, and the labels of its dimensions."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job.sources import StoredSource
+from treefold_engine.outputs import Groups, Origin
 from treefold_workers.binding.labelled import in_one_unit
 from treefold_workers.data.results.exports.as_json import MOST_LABELS, json_ready
-from treefold_workers.data.results.labels import descriptive
-from treefold_workers.data.sources import Variable
+from treefold_workers.data.results.labels import Labels, descriptive
+from treefold_workers.data.sources import Source, Variable
 from treefold_workers.data.sources.describing import plain_json
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.file_variable import data_variables
@@ -37,6 +39,13 @@ def describe_dataset(spec: StoredSource, access: Access) -> dict[str, Any]:
         "coords": {name: _coordinate(each) for name, each in coords.items()},
         "warnings": warnings,
     }
+
+
+def group_labels(dims: Sequence[str], origins: Sequence[Origin], labels: Labels) -> dict[str, Any]:
+    """The labels that planning found for an output's groups, by dimension."""
+    keys = {dim: origin.key for dim, origin in zip(dims, origins, strict=True) if isinstance(origin, Groups)}
+    groups = {dim: labels.groups[key] for dim, key in keys.items()}
+    return {dim: {"dims": [dim], **_labels(each.source, each.attrs)} for dim, each in groups.items()}
 
 
 def _members(files: Files, spec: StoredSource) -> tuple[dict[str, Variable], list[str]]:
@@ -70,7 +79,10 @@ def _coordinate(variable: Variable) -> dict[str, Any]:
     entry = _variable(variable)
     if len(variable.shape) > 1 or math.prod(variable.shape) > MOST_LABELS:
         return entry
-    source, attrs = in_one_unit(variable)
+    return entry | _labels(*in_one_unit(variable))
+
+
+def _labels(source: Source, attrs: Mapping[str, Any]) -> dict[str, Any]:
     values = read_labels(source)
     dtype = "str" if values.dtype.kind == "U" else values.dtype.name
-    return entry | {"dtype": dtype, "data": json_ready(values), "attrs": descriptive(attrs)}
+    return {"dtype": dtype, "data": json_ready(values), "attrs": descriptive(attrs)}

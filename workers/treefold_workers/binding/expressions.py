@@ -42,7 +42,9 @@ _BY_KEYWORD: dict[str, Callable[..., Value]] = {
     "isel": indexing.isel,
     "shift": indexing.shift,
     "rename": indexing.rename,
+    "assign_coords": indexing.assign_coords,
 }
+_METHODS = (*_BY_KEYWORD, "diff", "transpose")
 _LITERALS = (bool, int, float, complex, str, type(None))
 
 
@@ -109,7 +111,9 @@ class _Expression:
             case ast.Compare():
                 return self._compared(at)
             case ast.IfExp(test=test, body=yes, orelse=no):
-                return self._operations.call("where", operand(test), operand(yes), operand(no))
+                written = operand(yes), operand(test), operand(no)
+                chosen = self._operations.call("where", written[1], written[0], written[2])
+                return indexing.in_order_of(chosen, written)
             case ast.Call(func=ast.Name(id="slice"), args=args, keywords=[]) if 1 <= len(args) <= 3:
                 return slice(*map(operand, args))
             case ast.Call(func=ast.Name() as function, args=args, keywords=[]):
@@ -178,7 +182,7 @@ class _Expression:
 
     def _called(self, method: ast.Attribute, at: ast.Call) -> Any:
         name = self._syntax.name(method)
-        if name not in (*_BY_KEYWORD, "diff"):
+        if name not in _METHODS:
             raise invalid(f"unknown method {brief(name)}. {_method_remedy(name)}")
         owner = self._operand(method.value)
         if not isinstance(owner, Value) or any(keyword.arg is None for keyword in at.keywords):
@@ -191,6 +195,8 @@ class _Expression:
             value = self._differences(
                 owner, dict(zip(("dim", "n"), args, strict=False)) | keywords, len(args)
             )
+        elif name == "transpose":
+            value = indexing.transpose(owner, [*args, *keywords.items()])
         elif args or not keywords:
             raise invalid(f"{name} takes dimensions by name, as in .{name}(time=...)")
         else:
@@ -219,8 +225,4 @@ class _Expression:
 def _method_remedy(name: str) -> str:
     if name in OPS:
         return f"A reduction is a step of its own, with 'op': {name!r}."
-    return (
-        f"Write it as a function: {name}(...)."
-        if name in FUNCTIONS
-        else suggest(name, [*_BY_KEYWORD, "diff"])
-    )
+    return f"Write it as a function: {name}(...)." if name in FUNCTIONS else suggest(name, _METHODS)

@@ -1,8 +1,8 @@
-"""The methods of an expression's values: `sel`, `isel`, `shift`, `diff` and `rename`."""
+"""The methods of an expression's values: `sel`, `isel`, `shift`, `diff`, `rename` and `assign_coords`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,15 +12,17 @@ from pydantic import TypeAdapter, ValidationError
 from treefold_engine.dtypes import I64, Array
 from treefold_engine.errors import brief, invalid, suggest
 from treefold_engine.job.selection import ByLabel, ByPosition
+from treefold_engine.logical.maps import spread
 from treefold_engine.logical.nodes import Along, applied
 from treefold_engine.logical.takes import shift as shifted
 from treefold_engine.logical.takes import take
 from treefold_workers.binding.agreement import extent
-from treefold_workers.binding.arrays import Arrays
+from treefold_workers.binding.arrays import Arrays, needs_a_reduction
 from treefold_workers.binding.by_label import by_label, positions_of
 from treefold_workers.binding.joint import Joint
 from treefold_workers.binding.selection import by_position, labelled_axis
-from treefold_workers.binding.values import Value
+from treefold_workers.binding.values import Coord, Value
+from treefold_workers.data.results.labels import descriptive
 from treefold_workers.data.sources.comparing import LabelValues
 from treefold_workers.data.sources.dates import as_dates, iso_text
 
@@ -99,6 +101,32 @@ def rename(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
         dim: Along.of(wanted[dim], range(length)) for dim, length in value.node.sizes.items() if dim in wanted
     }
     return replace(value, node=take(value.node, index), coords={each.name: each for each in coords})
+
+
+def assign_coords(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
+    """Other labels for dimensions. The further coordinates along those are dropped, as they may not hold."""
+    for dim, labels in wanted.items():
+        sizes = {dim: _length(value, dim)}
+        if not isinstance(labels, Value) or labels.node.sizes != sizes or needs_a_reduction(labels.node):
+            raise invalid(
+                f"the labels of {brief(dim)} are an array of {sizes[dim]:,} along it, and no step's"
+            )
+        source = arrays.source(arrays.settled(labels.node))
+        coords = {name: each for name, each in value.coords.items() if dim not in each.dims}
+        value = replace(value, coords={**coords, dim: Coord(dim, (dim,), source, descriptive(labels.attrs))})
+    return value
+
+
+def transpose(value: Value, dims: Sequence[Any]) -> Value:
+    if not all(isinstance(dim, str) for dim in dims) or sorted(dims) != sorted(value.node.dims):
+        raise invalid(f"transpose takes each dimension once, as in .transpose{value.node.dims[::-1]}")
+    return replace(value, node=spread(value.node, {dim: value.node.sizes[dim] for dim in dims}))
+
+
+def in_order_of(value: Value, operands: Sequence[Any]) -> Value:
+    """With its dimensions as they first appear among the operands."""
+    dims = (dim for each in operands if isinstance(each, Value) for dim in each.node.dims)
+    return transpose(value, list(dict.fromkeys(dims)))
 
 
 def neighbours(value: Value, dim: str, label: str) -> tuple[Value, Value]:

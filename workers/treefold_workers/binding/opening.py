@@ -79,7 +79,7 @@ class Opener:
             names = [*outputs, *(name for each in result.outputs.values() for name in each.coordinates)]
             return Members(lambda name: outputs.get(name) or first.find(name), names.copy, list(outputs).copy)
         if not isinstance(spec, StoredSource):
-            return of_array(self._array(spec, field, as_labels=False))
+            return of_array(self._array(spec, field, as_labels=True))
         files = Files(spec, self.access, field)
         if spec.variable is not None or files.first.only is not None:
             return of_array(self._labelled(files.array(), as_labels=False))

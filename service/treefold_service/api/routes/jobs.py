@@ -56,11 +56,15 @@ async def submit_job(
     openapi_extra=JOB_BODY,
     responses=answers(models.Plan, "The plan.") | documented(404, 409, 413, 503),
 )
-async def plan_job(request: Request, sources: Sources = False) -> Response:
+async def plan_job(
+    request: Request,
+    sources: Sources = False,
+    groups: Annotated[bool, Query(description="Add `groups`: the labels of each output's groups.")] = False,
+) -> Response:
     """Check and plan a job without running it."""
     service = service_of(request)
     submission = await read_submission(request, service.settings)
-    plan, urls = await service.intake.plan(caller_of(request), submission)
+    plan, urls = await service.intake.plan(caller_of(request), submission, groups)
     return json_response(plan | ({"sources": urls} if sources else {}))
 
 
