@@ -93,6 +93,8 @@ class Reductions(ABC, Generic[T]):
             raise Mistake(f"q is a number from 0 to 1, or a list of them, not {brief(q)}.")
         labels = {"quantile": constant(fractions, ["quantile"][: fractions.ndim])}
         parameters = {"q": fractions.tolist(), **_method(method)}
+        if fractions.ndim:  # An output of the dimension's name would make that `q`.
+            parameters["as"] = "quantiles"
         op = Op("quantile", always(np.float64), parameters, True, skipna=skipna, leading=labels)
         return self._reduce(replace(op, needs_dimension=True), dim)
 

@@ -33,17 +33,20 @@ class Subject:
         if len(given) > 1:
             raise invalid(f"{given[0]} and {given[1]} both say what to reduce. Keep one.")
 
-    def fields(self, described: Described, groupby: Any) -> dict[str, Any]:
-        keys = groupby if isinstance(groupby, list) else [groupby or {}]
+    def job(self, described: Described, step: dict[str, Any]) -> dict[str, Any]:
+        """`step` holds the op and how it is applied."""
+        keys = step["groupby"] if isinstance(step["groupby"], list) else [step["groupby"] or {}]
         texts = [self.where, self._plain_weights, *(key.get("by") for key in keys)]
         has_expression = any(spelling.is_expression(text) for text in texts if text)
         is_analysis = bool(self.of or self.inputs or has_expression)
-        fields = self._analysis(described) if is_analysis else self._arrays()
+        step = dict(step)
         for field, text in (("where", self.where), ("weights", self._plain_weights)):
-            fields[field] = None if text is None else self._array(text, is_analysis)
+            step[field] = None if text is None else self._array(text, is_analysis)
         if self.weights is not None and self._plain_weights is None:
-            fields["weights"] = {"coslat": self.weights[7:] or _latitude(described())}
-        return fields
+            step["weights"] = {"coslat": self.weights[7:] or _latitude(described())}
+        if not is_analysis:
+            return self._arrays() | step
+        return self._for_each_variable(described(), step) if self.variables else self._analysis(described) | step
 
     @property
     def _plain_weights(self) -> Text:
@@ -65,18 +68,35 @@ class Subject:
         }
 
     def _analysis(self, described: Described) -> dict[str, Any]:
-        if self.variables:
-            raise invalid("--variables does not go with expressions. Name one --variable, or use --of.")
         names = [] if self.of else spelling.items(self.variable) or [_only_variable(described())]
-        entries = spelling.by_dimension(self.inputs, "--input", "truth=era5.zarr")
-        inputs = {name: spelling.source(text, self._first_file) for name, text in entries.items()}
         further = {f"operand_{n}": source for n, source in enumerate(self._further_operands(), 2)}
         operands = [*(self.of or ()), *(f"`{name}`" for name in names), *further]
         return {
             "source": self.stored,
             "of": spelling.one_or_more(operands),
-            "inputs": inputs | further or None,
+            "inputs": self._inputs() | further or None,
         }
+
+    def _for_each_variable(self, known: dict[str, Any], step: dict[str, Any]) -> dict[str, Any]:
+        """A job's `variables` takes no expressions, so this writes out the steps that it stands for."""
+        if self.operand:
+            raise invalid("--operand does not go with --variables. Use --of for each operand.")
+        names, axes = spelling.items(self.variables), step["axis"]
+
+        def own_axes(name: str) -> Any:
+            others = {dim for each in known.values() for dim in each["dims"] or ()}
+            others -= set(known.get(name, {}).get("dims") or ())
+            return axes and [axis for axis in axes if axis not in others]
+
+        if names == ["*"]:
+            names = [name for name in known if known[name]["role"] == "data" and own_axes(name) != []]
+        steps = {f"{name} reduced": step | {"of": f"`{name}`", "axis": own_axes(name) or axes} for name in names}
+        outputs = dict(zip(names, steps, strict=True))
+        return {"source": self.stored, "inputs": self._inputs() or None, "steps": steps, "outputs": outputs}
+
+    def _inputs(self) -> dict[str, Any]:
+        entries = spelling.by_dimension(self.inputs, "--input", "truth=era5.zarr")
+        return {name: spelling.source(text, self._first_file) for name, text in entries.items()}
 
     def _further_operands(self) -> list[dict[str, Any]]:
         return [spelling.source(text, self._first_file) for text in self.operand or ()]
