@@ -4,7 +4,18 @@ import math
 
 from treefold_engine.dtypes import F64, I64, U64, DType, kind, real_part
 from treefold_engine.expr.balls import TINY
-from treefold_engine.expr.functions import bitcast, from_parts, isfinite, not_a_value, parts, sign, where
+from treefold_engine.expr.functions import (
+    FALSE,
+    TRUE,
+    bitcast,
+    from_parts,
+    isfinite,
+    not_a_value,
+    parts,
+    sign,
+    usually,
+    where,
+)
 from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.ops.ratios import nearest_ratio, words_for
 from treefold_engine.ops.registry import ANY, float_for, op, result_dtype
@@ -13,6 +24,7 @@ from treefold_engine.ops.totals import (
     as_two_floats,
     finite_or,
     integer_total,
+    is_narrow,
     product_total,
     rounded,
     weight_of,
@@ -64,24 +76,32 @@ def _part(call: Call, x: Expr, part: int, dtype: DType, average: bool) -> Expr:
     n = cast(call.n, F64) if average else None
     if x.dtype.kind in "biu" and not weight:
         return rounded(*as_two_floats(*integer_total(call, x)), n, dtype)
-    if call.program.windowed and not weight:
-        (plain,) = call.fold(plain_sum(cast(x, F64)))
-        return cast(plain if n is None else plain / n, dtype)
 
     total = product_total(call, [x, *weight])
     (high, low), radius = total.ball.words, total.ball.radius
+    is_tiny = (abs(high) < TINY) & (high != 0) if average else FALSE
+
     # Wide enough to survive its own rounding errors, and being added to `low`.
     bound = where(radius == 0, 0, 2 * radius + abs(low) * 2.0**-51)
     below, above = (rounded(high, low + side * bound, n, dtype) for side in (-1, 1))
-    unsure = (below != above) | ((below == 0) & (bound != 0)) | ~isfinite(high)
+    unsure = (below != above) | ((below == 0) & (bound != 0)) | ~isfinite(high) | is_tiny
     if average:
-        unsure = (unsure | ((abs(high) < TINY) & (high != 0))) & (call.n > 0)
+        unsure &= call.n > 0
+
+    # Windows and scans finish at every element, and mostly with an exact total.
+    if is_narrow(x.dtype) and not weight:
+        # A quotient by fewer than 2**28 cannot round onto a float32 tie, so rounding it twice is safe.
+        is_easy = (radius == 0) & (low == 0) & (TRUE if n is None else n < 2.0**28)
+        easy = cast(high if n is None else high / n, dtype)
+    else:
+        is_easy, easy = (radius == 0) & isfinite(high) & ~is_tiny, rounded(high, low, n, dtype)
+    is_easy |= ~isfinite(total.special)
     call.doubt_if(
-        unsure & isfinite(total.special),
+        usually(is_easy, FALSE, unsure),
         part,
         lambda: (exact_tally(call, x, *weight), Tally((call.n if average else const(1, I64),))),
     )
-    return finite_or(total.special, above)
+    return finite_or(total.special, usually(is_easy, easy, above))
 
 
 def _weighted_mean(call: Call, x: Expr, weight: tuple[Expr, ...], part: int, dtype: DType) -> Expr:

@@ -11,7 +11,7 @@ from treefold_engine.dtypes import F32, F64, I64, U64, DType, kind
 from treefold_engine.expr.balls import TINY, Ball, Terms, add_into, magnitude, products
 from treefold_engine.expr.floats import ZERO, round_to_odd, two_sum, two_sum_of_sizes
 from treefold_engine.expr.floats import words as words_of
-from treefold_engine.expr.functions import TRUE, fma, isfinite, sign, where
+from treefold_engine.expr.functions import TRUE, fma, isfinite, sign, usually, where
 from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.reducers.reducer import VALID, State
 from treefold_engine.reducers.tracing import Accumulator, Call, plain_sum
@@ -98,18 +98,26 @@ def _float_total(call: Call, factors: Sequence[Expr], most_words: int) -> Total:
         words, rest = add_into(state[: enough - 1], terms, first_sum)
         last = state[enough - 1]
         for _, term in rest:
-            before, last = last, last + term
-            holds &= (last - before == term) & (last - term == before)
+            holds &= _adds_exactly(last, term)
+            last += term
         return holds, (*words, last, *state[enough:])
 
     def merge(a: State, b: State) -> State:
         specials = (p + q for p, q in zip(a[count + 1 :], b[count + 1 :], strict=True))
-        return (*added(a, list(enumerate(b[:count])), [b[count]]), *specials)
+        merged = (*added(a, list(enumerate(b[:count])), [b[count]]), *specials)
+        if enough > 1:
+            return merged
+        holds = _adds_exactly(a[0], b[0]) & (b[1] == 0) & (b[2] == 0)  # Windows merge at every element.
+        return tuple(usually(holds, *each) for each in zip((a[0] + b[0], *a[1:]), merged, strict=True))
 
     identity = (ZERO,) * (count + 1 + can_overflow)
     state = call.fold(Accumulator(identity, step(identity), merge, step, shortcut, minds_validity=True))
     grain = sum(exponents(factor.dtype)[0] for factor in factors)
     return Total(Ball(state[:count], state[count], grain).tidied(), state[-1 if can_overflow else 0])
+
+
+def _adds_exactly(a: Expr, b: Expr) -> Expr:
+    return (a + b - a == b) & (a + b - b == a)
 
 
 def _as_floats(factors: Sequence[Expr]) -> list[Expr]:

@@ -1,7 +1,7 @@
 """The record that every way of running a job works from."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -141,6 +141,12 @@ class Reducer:
         unsettled = (output.value for output in self.outputs if output.name not in settled)
         merges = walk(merged[each] for each in walk(unsettled) if each in merged)
         return not any(each.op in _ROUNDING and kind(each.dtype) in "fc" for each in merges)
+
+    @cached_property
+    def unfinished(self) -> "Reducer":
+        """The same, with the fields of its state as its outputs."""
+        outputs = (Finished(field.value, "", "", field, None, False) for field in self.a)
+        return replace(self, outputs=tuple(outputs), faults=(), doubts=())
 
     def at(self, exprs: Iterable[Expr], a: State, b: State = ()) -> State:
         """Some of this reducer's expressions, with these states in place of `a` and `b`."""

@@ -15,7 +15,7 @@ from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.kernels import order, states
 from treefold_workers.tasks import computing, counting, reducing, storing
 from treefold_workers.tasks.prepared import Prepared
-from treefold_workers.tasks.work import Partial, Work
+from treefold_workers.tasks.work import Lines, Partial, Work
 
 RUNNERS: dict[Kind, Callable[..., Any]] = {
     "reduce": reducing.reduce_tile,
@@ -51,11 +51,18 @@ def run(
     checkpoint: Callable[[], None],
     devices: Callable[[DeviceName], Device] = open_device,
 ) -> Any:
-    work = Work(prepared, step, location, devices(step.device), checkpoint)
-    for each in inputs:
-        work.take_over(each.report)
-    with np.errstate(all="ignore"):
-        return RUNNERS[step.kind](work, *(each.value for each in inputs))
+    """A scan meets its doubts when the elements before them are gone. Its task then runs again."""
+    lines: Lines = {}
+    while True:
+        work = Work(prepared, step, location, devices(step.device), checkpoint, exact_lines=lines)
+        for each in inputs:
+            work.take_over(each.report)
+        with np.errstate(all="ignore"):
+            outcome = RUNNERS[step.kind](work, *(each.value for each in inputs))
+        if not work.doubtful_lines:
+            return outcome
+        for key, found in work.doubtful_lines.items():
+            lines[key] = found | lines.get(key, False)
 
 
 def warm_up() -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import Array
-from treefold_engine.logical.reductions import Reduce
+from treefold_engine.logical.reductions import Reduce, Reduction
 from treefold_engine.reducers.build import build_reducer, exact_program
 from treefold_engine.reducers.reducer import Reducer
 from treefold_engine.reducers.tracing import Program
@@ -98,11 +98,11 @@ def fold_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dic
 
 def doubtful_cells(finishing: Finishing) -> Array | None:
     """Their positions, with a row for each axis."""
-    doubts = [doubt for doubt in finishing.doubts if doubt.any()]
-    return np.array(np.nonzero(reduce(np.logical_or, doubts))) if doubts else None
+    doubtful = finishing.doubtful
+    return None if doubtful is None else np.array(np.nonzero(doubtful))
 
 
-def exact_reducer(reduction: Reduce) -> Reducer:
+def exact_reducer(reduction: Reduction) -> Reducer:
     assert isinstance(reduction.method, Program)
     return build_reducer(exact_program(reduction.method))
 
@@ -121,7 +121,7 @@ class ExactFolder:
     def add(self, numbers: range, points: Array, box: Box, terms: Terms) -> None:
         """`points` are the positions in the block of those that have these numbers."""
         axes = self._reduction.axes
-        feed = terms.changed(partial(_gathered, points=points, axes=axes)).feed(self._device, self._groups)
+        feed = terms.changed(partial(gathered, points=points, axes=axes)).feed(self._device, self._groups)
         feed = feed if feed.views else feed.with_index(index_view([0] * (1 + len(axes))))
         cells = self._state.strided((self._state.strides[1], *[0] * len(axes))).at([numbers.start])
         self._fold.add(feed, (len(numbers), *(len(box[axis]) for axis in axes)), cells)
@@ -130,7 +130,7 @@ class ExactFolder:
         return self._device.download(self._state, self._shape)
 
 
-def _gathered(values: Array, points: Array, axes: Sequence[int]) -> Array:
+def gathered(values: Array, points: Array, axes: Sequence[int]) -> Array:
     """With an axis for the points, and then the reduced ones."""
     kept = [axis for axis in range(values.ndim) if axis not in axes]
     index = (points[axis] if values.shape[axis] > 1 else np.zeros(1, int) for axis in kept)

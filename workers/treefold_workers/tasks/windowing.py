@@ -1,42 +1,84 @@
 """Folding the windows of one block."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from treefold_engine.chunking import Box, shape_of
+from treefold_engine.chunking import Box, shape_of, slices_within
+from treefold_engine.dtypes import Array
 from treefold_engine.logical.nodes import Map
 from treefold_engine.logical.reductions import Window
 from treefold_engine.planning.tiles import tiles_of
 from treefold_engine.planning.windows import Sweeps, strip_of, sweeps_of
+from treefold_engine.reducers.build import exact_program
+from treefold_engine.reducers.reducer import Reducer
+from treefold_engine.reducers.tracing import Program
 from treefold_workers.compute.devices.device import Device
+from treefold_workers.compute.devices.view import View
 from treefold_workers.compute.kernels.feed import Feed
 from treefold_workers.compute.kernels.padding import Holding, lay_out, window_origins, with_positions
 from treefold_workers.compute.kernels.states import dtypes_of
 from treefold_workers.compute.kernels.window import Strip
 from treefold_workers.data.sources.protocol import Block
+from treefold_workers.tasks.folding import settled
 from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.work import Work
 
 
 def fold_windows(work: Work, reduction: Window, cells: Box, terms: Terms) -> dict[str, Block]:
-    device, reducer, sweeps = work.device, reduction.reducer, sweeps_of(reduction)
-    by_position = reducer.reads_index and not sweeps.whole
-    padded = tuple(sweeps.padded(*each) for each in enumerate(cells))
-    feed = _at_padded_positions(device, reduction, sweeps, cells, padded, terms)
-    feed = with_positions(device, sweeps, padded, feed) if by_position else feed
-    weights = None if reduction.taps is None else device.upload(reduction.taps)
+    device, reducer = work.device, reduction.reducer
+    patch = _Patch(device, reduction, cells, terms)
     results = device.allocate(dtypes_of(reducer.finish), shape_of(cells))
     for strip in tiles_of(cells, strip_of(reduction, shape_of(cells), work.task.device)):
         work.checkpoint()
-        corner = [sweeps.padded(axis, span).start - padded[axis].start for axis, span in enumerate(strip)]
         target = results.at(span.start - whole.start for span, whole in zip(strip, cells, strict=True))
-        moved = feed._replace(views=tuple(view.at(corner) for view in feed.views))
-        Strip(device, reducer, sweeps, strip, weights).reduce(moved, target)
+        patch.reduce(reducer, strip, target)
     finishing = work.finishing(reducer, device.download(results, shape_of(cells)))
     for output in reducer.outputs:
-        if by_position and output.is_position:
+        if patch.by_position and output.is_position:
             positions = finishing.values[output.name]
-            np.subtract(positions, window_origins(sweeps, cells), out=positions, where=positions >= 0)
+            np.subtract(positions, window_origins(patch.sweeps, cells), out=positions, where=positions >= 0)
+    if (doubtful := finishing.doubtful) is not None:
+        _settle(work, reduction, cells, terms, doubtful, finishing.values)
     return finishing.blocks()
+
+
+def _settle(
+    work: Work, reduction: Window, cells: Box, terms: Terms, doubtful: Array, values: dict[str, Array]
+) -> None:
+    """The elements are still at hand, so strips that hold a doubt are reduced again with exact totals."""
+    assert isinstance(reduction.method, Program)
+    exact = replace(reduction, method=exact_program(reduction.method))
+    patch = _Patch(work.cpu, exact, cells, terms)
+    for strip in tiles_of(cells, strip_of(exact, shape_of(cells), "cpu")):
+        place = slices_within(strip, cells)
+        if not (marked := doubtful[place]).any():
+            continue
+        work.checkpoint()
+        state = work.cpu.allocate(exact.reducer.dtypes, shape_of(strip), reuse="exact")
+        patch.reduce(exact.reducer.unfinished, strip, state)
+        fields = [field[marked] for field in work.cpu.download(state, shape_of(strip))]
+        for name, true_values in settled(work, exact.reducer, fields).items():
+            values[name][(*place, ...)][marked] = true_values
+
+
+class _Patch:
+    """The elements that some cells' windows take in, at their padded positions."""
+
+    def __init__(self, device: Device, reduction: Window, cells: Box, terms: Terms) -> None:
+        self._device = device
+        self.sweeps = sweeps = sweeps_of(reduction)
+        self.by_position = reduction.reducer.reads_index and not sweeps.whole
+        self._padded = tuple(sweeps.padded(*each) for each in enumerate(cells))
+        feed = _at_padded_positions(device, reduction, sweeps, cells, self._padded, terms)
+        self._feed = with_positions(device, sweeps, self._padded, feed) if self.by_position else feed
+        self._weights = None if reduction.taps is None else device.upload(reduction.taps)
+
+    def reduce(self, reducer: Reducer, strip: Box, target: View) -> None:
+        starts = (self.sweeps.padded(*each).start for each in enumerate(strip))
+        corner = [start - whole.start for start, whole in zip(starts, self._padded, strict=True)]
+        moved = self._feed.moved(lambda view: view.at(corner))
+        Strip(self._device, reducer, self.sweeps, strip, self._weights).reduce(moved, target)
 
 
 def _at_padded_positions(

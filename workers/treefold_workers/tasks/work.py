@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from treefold_engine.chunking import Box
 from treefold_engine.decoding import with_gaps
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import TreefoldError
+from treefold_engine.logical.reductions import Scan
 from treefold_engine.planning import Plan, Report, Task
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.stages import MOST_ABSENT_NAMED
@@ -20,6 +22,9 @@ from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.prepared import Prepared
+
+Lines: TypeAlias = dict[tuple[Scan, Box], Array]
+"""By a scan and the first cells of a row of its blocks: which of those cells' lines are meant."""
 
 
 class Partial(NamedTuple):
@@ -35,6 +40,12 @@ class Finishing(NamedTuple):
     values: dict[str, Array]
     gaps: dict[str, Array]
     doubts: tuple[Array, ...]
+
+    @property
+    def doubtful(self) -> Array | None:
+        """Where any output is in doubt, if one is."""
+        doubts = [doubt for doubt in self.doubts if doubt.any()]
+        return np.asarray(reduce(np.logical_or, doubts)) if doubts else None
 
     def blocks(self) -> dict[str, Block]:
         no_gaps = np.zeros((), bool)
@@ -58,6 +69,10 @@ class Work:
     bytes_held: int = 0
     """The most that its readers have held."""
     earlier_peak: int = 0
+    exact_lines: Lines = field(default_factory=dict)
+    """The lines of scans that an earlier try at this task found in doubt."""
+    doubtful_lines: Lines = field(default_factory=dict)
+    """Those that this try has found beyond them."""
 
     @property
     def plan(self) -> Plan:
