@@ -67,7 +67,11 @@ def test_a_mean_near_the_largest_float_does_not_overflow(tmp_path, random):
 
 def test_weighted_taps_are_rounded_once(tmp_path, random):
     values, taps = samples.hard_rows(random, np.dtype("float32"), 20, 3).ravel(), [0.1, 0.7, 0.1]
-    job = {"source": chunked(tmp_path, values), "op": "mean", "window": {"size": [3], "weights": {"dim_0": taps}}}
+    job = {
+        "source": chunked(tmp_path, values),
+        "op": "mean",
+        "window": {"size": [3], "weights": {"dim_0": taps}},
+    }
     for start, got in enumerate(numbers(direct.run(job, tmp_path).only)):
         products = (Fraction(x) * Fraction(w) for x, w in zip(numbers(values[start:]), taps, strict=False))
         assert got == oracle.nearest(sum(products) / sum(map(Fraction, taps)), values.dtype)

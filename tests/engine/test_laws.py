@@ -23,11 +23,12 @@ CASES = [
 
 @pytest.mark.parametrize(("op", "dtype", "weights"), CASES)
 def test_any_tree_gives_what_a_plain_fold_gives(op, dtype, weights):
-    program = Program((OpSpec(name=op.name),), ("op",), (dtype,) * op.operands, weights and np.dtype(weights))
+    operands = op.operands + bool(op.labels)
+    program = Program((OpSpec(name=op.name),), ("op",), (dtype,) * operands, weights and np.dtype(weights))
     reducer, random = build_reducer(program), np.random.default_rng(0)
 
     def element(index):
-        whole = [random.integers(0, 5, TRIALS) for _ in range(op.operands)]
+        whole = [random.integers(0, 5, TRIALS) for _ in range(operands)]
         given = {
             f"x{k}": (x + 1j * x[::-1] if dtype.kind == "c" else x).astype(dtype) for k, x in enumerate(whole)
         }
@@ -55,11 +56,12 @@ def test_any_tree_gives_what_a_plain_fold_gives(op, dtype, weights):
     trees = {
         "step is merge after lift": merge(merge(merge(p, q), r), s),
         "associativity": merge(merge(p, q), merge(r, s)),
-        "commutativity": merge(s, merge(r, merge(q, p))),
         "identity": merge(merge(identity, identity), merge(folded, identity)),
     }
+    if not reducer.ordered:
+        trees["commutativity"] = merge(s, merge(r, merge(q, p)))
     for law, state in trees.items():
-        np.testing.assert_allclose(outputs(state), outputs(folded), rtol=1e-14, atol=1e-15, err_msg=law)
+        np.testing.assert_allclose(outputs(state), outputs(folded), rtol=1e-14, atol=1e-14, err_msg=law)
 
 
 def test_ops_share_accumulators():

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-from treefold_engine.planning.folds import LANE_BYTES
 
 from tests.gpu.dry_run import DryRun
 from tests.support import direct
@@ -14,6 +13,7 @@ from tests.support.threads_on_cpu import ThreadsOnCpu
 from treefold_engine.dtypes import F32
 from treefold_engine.inputs import Decoding
 from treefold_engine.job.model import OpSpec
+from treefold_engine.planning.reducing import LANE_BYTES
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_workers.compute.devices.threads import ENOUGH_THREADS, WARP

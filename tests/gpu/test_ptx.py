@@ -12,7 +12,7 @@ from tests.support.stores import chunked
 from treefold_engine.dtypes import kind
 from treefold_engine.errors import TreefoldError
 from treefold_engine.ops.registry import OPS
-from treefold_engine.planning.plan import MAX_GPU_FIELDS
+from treefold_engine.planning.planner import MAX_GPU_FIELDS
 from treefold_workers.compute.compiler.loop import word_names
 from treefold_workers.compute.compiler.targets import ptx_kernel
 from treefold_workers.compute.devices import threads

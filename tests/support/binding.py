@@ -10,8 +10,9 @@ import xarray as xr
 
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
+from treefold_engine.logical import takes
 from treefold_engine.logical.lowering import shown
-from treefold_workers.binding import bind
+from treefold_workers.binding import agreement, arrays, bind, classes
 from treefold_workers.data.evaluation import Computed
 from treefold_workers.data.sources import arrange
 from treefold_workers.data.storage import Access
@@ -19,9 +20,8 @@ from treefold_workers.data.storage import Access
 
 def bound(root: Path, source, access: dict | None = None, **fields) -> SimpleNamespace:
     """What a plain job's one reduction takes in, each array with the axes of the selection."""
-    job = parse_job(
-        {"source": source, "op": "count", **fields} | ({"op": "mean"} if "weights" in fields else {})
-    )
+    op = "cov" if isinstance(source, list) else "mean" if "weights" in fields else "count"
+    job = parse_job({"source": source, "op": op, **fields})
     made = pickle.loads(pickle.dumps(bind(job, Access((str(root),), **access or {}))))
     reduction = made.products[0].node.reduction
     elements = reduction.elements
@@ -42,6 +42,12 @@ def bound(root: Path, source, access: dict | None = None, **fields) -> SimpleNam
         labels=made.labels[0],
         warnings=made.warnings,
     )
+
+
+def limit_tables(monkeypatch, elements: int) -> None:
+    """Labels of more elements than this are then streamed, as very large ones are."""
+    for module in (takes, agreement, arrays, classes):
+        monkeypatch.setattr(module, "MOST_IN_TABLE", elements)
 
 
 def refusal(root: Path, source, code="invalid_request", **fields) -> str:

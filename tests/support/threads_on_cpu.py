@@ -13,6 +13,10 @@ from treefold_workers.compute.devices.view import address_of
 class ThreadsOnCpu(Threads):
     _reserve, _to_host, upload = Cpu._reserve, Cpu._to_host, Cpu.upload
 
+    def __init__(self):
+        super().__init__()
+        self._live = []
+
     def _launch_blocks(self, loop, variant, schedule, words, blocks):
         order = np.random.default_rng(blocks).permutation(blocks * BLOCK_THREADS)
         words = [*schedule.host_header, *words, len(order), address_of(order)]

@@ -46,7 +46,9 @@ class Subject:
             step["weights"] = {"coslat": self.weights[7:] or _latitude(described())}
         if not is_analysis:
             return self._arrays() | step
-        return self._for_each_variable(described(), step) if self.variables else self._analysis(described) | step
+        return (
+            self._for_each_variable(described(), step) if self.variables else self._analysis(described) | step
+        )
 
     @property
     def _plain_weights(self) -> Text:
@@ -90,7 +92,9 @@ class Subject:
 
         if names == ["*"]:
             names = [name for name in known if known[name]["role"] == "data" and own_axes(name) != []]
-        steps = {f"{name} reduced": step | {"of": f"`{name}`", "axis": own_axes(name) or axes} for name in names}
+        steps = {
+            f"{name} reduced": step | {"of": f"`{name}`", "axis": own_axes(name) or axes} for name in names
+        }
         outputs = dict(zip(names, steps, strict=True))
         return {"source": self.stored, "inputs": self._inputs() or None, "steps": steps, "outputs": outputs}
 

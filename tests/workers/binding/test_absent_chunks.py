@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import zarr
 
-from tests.support.binding import bound
+from tests.support.binding import bound, limit_tables
 from tests.support.direct import run
 from tests.support.results import output_for
 from tests.support.sources import refused
-from treefold_workers.binding import derived
 from treefold_workers.data import results
 
 SOURCE = {"uri": "a.zarr", "variable": "v"}
@@ -54,7 +53,7 @@ def test_a_whole_store_gives_no_warning(tmp_path, _, fields):
 
 def test_labels_that_only_tasks_read(tmp_path, monkeypatch):
     write(tmp_path, "basin")
-    monkeypatch.setattr(derived, "MOST_IN_MEMORY", 2)
+    limit_tables(monkeypatch, 2)
     outcome = run({"source": SOURCE, "op": "sum", "groupby": {"by": "basin", "bins": [0, 2, 4]}}, tmp_path)
     assert outcome.only.tolist() == [2, 2]
     (warning,) = outcome.warnings

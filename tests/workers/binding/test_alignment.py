@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.binding import bound, inline, reanalysis, refusal, save
+from tests.support.binding import bound, inline, limit_tables, reanalysis, refusal, save
 from tests.support.results import coordinate, output_for, store, store_one
 from treefold_engine.dtypes import BF16
-from treefold_workers.binding import derived
 from treefold_workers.data.results import Labels
 from treefold_workers.data.sources.labels import read_labels
 
@@ -89,7 +88,7 @@ def test_arrays_that_do_not_fit_are_refused(tmp_path, weights, words):
 
 @pytest.mark.parametrize("in_memory", [2, 100])
 def test_coslat_is_float64_and_never_negative(tmp_path, monkeypatch, in_memory):
-    monkeypatch.setattr(derived, "MOST_IN_MEMORY", in_memory)
+    limit_tables(monkeypatch, in_memory)
     lat = np.float32([[90.001, 60], [0.1, np.nan], [-90, 45]])
     source = save(tmp_path, "a.nc", xr.DataArray(np.zeros((2, 3)), {"lat": (("x", "y"), lat)}, ("y", "x")))
     weights = read_labels(bound(tmp_path, source, weights={"coslat": "lat"}).weights)

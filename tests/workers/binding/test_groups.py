@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.binding import bound, inline, reanalysis, refusal, save
+from tests.support.binding import bound, inline, limit_tables, reanalysis, refusal, save
 from treefold_engine.settings import Limits
-from treefold_workers.binding import derived
 from treefold_workers.data.sources.dates import as_dates
 from treefold_workers.data.sources.labels import read_labels
 
@@ -26,7 +25,7 @@ def root(tmp_path_factory):
 @pytest.fixture(params=["held", "streamed"])
 def _size(request, monkeypatch):
     if request.param == "streamed":
-        monkeypatch.setattr(derived, "MOST_IN_MEMORY", 4)
+        limit_tables(monkeypatch, 4)
 
 
 def source(calendar="standard"):

@@ -102,7 +102,8 @@ class Dataset(Namespace):
                 wanted[dim] = positions
             elif positions is not None and length != 1:
                 raise invalid(
-                    f"{brief(title)} has no labels along {brief(dim)} to select by, and not the source's length"
+                    f"{brief(title)} has no labels along {brief(dim)} to select by, "
+                    "and not the source's length"
                 )
             elif dim in (self._job.sel or {}) and positions is None:
                 raise invalid(

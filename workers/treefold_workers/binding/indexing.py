@@ -156,7 +156,7 @@ def _checked(form: TypeAdapter[Any], given: Any, what: str) -> Any:
 
 
 def _looked_up(value: Value, arrays: Arrays, keys: Mapping[str, Value]) -> Value:
-    """Each key holds positions, and its dimensions and coordinates take the place of those that it indexes."""
+    """Each key holds positions, and its dimensions and coordinates replace those that it indexes."""
     if not keys:
         return value
     sizes = {dim: length for dim, length in value.node.sizes.items() if dim not in keys}

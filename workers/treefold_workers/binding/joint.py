@@ -46,7 +46,7 @@ class Joint:
         return self.coords[name].labelled
 
     def join(self, values: Sequence[Value]) -> list[Value]:
-        """The values, without their broadcast dimensions of length 1, and turned to match if they are reversed."""
+        """The values without their broadcast dimensions of length 1, turned to match if reversed."""
         long = {dim for value in values for dim, length in value.node.sizes.items() if length != 1}
         return [self.add(value, long) for value in values]
 
@@ -105,7 +105,7 @@ def agreement(ours: Coord, theirs: Coord) -> Agreement:
 def _differing(ours: Coord, theirs: Coord) -> TreefoldError:
     counts = [math.prod(each.source.info.shape) for each in (ours, theirs)]
     return invalid(
-        f"The labels of {brief(ours.name)} differ: {counts[0]:,} run {extent(ours.labelled)} on one side, and "
-        f"{counts[1]:,} run {extent(theirs.labelled)} on the other. Nothing is intersected or interpolated: "
-        f"select the same labels of both, or look one up with .sel({ours.name}=...)."
+        f"The labels of {brief(ours.name)} differ: {counts[0]:,} run {extent(ours.labelled)} on one side, "
+        f"and {counts[1]:,} run {extent(theirs.labelled)} on the other. Nothing is intersected or "
+        f"interpolated: select the same labels of both, or look one up with .sel({ours.name}=...)."
     )

@@ -130,7 +130,8 @@ def _with_a_hint(error: TreefoldError, source: SourceField, field: str) -> Treef
         root = Syntax(source, field).root
     except TreefoldError:
         return error
-    hint = f"Give the job 'of', as in {{'of': 'tas', {field!r}: {source!r}}}: only then is {field!r} an expression."
+    example = f"{{'of': 'tas', {field!r}: {source!r}}}"
+    hint = f"Give the job 'of', as in {example}: only then is {field!r} an expression."
     if any(isinstance(each, ast.Compare | ast.Call | ast.BoolOp | ast.UnaryOp) for each in ast.walk(root)):
         return invalid(f"{brief(source)} is no file, and reads as an expression. {hint}", field)
     return TreefoldError(error.code, f"{error.detail} {hint}", field) if isinstance(root, ast.Name) else error

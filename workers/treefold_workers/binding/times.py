@@ -159,6 +159,7 @@ def _typed(arg: Any, dated: Clock | None) -> tuple[Operand, Clock | None]:
     length = parse_duration(arg)
     if length is None:
         raise invalid(
-            f"{brief(arg)} is neither a date such as '2001-01-31' in this calendar, nor a duration such as '6h'"
+            f"{brief(arg)} is neither a date such as '2001-01-31' in this calendar, "
+            "nor a duration such as '6h'"
         )
     return length // 1000, DURATION

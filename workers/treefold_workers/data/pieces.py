@@ -1,4 +1,4 @@
-"""Reading what each of a task's blocks needs of one array, without decoding a chunk again while it is held."""
+"""Reading what each of a task's blocks needs of one array, decoding no chunk again while it is held."""
 
 from __future__ import annotations
 

@@ -8,8 +8,8 @@ from treefold_engine.dtypes import I32, Array
 def keys_at_ranks(keys: Array, starts: Array, size: int, ranks: Array) -> Array:
     """The key of each rank (..., row, window) in the windows of a size that begin at `starts` in every row.
 
-    This is a wavelet matrix. Each element becomes its rank in its row, and those are partitioned stably by one
-    bit after another. A window stays one stretch throughout, and follows the side that holds its wanted rank.
+    This is a wavelet matrix. Each element becomes its rank in its row, and those are partitioned stably, bit
+    by bit. A window stays one stretch throughout, and follows the side that holds its wanted rank.
     """
     rows, length = keys.shape
     by_rank = keys.argsort(axis=1)
