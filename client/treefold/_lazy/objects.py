@@ -344,7 +344,7 @@ class LazyDataset(Selecting["LazyDataset"], Computing["LazyDataset"]):
         if not names:
             raise Mistake(f"The datasets share no variable: {brief([list(each) for each in datasets], 200)}.")
         arrays = [each for each in wrapped if isinstance(each, LazyArray)]
-        cut = labels.cut_to_shared([each._frame for each in (*datasets, *arrays)])
+        cut = labels.cut_to_shared([each._frame for each in datasets] + [each._frame for each in arrays])
 
         def result(name: str) -> Value:
             chosen = (

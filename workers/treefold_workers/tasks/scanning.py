@@ -49,7 +49,7 @@ class Scanner:
         if lines is not None:
             self._settle(reduction, cells, terms, np.nonzero(lines), doubtful, finishing.values)
         if doubtful is not None:
-            found = doubtful.any(axis, keepdims=True) & (True if lines is None else ~lines)
+            found = np.asarray(doubtful.any(axis, keepdims=True) & (True if lines is None else ~lines))
             if found.any():
                 noted = self._work.doubtful_lines
                 noted[reduction, first] = found | noted.get((reduction, first), False)

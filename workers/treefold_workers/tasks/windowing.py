@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treefold_engine.chunking import Box, shape_of, slices_within
+from treefold_engine.chunking import Box, part_of, shape_of, slices_within
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.nodes import Map
 from treefold_engine.logical.reductions import Window
@@ -59,7 +59,7 @@ def _settle(
         patch.reduce(exact.reducer.unfinished, strip, state)
         fields = [field[marked] for field in work.cpu.download(state, shape_of(strip))]
         for name, true_values in settled(work, exact.reducer, fields).items():
-            values[name][(*place, ...)][marked] = true_values
+            part_of(values[name], place)[marked] = true_values
 
 
 class _Patch:
