@@ -115,16 +115,14 @@ def reduce(
         "fair": fair or None,
         "dtype": dtype,
     }
-    job: dict[str, Any] = {
+    job: dict[str, Any] = {"isel": spelling.positions(isel), "device": device, "deadline": deadline}
+    step: dict[str, Any] = {
         "axis": axes,
         "window": window,
         "scan": None if scan is None else spelling.dimension(scan),
-        "isel": spelling.positions(isel),
         "skipna": skipna,
         "min_count": min_count,
         "keepdims": keepdims or None,
-        "device": device,
-        "deadline": deadline,
     }
     with connect(url, token, device=device and device.lower(), workers=workers, threads=threads) as client:
         ops = Ops(client, spelling.items(op))
@@ -132,10 +130,10 @@ def reduce(
         edges = spelling.by_key(bins)
         if None in edges and ops.taking("bins"):
             parameters["bins"] = spelling.edges(edges.pop(None))
-        job["op"] = ops.with_parameters(parameters)
-        job["groupby"] = group_keys(groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0])
+        step["op"] = ops.with_parameters(parameters)
+        step["groupby"] = group_keys(groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0])
         job["sel"] = spelling.labels(sel, described()) if sel else None
-        job |= subject.fields(described, job["groupby"])
+        job |= subject.job(described, step)
         run_job(client, job, out, overwrite=overwrite, plan_only=plan, as_json=as_json)
 
 
