@@ -16,6 +16,7 @@ from treefold_workers.binding.plain import bind_plain
 from treefold_workers.binding.steps import Made
 from treefold_workers.binding.variables import bind_variables
 from treefold_workers.data.results.labels import Labels
+from treefold_workers.data.sources import keeping_open
 from treefold_workers.data.sources.absences import collecting_absent
 from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.storage import Access
@@ -35,7 +36,7 @@ def bind(job: JobRequest, access: Access) -> Bound:
     """Reads metadata, and only those labels that selection, alignment and grouping need."""
     opener = Opener(access)
     arrays = Arrays(access.limits, opener.warnings)
-    with collecting_absent() as absent, np.errstate(all="ignore"):
+    with keeping_open(), collecting_absent() as absent, np.errstate(all="ignore"):
         made = _outputs(job, opener, arrays)
     in_labels = (f"In labels or coordinates: {text}" for text in warnings_from([Report(frozenset(absent))]))
     warnings = tuple(dict.fromkeys((*opener.warnings, *in_labels)))

@@ -10,7 +10,7 @@ from treefold_engine.outputs import Groups, Origin
 from treefold_workers.binding.labelled import in_one_unit
 from treefold_workers.data.results.exports.as_json import MOST_LABELS, json_ready
 from treefold_workers.data.results.labels import Labels, descriptive
-from treefold_workers.data.sources import Source, Variable
+from treefold_workers.data.sources import Source, Variable, keeping_open
 from treefold_workers.data.sources.describing import plain_json
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.file_variable import data_variables
@@ -22,6 +22,7 @@ UNNAMED = "data"
 """What the array is called in a file that holds only one, without a name."""
 
 
+@keeping_open()
 def describe_dataset(spec: StoredSource, access: Access) -> dict[str, Any]:
     whole = spec.model_copy(update={"variable": None, "variables": None})
     files = Files(whole, access, "source")

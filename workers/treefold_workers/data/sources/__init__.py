@@ -7,6 +7,7 @@ the values mean, and is all that a task needs. A `Variable` adds names and coord
 from treefold_workers.data.sources.browsing import browse
 from treefold_workers.data.sources.decoded import read_decoded
 from treefold_workers.data.sources.describing import describe
+from treefold_workers.data.sources.formats.hdf5.library import keeping_open
 from treefold_workers.data.sources.opening import open_source, open_stored
 from treefold_workers.data.sources.protocol import Block, Source
 from treefold_workers.data.sources.stored import array_source
@@ -21,6 +22,7 @@ __all__ = [
     "array_source",
     "browse",
     "describe",
+    "keeping_open",
     "open_source",
     "open_stored",
     "read_decoded",

@@ -4,6 +4,7 @@ import numpy as np
 
 from treefold_engine.dtypes import Array
 from treefold_workers.data.sources.dates import NAT, Times, to_times
+from treefold_workers.data.sources.file_variable import is_plain
 from treefold_workers.data.sources.labels import read_labels
 from treefold_workers.data.sources.variable import Variable
 
@@ -16,7 +17,7 @@ def intervals(time: Variable) -> tuple[Times, Array, Array] | None:
     found = []
     for part in time.in_each_file():
         name = part.attrs.get("bounds")
-        bounds = part.find(name) if isinstance(name, str) and name in part.sibling_names() else None
+        bounds = part.find(name) if isinstance(name, str) and is_plain(name) else None
         if bounds is None or bounds.shape != (*part.shape, 2):
             return None
         stamps = to_times(read_labels(part.source), part.attrs)

@@ -10,6 +10,7 @@ from treefold_engine.decoding import decode_array
 from treefold_engine.dtypes import Array, has_nan, kind
 from treefold_workers.data.sources.absences import note_absent
 from treefold_workers.data.sources.layouts.layout import part_of
+from treefold_workers.data.sources.progress import note_step
 from treefold_workers.data.sources.protocol import Block, Source
 
 
@@ -25,6 +26,7 @@ def read_decoded(source: Source, box: Box | None = None) -> tuple[Array, Array]:
     if parts:
         for block, part in zip(source.blocks(parts), parts, strict=True):
             note_absent(block.absent)
+            note_step()
             place = slices_within(part, box)
             _decode(block, part_of(values, place), part_of(missing, place))
     return values, missing

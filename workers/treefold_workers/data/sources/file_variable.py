@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -33,6 +34,8 @@ class FileVariable(Variable):
         }
         self.warnings = []
         self.remote = container.remote
+        self.digest = array.digest if decode else None
+        self._found: dict[str, FileVariable | None] = {}
 
     @property
     def stored_dtype(self) -> DType:
@@ -53,9 +56,19 @@ class FileVariable(Variable):
         with parsing(self.title, self._container.format):
             return cf.source_for(self._array, self._decode, self.warnings)
 
+    @property
+    def _listed(self) -> list[str]:
+        return _words(self._array.attrs, ["coordinates"]) + _words(self._container.attrs, ["coordinates"])
+
+    def label_paths(self, also: Iterable[str]) -> list[str]:
+        """Every place where its coordinates, their bounds and the names in `also` may lie."""
+        names = [*self.coordinate_names(), *filter(self._readable, also)]
+        bounds = [word for name in names for word in _words(self.sibling(name).attrs, ["bounds"])]
+        paths = (self._paths_for(name) for name in (*names, *filter(self._readable, bounds)))
+        return list(dict.fromkeys(chain.from_iterable(paths)))
+
     def coordinate_names(self) -> list[str]:
-        dims = self.dims or ()
-        listed = _words(self._array.attrs, ["coordinates"]) + _words(self._container.attrs, ["coordinates"])
+        dims, listed = self.dims or (), self._listed
         side_by_side(self._readable, [*dims, *listed], self.remote)  # The container keeps what this reads.
         names = [dim for dim in dims if (found := self._readable(dim)) and found.dims == (dim,)]
         for name in listed:
@@ -82,14 +95,20 @@ class FileVariable(Variable):
         return [name.removeprefix(group) for name in self._container.names if name]
 
     def find(self, name: str) -> FileVariable | None:
-        """As in NetCDF, a name is looked for in the variable's group, then in those above it."""
-        groups = [] if name.startswith("/") else self._path.split("/")[:-1]
-        name = _checked(name)
-        for depth in range(len(groups), -1, -1):
-            path = "/".join([*groups[:depth], name])
+        if name not in self._found:
+            self._found[name] = self._find(name)
+        return self._found[name]
+
+    def _find(self, name: str) -> FileVariable | None:
+        for path in self._paths_for(name):
             if (array := self._container.array(path)) is not None:
                 return FileVariable(self._container, path, array, decode=True)
         return None
+
+    def _paths_for(self, name: str) -> list[str]:
+        """As in NetCDF, a name is looked for in the variable's group, then in those above it."""
+        groups = [] if name.startswith("/") else self._path.split("/")[:-1]
+        return ["/".join([*groups[:depth], _checked(name)]) for depth in range(len(groups), -1, -1)]
 
 
 def choose_variable(container: Container, name: str | None, decode: bool) -> FileVariable:

@@ -31,6 +31,7 @@ class JoinedVariable(Variable):
         self.title = f"{first.title} (the first of {len(parts)} files)"
         self.name, self.dims, self.attrs, self.warnings = first.name, first.dims, first.attrs, []
         self.remote = any(part.remote for part in parts)
+        self._joined: dict[str, Variable] = {}
         for part in parts[1:]:
             if part.dims != first.dims:
                 raise _misfit(part, first, "dimensions", part.dims, first.dims)
@@ -59,6 +60,10 @@ class JoinedVariable(Variable):
         return _have_same_units(self.parts)
 
     def coordinate_names(self) -> list[str]:
+        return list(self._coordinate_names)
+
+    @cached_property
+    def _coordinate_names(self) -> list[str]:
         names = self.parts[0].coordinate_names()
         return [name for name in names if self._is_joinable(name)]
 
@@ -78,8 +83,10 @@ class JoinedVariable(Variable):
         dim = self.dims and self.dims[self._axis]
         if first is None or first.dims is None or dim not in first.dims:
             return first
-        siblings = [first, *(part.sibling(name) for part in self.parts[1:])]
-        return JoinedVariable(siblings, first.dims.index(dim), are_labels=True)
+        if name not in self._joined:
+            siblings = [first, *(part.sibling(name) for part in self.parts[1:])]
+            self._joined[name] = JoinedVariable(siblings, first.dims.index(dim), are_labels=True)
+        return self._joined[name]
 
     def in_each_file(self) -> Sequence[Variable]:
         return self.parts
@@ -217,6 +224,10 @@ def _is_time(coordinate: Variable) -> bool:
 
 def _first_differing(first: Variable, others: list[Variable]) -> Variable | None:
     expected = first.labels()
+    distinct: dict[object, Variable] = {}
+    for other in others:
+        distinct.setdefault(other.digest or other, other)
+    others = list(distinct.values())
 
     def differs(other: Variable) -> bool:
         return not same_labels(other.labels(), expected)

@@ -23,7 +23,9 @@ from treefold_workers.data.sources.given import open_given
 from treefold_workers.data.sources.globs import expand
 from treefold_workers.data.sources.joined_variable import join_variables, same_in_all, stacking_dimension
 from treefold_workers.data.sources.layouts.prefetch import side_by_side
+from treefold_workers.data.sources.progress import counting_files
 from treefold_workers.data.sources.stacked import Layer, date_in, given_labels
+from treefold_workers.data.sources.surveys import Series
 from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.storage import Access, Location
 
@@ -66,15 +68,31 @@ class Files:
         with _blaming(field):
             locations = _locations(spec, access, field)
             self._is_remote = locations[0].remote
-            revision = spec.revision and Revision(*spec.revision)
-            self._containers = self._each(
-                lambda at: open_container(at, access.limits, spec.strict, access, revision), locations
-            )
-            for container in self._containers[1:]:
-                container.check_joins(self.first)
+            self._containers = self._opened(locations, access)
         self._is_joined = len(locations) > 1 or spec.concat is not None
         if spec.labels is not None and not isinstance(spec.concat, str):
             raise invalid("`labels` label a new dimension. Name it in `concat`.", f"{field}.labels")
+
+    def _opened(self, locations: list[Location], access: Access) -> list[Container]:
+        spec = self._spec
+        revision = spec.revision and Revision(*spec.revision)
+        first, others = open_container(locations[0], access.limits, spec.strict, access, revision), locations[1:]
+
+        def open_other(location: Location) -> Container:
+            container = open_container(location, access.limits, spec.strict, access, revision)
+            container.check_joins(first)
+            return container
+
+        if first.stands_alone:
+            also = [spec.concat] if isinstance(spec.concat, str) else []
+            return [first, *Series(first, others, open_other, also).containers]
+        with counting_files(len(others)) as count_one:
+
+            def open_and_count(location: Location) -> Container:
+                count_one()
+                return open_other(location)
+
+            return [first, *self._each(open_and_count, others)]
 
     @property
     def first(self) -> Container:

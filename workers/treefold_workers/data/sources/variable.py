@@ -32,6 +32,8 @@ class Variable(ABC):
     warnings: list[str]
     remote = False
     """Whether reads take long enough to be worth running side by side."""
+    digest: bytes | None = None
+    """Variables that have the same one hold the same labels."""
 
     @property
     @abstractmethod

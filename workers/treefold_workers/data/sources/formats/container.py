@@ -40,6 +40,8 @@ class StoredArray:
     """What the format itself says that absent chunks hold."""
     fill_is_missing: bool = False
     """Whether its writer meant `fill` as a `_FillValue` too."""
+    digest: bytes | None = None
+    """Of its values and attributes, if they have been read."""
 
 
 class Revision(NamedTuple):
@@ -77,6 +79,8 @@ class Container(ABC):
     only: str | None = None
     """The array that the location itself names, if it names one."""
     has_history: ClassVar[bool] = False
+    stands_alone: ClassVar[bool] = False
+    """It is one file that leads to no other, so what was learned of it holds for as long as its stamp."""
 
     def __init__(self, candidate: Candidate) -> None:
         self.location = candidate.location

@@ -112,6 +112,7 @@ def _padded(length: int) -> int:
 
 class NetCdf3(Container):
     title = "NetCDF 3"
+    stands_alone = True
 
     def __init__(self, candidate: Candidate, file: File) -> None:
         super().__init__(candidate)

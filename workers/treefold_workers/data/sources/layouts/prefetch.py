@@ -12,6 +12,7 @@ from typing import TypeVar
 from treefold_engine.chunking import Box
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.layouts.buffers import keep_nothing
+from treefold_workers.data.sources.progress import note_step
 
 AHEAD_BYTES = 64 * MIB
 AHEAD_REQUESTS = 64
@@ -70,10 +71,15 @@ def side_by_side(
     function: Callable[[Request], Answer], items: Sequence[Request], remote: bool, bytes_each: int = 1
 ) -> list[Answer]:
     """As `map`, for calls that each wait for a few requests if they are `remote`."""
+
+    def call(item: Request) -> Answer:
+        note_step()
+        return function(item)
+
     if not remote or len(items) < 2:
-        return list(map(function, items))
+        return list(map(call, items))
     context = copy_context()  # It collects what a job opens, and the chunks that it finds absent.
-    return list(prefetched(lambda item: context.copy().run(function, item), items, bytes_each))
+    return list(prefetched(lambda item: context.copy().run(call, item), items, bytes_each))
 
 
 def look_ahead(boxes: Iterable[Box]) -> tuple[Iterator[Box], Iterator[Box]]:

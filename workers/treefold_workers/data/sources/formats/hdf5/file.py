@@ -29,6 +29,7 @@ _BOOKKEEPING = {*_NETCDF_MARKS, "CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LA
 
 class Hdf5(Container):
     title = "NetCDF 4, HDF5"
+    stands_alone = True
 
     def __init__(self, candidate: Candidate, file: Hdf5File) -> None:
         super().__init__(candidate)

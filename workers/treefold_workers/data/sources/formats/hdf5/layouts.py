@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from array import array
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -41,6 +41,7 @@ _SNAPPY = 3
 _FILTERS = {1: "zlib", 3: "fletcher32", 307: "bz2", 32001: "blosc", 32015: "zstd"}
 _LZ4, _BITSHUFFLE = 32004, 32008
 _INDEX_CACHE_BYTES = 256 * MIB
+_MOST_LISTED = 64
 
 
 def layout_of(
@@ -71,6 +72,8 @@ def layout_of(
             and _can_index(dataset)
         ):
             store = Hdf5Chunks(file, dataset.name, title, steps, shape, dataset.chunks)
+            if prod(map(ceil_div, shape, dataset.chunks)) <= _MOST_LISTED:
+                store = replace(store, listed=_list_chunks(store, dataset).tobytes())
             return Chunked(store, shape, dtype, dataset.chunks, fill, reports_absent=False)
     for code, _, _, name in filters:
         if not _is_available(code):
@@ -120,6 +123,8 @@ class Hdf5Chunks:
     steps: tuple[Step, ...]
     shape: tuple[int, ...]
     chunk_shape: tuple[int, ...]
+    listed: bytes | None = None
+    """The table of a few chunks travels with them, so that no task opens a small file with h5py."""
 
     @property
     def remote(self) -> bool:
@@ -143,12 +148,14 @@ class Hdf5Chunks:
     condition=threading.Condition(),
 )
 def _chunk_table(store: Hdf5Chunks) -> Array:
+    with store.file.open() as root:
+        return _list_chunks(store, store.file.dataset(root, store.path))
+
+
+def _list_chunks(store: Hdf5Chunks, dataset: Any) -> Array:
     """Rows of the written chunks' numbers (ascending), offsets, lengths and skipped filters."""
     cells = array("q")
-    with store.file.open() as root:
-        found = store.file.dataset(root, store.path)
-        assert found is not None
-        found.id.chunk_iter(lambda c: cells.extend((*c.chunk_offset, c.byte_offset, c.size, c.filter_mask)))
+    dataset.id.chunk_iter(lambda c: cells.extend((*c.chunk_offset, c.byte_offset, c.size, c.filter_mask)))
     chunks = np.frombuffer(cells, I64).reshape(-1, len(store.shape) + 3)
     if (chunks[:, :-3] >= store.shape).any():
         raise unreadable(f"{store.title} is corrupt or still being written: it has chunks outside its shape.")
@@ -159,7 +166,8 @@ def _chunk_table(store: Hdf5Chunks) -> Array:
 class _Finder:
     def __init__(self, store: Hdf5Chunks) -> None:
         self._steps, self._weights = store.steps, store.weights
-        self._table = _chunk_table(store)
+        listed = store.listed
+        self._table = _chunk_table(store) if listed is None else np.frombuffer(listed, I64).reshape(4, -1)
         self._codecs: dict[int, Codecs] = {}
         self._file = store.file.location.open(store.file.stamp)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,18 @@ from treefold_workers.data.storage.location import forbidden
 from treefold_workers.data.storage.seekable import Seekable
 
 _MOST_LINKS = 16
+_MOST_KEPT_OPEN = 16
+
+_kept: ContextVar[tuple[ExitStack, dict[Hdf5File, Any]] | None] = ContextVar("open files", default=None)
+
+
+@contextmanager
+def keeping_open() -> Iterator[None]:
+    """Meanwhile the first few files are opened once, however many of their arrays are asked for."""
+    with ExitStack() as stack:
+        token = _kept.set((stack, {}))
+        stack.callback(_kept.reset, token)
+        yield
 
 
 @dataclass(frozen=True)
@@ -24,15 +37,22 @@ class Hdf5File:
 
     @contextmanager
     def open(self, **options: Any) -> Iterator[Any]:
+        with parsing(self.location, "HDF5"), ExitStack() as own:
+            stack, roots = _kept.get() or (own, {})
+            if options or (self not in roots and len(roots) >= _MOST_KEPT_OPEN):
+                stack, roots = own, {}
+            if self not in roots:
+                roots[self] = self._opened(stack, options)
+            yield roots[self]
+
+    def _opened(self, stack: ExitStack, options: dict[str, Any]) -> Any:
         """h5py reads through our own file, so it takes no file lock and works on S3."""
         import h5py
 
-        with self.location.open(self.stamp) as file, parsing(self.location, "HDF5"):
-            seekable = Seekable(file, self.location.remote)
-            if self.location.remote:
-                seekable.read(1)  # Fetches the first page before h5py takes the lock that all threads share.
-            with h5py.File(seekable, "r", **options) as root:
-                yield root
+        seekable = Seekable(stack.enter_context(self.location.open(self.stamp)), self.location.remote)
+        if self.location.remote:
+            seekable.read(1)  # Fetches the first page before h5py takes the lock that all threads share.
+        return stack.enter_context(h5py.File(seekable, "r", **options))
 
     def check_unchanged(self) -> None:
         self.location.open(self.stamp).close()
