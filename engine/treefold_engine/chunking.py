@@ -133,7 +133,8 @@ class AxisChunks:
             return AxisChunks.regular(0, self.stored)
         rising = positions if positions.step > 0 else positions[::-1]
         stretches = []
-        for stretch, (start, stop) in zip(self.stretches, pairwise(self.seams), strict=True):
+        for file in range(bisect_right(self.seams, rising[0]) - 1, bisect_right(self.seams, rising[-1])):
+            stretch, start, stop = self.stretches[file], self.seams[file], self.seams[file + 1]
             first, last = (max(0, ceil_div(seam - rising.start, rising.step)) for seam in (start, stop))
             if inside := rising[first:last]:
                 taken = stretch.positions[inside[0] - start : inside[-1] - start + 1 : inside.step]

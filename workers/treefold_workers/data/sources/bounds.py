@@ -1,10 +1,12 @@
 """The intervals that a time coordinate's stamps stand for, by its `bounds`."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from treefold_engine.dtypes import Array
+from treefold_engine.errors import TreefoldError
 from treefold_workers.data.sources.dates import NAT, Times, to_times
-from treefold_workers.data.sources.file_variable import is_plain
 from treefold_workers.data.sources.labels import read_labels
 from treefold_workers.data.sources.variable import Variable
 
@@ -12,13 +14,22 @@ MIDPOINT = "_midpoint"
 """After the name of a time coordinate that has bounds, it names the middles of those."""
 
 
+def bounds_of(labels: Variable) -> Variable | None:
+    """The two ends of each label's cell, if all files give them alike."""
+    name = labels.attrs.get("bounds")
+    with suppress(TreefoldError):  # Nothing depends on them.
+        bounds = labels.find(name) if isinstance(name, str) and labels.same_units else None
+        if bounds and bounds.shape == (*labels.shape, 2) and bounds.same_units:
+            return bounds if bounds.source.info.dtype.kind in "iufmM" else None
+    return None
+
+
 def intervals(time: Variable) -> tuple[Times, Array, Array] | None:
     """The stamps, and each interval's start and end in microseconds. None if any file lacks them."""
     found = []
-    for part in time.in_each_file():
-        name = part.attrs.get("bounds")
-        bounds = part.find(name) if isinstance(name, str) and is_plain(name) else None
-        if bounds is None or bounds.shape != (*part.shape, 2):
+    for part in [time] if bounds_of(time) else time.in_each_file():
+        bounds = bounds_of(part)
+        if bounds is None:
             return None
         stamps = to_times(read_labels(part.source), part.attrs)
         # CF lets bounds inherit their units.

@@ -1,7 +1,6 @@
 """Reading decoded values into memory, for coordinates and labels. Kernels decode operands themselves."""
 
-from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 
@@ -22,7 +21,7 @@ def read_decoded(source: Source, box: Box | None = None) -> tuple[Array, Array]:
     info = source.info
     box = box_of(info.shape) if box is None else box
     values, missing = np.empty(shape_of(box), info.dtype), np.zeros(shape_of(box), bool)
-    parts = list(product(*map(_between_seams, info.chunks, box)))
+    parts = list(product(*map(AxisChunks.by_file, info.chunks, box)))
     if parts:
         for block, part in zip(source.blocks(parts), parts, strict=True):
             note_absent(block.absent)
@@ -30,11 +29,6 @@ def read_decoded(source: Source, box: Box | None = None) -> tuple[Array, Array]:
             place = slices_within(part, box)
             _decode(block, part_of(values, place), part_of(missing, place))
     return values, missing
-
-
-def _between_seams(chunks: AxisChunks, axis: range) -> Iterator[range]:
-    parts = (range(max(start, axis.start), min(stop, axis.stop)) for start, stop in pairwise(chunks.seams))
-    return filter(None, parts)
 
 
 def _decode(block: Block, values: Array, missing: Array) -> None:

@@ -8,12 +8,15 @@ from functools import cached_property
 from itertools import groupby
 from math import prod
 
-from treefold_engine.chunking import AxisChunks, Box, shape_of
+import numpy as np
+
+from treefold_engine.chunking import AxisChunks, Box, box_of, shape_of
 from treefold_engine.dtypes import DType
 from treefold_engine.inputs import ArrayInfo
+from treefold_workers.data.sources.layouts.layout import InMemory
 from treefold_workers.data.sources.layouts.prefetch import AHEAD_BYTES, prefetched
 from treefold_workers.data.sources.protocol import Block, Source
-from treefold_workers.data.sources.stored import TakesSteps
+from treefold_workers.data.sources.stored import ArraySource, TakesSteps
 
 _MOST_AT_ONCE = AHEAD_BYTES // 2
 
@@ -65,6 +68,22 @@ class Joined(TakesSteps):
         along = box[self.axis]
         moved = range(along.start - start, along.stop - start, along.step)
         return (*box[: self.axis], moved, *box[self.axis + 1 :])
+
+
+def held_together(parts: list[Source], axis: int) -> Source | None:
+    """Labels that are in memory already, as one array. Only the first file's may still have to be read."""
+    first, *others = parts
+    if not isinstance(first, ArraySource) or not all(first.info.shape):
+        return None
+    pieces = []
+    for other in others:
+        if not (isinstance(other, ArraySource) and isinstance(other.layout, InMemory)):
+            return None
+        if (other.decoding, other.seen_as, other.layout.dtype) != (first.decoding, first.seen_as, first.layout.dtype):
+            return None
+        pieces.append(other.layout.values)
+    ((values, absent),) = [(np.array(v), absent) for v, absent in first.layout.read([box_of(first.info.shape)])]
+    return replace(first, layout=InMemory(np.concatenate([values, *pieces], axis), absent))
 
 
 def join(parts: list[Source], axis: int, dtype: DType, remote: bool = False) -> Source:

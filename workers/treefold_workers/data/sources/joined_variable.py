@@ -18,7 +18,7 @@ from treefold_workers.data.sources.calendars import canonical, count_alike
 from treefold_workers.data.sources.comparing import same_labels
 from treefold_workers.data.sources.dates import Times, is_cf_time
 from treefold_workers.data.sources.dimensions import placeholders
-from treefold_workers.data.sources.joined import join
+from treefold_workers.data.sources.joined import held_together, join
 from treefold_workers.data.sources.layouts.prefetch import side_by_side
 from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.sources.variable import Variable
@@ -45,6 +45,8 @@ class JoinedVariable(Variable):
 
     @cached_property
     def source(self) -> Source:
+        if self._are_labels and (held := held_together([part.source for part in self.parts], self._axis)):
+            return held
         dtypes = {part.source.info.dtype: part for part in reversed(self.parts)}
         first = self.parts[0]
         dtype = first.source.info.dtype
@@ -55,7 +57,7 @@ class JoinedVariable(Variable):
             dtype = common
         return join([part.source for part in self.parts], self._axis, dtype, self.remote)
 
-    @property
+    @cached_property
     def same_units(self) -> bool:
         return _have_same_units(self.parts)
 
@@ -143,7 +145,7 @@ def join_variables(parts: Sequence[Variable], concat: int | str | None, field: s
         coordinate = first.sibling(name)
         siblings = [found for found in _in_each(parts[1:], name) if found is not None]
         if coordinate.dims == (names[axis],) and _is_time(coordinate):
-            joined.warnings += _disorder([coordinate, *siblings])
+            joined.warnings += _disorder([coordinate, *siblings], joined)
         elif coordinate.dims == (name,) == (names[axis],) and concat is None:
             joined.warnings += _repetition(coordinate, siblings[:1])
         elif (
@@ -249,9 +251,12 @@ def _repetition(coordinate: Variable, others: list[Variable]) -> list[str]:
     ]
 
 
-def _disorder(times: list[Variable]) -> list[str]:
+def _disorder(times: list[Variable], joined: JoinedVariable) -> list[str]:
+    if len(times) < len(joined.parts):
+        return []
     if _have_same_units(times):
-        numbers = side_by_side(lambda time: time.labels().values, times, times[0].remote)
+        seams = np.cumsum([time.shape[0] for time in times[:-1]])
+        numbers = np.split(joined.sibling(str(times[0].name)).labels().values, seams)
     elif all(is_cf_time(time.attrs) and time.times() for time in times):
         numbers = [piece.micros.view("m8[us]") for piece in _times_of(times)]
     else:
