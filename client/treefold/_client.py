@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qs, quote
 
 from treefold._job import LONG_POLL, Job
+from treefold._openings import showing_openings
 from treefold._plan import Plan
 from treefold._progress import QUIET_START, wants_progress
 from treefold._result import Result
@@ -74,7 +75,7 @@ class Client:
     def plan(self, source: Any = None, op: Any = None, **fields: Any) -> Plan:
         """What the job would read, need and produce, without running it."""
         with self._request({"source": source, "op": op, **fields}) as body:
-            return Plan(self._transport.json("POST", "/v1/plans", body=body))
+            return Plan(self._opening("/v1/plans", body=body))
 
     def job(self, id: str) -> Job:
         """An earlier job."""
@@ -123,6 +124,11 @@ class Client:
         """A location as the service should read it."""
         return uri
 
+    def _opening(self, path: str, **request: Any) -> Any:
+        """The answer to a POST that has the service open a source."""
+        with showing_openings(self._transport, self.progress):
+            return self._transport.json("POST", path, **request)
+
     def _run(self, fields: dict[str, Any]) -> Job:
         """The job, once it has ended. A short one takes a single request."""
         with self._request(fields) as body:
@@ -154,7 +160,7 @@ class Client:
 
         def post(wait: float, retry_for: float | None = None) -> Job:
             request = {"query": {"wait": wait or None}, "body": body, "headers": headers}
-            return Job(self, self._transport.json("POST", "/v1/jobs", retry_for=retry_for, **request))
+            return Job(self, self._opening("/v1/jobs", retry_for=retry_for, **request))
 
         try:
             return post(wait)

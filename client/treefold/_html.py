@@ -7,9 +7,9 @@ from typing import Any
 from treefold_engine.errors import human_bytes
 
 
-def progress_html(status: str, done: int, total: int) -> str:
+def progress_html(status: str, done: int, total: int, unit: str = "tasks") -> str:
     bar = f'<progress value="{done:d}" max="{max(total, 1):d}"></progress>'
-    return f"{bar} {escape(status)}: {done:d} of {total:d} tasks"
+    return f"{bar} {escape(status)}: {done:d} of {total:d} {unit}"
 
 
 def job_html(record: dict[str, Any]) -> str:

@@ -23,13 +23,14 @@ def _in_notebook() -> bool:
 class ProgressBar:
     """Appears when it is first shown, and leaves nothing behind."""
 
-    def __init__(self, choice: bool | None) -> None:
+    def __init__(self, choice: bool | None, unit: str = "tasks") -> None:
         self.is_wanted = wants_progress(choice)
+        self._unit = unit
         self._view: _Terminal | _Notebook | None = None
 
     def show(self, record: dict[str, Any]) -> None:
         if self.is_wanted:
-            self._view = self._view or (_Notebook() if _in_notebook() else _Terminal())
+            self._view = self._view or (_Notebook if _in_notebook() else _Terminal)(self._unit)
             self._view.show(record["status"], record["progress"]["done"], record["progress"]["total"])
 
     def __enter__(self) -> Self:
@@ -41,7 +42,7 @@ class ProgressBar:
 
 
 class _Terminal:
-    def __init__(self) -> None:
+    def __init__(self, unit: str) -> None:
         from rich import progress
         from rich.console import Console
 
@@ -49,7 +50,7 @@ class _Terminal:
             progress.TextColumn("{task.description}"),
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
-            progress.TextColumn("tasks"),
+            progress.TextColumn(unit),
             progress.TimeRemainingColumn(),
             console=Console(stderr=True),
             transient=True,
@@ -70,11 +71,12 @@ class _Terminal:
 class _Notebook:
     """Plain HTML updated in place, which needs no widget extension."""
 
-    def __init__(self) -> None:
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
         self._handle = sys.modules["IPython"].display.display({"text/html": ""}, raw=True, display_id=True)
 
     def show(self, status: str, done: int, total: int) -> None:
-        self._handle.update({"text/html": progress_html(status, done, total)}, raw=True)
+        self._handle.update({"text/html": progress_html(status, done, total, self._unit)}, raw=True)
 
     def close(self) -> None:
         self._handle.update({"text/html": ""}, raw=True)

@@ -79,13 +79,20 @@ def test_a_file_that_crashes_its_reader_costs_one_worker(fragile):
     assert values(fragile.submit(60, source=SMALL, op="sum")) == [10]
 
 
-def test_a_reader_that_hangs_is_given_up_and_its_worker_replaced(rig, tmp_path):
+def test_a_reader_that_hangs_is_given_up_but_not_one_that_advances(rig, tmp_path, monkeypatch):
     with ServiceProcess(tmp_path, rig.env, open_timeout=3) as service:
         (worker,) = service.ready().workers()
         response = service.http.post("/v1/jobs", json={"source": SMALL, "op": faulty("hang_open")})
         assert "more than 3 s" in refusal(response, 422, "unreadable_source")
         assert values(service.submit(60, source=SMALL, op="sum")) == [10]
         assert service.workers()[0]["pid"] != worker["pid"]
+
+        shown = []
+        monkeypatch.setattr("treefold._progress.ProgressBar.show", lambda _, record: shown.append(record))
+        with treefold.Client(service.url, service.token, progress=True) as client:
+            assert int(client.reduce(SMALL, faulty("long_open"))) == 10
+        files = [record["progress"] for record in shown if record["status"] == "opening"]
+        assert files[0]["done"] < files[-1]["done"] <= files[-1]["total"] == 35
 
 
 def test_an_unexpected_error_is_logged_and_not_shown(team):

@@ -43,7 +43,7 @@ def open_dataset(client: Client, source: Any, options: Mapping[str, Any]) -> Laz
 
 def _stored(client: Client, source: dict[str, Any]) -> LazyDataset:
     with client._request({"source": source}) as body:
-        found = client._transport.json("POST", "/v1/datasets", body=body)
+        found = client._opening("/v1/datasets", body=body)
     for warning in found["warnings"]:
         warnings.warn(warning, TreefoldWarning, stacklevel=4)
     names = frozenset([*found["variables"], *found["coords"]])

@@ -39,7 +39,7 @@ def distinct(client: Client, key: Value) -> Value:
     node = key.spelled()
     counts = Step("count", {"of": node, "op": "count", "groupby": {"by": node, "as": "labels_"}})
     with client._request(write_job({"count": counts})) as body:
-        plan = client._transport.json("POST", "/v1/plans", query={"groups": 1}, body=body)
+        plan = client._opening("/v1/plans", query={"groups": 1}, body=body)
     found = to_coordinate(plan["groups"]["count"]["labels_"])
     return from_variable(found.astype(key.dtype) if key.is_number else found)
 

@@ -81,4 +81,4 @@ def _is_for_the_workers(client: Client, job: dict[str, Any], out: str) -> bool:
 
 def _plan(client: Client, job: dict[str, Any], **query: Any) -> Any:
     with client._request(job) as body:
-        return client._transport.json("POST", "/v1/plans", query=query, body=body)
+        return client._opening("/v1/plans", query=query, body=body)

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import logging
 import time
+import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from distributed import Client
 
@@ -23,6 +24,10 @@ T = TypeVar("T")
 
 ANSWER_SECONDS = 10
 RECHECK_UNFIT_SECONDS = 5
+PROGRESS_SECONDS = 0.5
+
+Report: TypeAlias = Callable[[int, int], None]
+"""Is told how many files a call has opened, and of how many."""
 
 
 class LinkLostError(Exception):
@@ -196,15 +201,23 @@ class ClusterLink:
         member.problem, member.check_at = problem, time.monotonic() + RECHECK_UNFIT_SECONDS
         self.changes.notify()
 
-    async def call(self, seconds: float, function: Callable[..., T], *arguments: Any) -> T:
-        """Run a function on the least busy fit worker, beside its tasks. A TimeoutError ends that worker."""
+    async def call(self, seconds: float, report: Report, function: Callable[..., T], *arguments: Any) -> T:
+        """Run a function on the least busy fit worker, beside its tasks.
+
+        After `seconds` in which it has not advanced, a TimeoutError ends that worker.
+        """
         member = min(self.fit(), key=lambda member: member.calls, default=None)
         if member is None:
             raise LinkLostError("no worker")
         member.calls += 1
         try:
-            async with asyncio.timeout(seconds):
-                result: T = await self._run(member, remote.aside, function, *arguments)
+            async with asyncio.timeout(seconds) as clock:
+                call_id = uuid.uuid4().hex
+                watching = asyncio.create_task(self._watch(member, call_id, clock, seconds, report))
+                try:
+                    result: T = await self._run(member, remote.watched, call_id, function, *arguments)
+                finally:
+                    watching.cancel()
                 return result
         except TimeoutError:
             if member.supervised:
@@ -213,6 +226,19 @@ class ClusterLink:
             raise
         finally:
             member.calls -= 1
+
+    async def _watch(
+        self, member: Member, call_id: str, clock: asyncio.Timeout, seconds: float, report: Report
+    ) -> None:
+        seen = 0
+        with contextlib.suppress(LinkLostError, WorkerDiedError, OSError):  # The call itself will say so.
+            while True:
+                await asyncio.sleep(min(PROGRESS_SECONDS, seconds / 4))
+                done, total, steps = await self._run(member, remote.progress_of, call_id)
+                if steps > seen and not clock.expired():
+                    seen = steps
+                    clock.reschedule(asyncio.get_running_loop().time() + seconds)
+                    report(done, total)
 
     async def _run(self, member: Member, function: Callable[..., Any], *arguments: Any) -> Any:
         client = self.client

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from treefold_engine.errors import too_large, unreadable
 from treefold_service.cluster.isolation import CrashError, run_isolated
-from treefold_service.cluster.link import ClusterLink, LinkLostError, WorkerDiedError
+from treefold_service.cluster.link import ClusterLink, LinkLostError, Report, WorkerDiedError
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +25,23 @@ class Opener:
         self._link = link
         self._timeout = timeout
         self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(CALLS_PER_CALLER))
+        self._openings: dict[int, tuple[str, dict[str, int]]] = {}
 
     async def call(self, caller: str, patience: float, function: Callable[..., T], *arguments: Any) -> T:
         """`patience`: how many seconds to wait for a worker before raising `unavailable`."""
+        progress = {"done": 0, "total": 0}
+        self._openings[id(progress)] = caller, progress
+
+        def report(done: int, total: int) -> None:
+            progress.update(done=done, total=total)
+
         try:
             async with self._turns[caller]:
-                return await self._call(patience, function, arguments)
+                return await self._call(patience, report, function, arguments)
         except TimeoutError:
             raise unreadable(
-                f"Opening the source took more than {self._timeout:g} s. The file may be damaged or its "
-                "storage stalled. If it is only slow, name fewer files or raise TREEFOLD_OPEN_TIMEOUT."
+                f"Opening the source stood still for more than {self._timeout:g} s. A file may be damaged or "
+                "its storage stalled. If it is only slow, raise TREEFOLD_OPEN_TIMEOUT."
             ) from None
         except CrashError as error:
             raise unreadable(
@@ -45,17 +52,25 @@ class Opener:
             raise too_large(
                 "Opening the source needs more memory than a worker has. Select less, or give workers more."
             ) from None
+        finally:
+            del self._openings[id(progress)]
 
-    async def _call(self, patience: float, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    def progress(self, caller: str) -> list[dict[str, int]]:
+        """Of the caller's calls that are opening many files, oldest first."""
+        return [dict(each) for owner, each in self._openings.values() if owner == caller and each["total"]]
+
+    async def _call(
+        self, patience: float, report: Report, function: Callable[..., T], arguments: tuple[Any, ...]
+    ) -> T:
         deaths = 0
         while deaths < MOST_DEATHS and await self._link.wait_for_worker(patience):
             try:
                 if not deaths:
-                    return await self._link.call(self._timeout, function, *arguments)
+                    return await self._link.call(self._timeout, report, function, *arguments)
                 # The death may have had another cause. This finds out without risking a second worker.
                 memory = max((member.memory_limit for member in self._link.fit()), default=0)
                 result: T = await self._link.call(
-                    self._timeout + 10, run_isolated, self._timeout, memory, function, *arguments
+                    self._timeout + 10, report, run_isolated, self._timeout, memory, function, *arguments
                 )
                 return result
             except LinkLostError:

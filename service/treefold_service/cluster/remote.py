@@ -25,6 +25,7 @@ from treefold_service.cluster.calls import on_worker
 if TYPE_CHECKING:
     from treefold_engine.job.sources import StoredSource
     from treefold_engine.planning import Outline, Task
+    from treefold_workers.data.sources.progress import Progress
     from treefold_workers.data.storage import Access
 
 GPU = "GPU"
@@ -32,6 +33,7 @@ GPU = "GPU"
 
 # Apart from the task threads, so that checking a job never waits behind another job's tasks.
 _side_threads = ThreadPoolExecutor(32, thread_name_prefix="treefold-side")
+_progress: dict[str, "Progress"] = {}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,28 @@ class Preparation:
 
 async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
     return await asyncio.get_running_loop().run_in_executor(_side_threads, on_worker(function), *arguments)
+
+
+async def watched(call_id: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """As `aside`. Meanwhile `progress_of` tells how far it has come with its files."""
+
+    def call() -> Any:
+        from treefold_workers.data.sources.progress import Progress, reporting_to
+
+        _progress[call_id] = Progress()
+        try:
+            with reporting_to(_progress[call_id]):
+                return function(*arguments)
+        finally:
+            del _progress[call_id]
+
+    return await aside(call)
+
+
+def progress_of(call_id: str) -> tuple[int, int, int]:
+    """The files done and in all, and a count that rises while the call advances."""
+    found = _progress.get(call_id)
+    return (found.done, found.total, found.steps) if found else (0, 0, 0)
 
 
 def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparation:

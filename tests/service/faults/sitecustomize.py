@@ -55,6 +55,15 @@ def wait_at_gate(name, checkpoint):
         note.unlink()
 
 
+def open_slowly():
+    from treefold_workers.data.sources.progress import counting_files
+
+    with counting_files(35) as count_one:
+        for _ in range(35):
+            time.sleep(0.1)
+            count_one()
+
+
 def install():
     from treefold_engine.errors import TreefoldError
     from treefold_workers import tasks
@@ -63,7 +72,8 @@ def install():
     full_folders = set()
 
     def prepare(job, access, settings):
-        {"crash_open": die, "hang_open": threading.Event().wait}.get(job.ops[0].as_, lambda: None)()
+        faults = {"crash_open": die, "hang_open": threading.Event().wait, "long_open": open_slowly}
+        faults.get(job.ops[0].as_, lambda: None)()
         return real_prepare(job, access, settings)
 
     def run_step(prepared, step, location, inputs, checkpoint):

@@ -47,6 +47,12 @@ def _stored_source(body: Any) -> StoredSource:
     return source
 
 
+@router.get("/v1/openings")
+async def list_openings(request: Request) -> Response:
+    """For each of the caller's requests that is opening many files, how many are `done` and in `total`."""
+    return json_response({"openings": service_of(request).opener.progress(caller_of(request))})
+
+
 @router.get("/v1/files", responses=documented(404, 413, 503))
 async def browse_files(
     request: Request, uri: Annotated[str | None, Query(max_length=4096)] = None

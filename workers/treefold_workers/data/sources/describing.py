@@ -13,6 +13,7 @@ from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.file_variable import choose_variable, data_variables
 from treefold_workers.data.sources.formats import open_container
 from treefold_workers.data.sources.formats.container import Container
+from treefold_workers.data.sources.formats.hdf5.library import keeping_open
 from treefold_workers.data.sources.globs import expand
 from treefold_workers.data.sources.label_text import as_text
 from treefold_workers.data.sources.labels import read_labels
@@ -26,6 +27,7 @@ MOST_JOINED = 500
 _MOST_ITEMS = 100
 
 
+@keeping_open()
 def describe(
     uri: str,
     access: Access,

@@ -63,7 +63,8 @@ class FileVariable(Variable):
     def label_paths(self, also: Iterable[str]) -> list[str]:
         """Every place where its coordinates, their bounds and the names in `also` may lie."""
         names = [*self.coordinate_names(), *filter(self._readable, also)]
-        bounds = [word for name in names for word in _words(self.sibling(name).attrs, ["bounds"])]
+        axes = [each for each in map(self.sibling, names) if len(each.shape) < 2]
+        bounds = [word for each in axes for word in _words(each.attrs, ["bounds"])]
         paths = (self._paths_for(name) for name in (*names, *filter(self._readable, bounds)))
         return list(dict.fromkeys(chain.from_iterable(paths)))
 

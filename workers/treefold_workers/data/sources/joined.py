@@ -10,10 +10,10 @@ from math import prod
 
 import numpy as np
 
-from treefold_engine.chunking import AxisChunks, Box, box_of, shape_of
+from treefold_engine.chunking import AxisChunks, Box, shape_of
 from treefold_engine.dtypes import DType
 from treefold_engine.inputs import ArrayInfo
-from treefold_workers.data.sources.layouts.layout import InMemory
+from treefold_workers.data.sources.layouts.layout import InMemory, in_memory
 from treefold_workers.data.sources.layouts.prefetch import AHEAD_BYTES, prefetched
 from treefold_workers.data.sources.protocol import Block, Source
 from treefold_workers.data.sources.stored import ArraySource, TakesSteps
@@ -79,11 +79,15 @@ def held_together(parts: list[Source], axis: int) -> Source | None:
     for other in others:
         if not (isinstance(other, ArraySource) and isinstance(other.layout, InMemory)):
             return None
-        if (other.decoding, other.seen_as, other.layout.dtype) != (first.decoding, first.seen_as, first.layout.dtype):
+        if (other.decoding, other.seen_as, other.layout.dtype) != (
+            first.decoding,
+            first.seen_as,
+            first.layout.dtype,
+        ):
             return None
         pieces.append(other.layout.values)
-    ((values, absent),) = [(np.array(v), absent) for v, absent in first.layout.read([box_of(first.info.shape)])]
-    return replace(first, layout=InMemory(np.concatenate([values, *pieces], axis), absent))
+    own = in_memory(first.layout)
+    return replace(first, layout=replace(own, values=np.concatenate([own.values, *pieces], axis)))
 
 
 def join(parts: list[Source], axis: int, dtype: DType, remote: bool = False) -> Source:

@@ -76,7 +76,8 @@ class Files:
     def _opened(self, locations: list[Location], access: Access) -> list[Container]:
         spec = self._spec
         revision = spec.revision and Revision(*spec.revision)
-        first, others = open_container(locations[0], access.limits, spec.strict, access, revision), locations[1:]
+        first = open_container(locations[0], access.limits, spec.strict, access, revision)
+        others = locations[1:]
 
         def open_other(location: Location) -> Container:
             container = open_container(location, access.limits, spec.strict, access, revision)

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from treefold_engine.chunking import box_of
 from treefold_engine.dtypes import Array, DType, native
 from treefold_engine.errors import human_bytes, too_large
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.formats.container import StoredArray
-from treefold_workers.data.sources.layouts.layout import InMemory, Layout
+from treefold_workers.data.sources.layouts.layout import InMemory, Layout, in_memory
 from treefold_workers.data.sources.text import as_text_array
 
 _MOST_TEXT_BYTES = 256 * MIB
@@ -61,7 +60,7 @@ def as_text(array: StoredArray, read: Callable[[], Array] | None = None) -> Stor
             raise too_large(f"{array.title} holds {human_bytes(size)} of text; the limit is {limit}.")
         if size == 0:
             return InMemory(np.full(text.shape, ""))
-        values = read() if read else np.array(next(array.layout().read([box_of(array.shape)]))[0], order="C")
+        values = read() if read else in_memory(array.layout()).values
         if is_spelled:
             values = values.view(f"S{array.shape[-1]}")[..., 0]
         return InMemory(as_text_array(values, array.title))

@@ -4,7 +4,9 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from treefold_engine.chunking import Box
+import numpy as np
+
+from treefold_engine.chunking import Box, box_of
 from treefold_engine.chunking import part_of as part_of
 from treefold_engine.dtypes import Array, DType
 from treefold_workers.data.sources.boxes import slab_shape
@@ -59,6 +61,15 @@ class InMemory:
     def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
         for box in boxes:
             yield part_of(self.values, slices_of(box)), self.absent
+
+
+def in_memory(layout: Layout) -> InMemory:
+    """A copy of all its values, of which there is at least one."""
+    (whole,) = (
+        InMemory(np.array(values, order="C"), absent)
+        for values, absent in layout.read([box_of(layout.shape)])
+    )
+    return whole
 
 
 CONTIGUOUS_BYTES = 8 * 2**20

@@ -6,16 +6,13 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from treefold_engine.chunking import box_of
 from treefold_engine.errors import TreefoldError
 from treefold_engine.settings import MIB, Limits
 from treefold_workers.data.sources.dates import is_cf_time
 from treefold_workers.data.sources.formats import open_container
 from treefold_workers.data.sources.formats.container import StoredArray
 from treefold_workers.data.sources.formats.hdf5.library import keeping_open
-from treefold_workers.data.sources.layouts.layout import InMemory, Layout
+from treefold_workers.data.sources.layouts.layout import Layout, in_memory
 from treefold_workers.data.storage import Location
 
 _MOST_DIGESTED_BYTES = 64 * MIB
@@ -72,9 +69,10 @@ def _read(array: StoredArray | None) -> StoredArray | None:
     layout, size = array.layout(), prod(array.shape)
     if not 0 < size * layout.dtype.itemsize <= _MOST_DIGESTED_BYTES:
         return array
-    ((values, absent),) = [(np.array(values), absent) for values, absent in layout.read([box_of(array.shape)])]
+    held = in_memory(layout)
+    values = held.values
     meaning = pickle.dumps((values.dtype.str, values.shape, array.attrs, array.default_fill))
     digest = hashlib.sha256(meaning + values.tobytes()).digest()
     if size <= (_MOST_TIMES_KEPT if is_cf_time(array.attrs) else _MOST_KEPT):
-        layout = InMemory(values, absent)
+        layout = held
     return replace(array, layout=_Known(layout), digest=digest)

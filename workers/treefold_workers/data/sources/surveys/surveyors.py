@@ -21,7 +21,7 @@ from treefold_workers.data.storage import Location
 
 FILES_FOR_A_PROCESS = 100
 """It takes as long to start as this many files take to open."""
-_MOST_PROCESSES = 16
+_MOST_PROCESSES = 8
 _BATCH = 32
 _PATIENCE = 3600
 """Seconds for a batch, after which a process that hangs in a library ends, though its parent be gone."""
