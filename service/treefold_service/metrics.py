@@ -29,6 +29,8 @@ class Metrics:
         self.read_bytes = counter("read_bytes", "Input of the jobs that succeeded, as planned")
         self.upload_bytes = counter("upload_bytes", "Bytes uploaded")
         self.download_bytes = counter("download_bytes", "Bytes of outputs downloaded")
+        self.storage = gauge("storage_bytes", "What each caller holds of its quota", "caller", "kind")
+        self.quota = gauge("storage_quota_bytes", "The most that a caller may hold")
         self.workers = gauge("workers", "Workers that can run jobs")
         self.unfit_workers = gauge("workers_unfit", "Workers that cannot, as /v1/workers explains")
         self.threads = gauge("worker_threads", "Threads of the workers that can run jobs")

@@ -16,6 +16,7 @@ from treefold_service.jobs.intake import Intake
 from treefold_service.jobs.janitor import Janitor
 from treefold_service.jobs.ledger import Ledger
 from treefold_service.jobs.preparer import Preparer
+from treefold_service.jobs.quota import Quota
 from treefold_service.jobs.runner import Runner
 from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
@@ -64,8 +65,9 @@ class Service:
         self.preparer = preparer = Preparer(access, plan_settings, store, self.link, self.opener)
         runner = Runner(settings, store, storage, preparer, metrics)
         self.ledger = Ledger(store, runner, metrics, settings.retention)
-        self.intake = Intake(settings, store, storage, preparer, self.ledger)
-        self.uploads = Uploads(settings, store, storage, metrics)
+        self.quota = Quota(int(settings.quota), store, self.ledger.live)
+        self.intake = Intake(settings, store, storage, preparer, self.ledger, self.quota)
+        self.uploads = Uploads(settings, store, storage, self.quota, metrics)
         self.downloads = Downloads(metrics)
         self.janitor = Janitor(store, self.ledger.locations_in_use)
         self._chores: list[asyncio.Task[None]] = []

@@ -110,6 +110,7 @@ class Settings(RoleSettings):
     max_groups: Count = Limits.max_groups
     max_tasks: Count = Limits.max_tasks
     max_result_bytes: Size = ByteSize(Limits.max_result_bytes)
+    quota: Size = ByteSize(4 * Limits.max_result_bytes)
     max_running: Count = 16
     max_queue: Count = 1000
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import zarr
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.paths import IMPORT_PATH
 from tests.support.servers import eventually
@@ -28,6 +29,11 @@ def refusal(response, status: int, code: str) -> str:
     assert (response.status_code, body["status"], body["code"]) == (status, status, code), body
     assert "Traceback" not in body["detail"]
     return body["detail"]
+
+
+def metrics(service) -> dict:
+    families = text_string_to_metric_families(service.http.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 def faulty(name: str, op: str = "sum") -> dict:
@@ -79,5 +85,5 @@ class Rig:
         }
         self.settings = {"root": [self.root], "writable_root": [self.root], "leaf_bytes": 2**16, "threads": 2}
 
-    def gate(self) -> Gate:
-        return Gate(self.faults, f"gate{uuid.uuid4().hex[:8]}")
+    def gate(self, kind: str = "gate") -> Gate:
+        return Gate(self.faults, f"{kind}{uuid.uuid4().hex[:8]}")

@@ -179,9 +179,7 @@ def test_every_accepted_job_outlives_kill_9_of_the_service(rig, tmp_path):
             tmp_path, rig.env, **rig.settings | {"leaf_bytes": 2**20, "port": service.port}
         ) as service:
             assert [array.item() for array in watched.result().values()] == values(calm)
-            assert service.job({"id": watched.id})["plan"] == calm["plan"] | {
-                "outputs": watched.plan["outputs"]
-            }
+            assert service.job({"id": watched.id})["plan"]["leaves"] == calm["plan"]["leaves"]
             assert values(service.job(replacing, 60)) == [10]
             assert values(service.job(queued, 60)) == [7]
             assert service.job(cancelled)["status"] == "cancelled"

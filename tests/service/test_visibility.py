@@ -3,16 +3,9 @@
 import subprocess
 import sys
 
-from prometheus_client.parser import text_string_to_metric_families
-
-from tests.service.rig import SMALL, npy
+from tests.service.rig import SMALL, metrics, npy
 from tests.support.servers import ServiceProcess, eventually
 from treefold_service.api.openapi import EXAMPLES
-
-
-def metrics(service) -> dict:
-    families = text_string_to_metric_families(service.http.get("/metrics").text)
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 def test_metrics_count_jobs_bytes_and_workers(team, rig):

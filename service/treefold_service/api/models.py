@@ -23,19 +23,41 @@ class Problem(Answer):
     field: str | None = Field(default=None, description="The part of the job at fault.", examples=["axis"])
 
 
+class Pass(Answer):
+    """One walk over some arrays."""
+
+    steps: list[str]
+    reads: list[str]
+    writes: list[str] = Field(description="The arrays that it leaves in scratch storage for later passes.")
+    bytes_read: int
+    bytes_written: int
+
+
+class Counted(Answer):
+    """What the tasks found, to hold against the plan."""
+
+    bytes_read: int
+    task_memory: int
+
+
 class Plan(Answer):
-    """How a job runs."""
+    """How a job runs. One that the first release accepted lacks the fields that are not required."""
 
     model_config = ConfigDict(extra="allow")
 
     outputs: dict[str, dict[str, Any]] = Field(description="Per name: `shape`, `dtype` and `dims`.")
     simplified: dict[str, Any] = Field(description="The `shape` after joining like axes, and `reduce_first`.")
+    passes: list[Pass] = []
     tasks: int
     depth: int
-    bytes_read: int
+    parallelism: int = Field(default=1, description="How many threads its widest part can keep busy.")
+    bytes_read: int = Field(description="Of every array, each time that it is decoded.")
+    bytes_written: int = Field(default=0, description="To scratch storage.")
     task_memory: int
     skipna: bool
     device: Literal["cpu", "gpu"]
+    notes: list[str] = Field(default=[], description="What may surprise, such as partial windows.")
+    counted: Counted | None = Field(default=None, description="Once a job has run.")
 
 
 class Progress(Answer):
@@ -64,6 +86,7 @@ class Job(Answer):
     error: Problem | None
     output: str | None = Field(description="Where the result goes, if the job named a place.")
     outputs: dict[str, Output] = Field(description="In the order of the ops; empty until the job succeeds.")
+    storage_bytes: int = Field(description="What it takes of its caller's quota.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -76,9 +99,21 @@ class Job(Answer):
     )
 
 
+class Storage(Answer):
+    """In bytes. An unfinished job counts with all that it will need."""
+
+    quota: int
+    used: int
+    uploads: int
+    results: int
+    scratch: int
+    states: int
+
+
 class JobPage(Answer):
     jobs: list[Job] = Field(description="Newest first, without `values`.")
     next_cursor: str | None
+    storage: Storage
 
 
 class Upload(Answer):

@@ -30,6 +30,7 @@ STATUS = {
     "worker_lost": 500,
     "unavailable": 503,
     "deadline": 504,
+    "over_quota": 507,
     "storage_failed": 507,
 }
 HEADERS = {

@@ -29,6 +29,7 @@ def job_view(job: Job, values: bool = True) -> dict[str, Any]:
         "error": job.error and problem(**job.error),
         "output": job.target,
         "outputs": outputs,
+        "storage_bytes": job.holds.total,
         "created_at": timestamp(job.created_at),
         "started_at": timestamp(job.started_at),
         "finished_at": timestamp(job.finished_at),

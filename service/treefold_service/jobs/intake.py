@@ -16,6 +16,7 @@ from treefold_service.cluster.remote import Preparation, group_labels
 from treefold_service.jobs.echo import echo_of
 from treefold_service.jobs.ledger import Ledger
 from treefold_service.jobs.preparer import Preparer
+from treefold_service.jobs.quota import Quota, require_room
 from treefold_service.jobs.record import Job, Recipe
 from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
@@ -52,7 +53,13 @@ class _Checked(NamedTuple):
 
 class Intake:
     def __init__(
-        self, settings: Settings, store: Store, storage: Storage, preparer: Preparer, ledger: Ledger
+        self,
+        settings: Settings,
+        store: Store,
+        storage: Storage,
+        preparer: Preparer,
+        ledger: Ledger,
+        quota: Quota,
     ) -> None:
         self.draining = False
         self._settings = settings
@@ -60,6 +67,7 @@ class Intake:
         self._storage = storage
         self._preparer = preparer
         self._ledger = ledger
+        self._quota = quota
         self._arriving: Counter[str] = Counter()
         self._targets: set[str] = set()
         self._keys: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
@@ -133,7 +141,9 @@ class Intake:
             self._require_unclaimed(target)
             self._targets.add(target)
         try:
-            await self._store.add(job, submission.text, submission.echo, sources)
+            async with self._quota.reserving(caller, job.holds, "The job"):
+                await require_room(job.staging, job.holds)
+                await self._store.add(job, submission.text, submission.echo, sources)
         finally:
             self._targets -= {target}
         self._ledger.start(job, preparation)

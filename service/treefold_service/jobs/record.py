@@ -1,10 +1,14 @@
 """What is known about a job."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from treefold_engine.settings import Limits, PlanSettings
+from treefold_service.jobs.usage import Usage
 
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -51,6 +55,8 @@ class Job:
     staging: str = ""
     publishing: bool = False
     """The result is complete and on its way to `target`. After a crash, only that move is repeated."""
+    state_bytes: int = 0
+    """What its saved states take or, if that is more, are planned to."""
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     error: dict[str, Any] | None = None
     started_at: float | None = None
@@ -65,6 +71,15 @@ class Job:
     def result(self) -> str | None:
         """Where the outputs are, once there are some."""
         return (self.target or self.staging) if self.status == "succeeded" else None
+
+    @property
+    def holds(self) -> Usage:
+        """What it takes of its caller's quota. A result at an `output` is no longer the service's."""
+        outputs = (self.outputs or self.plan["outputs"]).values()
+        results = sum(math.prod(each["shape"]) * np.dtype(each["dtype"]).itemsize for each in outputs)
+        if not self.ended:
+            return Usage(0, results, self.plan.get("bytes_written", 0), self.state_bytes)
+        return Usage(0, results if self.result == self.staging else 0, 0, self.state_bytes)
 
     def to_json(self) -> str:
         return json.dumps(vars(self) | {"recipe": asdict(self.recipe)})

@@ -5,6 +5,7 @@ from sqlite3 import Connection
 from typing import TypeAlias
 
 from treefold_service.jobs.echo import echo_of_text
+from treefold_service.jobs.record import Job
 
 Migration: TypeAlias = Callable[[Connection], None]
 
@@ -43,19 +44,22 @@ def _create(db: Connection) -> None:
 
 
 def _add_origins_and_sizes(db: Connection) -> None:
-    """A size of NULL is yet to be measured. Format 1 dropped a job's request at its end."""
+    """Format 1 dropped a job's request at its end, and did not note an upload's size."""
     _run(
         db,
         """
         CREATE TABLE origins (id TEXT PRIMARY KEY, request TEXT NOT NULL, sources TEXT NOT NULL);
-        ALTER TABLE jobs ADD COLUMN size INTEGER;
-        ALTER TABLE uploads ADD COLUMN size INTEGER;
-        CREATE INDEX jobs_by_size ON jobs (caller, size, id) WHERE size > 0;
+        ALTER TABLE jobs ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
+        ALTER TABLE jobs ADD COLUMN states INTEGER NOT NULL DEFAULT 0;
+        ALTER TABLE uploads ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
+        CREATE INDEX jobs_by_size ON jobs (caller, size, states, id) WHERE size > 0;
         CREATE INDEX uploads_by_size ON uploads (caller, size, id) WHERE size > 0
         """,
     )
     for job_id, body in db.execute("SELECT id, body FROM requests"):
         db.execute("INSERT INTO origins VALUES (?, ?, '[]')", (job_id, echo_of_text(body)))
+    for job_id, record in db.execute("SELECT id, record FROM jobs WHERE status = 'succeeded'").fetchall():
+        db.execute("UPDATE jobs SET size = ? WHERE id = ?", (Job.from_json(record).holds.total, job_id))
 
 
 MIGRATIONS: Sequence[Migration] = (_create, _add_origins_and_sizes)

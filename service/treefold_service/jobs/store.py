@@ -9,6 +9,7 @@ from typing import Any
 
 from treefold_service.jobs.database import Database
 from treefold_service.jobs.record import Job, Status
+from treefold_service.jobs.usage import Usage
 
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
 
@@ -37,10 +38,12 @@ class Store:
         await self._database.change(edit)
 
     async def update(self, job: Job, litter: str | None = None, durable: bool = True) -> None:
+        holds = job.holds if job.ended else Usage()
+
         def edit(db: Connection) -> None:
             db.execute(
-                "UPDATE jobs SET status = ?, expires_at = ?, record = ? WHERE id = ?",
-                (job.status, job.expires_at, job.to_json(), job.id),
+                "UPDATE jobs SET status = ?, expires_at = ?, size = ?, states = ?, record = ? WHERE id = ?",
+                (job.status, job.expires_at, holds.total, holds.states, job.to_json(), job.id),
             )
             if job.ended:
                 db.execute("DELETE FROM requests WHERE id = ?", (job.id,))
@@ -106,6 +109,27 @@ class Store:
 
     async def delete_upload(self, upload_id: str) -> list[str]:
         return await self._database.change(lambda db: _delete_uploads(db, "id = ?", upload_id), durable=False)
+
+    async def usage(self, caller: str) -> Usage:
+        """Of its uploads and of its jobs that have ended."""
+        ((uploads, jobs, states),) = await self._database.rows(
+            "SELECT (SELECT total(size) FROM uploads WHERE caller = ?1 AND size > 0), "
+            "total(size), total(states) FROM jobs WHERE caller = ?1 AND size > 0",
+            caller,
+        )
+        return Usage(int(uploads), int(jobs - states), 0, int(states))
+
+    async def largest(self, caller: str, count: int) -> list[tuple[int, str, str]]:
+        """The size, kind and id of what holds most."""
+        return await self._database.rows(
+            "SELECT size, 'job', id FROM jobs WHERE caller = ?1 AND size > 0 UNION ALL "
+            "SELECT size, 'upload', id FROM uploads WHERE caller = ?1 AND size > 0 ORDER BY 1 DESC LIMIT ?2",
+            *(caller, count),
+        )
+
+    async def callers(self) -> list[str]:
+        rows = await self._database.rows("SELECT caller FROM jobs UNION SELECT caller FROM uploads")
+        return [caller for (caller,) in rows]
 
     async def expire(self) -> None:
         def edit(db: Connection) -> None:

@@ -16,8 +16,10 @@ import numpy as np
 from treefold_engine.errors import TreefoldError, human_bytes, invalid, too_large, unreadable
 from treefold_engine.npy import read_header
 from treefold_engine.settings import MIB
+from treefold_service.jobs.quota import Quota
 from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
+from treefold_service.jobs.usage import Usage
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
 from treefold_workers.data.storage import Location, locate
@@ -38,10 +40,13 @@ class Upload:
 
 
 class Uploads:
-    def __init__(self, settings: Settings, store: Store, storage: Storage, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, storage: Storage, quota: Quota, metrics: Metrics
+    ) -> None:
         self._settings = settings
         self._store = store
         self._storage = storage
+        self._quota = quota
         self._metrics = metrics
         self._arriving: Counter[str] = Counter()
 
@@ -69,13 +74,14 @@ class Uploads:
         shape, dtype, size = self._read_header(first)
         upload_id = uuid.uuid4().hex
         location = self._storage.upload(upload_id)
-        await self._write(locate(location), _exactly(size, first, body))
-        expires_at = time.time() + self._settings.retention
-        try:
-            await self._store.add_upload(caller, upload_id, location, expires_at, size)
-        except Exception:
-            await asyncio.to_thread(locate(location).delete_tree)
-            raise
+        async with self._quota.reserving(caller, Usage(uploads=size), "The upload"):
+            await self._write(locate(location), _exactly(size, first, body))
+            expires_at = time.time() + self._settings.retention
+            try:
+                await self._store.add_upload(caller, upload_id, location, expires_at, size)
+            except Exception:
+                await asyncio.to_thread(locate(location).delete_tree)
+                raise
         self._metrics.upload_bytes.inc(size)
         name = "bfloat16" if dtype == np.dtype("V2") else dtype.name
         return Upload(upload_id, shape, name, size, expires_at)

@@ -8,6 +8,7 @@ The name of a job's first output chooses the fault, and the rest of the job runs
     bottomless, awkward     a task fails with a traceback, or a cause, that cannot be pickled
     slow                    each task takes a tenth of a second more
     gate...                 each task notes itself in FAULTS/<name>.running, and waits for FAULTS/<name>.open
+    late...                 the same, for the tasks after the first pass
     where                   each task fails with its process's id
 """
 
@@ -73,12 +74,12 @@ def install():
 
     def prepare(job, access, settings):
         faults = {"crash_open": die, "hang_open": threading.Event().wait, "long_open": open_slowly}
-        faults.get(job.ops[0].as_, lambda: None)()
+        faults.get(job.ops[0].as_ if job.ops else None, lambda: None)()
         return real_prepare(job, access, settings)
 
     def run_step(prepared, step, location, inputs, checkpoint):
         name = prepared.plan.outputs[0].name
-        if name.startswith("gate"):
+        if name.startswith("gate") or (name.startswith("late") and step.part):
             wait_at_gate(name, checkpoint)
         if name == "where":
             raise TreefoldError("where", str(os.getpid()))

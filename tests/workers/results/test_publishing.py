@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 
@@ -10,6 +11,7 @@ from tests.support.results import store_one
 from tests.support.s3 import s3, s3_server  # noqa: F401
 from treefold_engine.errors import TreefoldError
 from treefold_workers.data import results
+from treefold_workers.data.results import turns
 from treefold_workers.data.results.exports import as_npy
 from treefold_workers.data.storage import S3Key, locate
 
@@ -125,6 +127,38 @@ def test_a_kill_at_any_point_leaves_the_old_result_or_the_new(folder, recovery):
         assert [name for name in names(target) if name != "zarr.json"] == list(visible(target))
         assert names(target.parent) == ["out.zarr"]
     assert 5 < changes < 99
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+def test_jobs_that_publish_to_one_bucket_at_once_leave_one_whole_result(s3, overwrite):  # noqa: F811
+    def publish(staging):
+        try:
+            results.publish(staging, target, overwrite)
+        except TreefoldError as error:
+            results.discard(staging)
+            return error.code
+        return "published"
+
+    target = locate(s3.new_bucket()) / "out.zarr"
+    contents = [{f"v{number}": [float(number)]} for number in range(3)]
+    stagings = [stage(target, content, f"job{number}") for number, content in enumerate(contents)]
+    with ThreadPoolExecutor(3) as pool:
+        endings = sorted(pool.map(publish, stagings))
+    assert endings == (["published"] * 3 if overwrite else ["conflict", "conflict", "published"])
+    assert visible(target) in contents
+    assert (names(target), names(target.parent)) == ([*visible(target), "zarr.json"], ["out.zarr"])
+
+
+def test_the_turn_of_a_dead_publisher_lapses(s3, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(turns, "ABANDONED_AFTER", 2.0)
+    target = locate(s3.new_bucket()) / "out.zarr"
+    dead, living = stage(target, OLD, "dead"), stage(target, NEW)
+    with pytest.raises(Killed), killed_after(1, remote=True):
+        results.publish(dead, target, overwrite=True)
+    assert turns.ticket_of(locate(dead).parent).exists()
+    results.publish(living, target, overwrite=True)
+    results.discard(dead)
+    assert (visible(target), names(target.parent)) == (NEW, ["out.zarr"])
 
 
 def test_an_overwritten_result_is_not_served_for_its_job(tmp_path):

@@ -77,11 +77,18 @@ async def list_jobs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     status: Status | None = None,
 ) -> Response:
-    """The caller's jobs, newest first."""
+    """The caller's jobs, newest first, and the storage that it holds."""
+    service, caller = service_of(request), caller_of(request)
     before = int(cursor) if cursor else None
-    jobs, last = await service_of(request).ledger.page(caller_of(request), before, limit, status)
-    views = [job_view(job, values=False) for job in jobs]
-    return json_response({"jobs": views, "next_cursor": None if last is None else str(last)})
+    jobs, last = await service.ledger.page(caller, before, limit, status)
+    usage = await service.quota.usage(caller)
+    return json_response(
+        {
+            "jobs": [job_view(job, values=False) for job in jobs],
+            "next_cursor": None if last is None else str(last),
+            "storage": {"quota": service.quota.limit, "used": usage.total, **usage._asdict()},
+        }
+    )
 
 
 @router.get("/v1/jobs/{id}", responses=answers(models.Job, "The job.") | documented(404))

@@ -63,6 +63,11 @@ async def metrics(request: Request) -> Response:
     metrics.workers.set(len(link.fit()))
     metrics.unfit_workers.set(len(link.unfit()))
     metrics.threads.set(sum(member.threads for member in link.fit()))
+    usages = await service.quota.by_caller()
+    metrics.quota.set(service.quota.limit)
+    for caller, usage in usages.items():
+        for kind, size in usage._asdict().items():
+            metrics.storage.labels(caller, kind).set(size)
     text = await asyncio.to_thread(metrics.text)
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 

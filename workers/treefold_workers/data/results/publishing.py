@@ -6,12 +6,14 @@ is how a repeat, after a kill at any point, knows whether the one at the output 
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 from treefold_engine.errors import TreefoldError
 from treefold_workers.data.results.layout import METADATA, key_for, read_group_document
 from treefold_workers.data.results.targets import NODE_FILES, check_target
+from treefold_workers.data.results.turns import ticket_of, turn_at
 from treefold_workers.data.storage import Location, locate
 from treefold_workers.data.storage.local import sync_path
 from treefold_workers.data.storage.location import unwritable
@@ -34,20 +36,26 @@ def is_staging(location: str) -> bool:
 def publish(staging: str, target: Location, overwrite: bool) -> None:
     new = locate(staging)
     work = new.parent
-    if not _is_published(work, target):
-        if not (work / _CLAIM).exists():
-            check_target(target, overwrite)
-            document = read_group_document(new)
-            document["attributes"]["treefold_job"] = work.name.removeprefix(_PREFIX)
-            for name in filter(_is_draft, _files(new)):
-                (new / name).delete_tree()
-            (new / METADATA).write(json.dumps(document).encode(), durable=True)
-        if target.remote:
-            (work / _CLAIM).write(str(target).encode())
-            _copy_over(new, target)
-        else:
-            _swap(new, target, overwrite)
+    with turn_at(target, work) if target.remote else nullcontext(lambda: None) as check_turn:
+        if not _is_published(work, target):
+            if not (work / _CLAIM).exists():
+                check_target(target, overwrite)
+                _finish_off(new)
+            if target.remote:
+                (work / _CLAIM).write(str(target).encode())
+                _copy_over(new, target, check_turn)
+            else:
+                _swap(new, target, overwrite)
+        (work / _CLAIM).delete_tree()  # Or a repeat would put this result over the next turn's.
     _clear(work)
+
+
+def _finish_off(new: Location) -> None:
+    document = read_group_document(new)
+    document["attributes"]["treefold_job"] = new.parent.name.removeprefix(_PREFIX)
+    for name in filter(_is_draft, _files(new)):
+        (new / name).delete_tree()
+    (new / METADATA).write(json.dumps(document).encode(), durable=True)
 
 
 def discard(staging: str) -> None:
@@ -59,6 +67,8 @@ def discard(staging: str) -> None:
     if (work / _CLAIM).exists():
         publish(staging, locate((work / _CLAIM).read().decode()), overwrite=True)
         return
+    if work.remote:
+        ticket_of(work).delete_tree()
     for entry in (work / "old").list():
         if not (work.parent / entry.name).exists():
             _rename(work / "old" / entry.name, work.parent / entry.name)
@@ -81,7 +91,6 @@ def _is_published(work: Location, target: Location) -> bool:
 
 def _clear(work: Location) -> None:
     """Whatever could be taken for something to publish or restore goes first, in one step."""
-    (work / _CLAIM).delete_tree()
     if not work.remote and (work / "old").exists():
         (work / "gone").delete_tree()
         _rename(work / "old", work / "gone")
@@ -109,17 +118,23 @@ def _rename(source: Location, target: Location) -> None:
         raise unwritable(target, f"{error.strerror or error}.") from error
 
 
-def _copy_over(new: Location, target: Location) -> None:
+def _copy_over(new: Location, target: Location, check_turn: Callable[[], None]) -> None:
     """S3 has no rename. Nothing opens a store without metadata, so that is deleted first and copied last."""
+
+    def copy(name: str) -> None:
+        check_turn()
+        (new / name).copy_to(target / name)
+
     for name in sorted(filter(_is_metadata, _files(target)), key=lambda name: name.count("/")):
         (target / name).delete_tree()
+    check_turn()
     target.delete_tree()
     names = list(_files(new))
     chunks = [name for name in names if not _is_metadata(name)]
     arrays = [name for name in names if _is_metadata(name) and name != METADATA]
     with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
         for batch in (chunks, arrays, [METADATA]):
-            list(pool.map(lambda name: (new / name).copy_to(target / name), batch))
+            list(pool.map(copy, batch))
 
 
 def _is_draft(name: str) -> bool:
