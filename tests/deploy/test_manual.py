@@ -43,9 +43,10 @@ def test_the_sizing_projection_follows_the_plan_and_the_rate():
     from benchmarks import sizing
 
     plan = sizing.plan_for({"op": "mean"}, 10**11, (720, 1440))
-    assert plan.bytes_read == pytest.approx(10**11, rel=0.001)
-    assert sizing.seconds(plan, cores=1, rate=0.5) == pytest.approx(200, rel=0.001)
-    assert 25 <= sizing.seconds(plan, cores=8, rate=0.5) < 27
+    assert plan.bytes_read == pytest.approx(10**11, rel=0.05)  # It comes from a sample of the leaves.
+    alone = plan.bytes_read / 0.5e9
+    assert sizing.seconds(plan, cores=1, rate=0.5) == pytest.approx(alone)
+    assert alone / 8 <= sizing.seconds(plan, cores=8, rate=0.5) < alone / 7.5
     assert sizing.seconds(plan, cores=10**6, rate=1000) == plan.tasks * sizing.SCHEDULER_SECONDS_PER_TASK
     [table] = sizing.TABLE.findall((REPOSITORY / "docs/deployment.md").read_text())
     assert all(f"| {size} | {job} |" in table for size in sizing.SOURCES for job in sizing.JOBS)
