@@ -159,9 +159,9 @@ def test_the_scheduler_remembers_nothing_of_finished_jobs(cluster, rig, schedule
 
 def test_dask_sees_the_size_of_states(cluster, rig, scheduler_says):
     """Spilling goes by these sizes."""
-    zarr.create_array(rig.root / "wide.zarr", data=np.ones((4096, 128)), chunks=(256, 128))
+    zarr.create_array(rig.root / "wide.zarr", data=np.ones((8192, 128)), chunks=(64, 128))
     job = cluster.service.submit(source="wide.zarr", op=faulty("slow"), axis=0)
-    sizes = "[task.nbytes for task in s.tasks.values() if task.prefix.name == 'fold' and task.who_has]"
+    sizes = "[task.nbytes for task in s.tasks.values() if task.prefix.name == 'bundle' and task.who_has]"
     assert min(eventually(lambda: scheduler_says(sizes))) >= 128 * 8 * 2
     cluster.service.http.delete(f"/v1/jobs/{job['id']}")
 

@@ -1,5 +1,6 @@
 """Cutting a job into tasks. A plan depends on the job, its sources' metadata and the settings alone."""
 
+from treefold_engine.planning.bundles import Bundle, bundled
 from treefold_engine.planning.from_metadata import make_plan
 from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.planner import plan_products
@@ -10,12 +11,14 @@ Step = Task
 """The name that tasks were released under."""
 
 __all__ = [
+    "Bundle",
     "Outline",
     "Plan",
     "Report",
     "Stage",
     "Step",
     "Task",
+    "bundled",
     "first_stage",
     "make_plan",
     "next_stage",

@@ -39,6 +39,11 @@ class Pass(ABC):
     def add_tasks(self, graph: Graph, number: int, tile: Box) -> None: ...
 
     @property
+    def is_order_free(self) -> bool:
+        """Whether a leaf may fold into any other's state, and the outputs keep their bits."""
+        return False
+
+    @property
     def tiles(self) -> int:
         return tile_count(tuple(map(len, self.region)), self.tile)
 

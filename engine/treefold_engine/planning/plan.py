@@ -29,9 +29,10 @@ class Plan:
     sources: tuple[Node, ...]
     """Each output's array."""
     device: DeviceName
+    leaf_bytes: int
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without its tasks, which workers are sent one by one."""
+        """Without its tasks, which workers are sent in bundles."""
         return Plan, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
@@ -45,7 +46,9 @@ class Plan:
                     each.add_tasks(graph, number, tile)
             waves += [tuple(graph.tasks)] if graph.tasks else []
         has_scratch = any(each.writes for each in self.passes)
-        return Outline(tuple(waves) or ((Task("describe", detail=frozenset()),),), has_scratch, self.device)
+        loads = (each.bytes_read / max(1, each.tiles * each.leaves) / self.leaf_bytes for each in self.passes)
+        nothing_to_compute = ((Task("describe", detail=frozenset()),),)
+        return Outline(tuple(waves) or nothing_to_compute, has_scratch, self.device, tuple(loads))
 
     def stage(self) -> Stage:
         """The first."""

@@ -51,7 +51,9 @@ def plan_products(
     # A source that is an output as it stands may be staged too.
     makers = {node: each for each in passes for node in each.made if not _stages(each)}
     outputs = tuple(output_of(product, makers[product.node].piece_of(product.node)) for product in products)
-    plan = Plan(tuple(nodes), tuple(passes), tuple(waves), outputs, sources, budget.device)
+    plan = Plan(
+        tuple(nodes), tuple(passes), tuple(waves), outputs, sources, budget.device, settings.leaf_bytes
+    )
     _check_limits(plan, budget)
     return plan
 

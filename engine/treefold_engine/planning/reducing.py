@@ -58,6 +58,12 @@ class ReducePass(TreePass):
     room: int
     """What a task may use beside reading."""
 
+    @property
+    def is_order_free(self) -> bool:
+        return all(
+            isinstance(each.method, Program) and _commutes_exactly(each.method) for each in self.members
+        )
+
     def add_tasks(self, graph: Graph, number: int, tile: Box) -> None:
         leaves = self.leaves_of(tile)
         if len(leaves) == 1:
@@ -84,6 +90,12 @@ class ReducePass(TreePass):
             states = graph.branches(folds, 2, "merge")
             settled.append(graph.add(Task("settle", number, narrowed, (), states, detail=batch)))
         graph.add(Task("patch", number, tile, (), tuple(settled), detail=doubtful.member))
+
+
+def _commutes_exactly(program: Program) -> bool:
+    """A custom reducer's laws are only sampled."""
+    reducer = build_reducer(program)
+    return reducer.is_order_free and not reducer.ordered and not any(op.merge for op in program.ops)
 
 
 class Tree(NamedTuple):

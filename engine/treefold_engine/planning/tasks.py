@@ -71,6 +71,11 @@ class Outline:
     waves: tuple[tuple[Task, ...], ...]
     has_scratch: bool
     device: DeviceName
+    loads: tuple[float, ...] = ()
+    """What a leaf of each pass reads, as a share of `leaf_bytes`."""
+
+    def load_of(self, leaf: Task) -> float:
+        return self.loads[leaf.part] if leaf.reads else 0
 
     @property
     def tasks(self) -> int:

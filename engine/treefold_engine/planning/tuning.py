@@ -41,3 +41,9 @@ TOLERATED_REREADING = 1.15
 
 STRIP_BYTES = {"cpu": 6 * MIB, "gpu": 256 * MIB}
 """Scratch space for a window's intermediate states: in the CPU's cache, or enough to fill a GPU."""
+
+LOAD_PER_THREAD = 4
+"""A bundle has this many full leaves for each of a worker's threads. A worker's death loses a few bundles."""
+
+LEAST_LOAD = 1 / 16
+"""What a leaf counts as, however little it reads."""

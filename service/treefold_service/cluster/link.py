@@ -50,6 +50,8 @@ class ClusterLink:
         self.members: dict[str, Member] = {}
         self.changes = Changes()
         self.unfit_found = 0
+        self.on_progress: dict[str, Callable[[int, int], None]] = {}
+        """By the name in bundles' keys: who hears a bundle's number, and how many of its tasks are done."""
         self._security = security(tls_dir)
         self._unreachable: str | None = None
         self._checks: dict[str, asyncio.Task[None]] = {}
@@ -131,6 +133,7 @@ class ClusterLink:
         stream = client.scheduler_comm
         assert stream
         stream.interval = 0  # Dask would hold a small job's messages back for 10 ms.
+        client.subscribe_topic(remote.PROGRESS, self._pass_on_progress)
         self.client, self._unreachable = client, None
         log.info("Connected to the scheduler.", extra={"scheduler": self.address})
         polling = asyncio.create_task(self._poll())
@@ -142,6 +145,11 @@ class ClusterLink:
         finally:
             polling.cancel()
         raise LinkLostError("the connection closed")
+
+    def _pass_on_progress(self, event: tuple[float, Any]) -> None:
+        _, ((name, number), done) = event
+        if name in self.on_progress:
+            self.on_progress[name](number, done)
 
     async def _poll(self) -> None:
         """Eagerly while a worker is likely to be starting, since jobs are waiting for it."""

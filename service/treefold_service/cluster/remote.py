@@ -10,12 +10,13 @@ import os
 import pickle
 import resource
 import sys
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from distributed import Reschedule, get_worker
+from distributed import Reschedule, get_worker, secede
 
 import treefold_engine
 from treefold_engine.settings import PlanSettings
@@ -24,12 +25,15 @@ from treefold_service.cluster.calls import on_worker
 
 if TYPE_CHECKING:
     from treefold_engine.job.sources import StoredSource
-    from treefold_engine.planning import Outline, Task
+    from treefold_engine.planning import Bundle, Outline, Task
     from treefold_workers.data.sources.progress import Progress
     from treefold_workers.data.storage import Access
 
 GPU = "GPU"
 """The Dask resource of a worker that has one."""
+PROGRESS = "treefold-progress"
+"""The topic of events that give a bundle's key and how many of its tasks are done."""
+SHORT_SECONDS, PROGRESS_SECONDS = 0.03, 0.2
 
 # Apart from the task threads, so that checking a job never waits behind another job's tasks.
 _side_threads = ThreadPoolExecutor(32, thread_name_prefix="treefold-side")
@@ -120,21 +124,41 @@ def unpack(expectations: fitness.Expectations, payload: bytes) -> Any:
 
 
 @on_worker
-def run_step(
-    expectations: fitness.Expectations, prepared: Any, step: "Task", location: str, inputs: list[Any]
-) -> Any:
+def run_bundle(
+    expectations: fitness.Expectations,
+    prepared: Any,
+    bundle: "Bundle",
+    priorities: list[float],
+    location: str,
+    inputs: list[dict[int, Any]],
+) -> dict[int, Any]:
+    """The values of its roots, given those of the bundles that it needs."""
     fitness.require(expectations)
     from treefold_workers import tasks
+    from treefold_workers.tasks.bundles import BundleRun
+    from treefold_workers.tasks.crew import crew_of
 
     worker = get_worker()
-    task = worker.state.tasks[worker.get_current_task()]
+    handle = worker.state.tasks[worker.get_current_task()]
 
     def checkpoint() -> None:
         # Dask only marks a running task as cancelled. Should it be wanted again, rescheduling reruns it.
-        if task.state == "cancelled":
+        if handle.state == "cancelled":
             raise Reschedule
 
-    return tasks.run_step(prepared, step, location, inputs, checkpoint)
+    def run(task: "Task", values: Sequence[Any], between_blocks: Callable[[], None]) -> Any:
+        return tasks.run_step(prepared, task, location, values, between_blocks)
+
+    running = BundleRun(prepared.plan, bundle, ChainMap(*inputs), run, checkpoint)
+    running.start(crew_of(worker.state.nthreads), priorities)
+    if not running.wait(SHORT_SECONDS):
+        secede()  # The crew does the work. This thread only waits, and must not keep other jobs from it.
+        told = 0
+        while not running.wait(PROGRESS_SECONDS):
+            if running.done > told:
+                told = running.done
+                worker.log_event(PROGRESS, (handle.key, told))
+    return running.result()
 
 
 def version() -> str:
@@ -148,7 +172,7 @@ def vital_signs(dask_worker: Any) -> dict[str, Any]:
     return {
         "version": version(),
         "pid": os.getpid(),
-        "running": dask_worker.state.executing_count,
+        "running": min(dask_worker.state.nthreads, len(dask_worker.state.all_running_tasks)),
         "memory": memory,
         "peak_memory": max(memory, _peak_memory()),
         "spilled_bytes": int(spill.get(("disk-write", "bytes"), 0)),

@@ -1,10 +1,8 @@
-"""Turns a plan's stages into Dask tasks, a slice at a time, so that the scheduler holds few at once."""
+"""Hands a plan's stages to Dask in bundles, a few at a time, so that the scheduler holds few at once."""
 
 import asyncio
-import itertools
 import time
 import uuid
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,8 +15,11 @@ from treefold_engine.errors import TreefoldError
 from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink, LinkLostError
 from treefold_service.jobs.fairness import FairShare
+from treefold_service.jobs.stage_run import StageRun
 
 TASKS_PER_THREAD = 8
+BUNDLES_PER_WORKER = 2
+"""Of those that read. More are sent while they make up fewer than `TASKS_PER_THREAD`."""
 LARGEST_SLICE = 256
 # Below this, handing a slice to a thread costs the event loop more than pickling it.
 LARGEST_SLICE_ON_LOOP = 16
@@ -77,115 +78,128 @@ class Attempt:
                     future.release()
         return reports
 
-    async def _run_stage(self, steps: tuple[planning.Task, ...]) -> list[planning.Report]:
-        # Dask keeps the old task of a key that it has seen, and never forgets what comes before the hex.
-        token = uuid.uuid4().hex
-        uses = (position for step in steps for position in step.inputs)
-        users: Counter[int] = await _think(len(steps) > LARGEST_SLICE, Counter, uses)
-        total = max(self._preparation.outline.tasks, self._done + len(steps))
+    async def _run_stage(self, tasks: tuple[planning.Task, ...]) -> list[planning.Report]:
+        members = self._cluster.link.fit()
+        cluster_size = max(1, len(members)), min((member.threads for member in members), default=1)
+        is_long = len(tasks) > LARGEST_SLICE
+        stage = await _think(is_long, StageRun, tasks, self._preparation.outline, *cluster_size)
+        total = max(self._preparation.outline.tasks, self._done + len(tasks))
         reports: dict[int, planning.Report] = {}
-        sent = 0
 
-        def release_if_spent(position: int) -> None:
-            if not users[position] and position not in self._watchers and position in self._futures:
-                self._futures.pop(position).release()
-
-        while sent < len(steps) or self._watchers:
-            threads = sum(member.threads for member in self._cluster.link.fit())
-            window = TASKS_PER_THREAD * max(2, threads)
-            room = window - len(self._watchers)
-            if sent < len(steps) and room >= min(window // 2, LARGEST_SLICE):
-                positions = range(sent, min(len(steps), sent + room, sent + LARGEST_SLICE))
-                for _, alike in itertools.groupby(positions, lambda position: steps[position].device):
-                    await self._submit(steps, list(alike), token)
-                for position in (used for user in positions for used in steps[user].inputs):
-                    users[position] -= 1
-                    release_if_spent(position)
-                sent = positions.stop
-                continue
-            position, report = await self._next_finished(steps)
-            if steps[position].reports:
-                reports[position] = report
-            release_if_spent(position)
-            self._cluster.share.task_finished()
-            self._done += 1
+        def advance(number: int, done: int) -> None:
+            for _ in range(stage.advance(number, done)):
+                self._cluster.share.task_finished()
+                self._done += 1
             self._on_progress(self._done, total)
+
+        self._cluster.link.on_progress[stage.name] = advance
+        try:
+            while stage.sent < len(stage.bundles) or self._watchers:
+                if numbers := self._next_slice(stage):
+                    await self._submit(stage, numbers)
+                    spent = stage.note_sent(numbers)
+                else:
+                    number, values = await self._next_finished(stage)
+                    reports |= values
+                    advance(number, len(stage.bundles[number].tasks))
+                    spent = [number]
+                for number in spent:
+                    if not stage.users[number] and number not in self._watchers and number in self._futures:
+                        self._futures.pop(number).release()
+        finally:
+            del self._cluster.link.on_progress[stage.name]
         return [reports[position] for position in sorted(reports)]
 
-    async def _submit(self, steps: tuple[planning.Task, ...], positions: list[int], token: str) -> None:
-        link = self._cluster.link
+    def _next_slice(self, stage: StageRun) -> range:
+        """The bundles to send now, which are all for one kind of device."""
+        members = self._cluster.link.fit()
+        most_tasks = TASKS_PER_THREAD * max(2, sum(member.threads for member in members))
+        most_readers = BUNDLES_PER_WORKER * len(members)
+        readers = sum(not stage.needs[number] for number in self._watchers)
+        backlog, stop = stage.backlog, stage.sent
+        for bundle in stage.bundles[stage.sent : stage.sent + LARGEST_SLICE]:
+            has_room = stage.needs[stop] or backlog < most_tasks or readers < most_readers
+            if not has_room or bundle.last.device != stage.bundles[stage.sent].last.device:
+                break
+            backlog += len(bundle.tasks)
+            readers += not stage.needs[stop]
+            stop += 1
+        return range(stage.sent, stop)
+
+    async def _submit(self, stage: StageRun, numbers: range) -> None:
+        link, share = self._cluster.link, self._cluster.share
         if link.client is not self._client or self._client.status != "running":
             raise LinkLostError("the connection closed")
-        gpu = steps[positions[0]].device == "gpu"
+        gpu = stage.bundles[numbers[0]].last.device == "gpu"
         options: dict[str, Any] = {
             "sync": False,
-            "priority": self._cluster.share.priority(self._caller, len(self._watchers) + len(positions)),
+            "priority": share.priority(self._caller, stage.backlog + 1),
             "resources": {remote.GPU: 1} if gpu else None,
         }
         if link.unfit() and link.fit(gpu):
             # Strictly, or an idle unfit worker would steal the tasks.
             options["workers"] = [member.address for member in link.fit(gpu)]
             self._confined_to.add(frozenset(options["workers"]))
-
-        def key(position: int) -> tuple[str, int]:
-            return f"{steps[position].kind}-{token}", position
-
-        prepared = self._prepared_argument(self._preparation.outline.tasks == len(steps) == 1, token, options)
-        graph = {}
-        for position in positions:
-            step = steps[position]
-            inputs = List(*(TaskRef(key(used)) for used in step.inputs)) if step.inputs else []
-            arguments = (link.expectations, prepared, step, self._location, inputs)
-            # As a producer, a leaf goes to the first free worker and not to the one that holds `prepared`.
-            is_leaf = not step.inputs and len(steps) > 1
-            graph[key(position)] = Task(key(position), remote.run_step, *arguments, _data_producer=is_leaf)
+        is_alone = len(stage.bundles) == 1
+        prepared = self._prepared_argument(is_alone, options)
+        backlog = stage.backlog
+        graph, priority_of = {}, {}
+        for number in numbers:
+            bundle, key = stage.bundles[number], (stage.name, number)
+            priorities = [share.priority(self._caller, backlog + n + 1) for n in range(len(bundle.tasks))]
+            backlog += len(bundle.tasks)
+            inputs = List(*(TaskRef((stage.name, needed)) for needed in stage.needs[number]))
+            arguments = (link.expectations, prepared, bundle, priorities, self._location, inputs)
+            # As a producer, it goes to the least busy worker and not to the one that holds `prepared`.
+            reads = not stage.needs[number] and not is_alone
+            graph[key] = Task(key, remote.run_bundle, *arguments, _data_producer=reads)
+            priority_of[key] = priorities[0]
         # The plan's own order keeps the fewest states waiting. Dask's knows only this slice.
-        priority = options["priority"]
-        options["priority"] = {name: priority - n / len(graph) for n, name in enumerate(graph)}.__getitem__
+        options["priority"] = priority_of.__getitem__
         if len(graph) <= LARGEST_SLICE_ON_LOOP:
             futures = self._client.get(graph, list(graph), **options)
         else:
             futures = await asyncio.to_thread(self._client.get, graph, list(graph), **options)
-        for position, future in zip(positions, futures, strict=True):
-            self._futures[position] = future
-            watch = self._watch(position, future, steps[position].reports)
-            self._watchers[position] = asyncio.create_task(watch)
+        for number, future in zip(numbers, futures, strict=True):
+            self._futures[number] = future
+            watch = self._watch(number, future, stage.bundles[number].last.reports)
+            self._watchers[number] = asyncio.create_task(watch)
 
-    def _prepared_argument(self, only_step: bool, token: str, options: dict[str, Any]) -> Task | TaskRef:
-        """The prepared job travels once, as a task that the steps depend on or inside the only step."""
+    def _prepared_argument(self, is_alone: bool, options: dict[str, Any]) -> Task | TaskRef:
+        """The prepared job travels inside a stage's only bundle, or once as a task that all depend on."""
         if self._prepared is None:
-            key = None if only_step else f"prepared-{token}"
+            key = None if is_alone else f"prepared-{uuid.uuid4().hex}"
             task = Task(key, remote.unpack, self._cluster.link.expectations, self._preparation.payload)
-            if only_step:
+            if is_alone:
                 return task
             self._prepared = self._client.get({key: task}, key, **options | {"resources": None})
         return TaskRef(self._prepared.key)
 
-    async def _watch(self, position: int, future: Future[Any], reports: bool) -> None:
+    async def _watch(self, number: int, future: Future[Any], reports: bool) -> None:
         try:
             assert future._state
             await future._state.wait()  # The public `wait` needs a default client.
             must_fetch = future.status in ("error", "cancelled") or reports
             # Dask joins concurrent fetches into one, which this job's end must not cancel for the others.
             value = await asyncio.shield(future) if must_fetch else None
-            self._finished.put_nowait((position, value or planning.Report(), None))
+            self._finished.put_nowait((number, value or {}, None))
         except Exception as error:
-            self._finished.put_nowait((position, None, error))
+            self._finished.put_nowait((number, None, error))
         except asyncio.CancelledError as error:
             # Dask cancels every future when the scheduler goes. If we did the cancelling, nobody reads this.
-            self._finished.put_nowait((position, None, LinkLostError(str(error))))
+            self._finished.put_nowait((number, None, LinkLostError(str(error))))
 
-    async def _next_finished(self, steps: tuple[planning.Task, ...]) -> tuple[int, Any]:
+    async def _next_finished(self, stage: StageRun) -> tuple[int, Any]:
         """Dask lets a task wait for ever for a worker that suits it, so the time is kept here."""
         link, patience = self._cluster.link, self._cluster.no_workers_timeout
         last_staffed = time.monotonic()
         while True:
             try:
                 async with asyncio.timeout(0.5):
-                    position, value, error = await self._finished.get()
+                    number, value, error = await self._finished.get()
                 break
             except TimeoutError:
-                gpu = any(steps[position].device == "gpu" for position in self._watchers)
+                gpu = any(stage.bundles[number].last.device == "gpu" for number in self._watchers)
             if link.client is not self._client:
                 raise LinkLostError("the connection closed")
             if any(workers.isdisjoint(link.members) for workers in self._confined_to):
@@ -196,8 +210,8 @@ class Attempt:
                 raise no_workers(link, patience, gpu)
         if error is not None:
             raise error
-        del self._watchers[position]
-        return position, value
+        del self._watchers[number]
+        return number, value
 
 
 async def _think(is_long: bool, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -44,6 +44,7 @@ class Folder:
         self._device, self._reduction, self._reducer, self._tile = device, reduction, reducer, tile
         self.shape = flat_shape(reduction, tile)
         self._started: tuple[View, Fold] | None = None
+        self._begun: tuple[Array, ...] = ()
         counted = set(reduction.axes) - set(reduction.repeats)
         lengths = [n if axis in counted else 1 for axis, n in enumerate(reduction.elements.shape)]
         self._index = index_view(dense_strides(lengths))
@@ -54,23 +55,33 @@ class Folder:
             self._started[0] if self._started else states.new_state(self._device, self._reducer, self.shape)
         )
 
+    def go_on_from(self, fields: Sequence[Array]) -> None:
+        """The CPU changes them in place."""
+        self._begun = tuple(fields)
+        self._begin(self._device.upload(*fields))
+
+    def fields(self) -> tuple[Array, ...]:
+        return self._begun or self._device.download(self.state, self.shape)
+
     def add(self, box: Box, terms: Terms) -> None:
         self.add_feed(box, terms.feed(self._device, self._tile[: len(self._reduction.keys)]))
 
     def add_feed(self, box: Box, feed: Feed) -> None:
         if self._reducer.reads_index or not feed.views:
             feed = feed.with_index(self._index.at(span.start for span in box))
-        state, fold = self._started = self._started or self._start(feed)
+        state, fold = self._started or self._begin(self._new_state(feed))
         cells = state.strided(state.strides[1:])
         fold.add(feed, shape_of(box), cells.at(corner_in(self._reduction, self._tile, box)))
 
-    def _start(self, feed: Feed) -> tuple[View, Fold]:
+    def _new_state(self, feed: Feed) -> View:
         # States lie in the source's own order, so that both are read in whole vectors.
         order = [0, *(axis + 1 for axis in memory_order(feed.views[0].strides))]
-        state = states.new_state(self._device, self._reducer, self.shape, order)
-        return state, Fold(
-            self._device, self._reducer, self._reduction.axes, _slots(self._reduction, state, self.shape)
-        )
+        return states.new_state(self._device, self._reducer, self.shape, order)
+
+    def _begin(self, state: View) -> tuple[View, Fold]:
+        slots = _slots(self._reduction, state, self.shape)
+        self._started = state, Fold(self._device, self._reducer, self._reduction.axes, slots)
+        return self._started
 
 
 def _slots(reduction: Reduce, state: View, shape: Sequence[int]) -> Slots | None:

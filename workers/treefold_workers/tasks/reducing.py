@@ -41,7 +41,7 @@ def _part(work: Work) -> ReducePass:
     return work.part
 
 
-def _read_leaf(work: Work) -> list[Folder | Sorter]:
+def _read_leaf(work: Work, begun: States = ()) -> list[Folder | Sorter]:
     part, tile = _part(work), work.task.tile
     spans = part.spans(tile, work.task.reads)
     takers = [
@@ -50,6 +50,9 @@ def _read_leaf(work: Work) -> list[Folder | Sorter]:
         else Folder(work.device, each, each.reducer, tile)
         for each in part.members
     ]
+    for folder, fields in zip(takers, begun, strict=False):
+        assert isinstance(folder, Folder)
+        folder.go_on_from(fields)
     is_ordered = any(not isinstance(each.method, Ranks) and each.reducer.ordered for each in part.members)
     keys = [] if is_ordered else lookup_keys(part.reading)
     for block, evaluator in walk(work, part.reading.blocks(spans)):
@@ -91,9 +94,10 @@ def reduce_tile(work: Work) -> Report:
     return _finish(work, [each.state if isinstance(each, Folder) else each for each in _read_leaf(work)])
 
 
-def fold_leaf(work: Work) -> Partial:
-    folders = [each for each in _read_leaf(work) if isinstance(each, Folder)]
-    return work.hand_on([work.device.download(folder.state, folder.shape) for folder in folders])
+def fold_leaf(work: Work, begun: States = ()) -> Partial:
+    """It changes the states that another leaf has `begun`."""
+    folders = [each for each in _read_leaf(work, begun) if isinstance(each, Folder)]
+    return work.hand_on([folder.fields() for folder in folders])
 
 
 def _merged(work: Work, branches: Sequence[States]) -> States:
