@@ -70,3 +70,4 @@ class Output:
 
     fill: int | bool | None = None
     """What a whole number holds where it has no value, if that is not to be marked as missing."""
+    compressed: bool = False

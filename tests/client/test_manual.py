@@ -1,6 +1,7 @@
 """Every example in the pages on the SDK, the command line, labels and results, and in the README."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -40,7 +41,10 @@ def test_the_lazy_page(client, folder, monkeypatch):
     for example in examples("docs/lazy.md", "python"):
         example.run(namespace)
     (printed,) = examples("docs/lazy.md", "text")
-    assert repr(namespace["series"].plan()).splitlines()[1:] == printed.code.splitlines()[1:]
+    ours, shown = (
+        re.sub(r"[\d.]+ \w*B|\d|\s", "", text) for text in (repr(namespace["series"].plan()), printed.code)
+    )
+    assert ours == shown
 
 
 def test_the_readme(run, service, folder):

@@ -81,6 +81,7 @@ def reduce(
     device: Annotated[Text, option("cpu or gpu.", metavar="NAME", envvar="TREEFOLD_DEVICE")] = None,
     deadline: Annotated[float | None, option("Give up after this long.", metavar="SECONDS")] = None,
     overwrite: Overwrite = False,
+    compress: Annotated[bool, option("Compress a .zarr or .nc output.", "--compress")] = False,
     plan: PlanOnly = False,
     as_json: AsJson = False,
     url: Url = None,
@@ -116,6 +117,7 @@ def reduce(
         "dtype": dtype,
     }
     job: dict[str, Any] = {"isel": spelling.positions(isel), "device": device, "deadline": deadline}
+    job["compress"] = compress or None
     step: dict[str, Any] = {
         "axis": axes,
         "window": window,

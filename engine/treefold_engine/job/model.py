@@ -203,6 +203,7 @@ class JobRequest(Reducing):
     ) = None
     output: Location | None = None
     overwrite: bool = False
+    compress: bool = False
     deadline: Annotated[float, Field(gt=0, le=1e9)] | None = None
     device: Annotated[Literal["cpu", "gpu"], ANY_CASE] | None = None
 

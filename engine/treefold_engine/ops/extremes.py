@@ -14,13 +14,13 @@ from treefold_engine.reducers.tracing import Accumulator, Call, choose
 Beats: TypeAlias = Callable[[Expr, Expr], Expr]
 
 
-@op("min", kinds=ANY, unit_power=1, gives_values=True)
+@op("min", kinds=ANY, unit_power=1, gives_values=True, cell_method="minimum")
 def min_(call: Call) -> Expr:
     """The least element."""
     return _extreme(call, minimum, Limit.HIGHEST)
 
 
-@op("max", kinds=ANY, unit_power=1, gives_values=True)
+@op("max", kinds=ANY, unit_power=1, gives_values=True, cell_method="maximum")
 def max_(call: Call) -> Expr:
     """The greatest element."""
     return _extreme(call, maximum, Limit.LOWEST)

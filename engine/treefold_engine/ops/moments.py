@@ -18,13 +18,13 @@ from treefold_engine.reducers.reducer import Formula, State
 from treefold_engine.reducers.tracing import Accumulator, Call
 
 
-@op("var", parameters=("dtype", "ddof"), weights=True, unit_power=2)
+@op("var", parameters=("dtype", "ddof"), weights=True, unit_power=2, cell_method="variance")
 def var(call: Call) -> Expr:
     """The variance, correctly rounded."""
     return _covariance(call, [(x, x) for x in parts(call.x)], _ddof(call, default=0))
 
 
-@op("std", parameters=("dtype", "ddof"), weights=True, unit_power=1)
+@op("std", parameters=("dtype", "ddof"), weights=True, unit_power=1, cell_method="standard_deviation")
 def std(call: Call) -> Expr:
     """The standard deviation, correctly rounded."""
     return _covariance(call, [(x, x) for x in parts(call.x)], _ddof(call, default=0), is_root=True)

@@ -26,7 +26,7 @@ METHODS = (
 )
 
 
-@ranked("median", parameters=("dtype", "method"), weights=True, gives_values=True)
+@ranked("median", parameters=("dtype", "method"), weights=True, gives_values=True, cell_method="median")
 def median(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> RankOp:
     """The exact median."""
     return quantile(spec.model_copy(update={"q": 0.5}), dtypes, weighted, field)

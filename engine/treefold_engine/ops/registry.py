@@ -35,6 +35,8 @@ class Op:
     is_position: bool = False
     gives_values: bool = False
     """Its output is of its first operand's kind: the mean of dates is a date."""
+    cell_method: str | None = None
+    """What the CF conventions call it."""
     rank: Ranker | None = None
     labels: Literal["given", "measured"] | None = None
     """The reduced dimension's labels are its last operand, unless the job gives that: the output is one of

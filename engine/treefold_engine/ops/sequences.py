@@ -11,13 +11,13 @@ from treefold_engine.reducers.reducer import State
 from treefold_engine.reducers.tracing import Accumulator, Call, choose
 
 
-@op("first", kinds=ANY, unit_power=1, gives_values=True)
+@op("first", kinds=ANY, unit_power=1, gives_values=True, cell_method="point")
 def first(call: Call) -> Expr:
     """The first valid element."""
     return _at_an_end(call, operator.lt, Limit.HIGHEST)
 
 
-@op("last", kinds=ANY, unit_power=1, gives_values=True)
+@op("last", kinds=ANY, unit_power=1, gives_values=True, cell_method="point")
 def last(call: Call) -> Expr:
     """The last valid element."""
     return _at_an_end(call, operator.gt, Limit.LOWEST)

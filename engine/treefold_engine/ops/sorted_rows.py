@@ -10,7 +10,7 @@ from treefold_engine.ops.ranks import RankOp, SortedRows
 from treefold_engine.ops.registry import float_for, ranked, result_dtype
 
 
-@ranked("mode", gives_values=True)
+@ranked("mode", gives_values=True, cell_method="mode")
 def mode(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> RankOp:
     """The commonest value. The least wins a tie."""
     return RankOp(spec.as_ or "mode", "mode", dtypes[0], statistic=_commonest)

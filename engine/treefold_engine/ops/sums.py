@@ -43,7 +43,7 @@ def fail_on_overflow(call: Call, fits: Expr, dtype: DType) -> None:
     call.fail_if(~fits, "overflow", detail)
 
 
-@op("sum", parameters=("dtype",), weights=True, unit_power=1)
+@op("sum", parameters=("dtype",), weights=True, unit_power=1, cell_method="sum")
 def sum_(call: Call) -> Expr:
     """The sum: exact for integers, correctly rounded for floats."""
     default = widened(call.x.dtype) if call.weight is None else float_for(call.x.dtype)
@@ -56,7 +56,15 @@ def sum_(call: Call) -> Expr:
     return total
 
 
-@op("mean", kinds=ANY, parameters=("dtype",), weights=True, unit_power=1, gives_values=True)
+@op(
+    "mean",
+    kinds=ANY,
+    parameters=("dtype",),
+    weights=True,
+    unit_power=1,
+    gives_values=True,
+    cell_method="mean",
+)
 def mean(call: Call) -> Expr:
     """The mean, correctly rounded."""
     if call.x.dtype.kind in "mM":

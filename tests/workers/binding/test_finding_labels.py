@@ -129,7 +129,7 @@ def test_stamps_at_the_end_of_their_bounds_warn_with_a_remedy_that_works(tmp_pat
     (warning,) = grouped("time").warnings
     assert "bounds" in warning and "'time_midpoint'" in warning
     mended = grouped("time_midpoint")
-    (labels,) = xr.open_zarr(mended.location, consolidated=False).coords.values()
+    (labels,) = xr.open_zarr(mended.location, consolidated=False)["max"].coords.values()
     months = labels if isinstance(groupby, str) else labels.dt.month
     assert (mended.warnings, mended.only.tolist(), months.values.tolist()) == ([], [11, 12], [11, 12])
 

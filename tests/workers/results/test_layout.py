@@ -80,9 +80,9 @@ def test_a_damaged_chunk_is_an_error_and_never_zeros(tmp_path, damage):
 def test_a_newer_layout_is_refused_untouched(tmp_path):
     store_one(tmp_path, np.zeros(2))
     document = json.loads((tmp_path / "zarr.json").read_text())
-    document["attributes"]["treefold_layout"] = 2
+    document["attributes"]["treefold_layout"] = 3
     (tmp_path / "zarr.json").write_text(json.dumps(document))
-    with pytest.raises(TreefoldError, match="layout 2"):
+    with pytest.raises(TreefoldError, match="layout 3"):
         results.open_result(str(tmp_path))
     assert json.loads((tmp_path / "zarr.json").read_text()) == document
 

@@ -1,6 +1,6 @@
 """From a job to its logical plan, with the sources that it reads and the labels of its outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from treefold_engine.job import JobRequest
 from treefold_engine.job.sources import StoredSource
 from treefold_engine.logical.lowering import Product
 from treefold_engine.planning import Report, warnings_from
+from treefold_workers.binding import history
 from treefold_workers.binding.analysis import bind_analysis
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.opening import Opener
@@ -40,9 +41,10 @@ def bind(job: JobRequest, access: Access) -> Bound:
         made = _outputs(job, opener, arrays)
     in_labels = (f"In labels or coordinates: {text}" for text in warnings_from([Report(frozenset(absent))]))
     warnings = tuple(dict.fromkeys((*opener.warnings, *in_labels)))
+    request = history.as_text(job)
     return Bound(
         tuple(each.product for each in made),
-        tuple(each.labels for each in made),
+        tuple(replace(each.labels, history=opener.history, request=request) for each in made),
         tuple(arrays.sources),
         warnings,
     )

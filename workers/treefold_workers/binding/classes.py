@@ -10,6 +10,7 @@ import numpy as np
 from treefold_engine.dtypes import F64, I32, I64, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, too_large
 from treefold_engine.logical.nodes import MOST_IN_TABLE
+from treefold_workers.data.results.labels import between
 from treefold_workers.data.sources.labels import read_with_gaps
 from treefold_workers.data.sources.protocol import Source
 
@@ -23,6 +24,7 @@ class Classes:
     attrs: Mapping[str, str]
     number: Callable[[Array], Array]
     """Each label's group, or -1. Picklable, since tasks call it for labels that are too many to hold."""
+    bounds: Array | None = None
 
 
 def too_many_groups(count: str, most: int) -> TreefoldError:
@@ -106,7 +108,7 @@ def by_bins(bins: Sequence[float | str], closed: str, attrs: Mapping[str, str], 
     labels = np.array([f"{opening}{low}, {high}{closing}" for low, high in pairwise(texts)])
     units = {"units": attrs["units"]} if "units" in attrs else {}
     number = _Interval(edges, "right" if closed == "left" else "left")
-    return Classes(labels, units | {"treefold_intervals": closed}, number)
+    return Classes(labels, units | {"treefold_intervals": closed}, number, between(edges))
 
 
 def present_labels(source: Source) -> Iterator[Array]:

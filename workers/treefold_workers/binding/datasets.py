@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.job.model import Reducing
 from treefold_engine.logical.nodes import Dims
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.by_label import by_label
+from treefold_workers.binding.cells import stored_bounds
 from treefold_workers.binding.expressions import Namespace
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.binding.opening import Members
@@ -119,7 +120,8 @@ class Dataset(Namespace):
             try:
                 if key not in self._coords:
                     found = array.sibling(name)
-                    whole = Coord(name, found.dims or (), found.source, descriptive(found.attrs), found)
+                    attrs, bounds = descriptive(found.attrs), cache(partial(stored_bounds, found))
+                    whole = Coord(name, found.dims or (), found.source, attrs, found, bounds=bounds)
                     self._coords[key] = whole.selected(wanted)
             except TreefoldError as error:  # The numbers are still worth having.
                 self._arrays.warnings.append(f"The result lacks the coordinate {brief(name)}. {error}")

@@ -50,7 +50,8 @@ def find_groups(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> tupl
         codes = applied(take(neighbours, {"": codes}), np.asarray, I32, -1)
     name = spec.as_ or (f"{name}_bins" if spec.bins is not None and spec.by else name)
     grouped = Grouped(name, Key(arrays.settled(codes), len(classes.labels)), key.node.dims)
-    return grouped, Coordinate(array_source(classes.labels), attrs=classes.attrs)
+    bounds = classes.bounds if spec.window in (None, 1) else None
+    return grouped, Coordinate(array_source(classes.labels), attrs=classes.attrs, bounds=bounds)
 
 
 def _classes(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> Classes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from treefold_engine.logical.takes import take
 from treefold_workers.binding.agreement import extent
 from treefold_workers.binding.arrays import Arrays, needs_a_reduction
 from treefold_workers.binding.by_label import by_label, positions_of
+from treefold_workers.binding.cells import still_bounding
 from treefold_workers.binding.joint import Joint
 from treefold_workers.binding.selection import by_position, labelled_axis
 from treefold_workers.binding.values import Coord, Value
@@ -113,7 +115,9 @@ def assign_coords(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Va
             )
         source = arrays.source(arrays.settled(labels.node))
         coords = {name: each for name, each in value.coords.items() if dim not in each.dims}
-        value = replace(value, coords={**coords, dim: Coord(dim, (dim,), source, descriptive(labels.attrs))})
+        attrs = descriptive(labels.attrs)
+        bounds = partial(still_bounding, value.coords.get(dim), source, attrs)
+        value = replace(value, coords={**coords, dim: Coord(dim, (dim,), source, attrs, bounds=bounds)})
     return value
 
 

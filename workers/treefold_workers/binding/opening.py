@@ -63,6 +63,8 @@ class Members:
 class Opener:
     access: Access
     warnings: list[str] = field(default_factory=list)
+    history: str = ""
+    """That of the first source that has one."""
     _opened: dict[tuple[str, bool], LabelledArray] = field(default_factory=dict)
     """By field, for a job that is bound once for each of its variables."""
 
@@ -116,6 +118,7 @@ class Opener:
     def _labelled(self, variable: Variable, as_labels: bool) -> LabelledArray:
         source, attrs = in_one_unit(variable) if as_labels else (variable.source, variable.attrs)
         self.warnings += variable.warnings
+        self.history = self.history or variable.history
         return LabelledArray(variable, source, attrs)
 
     def _result(self, spec: ResultSource, field: str) -> StoredResult:
@@ -126,6 +129,7 @@ class Opener:
 
     def _output(self, result: StoredResult, name: str) -> LabelledArray:
         variable = open_stored(result.group, result.outputs[name].array.key, strict=True)
+        self.history = self.history or result.outputs[name].about.get("history", "")
         source = _OfResult(variable.source, result.skipna, variable.attrs.get(LIMIT_MARK))
         return LabelledArray(variable, source, variable.attrs, result.true_names)
 

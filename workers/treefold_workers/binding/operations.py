@@ -19,7 +19,7 @@ from treefold_engine.logical import elementwise
 from treefold_engine.logical.elementwise import Operand
 from treefold_engine.logical.nodes import Node, applied
 from treefold_engine.ops.registry import OPS
-from treefold_workers.binding import times
+from treefold_workers.binding import meaning, times
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.joint import Joint
 from treefold_workers.binding.values import Value
@@ -57,7 +57,7 @@ class Operations:
         has_text = any(isinstance(arg, str) for arg in args)
         if any(map(times.clock_of, args)) or (has_text and any(map(times.has_time_units, args))):
             return make(*times.operate(op, _no_lists(args)))
-        return make(elementwise.operate(op, *map(_operand, args)))
+        return make(elementwise.operate(op, *map(_operand, args)), attrs=meaning.of_operator(op, args))
 
     def call(self, name: str, *args: Any) -> Any:
         if name not in FUNCTIONS:
@@ -77,7 +77,7 @@ class Operations:
             return make(*times.choose(function, tests, _no_lists(args[conditions:])))  # type: ignore[arg-type]
         if name == "abs" and times.clock_of(first) == times.DURATION:
             return make(function(times.in_micros(first)), times.DURATION)
-        return make(function(*map(_operand, args)))
+        return make(function(*map(_operand, args)), attrs=meaning.of_function(name, args))
 
     def _isin(self, value: Any, members: Any) -> Node:
         if not isinstance(value, Value) or not isinstance(members, list):
@@ -96,10 +96,10 @@ class Operations:
         # Labels are worked out once, where they meet data, and not again for each element.
         joined = iter(value if is_labels else self.settled(value) for value in joint.join(values))
 
-        def make(result: Operand, clock: times.Clock | None = None) -> Any:
+        def make(result: Operand, clock: times.Clock | None = None, attrs: Any = None) -> Any:
             if not isinstance(result, Node):
                 return result
-            return Value(result, joint.coords, clock.attrs if clock else {}, is_labels=is_labels)
+            return Value(result, joint.coords, clock.attrs if clock else attrs or {}, is_labels=is_labels)
 
         return tuple(next(joined) if isinstance(arg, Value) else arg for arg in args), make
 

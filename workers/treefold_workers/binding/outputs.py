@@ -8,6 +8,7 @@ from treefold_workers.binding.agreement import Agreement
 from treefold_workers.binding.joint import agreement
 from treefold_workers.binding.steps import Made
 from treefold_workers.binding.values import Coord
+from treefold_workers.data.results.attributes import attributes_of, renamed_in
 
 _Meaning = tuple[int | None, Coord | None, tuple[str, ...]]
 """A dimension's length, the labels, and the names in the result of the dimensions that those lie along."""
@@ -47,6 +48,10 @@ def _renamed(made: Made, known: dict[str, dict[str, _Meaning]], warnings: list[s
     given = {
         key: names.get(text, text) if key == "grid_mapping" else text for key, text in labels.given.items()
     }
+    if methods := attributes_of(product.op, product.unit_power, product.node.dtype, labels).get(
+        "cell_methods"
+    ):
+        given["cell_methods"] = renamed_in(str(methods), names)
     dims = tuple(names[dim] for dim in product.node.dims)
     return replace(
         made,

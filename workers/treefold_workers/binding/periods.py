@@ -1,7 +1,9 @@
 """Groups of dates, in any CF calendar: by one of their parts, or by resampling period."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from treefold_engine.dtypes import Array
 from treefold_engine.errors import brief, invalid
 from treefold_workers.binding.classes import Classes, Lookup, by_value, too_many_groups
 from treefold_workers.binding.labelled import LabelledArray
+from treefold_workers.data.results.labels import between
 from treefold_workers.data.sources.bounds import MIDPOINT, is_stamped_at_the_end
 from treefold_workers.data.sources.calendars import WITHOUT_YEAR_ZERO, date_of, days_of
 from treefold_workers.data.sources.dates import (
@@ -145,10 +148,30 @@ def by_period(source: Source, attrs: Mapping[str, str], freq: str, most: int) ->
         ) from error
     if len(resampled.full_index) > most:
         raise too_many_groups(f"{len(resampled.full_index):,}", most)
-    periods, encoding = resampled.full_index.values, dict[str, str]()
-    if periods.dtype.kind == "O":
-        periods, encoding = from_times(Times(resampled.full_index.asi8, periods[0].calendar))
-    return Classes(periods, encoding, Lookup(distinct, numbers=resampled.codes.values))
+    index, codes = resampled.full_index, resampled.codes.values
+    edges = _edges(index, freq, dates.values, codes)
+    values = index.values if edges is None else np.append(index.values, edges)
+    encoding: dict[str, str] = {}
+    if values.dtype.kind == "O":
+        values, encoding = from_times(Times(type(index)(values).asi8, values[0].calendar))
+    names = {key: attrs[key] for key in ("standard_name", "long_name", "axis") if key in attrs}
+    bounds = None if edges is None else between(values[len(index) :])
+    return Classes(values[: len(index)], names | encoding, Lookup(distinct, numbers=codes), bounds)
+
+
+def _edges(index: Any, freq: str, dates: Array, codes: Array) -> Array | None:
+    """Where the periods meet. One that is labelled by its last day, as with `ME`, lasts until that ends."""
+    import pandas as pd
+
+    with suppress(ValueError, TypeError, ArithmeticError):
+        if pd.Grouper(freq=freq).closed == "right":
+            parts = [part + timedelta(days=1) for part in (index[:1].shift(-1, freq), index)]
+        else:
+            parts = [index, index[-1:].shift(1, freq)]
+        edges = np.concatenate([part.values for part in parts])
+        if ((edges[codes] <= dates) & (dates < edges[codes + 1])).all():
+            return edges
+    return None
 
 
 def _about_how_many(dates: Any, freq: str) -> float:

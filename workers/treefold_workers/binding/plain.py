@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import cache, partial
 
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.expr.syntax import Syntax
@@ -13,6 +14,7 @@ from treefold_engine.job.model import CosLat, GroupSpec, as_list
 from treefold_engine.job.sources import SourceField, source_spec
 from treefold_engine.logical.lowering import distinct, plain_skipna
 from treefold_workers.binding.arrays import Arrays
+from treefold_workers.binding.cells import stored_bounds
 from treefold_workers.binding.expressions import evaluate
 from treefold_workers.binding.frame import Frame
 from treefold_workers.binding.grouping import check_key
@@ -115,9 +117,8 @@ class _Fitting:
                 self._arrays.warnings.append(f"The result lacks the coordinate {brief(name)}. {error}")
                 continue
             if (axes := coordinate_axes(self._frame, array)) is not None:
-                whole = Coord(
-                    name, tuple(self._dims[axis] for axis in axes), array.source, descriptive(array.attrs)
-                )
+                dims, bounds = tuple(self._dims[axis] for axis in axes), cache(partial(stored_bounds, array))
+                whole = Coord(name, dims, array.source, descriptive(array.attrs), bounds=bounds)
                 coords[name] = whole.selected(self.selection.wanted)
         return coords
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from treefold_engine.chunking import box_of
@@ -14,12 +14,15 @@ from treefold_engine.job.model import OpSpec, Reducing, by_field
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.lowering import Product, Subject, lower, shown
 from treefold_engine.logical.nodes import Node, iota, table
-from treefold_engine.ops.registry import op_of
+from treefold_engine.ops.registry import OPS, op_of
 from treefold_engine.outputs import Kept
+from treefold_engine.windows import resolve_window
 from treefold_workers.binding import times
 from treefold_workers.binding.arrays import Arrays
+from treefold_workers.binding.cells import bounds_by_axis, reduced_names
 from treefold_workers.binding.grouping import find_groups
 from treefold_workers.binding.values import Coord, Value, value_of
+from treefold_workers.data.results import units
 from treefold_workers.data.results.attributes import attributes_of
 from treefold_workers.data.results.coordinates import coordinates_of
 from treefold_workers.data.results.labels import Labels, descriptive
@@ -66,7 +69,8 @@ class Made:
                 coords[each.name] = self.source_coords[each.name]
             else:
                 labels = each.read(box_of(tuple(node.shape[axis] for axis in each.axes)))
-                coords[each.name] = Coord(each.name, dims, array_source(labels), each.attrs)
+                bounds = partial(self.labels.bounds.get, each.axes[0] if dims == (each.name,) else -1)
+                coords[each.name] = Coord(each.name, dims, array_source(labels), each.attrs, bounds=bounds)
         coords = {
             name: each for name, each in coords.items() if name not in node.dims or each.dims == (name,)
         }
@@ -78,7 +82,8 @@ def as_it_stands(name: str, value: Value, attrs: Mapping[str, Any] | None) -> Ma
     """An expression's value as an output."""
     _refuse_text([value])
     origins = tuple(map(Kept, range(len(value.node.dims))))
-    labels = _labels(value.node.dims, value.coords, value, attrs)
+    bounds = bounds_by_axis(origins, list(_indexes(value.node.dims, value.coords).values()))
+    labels = replace(_labels(value.node.dims, value.coords, value, attrs), bounds=bounds)
     return Made(Product(name, value.node, "", origins, 1, "of"), labels, value.coords)
 
 
@@ -104,18 +109,38 @@ def reduce(
     labels = replace(
         _labels(dims, material.coords, material.operands[0], spec.attrs), groups=tuple(c for _, c in found)
     )
+    indexes = _indexes(dims, material.coords)
+    windows = resolve_window(spec.window, material.dimensions, shape) if spec.window else ()
     made = []
     for product in products:
         if not product.node.size:
             empty = shown(product.node.dims[product.node.shape.index(0)])
             arrays.warnings.append(f"The result has no elements, since it has length 0 along {brief(empty)}.")
-        given = along.attributes(product, spec) | dict(labels.given)
-        made.append(Made(product, replace(labels, given=given), material.coords))
+        own = replace(
+            labels,
+            given=along.attributes(product, spec) | _weighted_units(product, material) | dict(labels.given),
+            bounds=bounds_by_axis(product.origins, list(indexes.values()), labels.groups, windows),
+            reduced=reduced_names(product, indexes) if spec.scan is None else None,
+        )
+        made.append(Made(product, own, material.coords))
     if not all(shape) and all(product.node.size for product in products):
         arrays.warnings.append(
             f"Nothing was reduced, since {brief(shown(dims[shape.index(0)]))} has length 0."
         )
     return made
+
+
+def _indexes(dims: Sequence[str], coords: Mapping[str, Coord]) -> dict[str, Coord | None]:
+    """Each dimension's own labels."""
+    return {dim: coords[dim] if dim in coords and coords[dim].dims == (dim,) else None for dim in dims}
+
+
+def _weighted_units(product: Product, material: Material) -> dict[str, str | None]:
+    """Weights cancel in a mean, and not in a total."""
+    theirs = descriptive(material.weights.attrs).get("units", "1") if material.weights else "1"
+    if theirs == "1" or product.op not in OPS or OPS[product.op].cell_method != "sum":
+        return {}
+    return {"units": units.product((descriptive(material.operands[0].attrs).get("units"), 1), (theirs, 1))}
 
 
 def _refuse_text(values: Sequence[Value | None]) -> None:
@@ -133,7 +158,8 @@ def _labels(
             )
     projection = next(({"grid_mapping": name} for name, each in coords.items() if each.is_projection), {})
     placed = {name: each.placed(dims) for name, each in coords.items()}
-    return Labels(placed, (), first.name, descriptive(first.attrs), projection | dict(attrs or {}))
+    stored_name = first.name if first.origin and first.origin.name == first.name else None
+    return Labels(placed, (), stored_name, descriptive(first.attrs), projection | dict(attrs or {}))
 
 
 class _Along:

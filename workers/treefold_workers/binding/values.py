@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from treefold_engine.dtypes import I32
+from treefold_engine.dtypes import I32, Array
 from treefold_engine.errors import TreefoldError, brief
 from treefold_engine.logical.lowering import shown
 from treefold_engine.logical.nodes import Along, Dims, Index, Node
@@ -34,6 +34,8 @@ class Coord:
     origin: LabelledArray | None = None
     """As the file has it."""
     is_projection: bool = False
+    bounds: Callable[[], Array | None] = lambda: None
+    """The two ends of each label's cell, if they are known."""
 
     @cached_property
     def labelled(self) -> LabelledArray:
@@ -43,7 +45,13 @@ class Coord:
     def selected(self, wanted: Mapping[str, Positions]) -> Coord:
         if not wanted.keys() & set(self.dims):
             return self
-        return replace(self, dims=remaining(self.dims, wanted), source=cut(self.source, self.dims, wanted))
+
+        def bounds() -> Array | None:
+            whole, positions = self.bounds(), wanted.get(self.dims[0])
+            return None if whole is None or isinstance(positions, int) else whole[np.asarray(positions, int)]
+
+        source = cut(self.source, self.dims, wanted)
+        return replace(self, dims=remaining(self.dims, wanted), source=source, bounds=bounds)
 
     def placed(self, frame: Dims) -> Coordinate:
         axes = sorted(map(frame.index, self.dims))

@@ -1,6 +1,6 @@
 """A job that is ready to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from treefold_engine.job import JobRequest
 from treefold_engine.planning import Plan, plan_products
@@ -22,6 +22,7 @@ class Prepared:
 
 def prepare(job: JobRequest, access: Access, settings: PlanSettings) -> Prepared:
     bound = bind(job, access)
-    return Prepared(
-        plan_products(bound.products, settings, job.device), bound.sources, bound.labels, bound.warnings
-    )
+    plan = plan_products(bound.products, settings, job.device)
+    if job.compress:
+        plan = replace(plan, outputs=tuple(replace(output, compressed=True) for output in plan.outputs))
+    return Prepared(plan, bound.sources, bound.labels, bound.warnings)

@@ -6,11 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from treefold_engine.dtypes import Array
 from treefold_workers.data.sources.dates import is_cf_duration, tidy_units
 from treefold_workers.data.sources.protocol import Source
 
-# Packing and fill attributes describe stored bytes, and `bounds` names a variable that results lack.
-DESCRIPTIVE = ("units", "calendar", "long_name", "standard_name", "axis", "positive", "treefold_intervals")
+# Packing and fill attributes describe stored bytes, and `bounds` names a variable of the source.
+DESCRIPTIVE = (
+    *("units", "calendar", "long_name", "standard_name", "cell_methods"),
+    *("axis", "positive", "treefold_intervals"),
+)
+MOST_BOUNDED = 2**20
+"""A dimension with more labels has no bounds, since those travel with the job."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Coordinate:
     axes: tuple[int, ...] = ()
     """The selection's axes that it lies along, ascending; none for a scalar."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    bounds: Array | None = None
+    """Of groups: the two ends of each."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,18 @@ class Labels:
     """The name and attributes of the first operand."""
     given: Mapping[str, Any] = field(default_factory=dict)
     """Attributes that the output has whatever its op."""
+    bounds: Mapping[int, Array] = field(default_factory=dict)
+    """The two ends of each cell, by the output's axis."""
+    reduced: Mapping[str, str] | None = None
+    """What `cell_methods` calls each dimension that the op goes along. None if CF has no words for it."""
+    history: str = ""
+    """That of the source."""
+    request: str = ""
+
+
+def between(edges: Array) -> Array | None:
+    """The bounds of cells that meet at `edges`."""
+    return np.stack([edges[:-1], edges[1:]], axis=1) if len(edges) - 1 <= MOST_BOUNDED else None
 
 
 def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""How a result is stored: a Zarr 3 group of uncompressed arrays, handled without the zarr package."""
+"""How a result is stored: a Zarr 3 group, handled without the zarr package."""
 
 from __future__ import annotations
 
@@ -16,13 +16,17 @@ from treefold_engine.chunking import Box, box_of, shape_of, slices_within
 from treefold_engine.dtypes import BF16, Array, DType
 from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.data.sources.boxes import chunks_touched, overlap, slabs
+from treefold_workers.data.sources.layouts.bounded import decompress
+from treefold_workers.data.sources.layouts.codecs import CorruptChunk
 from treefold_workers.data.storage import Location
 
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
+"""Layout 2 adds compressed arrays. A result without any is still written as layout 1."""
 METADATA = "zarr.json"
 
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f\ud800-\udfff]|^\.|^__|^zarr\.json$|^$")
 _LONGEST_KEY = 200
+_BLOSC = {"cname": "zstd", "clevel": 3}
 
 
 def key_for(name: str, *, spaces: bool = True) -> str:
@@ -47,6 +51,7 @@ class ResultArray:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     coordinates: tuple[str, ...] = ()
     """The keys of the coordinates that are not named after one of its dimensions."""
+    compressed: bool = False
 
     @property
     def size(self) -> int:
@@ -65,10 +70,16 @@ class ResultArray:
                 padded = np.zeros(self.chunks, self.dtype)
                 padded[slices_within(part, chunk)] = stored
                 stored = padded
-            yield self.file_of(chunk), np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data
+            data = np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data
+            yield self.file_of(chunk), memoryview(self._blosc().encode(data)) if self.compressed else data
+
+    def _blosc(self) -> Any:
+        from numcodecs import Blosc
+
+        return Blosc(**_BLOSC, shuffle=Blosc.SHUFFLE, typesize=self.dtype.itemsize)
 
     def read(self, box: Box | None = None) -> Array:
-        """Any box, reading of each chunk only the bytes from its first wanted element to its last."""
+        """Any box, reading of each plain chunk only the bytes from its first wanted element to its last."""
         box = box_of(self.shape) if box is None else box
         values = np.empty(shape_of(box), self.dtype)
         itemsize = self.dtype.itemsize
@@ -90,9 +101,18 @@ class ResultArray:
 
     def _read_bytes(self, file: Location, start: int, stop: int) -> bytes:
         try:
+            if self.compressed:
+                return bytes(self._decompressed(file.read())[start:stop])
             return file.read_range(start, stop)
-        except TreefoldError as error:
+        except (TreefoldError, CorruptChunk) as error:
             raise unreadable(f"A chunk of the stored result {self.key!r} cannot be read: {error}") from error
+
+    def _decompressed(self, content: bytes) -> Array:
+        size = math.prod(self.chunks) * self.dtype.itemsize
+        whole = decompress("blosc", {}, np.frombuffer(content, np.uint8), size)
+        if len(whole) < size:
+            raise CorruptChunk(f"it holds {len(whole):,} of {size:,} bytes")
+        return whole
 
     def document(self) -> dict[str, Any]:
         attributes = dict(self.attrs)
@@ -100,6 +120,10 @@ class ResultArray:
             attributes["coordinates"] = " ".join(self.coordinates)
         if self.dtype == BF16:
             attributes["treefold_dtype"] = "bfloat16"
+        codecs: list[dict[str, Any]] = [{"name": "bytes", "configuration": {"endian": "little"}}]
+        if self.compressed:
+            shuffling = {"shuffle": "shuffle", "typesize": self.dtype.itemsize, "blocksize": 0}
+            codecs.append({"name": "blosc", "configuration": _BLOSC | shuffling})
         return {
             "zarr_format": 3,
             "node_type": "array",
@@ -108,7 +132,7 @@ class ResultArray:
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunks}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "fill_value": 0 if self.dtype == BF16 else _FILL_VALUES.get(self.dtype.kind, 0),
-            "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+            "codecs": codecs,
             "dimension_names": self.dims,
             "attributes": attributes,
         }
@@ -120,7 +144,12 @@ class ResultArray:
         dtype = BF16 if attrs.pop("treefold_dtype", None) else _dtype(document["data_type"])
         chunks = tuple(document["chunk_grid"]["configuration"]["chunk_shape"])
         dims = tuple(document["dimension_names"])
-        return cls(group, key, dtype, tuple(document["shape"]), chunks, dims, attrs, coordinates)
+        shape, compressed = tuple(document["shape"]), _is_compressed(document)
+        return cls(group, key, dtype, shape, chunks, dims, attrs, coordinates, compressed)
+
+
+def _is_compressed(document: Mapping[str, Any]) -> bool:
+    return len(document["codecs"]) > 1
 
 
 # Every chunk is written, so these only show in other tools, if a chunk is lost.
@@ -150,10 +179,11 @@ def _dtype(data_type: str | Mapping[str, Any]) -> DType:
 
 def group_document(attributes: Mapping[str, Any], arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The group's metadata repeats its arrays', so that one read opens a result."""
+    version = 2 if any(map(_is_compressed, arrays.values())) else 1
     return {
         "zarr_format": 3,
         "node_type": "group",
-        "attributes": {"treefold_layout": LAYOUT_VERSION, **attributes},
+        "attributes": {"treefold_layout": version, **attributes},
         "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": arrays},
     }
 

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 from treefold_engine.errors import TreefoldError
+from treefold_workers.data.results.attributes import with_job
 from treefold_workers.data.results.layout import METADATA, key_for, read_group_document
 from treefold_workers.data.results.targets import NODE_FILES, check_target
 from treefold_workers.data.results.turns import ticket_of, turn_at
@@ -52,7 +53,8 @@ def publish(staging: str, target: Location, overwrite: bool) -> None:
 
 def _finish_off(new: Location) -> None:
     document = read_group_document(new)
-    document["attributes"]["treefold_job"] = new.parent.name.removeprefix(_PREFIX)
+    job_id = new.parent.name.removeprefix(_PREFIX)
+    document["attributes"] = with_job(document["attributes"], job_id) | {"treefold_job": job_id}
     for name in filter(_is_draft, _files(new)):
         (new / name).delete_tree()
     (new / METADATA).write(json.dumps(document).encode(), durable=True)

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_workers.data.results import exports
+from treefold_workers.data.results.attributes import with_job
 from treefold_workers.data.results.excerpt import Excerpt
 from treefold_workers.data.results.exports.as_json import json_ready, labels_of
 from treefold_workers.data.results.layout import METADATA, ResultArray, read_group_document
@@ -27,6 +29,13 @@ class StoredResult:
             key: ResultArray.from_document(group, key, metadata)
             for key, metadata in document["consolidated_metadata"]["metadata"].items()
         }
+        bounds = {key: arrays[each.attrs["bounds"]] for key, each in arrays.items() if "bounds" in each.attrs}
+        for key in bounds:  # Most formats cannot hold them.
+            arrays[key] = replace(
+                arrays[key], attrs={k: v for k, v in arrays[key].attrs.items() if k != "bounds"}
+            )
+        about = {key: attributes[key] for key in ("Conventions", "title", "history") if key in attributes}
+        about = with_job(about, job_id)
         self.group = group
         self.true_names: dict[str, str] = names
         """The user's name for each key that differs from it."""
@@ -39,7 +48,8 @@ class StoredResult:
             labelling = [*(dim for dim in array.dims if dim in arrays), *array.coordinates]
             coordinates = {names.get(key, key): arrays[key] for key in labelling}
             dims = tuple(names.get(dim, dim) for dim in array.dims)
-            output = StoredOutput(names.get(key, key), dims, array, coordinates)
+            own = {dim: bounds[dim] for dim in array.dims if dim in bounds}
+            output = StoredOutput(names.get(key, key), dims, array, coordinates, own, about)
             self.outputs[output.name] = output
 
     def output(self, name: str) -> StoredOutput:

@@ -1,7 +1,7 @@
 """One output of a finished result, with its labels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from treefold_engine.dtypes import DType
 from treefold_workers.data.results.layout import ResultArray
@@ -15,6 +15,10 @@ class StoredOutput:
     dims: tuple[str, ...]
     array: ResultArray
     coordinates: Mapping[str, ResultArray]
+    bounds: Mapping[str, ResultArray] = field(default_factory=dict)
+    """By their coordinates' keys."""
+    about: Mapping[str, str] = field(default_factory=dict)
+    """The attributes of the whole result that a file of it carries."""
 
     @property
     def shape(self) -> tuple[int, ...]:

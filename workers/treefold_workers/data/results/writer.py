@@ -10,7 +10,7 @@ import numpy as np
 from treefold_engine.chunking import Box, box_of
 from treefold_engine.dtypes import Array
 from treefold_engine.outputs import Output
-from treefold_workers.data.results.attributes import attributes_of
+from treefold_workers.data.results.attributes import attributes_of, group_attributes
 from treefold_workers.data.results.coordinates import OutputCoordinate, coordinates_of
 from treefold_workers.data.results.durable import File, write_durably
 from treefold_workers.data.results.labels import Labels
@@ -20,6 +20,7 @@ from treefold_workers.data.sources.boxes import slab_shape, slabs
 from treefold_workers.data.storage import Location, locate
 
 LABELS_AT_ONCE = 2**20
+_ENDS = "bnds"
 
 
 def write_box(location: str, output: Output, box: Box, values: Array) -> None:
@@ -49,7 +50,8 @@ def write_metadata(
 def array_for(group: Location, output: Output) -> ResultArray:
     chunks = tuple(max(1, min(pair)) for pair in zip(output.chunks, output.shape, strict=True))
     dims = tuple(map(key_for, output.dims))
-    return ResultArray(group, key_for(output.name), output.dtype, output.shape, chunks, dims)
+    key = key_for(output.name)
+    return ResultArray(group, key, output.dtype, output.shape, chunks, dims, compressed=output.compressed)
 
 
 def _metadata_files(
@@ -76,6 +78,7 @@ def _metadata_files(
             del attrs["grid_mapping"]
         arrays[array.key] = replace(array, attrs=attrs, coordinates=tuple(auxiliary))
 
+    bounded = yield from _bounds_files(arrays, outputs, of_each)
     documents = {key: array.document() for key, array in arrays.items()}
     for key, document in documents.items():
         yield group / key / METADATA, _serialised(document)
@@ -86,7 +89,38 @@ def _metadata_files(
         "treefold_skipna": int(skipna),
     }
     names = {"treefold_names": json.dumps(renamed, sort_keys=True)} if renamed else {}
-    yield group / METADATA, _serialised(group_document(attributes | names, documents))
+    # xarray takes for coordinates what the group's attribute of that name lists.
+    described = {"coordinates": " ".join(bounded)} if bounded else {}
+    described |= group_attributes([output.name for output in outputs], of_each[0])
+    yield group / METADATA, _serialised(group_document(described | attributes | names, documents))
+
+
+def _bounds_files(
+    arrays: dict[str, ResultArray], outputs: tuple[Output, ...], of_each: Sequence[Labels]
+) -> Generator[File, None, list[str]]:
+    """Adds to `arrays` the bounds of each dimension on which the outputs agree, and gives their keys."""
+    claims: dict[str, list[Array | None]] = {}
+    for output, labels in zip(outputs, of_each, strict=True):
+        for axis, dim in enumerate(output.dims):
+            claims.setdefault(dim, []).append(labels.bounds.get(axis))
+    taken = {name.casefold() for array in arrays.values() for name in (array.key, *array.dims)}
+    keys = []
+    for dim, (bounds, *others) in claims.items():
+        coordinate, key = arrays.get(key_for(dim)), key_for(f"{dim}_{_ENDS}", spaces=False)
+        if bounds is None or coordinate is None or not len(bounds) or {key.casefold(), _ENDS} & taken:
+            continue
+        if any(other is None or not np.array_equal(other, bounds) for other in others):
+            continue
+        bounds = np.sort(bounds)
+        bounds = (
+            bounds[:, ::-1] if bounds[0, 0] > bounds[-1, 0] else bounds
+        )  # CF has them run as the labels do.
+        dims = (coordinate.key, _ENDS)
+        arrays[key] = ResultArray(coordinate.group, key, bounds.dtype, bounds.shape, bounds.shape, dims)
+        arrays[coordinate.key] = replace(coordinate, attrs={**coordinate.attrs, "bounds": key})
+        yield from arrays[key].encode(box_of(bounds.shape), bounds)
+        keys.append(key)
+    return keys
 
 
 def _coordinate_files(

@@ -57,6 +57,11 @@ class FileVariable(Variable):
             return cf.source_for(self._array, self._decode, self.warnings)
 
     @property
+    def history(self) -> str:
+        found = self._container.attrs.get("history")
+        return found if isinstance(found, str) else ""
+
+    @property
     def _listed(self) -> list[str]:
         return _words(self._array.attrs, ["coordinates"]) + _words(self._container.attrs, ["coordinates"])
 

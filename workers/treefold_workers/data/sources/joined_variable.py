@@ -77,6 +77,10 @@ class JoinedVariable(Variable):
         first, *others = filter(None, siblings)
         return bool(first.shape) or _first_differing(first, others) is None
 
+    @property
+    def history(self) -> str:
+        return self.parts[0].history
+
     def sibling_names(self) -> list[str]:
         return self.parts[0].sibling_names()
 

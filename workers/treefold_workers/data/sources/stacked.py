@@ -42,6 +42,10 @@ class Layer(Variable):
         own = [self._dim] if self.find(self._dim) else []
         return list(dict.fromkeys([*own, *self._inner.coordinate_names()]))
 
+    @property
+    def history(self) -> str:
+        return self._inner.history
+
     def sibling_names(self) -> list[str]:
         return self._inner.sibling_names()
 

@@ -45,6 +45,11 @@ class Variable(ABC):
         """Whether `attrs` give the units and calendar of every file. If not, use `times`."""
         return True
 
+    @property
+    def history(self) -> str:
+        """What its file says of how it was made."""
+        return ""
+
     @abstractmethod
     def coordinate_names(self) -> list[str]:
         """Its dimension, auxiliary and scalar coordinates."""

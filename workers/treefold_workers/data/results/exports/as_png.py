@@ -31,12 +31,18 @@ def draw(outputs: Sequence[StoredOutput]) -> bytes:
     with plots.new_figure(_WIDTH, sum(heights), dpi=110) as figure:
         parts = figure.subfigures(len(outputs), squeeze=False, height_ratios=heights)[:, 0]
         for part, output, axes in zip(parts, outputs, shown, strict=True):
-            part.suptitle(caption(output.array.attrs.get("long_name", output.name)), parse_math=False)
+            part.suptitle(caption(_title(output)), parse_math=False)
             if len(axes) == 1:
                 plots.draw_series(part.subplots(), Excerpt.of(output), axes[0], most_ticks=12)
             else:
                 _maps(part, Excerpt.of(output), axes)
         return plots.png_of(figure)
+
+
+def _title(output: StoredOutput) -> str:
+    """A mean and a maximum keep their source's `long_name`."""
+    name = output.array.attrs.get("long_name", output.name)
+    return str(name if str(name).startswith(output.name) else f"{output.name}: {name}")
 
 
 def _shown_axes(output: StoredOutput) -> list[int]:
