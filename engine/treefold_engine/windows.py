@@ -58,8 +58,9 @@ class AxisWindow:
 
 
 def resolve_window(
-    spec: WindowSpec, dimensions: Dimensions, shape: tuple[int, ...]
+    spec: WindowSpec, dimensions: Dimensions, shape: tuple[int, ...], keeps_labels: bool = False
 ) -> tuple[AxisWindow, ...]:
+    """`keeps_labels`: a centred window of even size is labelled as in xarray, and not half a step off."""
     steps = {name: _per_axis(getattr(spec, name), 1, dimensions, name) for name in _STEPS}
     for name, values in steps.items():
         for dim, value in zip(dimensions.remaining, values, strict=True):
@@ -75,9 +76,21 @@ def resolve_window(
         _axis_window(axis, n, padding[axis], *(steps[name][axis] for name in _STEPS))
         for axis, n in enumerate(shape)
     )
+    centred = ("wrap", "same", "same_lower") if keeps_labels else ("wrap",)
+    windows = tuple(
+        replace(window, origin=Kept(axis))
+        if padding[axis] in centred and steps["stride"][axis] == 1
+        else window
+        for axis, window in enumerate(windows)
+    )
     if math.prod(w.outputs * w.stride + w.full_size * w.dilation for w in windows) >= 2**62:
         raise too_large("The padded array has 2**62 positions or more. Use a smaller window.", "window")
     return windows
+
+
+def unit_window(axis: int, length: int) -> AxisWindow:
+    """It keeps an axis as it is."""
+    return _axis_window(axis, length, "valid", 1, 1, 1, 1)
 
 
 def unwrapped(window: AxisWindow) -> AxisWindow:

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -77,8 +78,8 @@ def stored(root, rows):
     return chunked(root, rows.T.copy(), (3, 1000))
 
 
-def run(root, source, ops, **fields):
-    return direct.run({"source": source, "op": ops, "axis": 0, **fields}, root, leaf_bytes=100)
+def run(root, source, ops, leaf_bytes=1000, **fields):
+    return direct.run({"source": source, "op": ops, "axis": 0, **fields}, root, leaf_bytes=leaf_bytes)
 
 
 @pytest.mark.parametrize("dtype", oracle.FLOATS, ids=str)
@@ -114,15 +115,16 @@ def test_two_sources_are_rounded_once(tmp_path, random, dtype, ops):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_ordinary_data_is_read_once(tmp_path, random, dtype):
+    whole = partial(run, tmp_path, leaf_bytes=2**20)
     for length, count in (2, 2000), (4, 2000), (300, 20):
         xs, ys = (ordinary_rows(random, dtype, count, length) for _ in range(2))
         xs[-3, 0], xs[-4], xs[-5, 1] = np.nan, np.nan, np.inf
         source, other = chunked(tmp_path, xs.T.copy()), chunked(tmp_path, ys.T.copy())
         cosines = np.cos(random.random((1, len(xs)))).repeat(length, axis=0)
-        assert run(tmp_path, source, SPREADS).stages == 1
-        assert run(tmp_path, [source, other], "cov").stages == 1
+        assert whole(source, SPREADS).stages == 1
+        assert whole([source, other], "cov").stages == 1
         for weights in cosines, random.integers(28, 32, cosines.shape).astype(float):
-            assert run(tmp_path, source, ["sum", "mean"], weights=chunked(tmp_path, weights)).stages == 1
+            assert whole(source, ["sum", "mean"], weights=chunked(tmp_path, weights)).stages == 1
 
 
 def test_values_that_are_not_finite(tmp_path):

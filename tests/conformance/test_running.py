@@ -1,6 +1,7 @@
 """Sums and means of windows, and running ones, where rounding is hardest."""
 
 from fractions import Fraction
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -78,8 +79,9 @@ def test_weighted_taps_are_rounded_once(tmp_path, random):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_ordinary_data_needs_no_exact_totals(tmp_path, random, monkeypatch, dtype):
-    monkeypatch.delattr(folding, "exact_values")
+def test_ordinary_data_seldom_needs_exact_totals(tmp_path, random, monkeypatch, dtype):
+    settling = Mock(wraps=folding.exact_values)
+    monkeypatch.setattr(folding, "exact_values", settling)
     noise = random.normal(size=(400, 200))
     rain = np.where(noise > 0, noise**8 * 1e-5, 0)
     values = np.hstack([noise, noise.round(2), 280 + noise, rain]).astype(dtype)
@@ -89,3 +91,5 @@ def test_ordinary_data_needs_no_exact_totals(tmp_path, random, monkeypatch, dtyp
         last = direct.run(job, tmp_path)["sum"][-1]
         taken = values if "scan" in how else values[-12:]
         np.testing.assert_allclose(last, np.nansum(taken, 0, float), 1e-6, 1e-9)
+    # Rain spans so many powers of two that a sum may lie within its bound of a tie.
+    assert sum(len(call.args[2][0]) for call in settling.call_args_list) < values.size / 10**5

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PACKAGES = ["numpy", "ml_dtypes", "llvmlite", "pytest", "pydantic"]
+PACKAGES = ["numpy", "ml_dtypes", "llvmlite", "cachetools", "pytest", "pydantic"]
 THEIR_DEPENDENCIES = [
     *("_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"),
     *("pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"),

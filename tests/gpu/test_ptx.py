@@ -34,7 +34,8 @@ def custom(name, lift):
 
 def ops_for(dtype, operands=1, weighted=False):
     fitting = (op for op in OPS.values() if op.trace and op.operands == operands and kind(dtype) in op.kinds)
-    return [op.name for op in fitting if not weighted or (op.weights and dtype.kind not in "mM")]
+    able = (op for op in fitting if not weighted or (op.weights and dtype.kind not in "mM"))
+    return [{"name": op.name, "bins": [0, 1]} if op.binned else op.name for op in able]
 
 
 def layouts(dtype, root):
@@ -48,6 +49,8 @@ def layouts(dtype, root):
     yield job | {"axis": 1, "groupby": {"labels": chunked(root, row), "axis": [1]}}
     yield job | {"window": {"size": [1, 3], "padding": "same"}}
     yield job | {"window": {"size": [1, 40]}}
+    if dtype.name in ("float32", "int64"):
+        yield job | {"op": [op for op in ops if isinstance(op, str)], "scan": 1}
     if dtype.itemsize > 1 and dtype != oracle.BF16:
         yield job | {"axis": 1, "source": chunked(root, values.astype(dtype.newbyteorder()), SHAPE)}
     if ops := ops_for(dtype, weighted=True):

@@ -11,7 +11,7 @@ from treefold_engine.job.selection import Finite as Finite
 from treefold_engine.job.selection import Label as Label
 from treefold_engine.job.selection import LabelRange as LabelRange
 from treefold_engine.job.selection import PositionRange as PositionRange
-from treefold_engine.job.sources import Location, SourceField, SourceSpec, source_spec
+from treefold_engine.job.sources import Location, SourceField, SourceSpec, StoredSource, source_spec
 from treefold_engine.job.wording import explained
 
 T = TypeVar("T")
@@ -170,6 +170,16 @@ class Reducing(Part):
         specs = [GroupSpec(by=key) if isinstance(key, str) else key for key in as_list(self.groupby)]
         return by_field("groupby", specs)
 
+    @property
+    def ops_name_outputs(self) -> bool:
+        """Otherwise a step or a variable does."""
+        return False
+
+    @property
+    def marks_missing(self) -> bool:
+        """Whole numbers that have no value are missing. Otherwise they hold a limit, with a warning."""
+        return True
+
     def given(self, *fields: str) -> list[str]:
         """Those of the fields that say something."""
         return [name for name in fields if getattr(self, name) != type(self).model_fields[name].default]
@@ -211,6 +221,20 @@ class JobRequest(Reducing):
     def is_analysis(self) -> bool:
         """Whether its text is expressions."""
         return self.of is not None or self.steps is not None
+
+    @property
+    def each_variable_of(self) -> StoredSource | None:
+        """The source, if it has `variables`."""
+        source = self.operands[0] if len(self.operands) == 1 else None
+        return source if isinstance(source, StoredSource) and source.variables is not None else None
+
+    @property
+    def ops_name_outputs(self) -> bool:
+        return self.each_variable_of is None
+
+    @property
+    def marks_missing(self) -> bool:
+        return self.is_analysis or self.each_variable_of is not None
 
     @property
     def operands(self) -> list[SourceSpec]:

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from treefold_engine.dtypes import BOOL, F64, I64, DType, has_nan, kind
 from treefold_engine.expr import checked, functions, text
-from treefold_engine.expr.functions import FALSE, any_of
+from treefold_engine.expr.functions import FALSE, TRUE, any_of
 from treefold_engine.expr.nodes import Expr, Limit, Value, cast, typed
 from treefold_engine.logical.maps import Bounds, Scalar, bounds_of, mapped, scalar
 from treefold_engine.logical.nodes import Map, Node
@@ -58,7 +59,9 @@ def call(function: Callable[..., Value], *args: Operand, keeps_nan: bool = False
     scalars = [scalar(node) for node in _nodes(args)]
     missing = any_of(*(each.missing if keeps_nan else each.gap for each in scalars))
     value = typed(function(*map(_value, args)))
-    return mapped(_nodes(args), Scalar(value, missing, any_of(*(each.overflow for each in scalars))))
+    made = mapped(_nodes(args), Scalar(value, missing, any_of(*(each.overflow for each in scalars))))
+    has_no_value = not keeps_nan and any(isinstance(arg, float) and math.isnan(arg) for arg in args)
+    return replace(made, missing=TRUE, may_lack=True) if has_no_value else made
 
 
 def converted(x: Operand, dtype: DType) -> Node:
@@ -118,6 +121,16 @@ def masked(x: Node, condition: Node) -> Node:
 def gaps_as_nan(x: Node) -> Node:
     """Whole numbers that may be missing become floats, as in xarray, so that a gap can spoil a result."""
     return converted(x, F64) if x.may_lack and not has_nan(x.dtype) else x
+
+
+def rounded(x: Operand, decimals: int) -> Operand:
+    """As NumPy does it, by scaling."""
+    if _is_whole(x) and decimals >= 0:
+        return x
+    there, back = (ast.Mult(), ast.Div()) if decimals >= 0 else (ast.Div(), ast.Mult())
+    scale = 10.0 ** abs(decimals)
+    result = operate(back, call(functions.round_, operate(there, x, scale)), scale)
+    return converted(result, I64) if _is_whole(x) else result
 
 
 def isin(x: Node, members: Sequence[int | float]) -> Node:

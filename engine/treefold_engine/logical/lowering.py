@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,16 +14,17 @@ import numpy as np
 from treefold_engine.dtypes import F64, I32, DType, has_nan
 from treefold_engine.errors import invalid, too_large
 from treefold_engine.inputs import ArrayInfo, Dimensions
-from treefold_engine.job.model import OpSpec, Reducing, as_list, by_field
+from treefold_engine.job.model import OF_AN_OP, OpSpec, Reducing, as_list, by_field
+from treefold_engine.logical import elementwise
 from treefold_engine.logical.elements import Elements
-from treefold_engine.logical.nodes import Dims, Node, applied, joint_sizes
+from treefold_engine.logical.nodes import Dims, Node, applied, iota, joint_sizes
 from treefold_engine.logical.reductions import Key, Ranks, Reduce, Reduction, Result, Scan, Window
 from treefold_engine.logical.takes import position_key, take
 from treefold_engine.ops.histograms import BinOf, edges_of
 from treefold_engine.ops.registry import Op, check_op, op_of
 from treefold_engine.outputs import Bins, Collapsed, Groups, Kept, Origin, Quantiles
 from treefold_engine.reducers.tracing import Program
-from treefold_engine.windows import AxisWindow, resolve_window, tap_weights, unwrapped
+from treefold_engine.windows import AxisWindow, resolve_window, tap_weights, unit_window, unwrapped
 
 
 class Grouped(NamedTuple):
@@ -42,10 +44,8 @@ class Subject:
     """The elements' dimensions as the job names and numbers them."""
     elements: Elements
     groups: tuple[Grouped, ...] = ()
-    labels: Callable[[str, OpSpec, str], Node] | None = None
-    """A dimension's labels, for the op at a field."""
-    marks_missing: bool = False
-    """Whole numbers that have no value are missing. Otherwise they hold a limit, and the job is warned."""
+    labels: Callable[[str | None, OpSpec, str], Node] | None = None
+    """A dimension's labels, or else the last operand, as the op at a field takes them."""
 
 
 @dataclass(frozen=True)
@@ -105,14 +105,15 @@ def lower(spec: Reducing, subject: Subject) -> list[Product]:
     for field, op in ops.items():
         kinds.setdefault(_kind(op, field), {})[field] = op
     made = [product for alike in kinds.values() for product in _Lowering(spec, subject, alike).products()]
-    if spec.min_count and not subject.marks_missing and not any(has_nan(p.node.dtype) for p in made):
+    if spec.min_count and not spec.marks_missing and not any(has_nan(p.node.dtype) for p in made):
         raise invalid(
             "No output can honour 'min_count', because none is a float that could be NaN. "
             "Leave it out and add the op 'count', or give a sum or product 'dtype': 'float64'.",
             "min_count",
         )
     places = {field: place for place, field in enumerate(ops)}
-    return _with_own_axes_named(sorted(made, key=lambda product: places[product.field]))
+    made.sort(key=lambda product: places[product.field])
+    return _with_own_axes_named(made, {p.name for p in made} if spec.ops_name_outputs else {subject.step})
 
 
 def _kind(spec: OpSpec, field: str) -> object:
@@ -136,7 +137,7 @@ def _check(spec: Reducing, subject: Subject, ops: dict[str, OpSpec]) -> None:
         raise invalid(f"A job has 'window' or {field!r}, not both. Make them two 'steps'.", field)
     for field in spec.given("axis", "keepdims") if spec.scan is not None else ():
         raise invalid(f"A scan keeps its input's shape, so it cannot honour {field!r}.", field)
-    for (field, op), way in itertools.product(ops.items(), spec.given("window", "scan", "groupby")):
+    for (field, op), way in itertools.product(ops.items(), spec.given(*OF_AN_OP)):
         found = op_of(op, field)
         if found and way in found.refuses:
             raise invalid(f"The op {found.name!r} cannot honour {way!r}: {found.refuses[way]}.", field)
@@ -180,9 +181,9 @@ class _Lowering:
         elements, keys = self._elements(axes), self._keys
         bins = []
         if self._op and self._op.binned:
-            edges = edges_of(self._first, self._field)
-            keys += (Key(applied(elements.operands[0], BinOf(edges), I32, -1), len(edges) - 1),)
-            bins.append(_Axis(f"\0bin{edges}", len(keys) - 1, Bins(edges)))
+            key, axis_of_bins = self._bins(elements, len(keys))
+            keys += (key,)
+            bins.append(axis_of_bins)
         layout = []
         for axis, dim in enumerate(self._dims):
             starting = (k for k, g in enumerate(subject.groups) if dim == min(g.dims, key=self._dims.index))
@@ -203,6 +204,11 @@ class _Lowering:
         method = self._method(elements, math.prod(elements.shape[axis] for axis in (*axes, *repeats)))
         self._check_beside(method, elements, axes)
         return Reduce(subject.step, elements, method, keys, (*axes, *repeats), repeats), layout + bins
+
+    def _bins(self, elements: Elements, cells: int) -> tuple[Key, _Axis]:
+        edges = edges_of(self._first, self._field)
+        key = Key(applied(elements.operands[0], BinOf(edges), I32, -1), len(edges) - 1)
+        return key, _Axis(f"\0bin{edges}", cells, Bins(edges))
 
     def _reduced_axes(self) -> tuple[int, ...]:
         groups, dims = self._subject.groups, self._dims
@@ -232,11 +238,22 @@ class _Lowering:
     def _window(self) -> tuple[Reduction, list[_Axis]]:
         spec, subject = self._spec.window, self._subject
         assert spec is not None
-        windows = resolve_window(spec, subject.dimensions, subject.elements.shape)
+        windows = resolve_window(spec, subject.dimensions, subject.elements.shape, self._spec.marks_missing)
         layout = [_Axis(dim, axis, windows[axis].origin) for axis, dim in enumerate(self._dims)]
         taps = tap_weights(spec, subject.dimensions, windows)
         elements = self._elements([axis for axis, window in enumerate(windows) if window.full_size > 1])
+        is_measured = self._op and self._op.labels == "measured" and len(subject.elements.operands) == 1
+        if is_measured and any(window.wraps for window in windows):
+            raise invalid(
+                f"The labels jump where a window wraps, so {self._first.name!r} has no line.", "window"
+            )
         elements, windows = _unwrapped(elements, windows)
+        if self._op and self._op.binned:
+            key, bins = self._bins(elements, len(layout))
+            elements = _in_each_group(elements, key, bins.dim)
+            windows += (unit_window(len(layout), key.groups),)
+            taps = None if taps is None else taps[..., None]
+            layout.append(bins)
         method = self._method(elements, math.prod(window.size for window in windows), taps is not None)
         method = replace(method, windowed=True) if isinstance(method, Program) else method
         return Window(subject.step, elements, method, (), windows, taps), layout
@@ -255,17 +272,14 @@ class _Lowering:
         op, elements, labels = self._op, self._subject.elements, self._subject.labels
         if op is None or not op.labels:
             return elements
-        if len(elements.operands) > 1:
-            if self._first.per is not None:
-                raise invalid("'per' is for a dimension's dates. Leave it out.", f"{self._field}.per")
-            return elements
-        if len(axes) != 1 or labels is None:
+        is_given = len(elements.operands) > 1
+        if labels is None or (not is_given and len(axes) != 1):
             raise invalid(
                 f"The op {op.name!r} goes along one dimension, not {len(axes)}. Name one in 'axis'.",
                 "axis",
             )
-        along = labels(self._dims[axes[0]], self._first, self._field)
-        return replace(elements, operands=(*elements.operands, along))
+        along = labels(None if is_given else self._dims[axes[0]], self._first, self._field)
+        return replace(elements, operands=(elements.operands[0], along))
 
     def _method(self, elements: Elements, count: int, has_taps: bool = False) -> Program | Ranks:
         dtypes = tuple(node.dtype for node in elements.operands)
@@ -284,7 +298,7 @@ class _Lowering:
             elements.skipna,
             self._spec.min_count,
             _count_bits(count),
-            marks_missing=self._subject.marks_missing,
+            marks_missing=self._spec.marks_missing,
         )
 
 
@@ -301,9 +315,16 @@ def _unwrapped(elements: Elements, windows: Sequence[AxisWindow]) -> tuple[Eleme
     return replace(elements, shape=shape, operands=operands, mask=mask), tuple(plain)
 
 
-def _with_own_axes_named(products: list[Product]) -> list[Product]:
+def _in_each_group(elements: Elements, key: Key, dim: str) -> Elements:
+    """The elements again for each group along a last dimension, masked unless they are in it."""
+    is_member = elementwise.call(operator.eq, key.node, iota(dim, key.groups))
+    mask = is_member if elements.mask is None else elementwise.masked(is_member, elements.mask)
+    return replace(elements, dims=(*elements.dims, dim), shape=(*elements.shape, key.groups), mask=mask)
+
+
+def _with_own_axes_named(products: list[Product], outputs: set[str]) -> list[Product]:
     """Each list of q, or of edges, has a dimension: `quantile` or `bin`, unless that name is taken."""
-    taken = {name for product in products for name in (product.name, *product.node.dims)}
+    taken = outputs | {dim for product in products for dim in product.node.dims}
     names: dict[str, str] = {}
     for dim in dict.fromkeys(dim for product in products for dim in product.node.dims if not shown(dim)):
         first, stem = (("bin",), "bin") if dim.startswith("\0bin") else (("quantile", "q"), "q")

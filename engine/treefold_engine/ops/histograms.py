@@ -14,10 +14,13 @@ from treefold_engine.ops.sums import sum_
 from treefold_engine.reducers.tracing import Call
 
 MAX_BINS = 1_000_000
-_A_COUNT_PER_BIN = dict.fromkeys(("window", "scan"), "each element would have a count for every bin")
+_REFUSED = {
+    "scan": "a scan gives each element one value, and not one for every bin",
+    "min_count": "a bin's count says how many elements it has",
+}
 
 
-@op("histogram", kinds=REAL, parameters=("bins",), weights=True, binned=True, refuses=_A_COUNT_PER_BIN)
+@op("histogram", kinds=REAL, parameters=("bins",), weights=True, binned=True, refuses=_REFUSED)
 def histogram(call: Call) -> Expr:
     """How many elements, or how much weight, fall between each two edges."""
     if call.weight is None:

@@ -11,6 +11,7 @@ from treefold_engine.expr.floats import clamp
 from treefold_engine.expr.functions import FALSE, isfinite, minimum, parts, sqrt, where
 from treefold_engine.expr.nodes import Expr, Limit, cast, const
 from treefold_engine.ops.chan import comoments
+from treefold_engine.ops.logic import holds_anywhere
 from treefold_engine.ops.ratios import nearest_ratio, words_for
 from treefold_engine.ops.registry import REAL, float_for, op, result_dtype
 from treefold_engine.ops.totals import is_narrow, product_total, weight_of
@@ -63,7 +64,7 @@ def _covariance(call: Call, pairs: Sequence[tuple[Expr, Expr]], ddof: float, is_
     """Summed over the pairs, of which a complex variance has two."""
     dtype, weight = _spread_dtype(call), weight_of(call)
     if weight:
-        (negative,) = call.fold(Accumulator((FALSE,), (weight[0] < 0,), lambda a, b: [a[0] | b[0]]))
+        negative = holds_anywhere(call, weight[0] < 0)
         call.fail_if(negative, "invalid_request", "A variance needs weights that are not negative.")
     # Exact products of wide weights made whole jobs 1.6 times as slow.
     are_narrow = all(is_narrow(each.dtype) for each in (*weight, *pairs[0]))

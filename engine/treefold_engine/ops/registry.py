@@ -45,7 +45,7 @@ class Op:
     """The bin that an element falls in is a further key."""
     ordered: bool = False
     refuses: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    """Which of `window`, `scan` and `groupby` it cannot honour, and why."""
+    """The job's fields that it cannot honour, and why."""
 
     @property
     def operand_counts(self) -> tuple[int, ...]:
@@ -85,11 +85,17 @@ def op(name: str, **traits: Any) -> Callable[[Tracer], Tracer]:
     return register
 
 
+_NO_RUNNING_STATE = "it has no running state. Use a trailing 'window' as long as the axis"
+
+
 def ranked(name: str, **traits: Any) -> Callable[[Ranker], Ranker]:
     """Register an op that needs its elements in order."""
 
     def register(rank: Ranker) -> Ranker:
-        refuses = {"scan": "it would sort again at every position", **traits.pop("refuses", {})}
+        refuses = {
+            "scan": _NO_RUNNING_STATE,
+            **traits.pop("refuses", {}),
+        }
         OPS[name] = Op(
             name, rank.__doc__ or "", None, REAL, unit_power=1, rank=rank, refuses=refuses, **traits
         )
@@ -132,7 +138,7 @@ def check_op(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str
     if len(dtypes) not in found.operand_counts:
         wanted = "one source" if found.operands == 1 else f"a list of {found.operands} sources"
         raise invalid(f"The op {found.name!r} takes {wanted}; the job has {len(dtypes)}.", "source")
-    for dtype in dtypes:
+    for dtype in dtypes[:1] if found.labels else dtypes:
         if kind(dtype) not in found.kinds or (weighted and dtype.kind in "mM"):
             able = ", ".join(name for name, each in OPS.items() if kind(dtype) in each.kinds)
             how = " with weights" if kind(dtype) in found.kinds else ""

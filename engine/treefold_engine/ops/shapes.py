@@ -9,8 +9,9 @@ from typing import TypeAlias
 
 from treefold_engine.dtypes import DType
 from treefold_engine.expr.floats import ONE, ZERO, words
-from treefold_engine.expr.functions import FALSE, sqrt, where
+from treefold_engine.expr.functions import sqrt, where
 from treefold_engine.expr.nodes import Expr, cast
+from treefold_engine.ops.logic import holds_anywhere
 from treefold_engine.ops.registry import REAL, float_for, op, result_dtype
 from treefold_engine.reducers.reducer import State
 from treefold_engine.reducers.tracing import Accumulator, Call, choose
@@ -68,7 +69,7 @@ def _about_the_mean(call: Call, values: Sequence[Expr], powers: Sequence[Powers]
     """The means, and weighted sums of products of deviations. `powers` ascend from those of the weight."""
     count, weight = len(values), ONE if call.weight is None else call.weight
     if call.weight is not None:
-        (negative,) = call.fold(Accumulator((FALSE,), (weight < 0,), lambda a, b: [a[0] | b[0]]))
+        negative = holds_anywhere(call, weight < 0)
         call.fail_if(negative, "invalid_request", f"The weights of {call.name!r} cannot be negative.")
 
     def products(origins: Sequence[Expr]) -> list[Expr]:

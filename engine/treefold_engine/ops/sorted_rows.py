@@ -27,9 +27,7 @@ def _commonest(rows: SortedRows) -> Array:
     return np.take_along_axis(values, repeats.argmax(axis=1)[:, None], axis=1)[:, 0]
 
 
-_ONE_ENSEMBLE = dict.fromkeys(
-    ("window", "groupby"), "it scores one ensemble. Reduce its scores in a later step"
-)
+_ONE_ENSEMBLE = dict.fromkeys(("window", "scan"), "it scores one ensemble. Reduce its scores in a later step")
 
 
 @ranked("crps", parameters=("dtype", "fair"), operands=2, refuses=_ONE_ENSEMBLE)

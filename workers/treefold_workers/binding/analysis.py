@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +17,6 @@ from treefold_engine.job import JobRequest
 from treefold_engine.job.model import CosLat, GroupSpec, Reducing, StepSpec, as_list, by_field
 from treefold_engine.job.sources import SourceField, StoredSource, source_spec
 from treefold_engine.logical import elementwise
-from treefold_engine.logical.nodes import iota
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.datasets import Dataset
 from treefold_workers.binding.expressions import Namespace, evaluate
@@ -25,8 +25,10 @@ from treefold_workers.binding.joint import Joint
 from treefold_workers.binding.opening import Opener, of_array
 from treefold_workers.binding.selection import select_from
 from treefold_workers.binding.steps import Made, Material, as_it_stands, reduce
-from treefold_workers.binding.values import Value, value_of
+from treefold_workers.binding.values import Value, positions_along, strays_of, value_of
 from treefold_workers.binding.weights import COSLAT, cosine_weights
+
+_FILE_NAME = re.compile(r"[^\s()]+\.[a-z]\w{1,6}/?")
 
 
 class _Step(Namespace):
@@ -38,6 +40,11 @@ class _Step(Namespace):
 
     def unknown(self, name: str) -> str:
         return f"The step {brief(self.name)} has no output {brief(name)}. {suggest(name, self.made)}"
+
+    def outputs(self, arrays: Arrays) -> dict[str, Made]:
+        if self.value:
+            self.value.refuse_strays(arrays)
+        return self.made
 
     def whole(self) -> Value:
         first, *others = self.made or [""]
@@ -61,8 +68,8 @@ class _Names:
             return step.value or step
         found = analysis.inputs.get(name) or (analysis.source and analysis.source.find(name))
         if found is None and name in own.sizes:
-            return Value(iota(name, own.sizes[name]), name=name, is_labels=True)
-        return found
+            return positions_along(name, own.sizes[name])
+        return found or (analysis.source and analysis.source.dimension(name))
 
     def unknown(self, name: str) -> str:
         analysis = self._analysis
@@ -124,7 +131,7 @@ class _Analysis:
         material = Material(
             name, selection.dimensions, selection.sizes, coords, operands, weights, mask, beside
         )
-        return _Step(name, reduce(spec, material, self.arrays, skipna, marks_missing=True))
+        return _Step(name, reduce(spec, material, self.arrays, skipna))
 
     def _beside(self, given: Any, place: str, field: str, own: _Names, joint: Joint) -> Value:
         if isinstance(given, CosLat):
@@ -134,7 +141,8 @@ class _Analysis:
             return cosine_weights(given.coslat, latitude, self.arrays.warnings)
         if not isinstance(given, GroupSpec):
             if isinstance(given, str):
-                return evaluate(Syntax(given, place + field), own, self.arrays)
+                with _unless_a_file(given):
+                    return evaluate(Syntax(given, place + field), own, self.arrays)
             return self._array(given, place + field, joint, None)
         check_key(given, field)
         if given.labels is not None:
@@ -175,8 +183,8 @@ class _Analysis:
             for key in keys or ():
                 if any(key in each.labelled_keys for each in datasets) and kind == "sel":
                     continue
-                if not any(key in each.dimensions() for each in datasets):
-                    known = dict.fromkeys(dim for each in datasets for dim in each.dimensions())
+                if not any(key in each.sizes for each in datasets):
+                    known = dict.fromkeys(dim for each in datasets for dim in each.sizes)
                     raise invalid(f"Unknown dimension {brief(key)}. {suggest(key, known)}", f"{kind}.{key}")
 
     def _check_names(self) -> None:
@@ -202,9 +210,20 @@ def _without_an_op(operands: list[Value], mask: Value | None) -> Value:
     (value,) = operands
     if mask is None:
         return value
-    return replace(
-        value, node=elementwise.masked(value.node, mask.node), is_labels=value.is_labels and mask.is_labels
-    )
+    node, is_labels = elementwise.masked(value.node, mask.node), value.is_labels and mask.is_labels
+    return replace(value, node=node, is_labels=is_labels, strays=strays_of([value, mask]))
+
+
+@contextmanager
+def _unless_a_file(text: str) -> Iterator[None]:
+    """Text that fails as an expression may have been meant as a path."""
+    try:
+        yield
+    except TreefoldError as error:
+        if not _FILE_NAME.fullmatch(text):
+            raise
+        hint = f"With 'of' or 'steps' text is an expression, and a file is written {{'uri': {brief(text)}}}."
+        raise TreefoldError(error.code, f"{error.detail} {hint}", error.field) from None
 
 
 @contextmanager
@@ -216,7 +235,7 @@ def _placed(place: str, field: str) -> Iterator[None]:
         raise invalid(f"{place}{field}: {error}.", place + field) from None
     except TreefoldError as error:
         own = "of" if error.field == "source" and field == "op" else error.field or field
-        if place and own.startswith(place):
+        if place and own.startswith("steps."):
             raise
         detail = f"In the step {brief(place[6:-1])}: {error.detail}" if place else error.detail
         raise TreefoldError(error.code, detail, place + own) from None
@@ -226,7 +245,7 @@ def bind_analysis(job: JobRequest, opener: Opener, arrays: Arrays) -> list[Made]
     if job.steps is None:
         name = job.ops[0].name if job.ops else "value"
         step = _Analysis(job, opener, arrays).bind(name, job, "")
-        return list(step.made.values()) or [as_it_stands(name, step.whole(), None)]
+        return list(step.outputs(arrays).values()) or [as_it_stands(name, step.whole(), None)]
     specs = job.steps
     uses = {name: _steps_used(name, step, specs) for name, step in job.steps.items()}
     analysis = _Analysis(job, opener, arrays)
@@ -234,8 +253,8 @@ def bind_analysis(job: JobRequest, opener: Opener, arrays: Arrays) -> list[Made]
         analysis.steps[name] = analysis.bind(name, specs[name], f"steps.{name}.")
     used = {other for others in uses.values() for other in others}
     outputs = job.outputs or [name for name in specs if name not in used]
-    pairs = outputs.items() if isinstance(outputs, dict) else [(None, name) for name in outputs]
-    return [made for name, wanted in pairs for made in _outputs(name, wanted, analysis.steps)]
+    pairs = outputs.items() if isinstance(outputs, dict) else dict.fromkeys((None, name) for name in outputs)
+    return [made for name, wanted in pairs for made in _outputs(name, wanted, analysis.steps, arrays)]
 
 
 def _steps_used(name: str, step: str | StepSpec, steps: Mapping[str, Any]) -> dict[str, TreefoldError]:
@@ -250,10 +269,11 @@ def _steps_used(name: str, step: str | StepSpec, steps: Mapping[str, Any]) -> di
         texts |= {f"steps.{name}.{field}": text for field, text in beside.items() if isinstance(text, str)}
     used: dict[str, TreefoldError] = {}
     for field, text in texts.items():
+        is_key = field.removeprefix(f"steps.{name}.").startswith("groupby")
         try:
-            syntax = Syntax(text, field)
+            syntax = Syntax(f"`{text}`" if is_key and text in steps else text, field)
         except TreefoldError:
-            if ".groupby" in field:  # It may be a variable's name as it stands.
+            if is_key or _FILE_NAME.fullmatch(text):  # Binding knows it as a variable, or has more to say.
                 continue
             raise
         used |= {other: syntax.error(at, "") for other, at in syntax.names().items() if other in steps}
@@ -270,7 +290,7 @@ def _in_order(uses: dict[str, dict[str, TreefoldError]]) -> list[str]:
         raise invalid(detail, at.field) from None
 
 
-def _outputs(name: str | None, wanted: str, steps: Mapping[str, _Step]) -> Iterator[Made]:
+def _outputs(name: str | None, wanted: str, steps: Mapping[str, _Step], arrays: Arrays) -> Iterator[Made]:
     own, _, part = (wanted, "", "") if wanted in steps else wanted.rpartition(".")
     if own not in steps or (part and part not in steps[own].made):
         known = [
@@ -278,7 +298,7 @@ def _outputs(name: str | None, wanted: str, steps: Mapping[str, _Step]) -> Itera
             *(f"{step.name}.{op}" for step in steps.values() for op in step.made if len(step.made) > 1),
         ]
         raise invalid(f"There is no step {brief(wanted)}. {suggest(wanted, known)}", "outputs")
-    made = steps[own].made
+    made = steps[own].outputs(arrays)
     if not made:
         raise invalid(f"The step {brief(own)} gives text, and results hold numbers or dates.", "outputs")
     for op in [part] if part else made:

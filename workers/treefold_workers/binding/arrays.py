@@ -31,9 +31,10 @@ class Arrays:
     def settled(self, node: Node) -> Node:
         """As a table, if it is small and needs no reduction."""
         if node not in self._tables:
-            self._tables[node] = node
-            if not isinstance(node, Table) and node.size <= MOST_IN_TABLE and not needs_a_reduction(node):
-                self._tables[node] = table(node.dims, *with_gaps(*read_decoded(self.source(node))))
+            stays = isinstance(node, Table) or node.size > MOST_IN_TABLE or needs_a_reduction(node)
+            self._tables[node] = (
+                node if stays else table(node.dims, *with_gaps(*read_decoded(self.source(node))))
+            )
         return self._tables[node]
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treefold_engine.job import JobRequest
-from treefold_engine.job.sources import StoredSource
 from treefold_engine.logical.lowering import Product
 from treefold_engine.planning import Report, warnings_from
 from treefold_workers.binding import history
@@ -54,8 +53,7 @@ def _outputs(job: JobRequest, opener: Opener, arrays: Arrays) -> list[Made]:
     if job.is_analysis:
         made = bind_analysis(job, opener, arrays)
         return told_apart(made, arrays.warnings) if job.steps and len(made) > 1 else made
-    source, *others = job.operands
-    if isinstance(source, StoredSource) and source.variables is not None and not others:
+    if source := job.each_variable_of:
         return told_apart(bind_variables(job, source, opener, arrays), arrays.warnings)
     fields = (
         [f"source[{number}]" for number in range(len(job.operands))]

@@ -16,7 +16,7 @@ from treefold_workers.binding.expressions import Namespace
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.binding.opening import Members
 from treefold_workers.binding.selection import by_position
-from treefold_workers.binding.values import Coord, Value, cut, projection_of, remaining
+from treefold_workers.binding.values import Coord, Value, cut, positions_along, projection_of, remaining
 from treefold_workers.data.results.labels import descriptive
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.views import Positions
@@ -66,11 +66,23 @@ class Dataset(Namespace):
             raise invalid(f"{brief(self._name)} is a dataset. Name one of its variables{example}")
         return found
 
-    def dimensions(self) -> Iterator[str]:
+    def dimension(self, name: str) -> Value | None:
+        """The positions along one that has no labels, after selection."""
+        length = self.sizes.get(name)
+        if length is None:
+            return None
+        selected = self._wanted((name,), (length,), name).get(name, range(length))
+        return None if isinstance(selected, int) else positions_along(name, len(selected))
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """Before selection."""
+        sizes: dict[str, int] = {}
         for name in self.members.data_names():
             with suppress(TreefoldError):
                 array = self.members.find(name)
-                yield from _dims(array) if array else ()
+                sizes |= zip(_dims(array), array.shape, strict=True) if array else ()
+        return sizes
 
     @cached_property
     def _only(self) -> Value:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, Protocol
 
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
@@ -19,7 +20,7 @@ from treefold_workers.binding import indexing, times
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.operations import FUNCTIONS, Operations
 from treefold_workers.binding.periods import warnings_of_stamps
-from treefold_workers.binding.values import Value
+from treefold_workers.binding.values import Value, positions_along
 
 
 class Scope(Protocol):
@@ -75,10 +76,13 @@ class _Expression:
         except ExprTypeError as error:
             raise self._syntax.error(at, error) from None
         except TreefoldError as error:
-            if error.detail.startswith(f"{self._syntax.field}, "):
-                raise
-            placed = self._syntax.error(at, error.detail)
-            raise TreefoldError(error.code, placed.detail, placed.field) from None
+            raise self._placed(at, error) from None
+
+    def _placed(self, at: ast.expr, error: TreefoldError) -> TreefoldError:
+        if error.detail.startswith(f"{self._syntax.field}, "):
+            return error
+        placed = self._syntax.error(at, error.detail)
+        return TreefoldError(error.code, placed.detail, placed.field)
 
     def _operand(self, at: ast.expr) -> Any:
         found = self._at(at, self._build)
@@ -153,6 +157,8 @@ class _Expression:
             return times.part_of(owner, name)
         if name in owner.coords:
             return owner.coordinate(name, self._arrays)
+        if name in owner.node.sizes:
+            return positions_along(name, owner.node.sizes[name])
         if is_dates:
             raise invalid(f"Unknown date part {brief(name)}. {suggest(name, times.PARTS)}")
         if name in times.PARTS:
@@ -202,7 +208,10 @@ class _Expression:
         else:
             value = _BY_KEYWORD[name](owner, self._arrays, keywords)
         check_size(value.node)
-        return value
+        here = partial(self._placed, at)
+        return replace(
+            value, strays=tuple(each._replace(placed=each.placed or here) for each in value.strays)
+        )
 
     def _differences(self, value: Value, given: dict[str, Any], positional: int) -> Value:
         dim, count, label = given.pop("dim", None), given.pop("n", 1), given.pop("label", "upper")

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from treefold_engine.dtypes import I32, Array
+from treefold_engine.chunking import ceil_div
+from treefold_engine.dtypes import I32, I64, Array
 from treefold_engine.errors import brief, invalid
 from treefold_engine.job.model import GroupSpec
 from treefold_engine.logical.lowering import Grouped
@@ -21,9 +22,18 @@ from treefold_workers.binding.times import PARTS, clock_of
 from treefold_workers.binding.values import Value
 from treefold_workers.data.results.labels import Coordinate, descriptive
 from treefold_workers.data.sources import array_source
+from treefold_workers.data.sources.calendars import canonical
 from treefold_workers.data.sources.comparing import LabelValues
 
-_CIRCLES = {"month": 12, "quarter": 4, "dayofweek": 7, "hour": 24, "minute": 60, "second": 60}
+_CIRCLES = {
+    "dayofyear": 365,
+    "month": 12,
+    "quarter": 4,
+    "dayofweek": 7,
+    "hour": 24,
+    "minute": 60,
+    "second": 60,
+}
 
 
 def check_key(spec: GroupSpec, field: str) -> None:
@@ -46,7 +56,7 @@ def find_groups(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> tupl
     classes = _classes(spec, key, field, arrays)
     codes: Node = applied(key.node, classes.number, I32, -1)
     if spec.window is not None and spec.window > 1:
-        neighbours = table((f"\0{field}", ""), _neighbours(spec, name, classes, field))
+        neighbours = table((f"\0{field}", ""), _neighbours(spec, key, classes, field))
         codes = applied(take(neighbours, {"": codes}), np.asarray, I32, -1)
     name = spec.as_ or (f"{name}_bins" if spec.bins is not None and spec.by else name)
     grouped = Grouped(name, Key(arrays.settled(codes), len(classes.labels)), key.node.dims)
@@ -98,7 +108,7 @@ def _by_given_values(values: list[bool | int | float | str], key: Value, field: 
     return Classes(labels, key.attrs, PositionAmong(LabelValues(labels, {}), {}, None))
 
 
-def _neighbours(spec: GroupSpec, name: str, classes: Classes, field: str) -> Array:
+def _neighbours(spec: GroupSpec, key: Value, classes: Classes, field: str) -> Array:
     """For each step from the window's centre, every group's neighbour, or -1."""
     assert spec.window is not None
     labels = classes.labels
@@ -106,10 +116,7 @@ def _neighbours(spec: GroupSpec, name: str, classes: Classes, field: str) -> Arr
         raise invalid(
             "Text has no natural order. Give the groups' 'values' with a 'window'.", f"{field}.window"
         )
-    # Where the data lack some days or months, those on either side of the gap are not neighbours.
-    is_calendar = labels.dtype.kind == "i" and name in (*_CIRCLES, "dayofyear")
-    places = labels if is_calendar else np.arange(len(labels))
-    circle = _circle(name, labels) if is_calendar else len(labels)
+    places, circle = _on_a_circle(key, labels)
     if spec.window > circle:
         raise invalid(
             f"A 'window' of {spec.window} is longer than its circle of {circle} groups.", f"{field}.window"
@@ -119,7 +126,18 @@ def _neighbours(spec: GroupSpec, name: str, classes: Classes, field: str) -> Arr
     return find((places + np.arange(-(spec.window // 2), spec.window // 2 + 1)[:, None]) % circle).astype(I32)
 
 
-def _circle(name: str, labels: Array) -> int:
-    if name in _CIRCLES:
-        return _CIRCLES[name]
-    return 360 if len(labels) == labels.max() == 360 else max(365, int(labels.max()))
+def _on_a_circle(key: Value, labels: Array) -> tuple[Array, int]:
+    """Each group's place, and how many places there are.
+
+    Where the data lack some days or months, those on either side of the gap are not neighbours. Where
+    they step evenly, as six-hourly data do, a place is one step.
+    """
+    if labels.dtype.kind != "i" or key.name not in _CIRCLES:
+        return np.arange(len(labels)), len(labels)
+    circle = _CIRCLES[str(key.name)]
+    if key.name == "dayofyear":
+        is_short = key.origin and canonical(key.origin.attrs.get("calendar")) == "360_day"
+        circle = 360 if is_short or len(labels) == labels.max() == 360 else max(circle, int(labels.max()))
+    offsets = labels.astype(I64) - labels.min()
+    step = int(np.gcd.reduce(offsets)) or 1
+    return offsets // step, ceil_div(circle, step)

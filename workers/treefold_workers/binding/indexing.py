@@ -11,19 +11,18 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from treefold_engine.dtypes import I64, Array
-from treefold_engine.errors import brief, invalid, suggest
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.job.selection import ByLabel, ByPosition
 from treefold_engine.logical.maps import spread
 from treefold_engine.logical.nodes import Along, applied
 from treefold_engine.logical.takes import shift as shifted
-from treefold_engine.logical.takes import take
 from treefold_workers.binding.agreement import extent
 from treefold_workers.binding.arrays import Arrays, needs_a_reduction
 from treefold_workers.binding.by_label import by_label, positions_of
 from treefold_workers.binding.cells import still_bounding
 from treefold_workers.binding.joint import Joint
 from treefold_workers.binding.selection import by_position, labelled_axis
-from treefold_workers.binding.values import Coord, Value
+from treefold_workers.binding.values import Coord, Stray, Value, strays_of
 from treefold_workers.data.results.labels import descriptive
 from treefold_workers.data.sources.comparing import LabelValues
 from treefold_workers.data.sources.dates import as_dates, iso_text
@@ -48,7 +47,9 @@ def sel(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
                 if method and not isinstance(given, slice)
                 else given
             )
-            value = value.selected({dim: by_label(_checked(_LABELS, given, "labels"), coordinate, name)})
+            found = by_label(_checked(_LABELS, given, "labels"), coordinate, name)
+            is_one_date = isinstance(given, str) and not isinstance(found, int) and len(found) == 1
+            value = value.selected({dim: int(found[0]) if is_one_date else found})  # type: ignore[index]
         elif method:
             raise invalid("a lookup finds labels exactly. Round the key first")
         else:
@@ -56,7 +57,7 @@ def sel(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
                 coordinate.variable.labels(), given.attrs, f"{brief(name)}, which runs {extent(coordinate)}"
             )
             finder.check_distinct()
-            keys[dim] = replace(given, node=applied(given.node, finder, I64, -1))
+            keys[dim] = _found(given, finder, arrays)
     return _looked_up(value, arrays, keys)
 
 
@@ -80,9 +81,7 @@ def shift(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
         length = _length(value, dim)
         if not isinstance(steps, int):
             raise invalid(f"a shift is a whole number of positions, as in .shift({dim}=1)")
-        value = replace(
-            value, node=take(value.node, {dim: shifted(dim, length, max(-length, min(length, steps)))})
-        )
+        value = value.taken({dim: shifted(dim, length, max(-length, min(length, steps)))})
     return value
 
 
@@ -102,7 +101,7 @@ def rename(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
     index = {
         dim: Along.of(wanted[dim], range(length)) for dim, length in value.node.sizes.items() if dim in wanted
     }
-    return replace(value, node=take(value.node, index), coords={each.name: each for each in coords})
+    return replace(value.taken(index), coords={each.name: each for each in coords})
 
 
 def assign_coords(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
@@ -113,6 +112,7 @@ def assign_coords(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Va
             raise invalid(
                 f"the labels of {brief(dim)} are an array of {sizes[dim]:,} along it, and no step's"
             )
+        labels.refuse_strays(arrays)
         source = arrays.source(arrays.settled(labels.node))
         coords = {name: each for name, each in value.coords.items() if dim not in each.dims}
         attrs = descriptive(labels.attrs)
@@ -159,6 +159,15 @@ def _checked(form: TypeAdapter[Any], given: Any, what: str) -> Any:
         ) from None
 
 
+def _found(key: Value, finder: PositionAmong, arrays: Arrays) -> Value:
+    positions = applied(key.node, finder, I64, -1)
+    try:
+        return replace(key, node=arrays.settled(positions))
+    except TreefoldError:
+        leniently = applied(key.node, replace(finder, subject=None), I64, -1)
+        return replace(key, node=leniently, strays=(*key.strays, Stray(positions)))
+
+
 def _looked_up(value: Value, arrays: Arrays, keys: Mapping[str, Value]) -> Value:
     """Each key holds positions, and its dimensions and coordinates replace those that it indexes."""
     if not keys:
@@ -167,9 +176,10 @@ def _looked_up(value: Value, arrays: Arrays, keys: Mapping[str, Value]) -> Value
     joint = Joint(
         sizes, {name: each for name, each in value.coords.items() if not keys.keys() & set(each.dims)}
     )
-    index = {dim: arrays.settled(joint.add(key).node) for dim, key in keys.items()}
+    keys = {dim: joint.add(key) for dim, key in keys.items()}
+    value = value.taken({dim: arrays.settled(key.node) for dim, key in keys.items()})
     is_labels = value.is_labels and all(key.is_labels for key in keys.values())
-    return replace(value, node=take(value.node, index), coords=joint.coords, is_labels=is_labels)
+    return replace(value, coords=joint.coords, is_labels=is_labels, strays=strays_of([value, *keys.values()]))
 
 
 @dataclass(frozen=True, eq=False)

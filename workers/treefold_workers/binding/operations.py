@@ -22,7 +22,7 @@ from treefold_engine.ops.registry import OPS
 from treefold_workers.binding import meaning, times
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.joint import Joint
-from treefold_workers.binding.values import Value
+from treefold_workers.binding.values import Value, strays_of
 
 FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
     **{
@@ -43,6 +43,8 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Operand]]] = {
 _CHOOSERS = {"where": 1, "fillna": 0, "minimum": 0, "maximum": 0, "clip": 0}
 """Functions that give one of their arguments, and so take dates, with how many conditions come first."""
 _OF_ANYTHING = ("isnull", "isnan", "notnull")
+_MOST_DECIMALS = 22
+"""Greater powers of ten are not exact."""
 _SEASONS = ("DJF", "MAM", "JJA", "SON")
 
 
@@ -63,6 +65,11 @@ class Operations:
         if name not in FUNCTIONS:
             raise invalid(f"unknown function {brief(name)}. {_remedy(name)}")
         count, function = FUNCTIONS[name]
+        match name, args:
+            case "clip", (x, None, bound) | (x, bound, None) if bound is not None:
+                return self.call("minimum" if args[1] is None else "maximum", x, bound)
+            case "round", (x, int() as decimals) if abs(decimals) <= _MOST_DECIMALS:
+                function, args = partial(elementwise.rounded, decimals=decimals), (x,)
         if len(args) != count:
             raise invalid(f"{name} takes {count} argument{'s' * (count > 1)}, not {len(args)}")
         args, make = self._joined(args)
@@ -94,12 +101,14 @@ class Operations:
         values = [arg for arg in args if isinstance(arg, Value)]
         is_labels = all(value.is_labels for value in values)
         # Labels are worked out once, where they meet data, and not again for each element.
-        joined = iter(value if is_labels else self.settled(value) for value in joint.join(values))
+        values = [value if is_labels else self.settled(value) for value in joint.join(values)]
+        joined = iter(values)
 
         def make(result: Operand, clock: times.Clock | None = None, attrs: Any = None) -> Any:
             if not isinstance(result, Node):
                 return result
-            return Value(result, joint.coords, clock.attrs if clock else attrs or {}, is_labels=is_labels)
+            attrs = clock.attrs if clock else attrs or {}
+            return Value(result, joint.coords, attrs, is_labels=is_labels, strays=strays_of(values))
 
         return tuple(next(joined) if isinstance(arg, Value) else arg for arg in args), make
 

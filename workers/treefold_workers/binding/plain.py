@@ -28,6 +28,8 @@ from treefold_workers.data.results.labels import descriptive
 from treefold_workers.data.sources import select
 from treefold_workers.data.sources.protocol import Source
 
+_IN_NO_PATH = ast.Compare | ast.Call | ast.BoolOp | ast.UnaryOp | ast.IfExp
+
 
 def bind_plain(
     job: JobRequest, operands: Sequence[LabelledArray], step: str, opener: Opener, arrays: Arrays
@@ -47,7 +49,7 @@ def bind_plain(
     selection = fitting.selection
     material = Material(step, selection.dimensions, selection.sizes, coords, values, weights, mask, keys)
     skipna = plain_skipna(job, [array.source.info for array in operands])
-    return reduce(job, material, arrays, skipna, marks_missing=False)
+    return reduce(job, material, arrays, skipna)
 
 
 class _Fitting:
@@ -81,7 +83,7 @@ class _Fitting:
         try:
             array = self._opener.open(source_spec(source), field)
         except TreefoldError as error:
-            raise _with_a_hint(error, source, field) from error
+            raise _with_a_hint(error, source, field, self._frame) from error
         return self.fitted(array, field)
 
     def key(self, spec: GroupSpec, field: str) -> Value:
@@ -123,19 +125,20 @@ class _Fitting:
         return coords
 
 
-def _with_a_hint(error: TreefoldError, source: SourceField, field: str) -> TreefoldError:
+def _with_a_hint(error: TreefoldError, source: SourceField, field: str, frame: Frame) -> TreefoldError:
     """For text that names no file, and reads as an expression."""
     if not isinstance(source, str):
         return error
     try:
-        root = Syntax(source, field).root
+        syntax = Syntax(source, field)
+        names_variables = all(map(frame.find, syntax.names()))
     except TreefoldError:
         return error
     example = f"{{'of': 'tas', {field!r}: {source!r}}}"
     hint = f"Give the job 'of', as in {example}: only then is {field!r} an expression."
-    if any(isinstance(each, ast.Compare | ast.Call | ast.BoolOp | ast.UnaryOp) for each in ast.walk(root)):
+    if any(isinstance(each, _IN_NO_PATH) for each in ast.walk(syntax.root)):
         return invalid(f"{brief(source)} is no file, and reads as an expression. {hint}", field)
-    return TreefoldError(error.code, f"{error.detail} {hint}", field) if isinstance(root, ast.Name) else error
+    return TreefoldError(error.code, f"{error.detail} {hint}", field) if names_variables else error
 
 
 def axes_of_labels(array: LabelledArray, spec: GroupSpec, frame: Frame, key_field: str) -> list[int | None]:

@@ -13,7 +13,7 @@ from treefold_engine.inputs import Dimensions
 from treefold_engine.job.model import OpSpec, Reducing, by_field
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.lowering import Product, Subject, lower, shown
-from treefold_engine.logical.nodes import Node, iota, table
+from treefold_engine.logical.nodes import Node, table
 from treefold_engine.ops.registry import OPS, op_of
 from treefold_engine.outputs import Kept
 from treefold_engine.windows import resolve_window
@@ -21,7 +21,7 @@ from treefold_workers.binding import times
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.cells import bounds_by_axis, reduced_names
 from treefold_workers.binding.grouping import find_groups
-from treefold_workers.binding.values import Coord, Value, value_of
+from treefold_workers.binding.values import Coord, Value, positions_along, value_of
 from treefold_workers.data.results import units
 from treefold_workers.data.results.attributes import attributes_of
 from treefold_workers.data.results.coordinates import coordinates_of
@@ -87,12 +87,12 @@ def as_it_stands(name: str, value: Value, attrs: Mapping[str, Any] | None) -> Ma
     return Made(Product(name, value.node, "", origins, 1, "of"), labels, value.coords)
 
 
-def reduce(
-    spec: Reducing, material: Material, arrays: Arrays, skipna: bool, marks_missing: bool
-) -> list[Made]:
+def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> list[Made]:
     _refuse_text([*material.operands, material.weights, material.mask])
+    for each in filter(None, (*material.operands, material.weights, material.mask, *material.keys.values())):
+        each.refuse_strays(arrays)
     for field, value in (("weights", material.weights), ("where", material.mask)):
-        if clock := marks_missing and times.clock_of(value):
+        if clock := spec.marks_missing and times.clock_of(value):
             raise invalid(f"{field!r} takes numbers, not {clock}.", field)
     found = [find_groups(spec.keys[field], key, field, arrays) for field, key in material.keys.items()]
     dims, shape = tuple(material.sizes), tuple(material.sizes.values())
@@ -103,9 +103,7 @@ def reduce(
     elements = Elements(dims, shape, tuple(value.node for value in material.operands), weights, mask, skipna)
     along = _Along(material, arrays)
     groups = tuple(grouped for grouped, _ in found)
-    products = lower(
-        spec, Subject(material.step, material.dimensions, elements, groups, along.labels, marks_missing)
-    )
+    products = lower(spec, Subject(material.step, material.dimensions, elements, groups, along.labels))
     labels = replace(
         _labels(dims, material.coords, material.operands[0], spec.attrs), groups=tuple(c for _, c in found)
     )
@@ -170,30 +168,28 @@ class _Along:
         self._attrs: dict[str, Mapping[str, Any]] = {}
         """Of the labels, by what the ops do with them and in which unit."""
 
-    def labels(self, dim: str, spec: OpSpec, field: str) -> Node:
-        op, coord = op_of(spec, field), self._material.coords.get(dim)
+    def labels(self, dim: str | None, spec: OpSpec, field: str) -> Node:
+        op, coord = op_of(spec, field), self._material.coords.get(dim or "")
         assert op is not None
-        value = Value(iota(dim, self._material.sizes[dim]))
+        value = positions_along(dim, self._material.sizes[dim]) if dim else self._material.operands[-1]
         if coord and coord.dims == (dim,):
             value = value_of(coord, {}, self._arrays)
+        subject = f"the labels of {brief(shown(dim))}" if dim else "the values of its second operand"
         if value.node.dtype.kind in "Uc":
-            raise invalid(
-                f"The labels of {brief(shown(dim))} are not numbers or dates, as {op.name!r} needs.", field
-            )
+            remedy = " Ask for the position instead." if op.labels == "given" else ""
+            raise invalid(f"The op {op.name!r} needs numbers or dates, and {subject} are not.{remedy}", field)
         node, attrs = value.node, dict(value.attrs)
         is_time = times.clock_of(value) or (spec.per and times.has_time_units(value))
-        if op.labels == "measured" and is_time:
-            attrs = {"units": (spec.per or "day").removesuffix("s")}
-            node = times.measured(value, spec.per or "day", f"{field}.per")
+        if op.labels == "measured" and (is_time or (spec.per and value.name == "year")):
+            unit = times.unit_of(spec.per or "day", f"{field}.per")
+            node, attrs = times.measured(value, unit), {"units": unit}
         elif spec.per:
-            raise invalid(
-                f"'per' is for dates and durations, and {brief(shown(dim))} has none.", f"{field}.per"
-            )
+            raise invalid(f"'per' is for dates, durations and years, and {subject} are not.", f"{field}.per")
         elif coord and is_time and (found := coord.labelled.variable.times()):
             values, attrs = from_times(found)
-            node = table((dim,), values)
+            node = table(node.dims, values)
         self._attrs[f"{op.labels} {spec.per}"] = attrs
-        return self._arrays.settled(node)
+        return self._arrays.settled(node) if value.is_labels else node
 
     def attributes(self, product: Product, spec: Reducing) -> dict[str, Any]:
         own = by_field("op", spec.ops)[product.field]
@@ -201,7 +197,7 @@ class _Along:
         if op is None or not op.labels or op.unit_power:
             return {}
         operands = self._material.operands
-        attrs = self._attrs.get(f"{op.labels} {own.per}", operands[-1].attrs)
+        attrs = self._attrs[f"{op.labels} {own.per}"]
         if op.labels == "given":
             return {key: attrs[key] for key in ("units", "calendar", "dtype") if key in attrs}
         top, bottom = operands[0].attrs.get("units"), attrs.get("units")

@@ -81,12 +81,20 @@ def in_micros(value: Value) -> Node:
     return value.node if is_already else applied(value.node, _InMicros(value.attrs), I64)
 
 
-def measured(value: Value, per: str, field: str) -> Node:
-    """Dates from 1970 on, or durations, as a number of `per`."""
-    clock, unit = clock_of(value), per.removesuffix("s")
+def unit_of(per: str, field: str) -> str:
+    unit = per.replace("centuries", "century").removesuffix("s")
     if unit not in (*_DAYS, *_YEARS):
         raise invalid(f"Unknown unit {brief(per)}. {suggest(unit, [*_DAYS, *_YEARS])}", field)
-    days = _DAYS.get(unit) or _YEARS[unit] * _DAYS_IN_YEAR.get(str(clock and clock.calendar), 365.25)
+    return unit
+
+
+def measured(value: Value, unit: str) -> Node:
+    """Dates from 1970 on, durations, or years that are plain numbers, as a number of the unit."""
+    clock = clock_of(value)
+    year = _DAYS_IN_YEAR.get(str(clock and clock.calendar), 365.25)
+    days = _DAYS.get(unit) or _YEARS[unit] * year
+    if not (clock or has_time_units(value)):
+        return elementwise.as_node(elementwise.operate(ast.Div(), value.node, days / year))
     return elementwise.as_node(elementwise.operate(ast.Div(), in_micros(value), round(days * MICROS_IN_DAY)))
 
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treefold_engine.dtypes import I32, Array
 from treefold_engine.errors import TreefoldError, brief
-from treefold_engine.logical.lowering import shown
-from treefold_engine.logical.nodes import Along, Dims, Index, Node
+from treefold_engine.logical.nodes import Along, Dims, Index, Node, iota
 from treefold_engine.logical.takes import position_key, take
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.labelled import LabelledArray
@@ -59,6 +58,14 @@ class Coord:
         return Coordinate(source, tuple(axes), self.attrs)
 
 
+class Stray(NamedTuple):
+    """A lookup with a key that is no label. It is refused unless a selection leaves that key out."""
+
+    node: Node
+    """Working it out raises the error."""
+    placed: Callable[[TreefoldError], TreefoldError] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     node: Node
@@ -68,13 +75,24 @@ class Value:
     is_labels: bool = False
     """It comes from coordinates alone, so it is worked out before the job runs."""
     origin: LabelledArray | None = None
+    strays: tuple[Stray, ...] = ()
 
     def selected(self, wanted: Mapping[str, Positions]) -> Value:
         """A single position drops its dimension."""
-        node = take(self.node, {dim: _index(dim, positions) for dim, positions in wanted.items()})
-        return replace(
-            self, node=node, coords={name: each.selected(wanted) for name, each in self.coords.items()}
-        )
+        taken = self.taken({dim: _index(dim, positions) for dim, positions in wanted.items()})
+        return replace(taken, coords={name: each.selected(wanted) for name, each in self.coords.items()})
+
+    def taken(self, index: Mapping[str, Index]) -> Value:
+        """With the same coordinates."""
+        strays = tuple(each._replace(node=take(each.node, index)) for each in self.strays)
+        return replace(self, node=take(self.node, index), strays=strays)
+
+    def refuse_strays(self, arrays: Arrays) -> None:
+        for node, placed in self.strays:
+            try:
+                arrays.settled(node)
+            except TreefoldError as error:
+                raise (placed(error) if placed else error) from None
 
     def coordinate(self, name: str, arrays: Arrays) -> Value:
         return value_of(self.coords[name], self.coords, arrays)
@@ -84,6 +102,15 @@ def value_of(coord: Coord, beside: Mapping[str, Coord], arrays: Arrays) -> Value
     coords = {name: each for name, each in beside.items() if set(each.dims) <= set(coord.dims)}
     node = arrays.read(coord.source, coord.dims, coord.name)
     return Value(node, coords, coord.attrs, coord.name, is_labels=True, origin=coord.origin)
+
+
+def strays_of(values: Iterable[Value]) -> tuple[Stray, ...]:
+    return tuple(dict.fromkeys(stray for value in values for stray in value.strays))
+
+
+def positions_along(dim: str, length: int) -> Value:
+    """What stands for the labels of a dimension that has none."""
+    return Value(iota(dim, length), name=dim, is_labels=True)
 
 
 def _index(dim: str, positions: Positions) -> Index:
@@ -113,7 +140,3 @@ def projection_of(array: LabelledArray) -> dict[str, Coord]:
     if name is None or found is None:
         return {}
     return {name: Coord(name, (), array_source(np.zeros((), I32)), storable(found.attrs), is_projection=True)}
-
-
-def described(node: Node) -> str:
-    return f"({', '.join(f'{shown(dim)}: {length}' for dim, length in node.sizes.items())})"

@@ -65,7 +65,7 @@ class ResultArray:
             part = overlap(chunk, box_of(self.shape))
             if overlap(part, box) != part:
                 raise ValueError(f"{box} cuts through a chunk of {self.chunks}")
-            stored = np.asarray(values[slices_within(part, box)])
+            stored = np.asarray(values[slices_within(part, box)], self.dtype)
             if part != chunk:
                 padded = np.zeros(self.chunks, self.dtype)
                 padded[slices_within(part, chunk)] = stored
