@@ -123,7 +123,9 @@ def _kind(spec: OpSpec, field: str) -> object:
         return bool(spec.ordered) and "ordered"
     if op.binned:
         return field
-    return (op.labels, spec.per) if op.labels else "ranks" if op.rank else op.ordered and "ordered"
+    if op.rank:
+        return "ranks", op.tallied
+    return (op.labels, spec.per) if op.labels else op.ordered and "ordered"
 
 
 def _check(spec: Reducing, subject: Subject, ops: dict[str, OpSpec]) -> None:
@@ -289,7 +291,7 @@ class _Lowering:
             ops = (
                 it.rank(op, dtypes, weights is not None, field) for it, op, field in found if it and it.rank
             )
-            return Ranks(tuple(ops), self._spec.min_count)
+            return Ranks(tuple(ops), self._spec.min_count, self._op.tallied)
         return Program(
             tuple(self._ops.values()),
             tuple(self._ops),

@@ -29,6 +29,8 @@ class Ranks(NamedTuple):
 
     ops: tuple[RankOp, ...]
     min_count: int
+    is_tallied: bool = False
+    """Each gives the commonest value, which a count of each value shows as well."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,8 @@ class Op:
     cell_method: str | None = None
     """What the CF conventions call it."""
     rank: Ranker | None = None
+    tallied: bool = False
+    """It gives the commonest value, so elements that are too many to sort can be tallied."""
     labels: Literal["given", "measured"] | None = None
     """The reduced dimension's labels are its last operand, unless the job gives that: the output is one of
     them, or they are measured as numbers."""

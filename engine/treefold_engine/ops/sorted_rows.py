@@ -10,7 +10,7 @@ from treefold_engine.ops.ranks import RankOp, SortedRows
 from treefold_engine.ops.registry import float_for, ranked, result_dtype
 
 
-@ranked("mode", gives_values=True, cell_method="mode")
+@ranked("mode", gives_values=True, tallied=True, cell_method="mode")
 def mode(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) -> RankOp:
     """The commonest value. The least wins a tie."""
     return RankOp(spec.as_ or "mode", "mode", dtypes[0], statistic=_commonest)
@@ -24,7 +24,8 @@ def _commonest(rows: SortedRows) -> Array:
     np.maximum.accumulate(starts, axis=1, out=starts)
     repeats = np.subtract(places, starts, out=starts)
     repeats[places >= rows.counts[:, None]] = -1
-    return np.take_along_axis(values, repeats.argmax(axis=1)[:, None], axis=1)[:, 0]
+    commonest = np.take_along_axis(values, repeats.argmax(axis=1)[:, None], axis=1)[:, 0]
+    return np.asarray(commonest + np.zeros((), values.dtype))  # Both zeros are +0.
 
 
 _ONE_ENSEMBLE = dict.fromkeys(("window", "scan"), "it scores one ensemble. Reduce its scores in a later step")

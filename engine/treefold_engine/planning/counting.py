@@ -34,12 +34,7 @@ class CountPass(TreePass):
 
 
 def can_count(reduction: Reduce) -> bool:
-    method = reduction.method
-    return (
-        isinstance(method, Ranks)
-        and reduction.elements.weights is None
-        and all(op.picks for op in method.ops)
-    )
+    return isinstance(reduction.method, Ranks) and all(op.picks for op in reduction.method.ops)
 
 
 def plan_count(reduction: Reduce, made: Sequence[Node], storage: Storage, budget: Budget) -> CountPass:

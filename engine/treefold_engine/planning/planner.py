@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from treefold_engine.logical.lowering import Product
 from treefold_engine.logical.nodes import Node, Read, Shape
 from treefold_engine.logical.passes import Cut, Root, cut
 from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result
-from treefold_engine.planning import counting
+from treefold_engine.planning import counting, tallying
 from treefold_engine.planning.blocks import Budget, fits_a_block
 from treefold_engine.planning.computing import plan_compute
 from treefold_engine.planning.costs import everything
@@ -93,15 +93,19 @@ class _Planner:
         if not members:
             return cheapest_of(partial(plan_compute, self._made(roots), budget=self._budget))
         sorting = cheapest_of(partial(plan_reduce, members, self._made(members), budget=self._budget))
-        counted = [member for member in members if counting.can_count(member)]
+        counted: dict[Reduce, Callable[..., Pass]] = {
+            member: counting.plan_count for member in members if counting.can_count(member)
+        }
+        if not sorting.fits(self._budget):  # How many rounds a tally takes is not known before.
+            counted |= {member: tallying.plan_tally for member in members if tallying.can_tally(member)}
         is_cheap = (
             sorting.fits(self._budget) and not sorting.staging and _is_read_about_once(sorting.passes[0])
         )
         if not counted or is_cheap:
             return sorting
         ways = [
-            cheapest_of(partial(counting.plan_count, m, self._made([m]), budget=self._budget))
-            for m in counted
+            cheapest_of(partial(plan, member, self._made([member]), budget=self._budget))
+            for member, plan in counted.items()
         ]
         cost = counting.PENALTY * sum(way.bytes_moved for way in ways)
         if others := [member for member in members if member not in counted]:

@@ -20,7 +20,7 @@ class Report:
     """Chunks that were not stored, up to `MOST_ABSENT_NAMED`. Named, so that none is counted twice."""
     warnings: frozenset[str] = frozenset()
     further: tuple[Task, ...] = ()
-    """A graph that recomputes the outputs whose rounding is undecided."""
+    """A graph that recomputes the outputs whose rounding is undecided, or goes on with a tally."""
     marks: frozenset[tuple[str, str]] = frozenset()
     """Outputs of whole numbers that have a "gap", or a valid value that is a "clash" with their fill."""
     bytes_read: int = 0

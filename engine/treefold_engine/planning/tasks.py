@@ -21,10 +21,13 @@ Kind: TypeAlias = Literal[
     "add",
     "narrow",
     "pick",
+    "tally",
+    "pool",
+    "elect",
     "describe",
     "clear",
 ]
-_REPORTING = frozenset({"reduce", "finish", "patch", "compute", "pick", "describe", "clear"})
+_REPORTING = frozenset({"reduce", "finish", "patch", "compute", "pick", "elect", "describe", "clear"})
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,7 +48,9 @@ def count(work: Work, search: order.Search | None = None) -> Partial:
     cells = flat_shape(member, tile)
     undecided = search.undecided if search else 8 * dtype.itemsize
     bits = min(part.digit_bits, undecided)
-    state, step, slot = order.digit_counter(dtype, bits, len(member.keys))
+    state, step, slot = order.digit_counter(
+        dtype, bits, len(member.keys), member.elements.weights is not None
+    )
     shape, histograms = (*cells, 2**bits), {}
     for number in set(search.distinct()) if search else [0]:
         # Groups and digits lie last, so that together they are one range of slots.
@@ -84,11 +86,22 @@ def _narrowed(work: Work, inputs: tuple[Any, ...]) -> order.Search:
         search, counts = inputs[-1], _total(inputs[:-1])
     else:
         counts = _total(inputs)
-        ranks, _ = order.neighbours(counts["count"], picks_of(_method(work)))
-        search = order.Search(
-            counts["count"], counts["nans"], np.zeros(ranks.shape, U64), ranks, 8 * _dtype(work).itemsize
-        )
+        search = _first_search(work, counts)
     return search.narrowed(counts, min(_part(work).digit_bits, search.undecided))
+
+
+def _first_search(work: Work, counts: Counts) -> order.Search:
+    picks, bits = picks_of(_method(work)), 8 * _dtype(work).itemsize
+    ranks, _ = order.neighbours(counts["count"], picks)
+    search = order.Search(counts["count"], counts["nans"], np.zeros(ranks.shape, U64), ranks, bits)
+    if _part(work).members[0].elements.weights is None:
+        return search
+    order.refuse_negative(counts[0])
+    weight = counts[0].sum(axis=-1)
+    valid = np.where((weight > 0) & np.isfinite(weight), search.valid, 0)
+    return search._replace(
+        valid=valid, ranks=np.zeros(ranks.shape), weight=weight, qs=[p.q for p in picks] * 2
+    )
 
 
 def narrow(work: Work, *inputs: Any) -> Partial:

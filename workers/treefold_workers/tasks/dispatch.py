@@ -13,7 +13,7 @@ from treefold_engine.settings import DeviceName
 from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.kernels import order, states
-from treefold_workers.tasks import computing, counting, reducing, storing
+from treefold_workers.tasks import computing, counting, reducing, storing, tallying
 from treefold_workers.tasks.prepared import Prepared
 from treefold_workers.tasks.work import Lines, Partial, Work
 
@@ -30,6 +30,9 @@ RUNNERS: dict[Kind, Callable[..., Any]] = {
     "add": counting.add,
     "narrow": counting.narrow,
     "pick": counting.pick,
+    "tally": tallying.tally,
+    "pool": tallying.pool,
+    "elect": tallying.elect,
     "describe": lambda work: storing.describe(work, work.task.detail),
     "clear": storing.clear,
 }

@@ -99,7 +99,7 @@ class Sorter:
                 device, (operand(1, values.dtype),), values[part(values)].shape
             )
         if self._groups:
-            self._labels[part(self._labels)] = _slots(terms.labels, self._groups)
+            self._labels[part(self._labels)] = slots_of(terms.labels, self._groups)
 
     def finish(self) -> dict[str, Block]:
         work, method, shape = self._work, self._reduction.method, self._census.shape
@@ -148,7 +148,7 @@ class Sorter:
             yield group, by_label[borders[group] : borders[group + 1]]
 
 
-def _slots(labels: Sequence[Array], groups: Box) -> Array:
+def slots_of(labels: Sequence[Array], groups: Box) -> Array:
     """As `group_slot`, with -1 for none."""
     slots, is_inside = np.zeros((), I32), np.ones((), BOOL)
     for values, span in zip(labels, groups, strict=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treefold_engine.dtypes import F64, I64, U64, Array, DType
+from treefold_engine.errors import invalid
 from treefold_engine.expr.functions import isnan, where
 from treefold_engine.expr.nodes import Expr, Limit, cast, const, var
 from treefold_engine.ops.quantiles import from_key, interpolate, key_dtype, position, to_key
 from treefold_engine.ops.ranks import Pick
-from treefold_engine.reducers.reducer import VALID, Reducer, State, fields, operand
+from treefold_engine.reducers.reducer import VALID, WEIGHT, Reducer, State, fields, operand
 from treefold_engine.reducers.tracing import Program, Trace, plain_sum
 from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.device import Device
@@ -42,12 +44,14 @@ def sort_key(dtype: DType) -> Expr:
 
 
 @lru_cache
-def digit_counter(dtype: DType, bits: int, keys: int) -> tuple[State, State, Expr]:
+def digit_counter(dtype: DType, bits: int, keys: int, is_weighted: bool) -> tuple[State, State, Expr]:
     """A histogram's state, step and slot. Each bin holds the prefix that it counts: groups' differ."""
     known = cast(to_key(operand(0, dtype)), U64) >> UNDECIDED
     digit = cast(known, I64) & (2**bits - 1)
-    count, prefix = state = fields("a", (I64, U64))
-    step = count + cast(VALID & (known >> bits == prefix), I64), prefix
+    count, prefix = state = fields("a", (F64 if is_weighted else I64, U64))
+    # No other weight can make up for a negative one.
+    share = where(WEIGHT < 0, -math.inf, WEIGHT) if is_weighted else const(1, I64)
+    step = count + where(VALID & (known >> bits == prefix), share, 0), prefix
     return state, step, (group_slot(keys) << bits) + digit if keys else digit
 
 
@@ -59,6 +63,16 @@ def neighbours(count: Array, picks: Sequence[Pick]) -> tuple[Array, Array]:
     )
     below = np.minimum(places.astype(I64), last)
     return np.concatenate([below, np.minimum(below + 1, last)]), places - below
+
+
+def refuse_negative(weights: Array) -> None:
+    if (weights < 0).any():
+        raise invalid("A quantile needs weights that are not negative.", "weights")
+
+
+def falls_short(shares: Array, q: float) -> Array:
+    """A weighted quantile is the first element by which its share of the weight has been reached."""
+    return np.asarray((shares < q) | (shares == 0))
 
 
 def interpolated(device: Device, keys: Array, fraction: Array, dtype: DType, result: DType) -> Array:
@@ -90,9 +104,13 @@ class Search(NamedTuple):
     prefixes: Array
     """The keys' decided digits."""
     ranks: Array
-    """Among the elements that have that prefix."""
+    """Among the elements that have that prefix. With weights, the weight of those below them."""
     undecided: int
     """How many bits."""
+    weight: Array | None = None
+    """Of each cell in all."""
+    qs: Sequence[float] = ()
+    """Of each rank, with weights."""
 
     def distinct(self) -> list[int]:
         """For each rank, the first that has the same prefixes everywhere, and so the same histograms."""
@@ -104,7 +122,20 @@ class Search(NamedTuple):
         prefixes, ranks = self.prefixes << np.uint64(bits), self.ranks.copy()
         for number, shared in enumerate(self.distinct()):
             counts = histograms[shared]
+            if self.weight is not None:
+                digits, ranks[number] = self._by_weight(number, counts, self.weight)
+                prefixes[number] += digits.astype(U64)
+                continue
             passed = np.cumsum(counts, axis=-1) <= ranks[number][..., None]
             prefixes[number] += np.minimum(passed.sum(axis=-1), 2**bits - 1).astype(U64)
             ranks[number] -= counts.sum(axis=-1, where=passed)
         return self._replace(prefixes=prefixes, ranks=ranks, undecided=self.undecided - bits)
+
+    def _by_weight(self, number: int, weights: Array, total: Array) -> tuple[Array, Array]:
+        """The next digits, and the weight below them."""
+        reached = np.cumsum(np.concatenate([self.ranks[number][..., None], weights], axis=-1), axis=-1)
+        passed = falls_short(reached[..., 1:] / total[..., None], self.qs[number]).sum(axis=-1)
+        # Rounding may leave even the last element short of its share.
+        last = weights.shape[-1] - 1 - (weights[..., ::-1] > 0).argmax(axis=-1)
+        digits = np.minimum(passed, last)
+        return digits, np.take_along_axis(reached, digits[..., None], axis=-1)[..., 0]

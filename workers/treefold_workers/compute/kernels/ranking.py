@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from treefold_engine.dtypes import BOOL, Array, DType, has_nan
-from treefold_engine.errors import invalid
 from treefold_engine.expr.interpret import evaluate
 from treefold_engine.expr.nodes import cast, var
 from treefold_engine.logical.reductions import Ranks
@@ -53,6 +52,11 @@ class Ranking:
                     [cast(var("x", result.dtype), op.dtype)], {"x": result}
                 )
 
+    def take_commonest(self, values: Array) -> None:
+        """In the place of sorting, for ops that are tallied."""
+        for each in self._statistics.values():
+            each[...] = values
+
     def outputs(self, device: Device) -> dict[str, tuple[Array, Array]]:
         """Each op's values, with its own axis first if it has one, and where they are missing."""
         outputs = {}
@@ -72,13 +76,11 @@ class Ranking:
         return outputs
 
     def _weigh(self, cells: slice, weights: Array) -> None:
-        """A quantile is the first element by which its share of the weight has been reached."""
-        if (weights < 0).any():
-            raise invalid("A quantile needs weights that are not negative.", "weights")
+        order.refuse_negative(weights)
         reached = np.cumsum(weights, axis=1)
         total = reached[:, -1:].copy()
         reached /= total
         self._is_void[cells] |= ~(total[:, 0] > 0) | np.isinf(total[:, 0])
         for number, pick in enumerate(self._picks):
-            before = ((reached < pick.q) | (reached == 0)).sum(axis=1)
+            before = order.falls_short(reached, pick.q).sum(axis=1)
             self.ranks[number :: len(self._picks), cells] = np.minimum(before, weights.shape[1] - 1)
