@@ -24,8 +24,8 @@ class Plan(dict[str, Any]):
 
     def _title(self) -> str:
         read, memory = (human_bytes(self.get(field, 0)) for field in ("bytes_read", "task_memory"))
-        threads = f", on up to {self['parallelism']:,} threads" if "parallelism" in self else ""
-        tasks = f"{self.get('tasks', 0):,} tasks"
+        threads = f", on up to {_counted(self['parallelism'], 'thread')}" if "parallelism" in self else ""
+        tasks = _counted(self.get("tasks", 0), "task")
         return f"treefold.Plan: reads {read} in {tasks} of up to {memory} of memory{threads}"
 
     def _sections(self) -> dict[str, Rows]:
@@ -35,6 +35,10 @@ class Plan(dict[str, Any]):
             "Warnings": [(warning,) for warning in self.get("warnings", ())],
         }
         return {heading: rows for heading, rows in sections.items() if rows}
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _pass(number: int, described: dict[str, Any]) -> tuple[str, ...]:

@@ -67,7 +67,10 @@ def test_it_shows_its_dimensions_coordinates_and_variables(ds):
         ("ds.t2m + ds.pr.assign_coords(lat=ds.lat + 1)", ValueError, "share no label of 'lat'"),
         ("ds.t2m & ds.pr", TypeError, "float64"),
         ("np.sinh(ds.t2m)", TypeError, "Did you mean 'sin'"),
-        ("np.nanmean(ds.t2m)", TypeError, r".mean\(\)"),
+        ("np.nanmedian(ds.t2m)", TypeError, r".median\(\)"),
+        ("np.unique(ds.t2m)", TypeError, r"compute\(\)"),
+        ("setattr(ds, 't2m', ds.pr)", AttributeError, r"x\['t2m'\] ="),
+        ("ds.drop_sel(lat=[14])", KeyError, "labels of 'lat'"),
         ("bool(ds.t2m.max() > 0)", TypeError, r"compute\(\)"),
         ("np.asarray(ds.t2m)", TypeError, r"compute\(\)"),
         ("float(ds.t2m.max())", TypeError, r"compute\(\)"),
@@ -118,6 +121,40 @@ def test_points_and_absent_groups(ds):
         "ds.pr.groupby('time.dayofyear') - ds.pr.sel(time='2001').groupby('time.dayofyear').mean()",
         "ds.assign(change=lambda ds: ds.pr.diff('time')).rename(t2m='tas', lat='y').isel(time=[0, 1, 9])",
     )
+
+
+def test_a_notebooks_shorthands(ds):
+    agree(
+        ds,
+        "ds.t2m.loc['2001-03':'2001-05', :0].mean('time')",
+        "ds.loc[{'lat': 15}].head(time=9).tail(time=5).thin(lon=3).chunk(time=2).reset_coords(drop=True)",
+        "ds.pr.drop_sel(lat=[15]).max('time').reindex(lon=[45, 7, 0])",
+        "ds.pr[:40].assign_coords(day=ds.time[:40].dt.dayofyear).swap_dims(time='day').sel(day=slice(3, 9))",
+        "ds.pr.groupby(ds.time.dt.strftime('%m-%d')).max()",
+        "ds.pr.groupby(ds.time.dt.isocalendar().week).min()",
+        "ds.pr.resample(time=xr.groupers.SeasonResampler(['DJF', 'JJAS'])).max()",
+        "np.std(ds.t2m.sel(time=ds.time.max()), axis=-1)",
+    )
+    assert float(ds.lat.max()) == REAL.lat.max()
+    np.testing.assert_array_equal(np.meshgrid(ds.lon, ds.lat), np.meshgrid(REAL.lon, REAL.lat))
+
+
+def test_coordinates_are_set_in_place(ds):
+    results = []
+    for dataset in (ds, REAL.copy()):
+        dataset.coords["lon"] = (dataset.lon + 180) % 360 - 180
+        rain = dataset.sortby("lon").pr
+        rain["month"] = rain.time.dt.month
+        del rain.coords["lat"]
+        results.append(rain.groupby("month").max().compute())
+    xr.testing.assert_equal(*results)
+
+
+def test_flags_with_a_fill_keep_their_bits(client, root):
+    flags = xr.Dataset({"qa": ("x", np.uint16([1, 8, 24, 64]), {"_FillValue": np.uint16(1)})})
+    flags.to_netcdf(root / "flags.nc", engine="h5netcdf")
+    qa = client.open("flags.nc").qa
+    assert ((qa[::-1] >> 3) & 1 == 0).compute().values.tolist() == [True, False, False, False]
 
 
 def test_filling(ds):

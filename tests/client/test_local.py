@@ -110,7 +110,8 @@ def test_the_demo(tmp_path):
     done = python("-m", "treefold", "demo", folder=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert "Treefold 500,000" in done.stdout
-    assert done.stdout.count("done in") == 5
+    assert done.stdout.count("done in") == 6
+    assert "2019   -0.80 K" in done.stdout
     assert list(tmp_path.iterdir()) == []
 
 

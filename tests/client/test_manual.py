@@ -42,7 +42,8 @@ def test_the_lazy_page(client, folder, monkeypatch):
         example.run(namespace)
     (printed,) = examples("docs/lazy.md", "text")
     ours, shown = (
-        re.sub(r"[\d.]+ \w*B|\d|\s", "", text) for text in (repr(namespace["series"].plan()), printed.code)
+        re.sub(r"[\d.]+ \w*B|\d|\s|(?<=task|read)s", "", text)
+        for text in (repr(namespace["series"].plan()), printed.code)
     )
     assert ours == shown
 

@@ -4,8 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+import xarray as xr
 
-from tests.support.archives import ARCHIVES, CLIMATE, write_virtual, write_zarr
+from tests.support.archives import ARCHIVES, CLIMATE, write_netcdf, write_virtual, write_zarr
 from tests.support.clouds import AZURE_KEY, on
 from tests.support.direct import run
 from tests.support.scenes import bands, write_scene
@@ -15,6 +16,13 @@ from treefold_workers.data.sources import browse, describe, read_decoded
 from treefold_workers.data.storage import Access
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+ANALYSIS = {
+    "steps": {
+        "normal": {"of": "tas", "op": "mean", "groupby": "time.month"},
+        "series": {"of": "(tas - normal.sel(month=time.month)) ** 2", "op": "mean", "axis": [1, 2]},
+    }
+}
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +63,8 @@ def test_a_glob_of_archives_gives_the_bits_of_a_local_store(tmp_path, cloud, nam
     found = run(job | {"source": "*.data"}, tmp_path, access=access)
     assert found.only.tobytes() == run(job | {"source": "local.zarr"}, tmp_path).only.tobytes()
     assert not found.warnings
+    found = run(ANALYSIS | {"source": "*.data"}, tmp_path, access=access)
+    assert found.only.tobytes() == run(ANALYSIS | {"source": "local.zarr"}, tmp_path).only.tobytes()
     assert describe("2.data", access)["variables"]["tas"]["shape"] == [4, 30, 40]
 
 
@@ -106,3 +116,23 @@ def test_a_stack_of_scenes(tmp_path, cloud):
     root = cloud.upload(tmp_path, cloud.new_bucket())
     stack = opened(root, "*.tif", variable="band_2", concat="time", labels="%Y%m%d")
     assert_reads(stack.source, scenes[:, 1], count=6)
+    dims = ("time", "y", "x")
+    xr.Dataset({"band_1": (dims, scenes[:, 0]), "band_2": (dims, scenes[:, 1])}).to_zarr(tmp_path / "a.zarr")
+    job = {"of": "(band_2 - band_1) / (band_2 + band_1)", "op": "mean", "axis": "time"}
+    source = {"uri": "*.tif", "concat": "time", "labels": "%Y%m%d"}
+    found = run(job | {"source": source}, tmp_path, access=Access((root,)))
+    assert found.only.tobytes() == run(job | {"source": "a.zarr"}, tmp_path).only.tobytes()
+
+
+@on("s3", "web")
+def test_a_glob_of_netcdf_files_gives_the_bits_of_a_local_store(tmp_path, cloud):
+    (tmp_path / "up").mkdir()
+    for day in range(0, 6, 2):
+        write_netcdf(CLIMATE.isel(time=slice(day, day + 2)), tmp_path / f"up/{day}.nc")
+    write_zarr(CLIMATE, tmp_path / "local.zarr")
+    access = Access((cloud.upload(tmp_path / "up", cloud.new_bucket()),))
+    expected = run(ANALYSIS | {"source": "local.zarr"}, tmp_path).only
+    for _ in range(2):  # The second time, the files are remembered.
+        assert (
+            run(ANALYSIS | {"source": "*.nc"}, tmp_path, access=access).only.tobytes() == expected.tobytes()
+        )

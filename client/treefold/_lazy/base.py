@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from treefold._lazy import running
 from treefold._lazy.combining import Operand
 from treefold._lazy.dates import date_part
-from treefold._lazy.errors import NotFound, not_computed
+from treefold._lazy.errors import Lacking, NotFound, not_computed
 from treefold._lazy.methods import Reductions
 from treefold._lazy.operators import Operators
 from treefold._lazy.reducing import Op
@@ -104,6 +104,12 @@ class Base(Reductions[T], Operators[T]):
 
     def close(self) -> None:
         """There is nothing to close. The client stays open."""
+
+    def __setattr__(self, name: str, given: Any) -> None:
+        """A new attribute would only hide the variable of its name."""
+        if not name.startswith("_") and name not in ("name", "attrs"):
+            raise Lacking(f"Cannot set .{name}. For a variable or a coordinate, write x[{name!r}] = ...")
+        object.__setattr__(self, name, given)
 
     def __bool__(self) -> bool:
         raise not_computed("A truth value")

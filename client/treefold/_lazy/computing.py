@@ -28,6 +28,8 @@ from treefold_engine.errors import brief
 T = TypeVar("T")
 ByName = Mapping[str, Any] | None
 
+_NUMPY_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "all", "any")
+
 
 class Computing(Base[T]):
     def _apply(self, name: str, *operands: Any) -> T:
@@ -53,8 +55,29 @@ class Computing(Base[T]):
         if name in ("where", "real", "imag") and len(arguments) == (3 if name == "where" else 1):
             return self._apply(name, *arguments)
         nearest = name.removeprefix("nan")
+        if nearest in _NUMPY_REDUCTIONS and arguments[0] is self and not self._is_dataset:
+            return self._as_numpy_does(nearest, *arguments[1:], **options)
+        given = (*arguments, *options.values())
+        if all(each._frame.known is not None for each in given if isinstance(each, Base)) and any(
+            each is self for each in given
+        ):
+            labelled = [np.asarray(each) if isinstance(each, Base) else each for each in given]
+            return function(
+                *labelled[: len(arguments)], **dict(zip(options, labelled[len(arguments) :], strict=True))
+            )
         remedy = f"Use the method .{nearest}()" if hasattr(type(self), nearest) else "Call .compute() first"
         raise Unsupported(f"Lazy arrays have no np.{name}. {remedy}.")
+
+    def _as_numpy_does(self, method: str, axis: Any = None, **options: Any) -> Any:
+        """As on a DataArray, `np.mean` skips what is missing too."""
+        if options.keys() - {"ddof"}:
+            raise Unsupported(f"np.{method} takes only an axis here. Use the method .{method}().")
+        dims = self._frame.dims
+        try:
+            chosen = None if axis is None else [dims[each] for each in np.atleast_1d(axis)]
+        except (IndexError, TypeError):
+            raise Mistake(f"{brief(axis)} is no axis of {dims}.") from None
+        return getattr(self, method)(chosen, **options)
 
     def _value_of(self, other: Any) -> Value:
         operand = self._operand(other)
@@ -263,9 +286,7 @@ class Computing(Base[T]):
                 )
             case TimeResampler():
                 return keys.by_period(by, grouper)
-        raise Unsupported(
-            f"Lazy groups take a UniqueGrouper, BinGrouper or TimeResampler, not {brief(grouper)}."
-        )
+        return keys.by_grouper(by, grouper)
 
     def _by(self, group: Any) -> tuple[Value, str | None]:
         """A key, and its name in a job if that is a dimension's labels or a part of them."""

@@ -61,6 +61,7 @@ _TEMPLATES = {
     "isinf": "fillna(abs({}) == inf, False)",
 }
 _WIDENED = ("add", "subtract", "multiply", "power")
+_OF_BITS = ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
 _OF_TRUTHS = {"add": "bitwise_or", "multiply": "bitwise_and"}
 
 
@@ -76,6 +77,9 @@ def apply(name: str, *operands: Operand) -> Value:
         raise Unsupported(f"Lazy arrays have no np.{name}. {suggest(name, known)}")
     if set(kinds) - set("biufcV"):
         return _of_labels(name, kinds, *operands)
+    if name in _OF_BITS and any(map(_is_whole, operands)):
+        whole = [cast(each, np.int64) if _is_whole(each) else each for each in operands]
+        return replace(with_gaps(apply(name, *whole)), is_whole=True)
     if kinds == "bb" and name in _OF_TRUTHS:
         return apply(_OF_TRUTHS[name], *operands)
     if name in _WIDENED and kinds != "bb" and not set(kinds) - set("biu"):
@@ -88,6 +92,10 @@ def apply(name: str, *operands: Operand) -> Value:
 
 def _kind(operand: Operand) -> str:
     return str(operand.dtype.kind if isinstance(operand, Value) else np.dtype(type(operand)).kind)
+
+
+def _is_whole(operand: Operand) -> bool:
+    return isinstance(operand, Value) and operand.is_whole
 
 
 def _is_known(*operands: Operand) -> bool:

@@ -10,7 +10,7 @@ import xarray as xr
 from xarray.groupers import TimeResampler
 
 from treefold._lazy import elementwise
-from treefold._lazy.errors import Mistake, not_computed
+from treefold._lazy.errors import Mistake, Unsupported, not_computed
 from treefold._lazy.value import Value, constant
 from treefold._receiving.arrays import Array
 from treefold_engine.errors import brief
@@ -102,6 +102,19 @@ def by_period(dates: Value, resampler: TimeResampler) -> Key:
     return (
         key if isinstance(resampler.freq, str) and options == (None, None, "start_day", None) else _coded(key)
     )
+
+
+def by_grouper(by: Value, grouper: Any) -> Key:
+    """Any other of xarray's, such as a `SeasonResampler`, that puts each label in one group at most."""
+    if not hasattr(grouper, "factorize"):
+        raise Unsupported(f"{brief(grouper)} is none of xarray's groupers.")
+    if by.known is None or len(by.dims) != 1:
+        raise not_computed(f"A {type(grouper).__name__}")
+    groups = grouper.factorize(xr.DataArray(by.variable, {by.dims[0]: by.variable}, name=by.name))
+    if groups.codes.shape != by.shape:
+        raise Unsupported("These groups overlap. Reduce each with .sel or .where.")
+    (name,) = map(str, groups.unique_coord.dims)
+    return _coded(Key(name, by, _along(name, groups.full_index.values, by), codes=groups.codes.values))
 
 
 def _along(name: str, labels: Any, by: Value) -> Value:

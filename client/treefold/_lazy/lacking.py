@@ -11,23 +11,24 @@ from treefold_engine.errors import brief
 _COMPUTE = ".compute(), and then xarray's own"
 _NEAREST = {
     **dict.fromkeys(("map", "apply", "map_blocks"), "a reduction, or .reduce with a treefold.Reducer"),
-    **dict.fromkeys(("interp", "interp_like", "reindex", "reindex_like"), ".sel with method='nearest'"),
+    **dict.fromkeys(("interp", "interp_like"), ".sel with method='nearest'"),
     **dict.fromkeys(("polyfit", "curvefit"), ".slope and .intercept"),
     **dict.fromkeys(("to_netcdf", "to_zarr"), ".submit().save(path), or .submit(output=location)"),
-    **dict.fromkeys(("load", "persist", "data", "to_numpy", "item"), ".compute()"),
+    **dict.fromkeys(("load", "to_numpy"), ".compute()"),
+    "persist": "client.open(x.submit()), which keeps the result on the service",
+    "reindex_like": ".reindex",
     **dict.fromkeys(("stack", "unstack"), "a list of dimensions in the reduction"),
     **dict.fromkeys(("rolling_exp", "construct"), ".rolling with weights"),
     **dict.fromkeys(("interpolate_na", "combine_first"), ".ffill, .bfill or .fillna"),
     **dict.fromkeys(("dot", "integrate"), ".weighted(...).sum"),
-    **dict.fromkeys(("drop", "drop_sel", "drop_isel", "drop_dims"), ".sel, .isel or .drop_vars"),
-    **dict.fromkeys(("chunk", "chunks", "chunksizes"), ".plan(), since the service chooses how to read"),
+    **dict.fromkeys(("drop", "drop_isel", "drop_dims"), ".isel, .drop_sel or .drop_vars"),
+    **dict.fromkeys(("chunks", "chunksizes"), ".plan(), since the service chooses how to read"),
     "dropna": ".where, since reductions skip what is missing",
     "differentiate": ".diff",
     "cumulative": ".cumsum, .cumprod, .cummin or .cummax",
     "rank": ".quantile",
-    "loc": ".sel",
     "expand_dims": ".broadcast_like",
-    "swap_dims": ".assign_coords and .rename",
+    "rename_dims": ".rename",
 }
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from treefold._lazy.arguments import named
 from treefold._lazy.combining import Operand, frame_of
 from treefold._lazy.computing import Computing
 from treefold._lazy.dates import SPELLED_PARTS, date_part
-from treefold._lazy.errors import Mistake, OutOfRange, Unsupported, not_computed
+from treefold._lazy.errors import Mistake, Unsupported, check_dims, not_computed
 from treefold._lazy.methods import Dims
 from treefold._lazy.operands import as_operand, described
 from treefold._lazy.reducing import Op
-from treefold._lazy.selecting import Selecting
+from treefold._lazy.shorthands import Coordinates, Shorthands, by_position
 from treefold._lazy.value import Value, from_variable, from_xarray, within
 from treefold._receiving.arrays import Array
 from treefold_engine.errors import brief
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 ByName = Mapping[str, Any] | None
 
 
-class LazyArray(Selecting["LazyArray"], Computing["LazyArray"]):
+class LazyArray(Shorthands["LazyArray"], Computing["LazyArray"]):
     """One variable, with the methods of a DataArray. Nothing is read until `compute` or `submit`."""
 
     _is_dataset = False
@@ -76,8 +77,8 @@ class LazyArray(Selecting["LazyArray"], Computing["LazyArray"]):
         return self.size * self.dtype.itemsize
 
     @property
-    def coords(self) -> dict[str, LazyArray]:
-        return {name: self[name] for name in self._given.coords}
+    def coords(self) -> MutableMapping[str, LazyArray]:
+        return Coordinates(self)
 
     @property
     def dt(self) -> Dates:
@@ -93,6 +94,21 @@ class LazyArray(Selecting["LazyArray"], Computing["LazyArray"]):
         if self._given.known is None:
             raise not_computed("A NumPy array")
         return self._given.known.copy()
+
+    data = values
+
+    def to_numpy(self) -> Array:
+        return self.values
+
+    def item(self) -> Any:
+        return self.values.item()
+
+    def to_index(self) -> Any:
+        return xr.Variable(self.dims, self.values).to_index().rename(self.name)
+
+    def get_axis_num(self, dim: str) -> int:
+        check_dims([dim], self.dims)
+        return self.dims.index(dim)
 
     def compute(self, **fields: Any) -> xr.DataArray:
         """Run one job. `fields` are further ones, such as `deadline`."""
@@ -122,12 +138,15 @@ class LazyArray(Selecting["LazyArray"], Computing["LazyArray"]):
             return LazyArray(self._client, self._named(key))
         if isinstance(key, Mapping):
             return self.isel(key)
-        parts = list(key) if isinstance(key, tuple) else [key]
-        for place in [place for place, part in enumerate(parts) if part is ...][:1]:
-            parts[place : place + 1] = [slice(None)] * (self.ndim + 1 - len(parts))
-        if len(parts) > self.ndim:
-            raise OutOfRange(f"There are {len(parts)} indices for the dimensions {self.dims}.")
-        return self.isel(dict(zip(self.dims, parts, strict=False)))
+        return self.isel(by_position(key, self.dims))
+
+    def __setitem__(self, name: str, given: Any) -> None:
+        if not isinstance(name, str):
+            raise Unsupported("A lazy array's elements cannot be set. Use .where(keep, other).")
+        self.coords[name] = given
+
+    def _become(self, other: LazyArray) -> None:
+        self._given = other._frame
 
     def __getattr__(self, name: str) -> Any:
         return _attribute(self, name)
@@ -193,6 +212,34 @@ class Dates:
     def __init__(self, dates: LazyArray) -> None:
         self._dates = dates
 
+    def strftime(self, date_format: str) -> LazyArray:
+        return self._by_xarray("strftime", date_format)
+
+    def floor(self, freq: str) -> LazyArray:
+        return self._by_xarray("floor", freq)
+
+    def ceil(self, freq: str) -> LazyArray:
+        return self._by_xarray("ceil", freq)
+
+    def round(self, freq: str) -> LazyArray:
+        return self._by_xarray("round", freq)
+
+    def isocalendar(self) -> LazyDataset:
+        parts = self._labels("isocalendar").isocalendar()
+        return LazyDataset(self._dates._client, {name: self._holding(part) for name, part in parts.items()})
+
+    def _by_xarray(self, method: str, argument: str) -> LazyArray:
+        return LazyArray(self._dates._client, self._holding(getattr(self._labels(method), method)(argument)))
+
+    def _labels(self, method: str) -> Any:
+        if self._dates._frame.known is None:
+            raise not_computed(f".dt.{method}")
+        return xr.DataArray(self._dates._frame.variable).dt
+
+    def _holding(self, found: xr.DataArray) -> Value:
+        known, name = found.values, str(found.name)
+        return replace(self._dates._frame, node=None, dtype=known.dtype, known=known, name=name, attrs={})
+
     def __getattr__(self, part: str) -> LazyArray:
         if part.startswith("_"):
             raise AttributeError(part)
@@ -202,7 +249,7 @@ class Dates:
         return SPELLED_PARTS
 
 
-class LazyDataset(Selecting["LazyDataset"], Computing["LazyDataset"]):
+class LazyDataset(Shorthands["LazyDataset"], Computing["LazyDataset"]):
     """Variables on shared coordinates, with the methods of a Dataset. `client.open` gives one."""
 
     _is_dataset = True
@@ -235,16 +282,16 @@ class LazyDataset(Selecting["LazyDataset"], Computing["LazyDataset"]):
         return self.sizes
 
     @property
-    def data_vars(self) -> dict[str, LazyArray]:
-        return dict(self._arrays)
+    def data_vars(self) -> Mapping[str, LazyArray]:
+        return MappingProxyType(self._arrays)
 
     @property
-    def coords(self) -> dict[str, LazyArray]:
-        return {name: self[name] for name in self._shared.coords}
+    def coords(self) -> MutableMapping[str, LazyArray]:
+        return Coordinates(self)
 
     @property
-    def variables(self) -> dict[str, LazyArray]:
-        return self.data_vars | self.coords
+    def variables(self) -> Mapping[str, LazyArray]:
+        return MappingProxyType({**self._arrays, **self.coords})
 
     @property
     def nbytes(self) -> int:
@@ -270,6 +317,15 @@ class LazyDataset(Selecting["LazyDataset"], Computing["LazyDataset"]):
         variables = {given.get(name, name): renamed(value) for name, value in self._variables.items()}
         return LazyDataset(self._client, variables, self.attrs)
 
+    def rename_vars(self, name_dict: ByName = None, **names: str) -> LazyDataset:
+        given = named(name_dict, names)
+        for name in given.keys() & self.sizes.keys():
+            raise Unsupported(f"{name!r} labels a dimension, and keeps its name. Use .rename for both.")
+        return self.rename(given)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self.variables.get(name, default)
+
     def map(self, func: Callable[..., Any], args: Iterable[Any] = (), **keywords: Any) -> LazyDataset:
         """With a function of lazy arrays applied to each variable."""
         return self._each(
@@ -294,7 +350,7 @@ class LazyDataset(Selecting["LazyDataset"], Computing["LazyDataset"]):
 
     def __setitem__(self, name: str, given: Any) -> None:
         if name in self._shared.coords or name in self._shared.sizes:
-            self._hold(self.assign_coords({name: given})._variables)
+            self.coords[name] = given
             return
         value = from_variable(xr.Variable(*given)) if isinstance(given, tuple) else self._value_of(given)
         value = labels.reindexed(value, self._shared)
@@ -305,7 +361,10 @@ class LazyDataset(Selecting["LazyDataset"], Computing["LazyDataset"]):
         self._hold({**self._variables, name: replace(value, coords=coords)})
 
     def __delitem__(self, name: str) -> None:
-        self._hold(self.drop_vars(name)._variables)
+        self._become(self.drop_vars(name))
+
+    def _become(self, other: LazyDataset) -> None:
+        self._hold(other._variables)
 
     def __getattr__(self, name: str) -> Any:
         return _attribute(self, name)

@@ -97,4 +97,6 @@ def _described(entry: Mapping[str, Any], node: Node) -> Value:
     sizes = dict(zip(entry["dims"], entry["shape"], strict=True))
     dtype = np.dtype(str) if entry["dtype"] == "str" else dtype_named(entry["dtype"])
     value = Value(node, sizes, dtype, attrs=entry["attrs"])
-    return elementwise.with_gaps(value) if entry.get("has_gaps") else value
+    if not entry.get("has_gaps"):
+        return value
+    return replace(elementwise.with_gaps(value), is_whole=dtype.kind in "iu")

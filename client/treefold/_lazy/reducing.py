@@ -95,7 +95,15 @@ def reduced(value: Value, op: Op, dims: Sequence[str]) -> Value | None:
         op.needs_dimension or op.name in _KEEP_ONE_ELEMENT or value.dtype.kind not in op.kinds
     ):
         return value
-    return reduction(value, op, dims) if value.dtype.kind in op.kinds else None
+    if value.dtype.kind not in op.kinds:
+        return None
+    result = reduction(value, op, dims)
+    if value.known is None or op.name not in ("min", "max") or not value.size:
+        return result
+    extreme = getattr(value.variable, op.name)([dim for dim in dims if dim in value.sizes], skipna=op.skipna)
+    return replace(
+        result, known=extreme.values
+    )  # The ends of a coordinate are wanted at once, for a title or a slice.
 
 
 def weighted(value: Value, op: Op, dims: Sequence[str], weights: Value, **fields: Any) -> Value:

@@ -28,6 +28,8 @@ class Value:
     coords: Mapping[str, Value] = field(default_factory=dict)
     name: str | None = None
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    is_whole: bool = False
+    """It is stored as integers, and is a float only to hold their gaps. So it has bits to test."""
 
     @property
     def dims(self) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ def run_demo(service: EmbeddedService) -> None:
             show(f"climate.zarr holds made-up temperatures: {write_climate(Path(folder, 'climate.zarr'))}.")
             with LocalClient(service) as client:
                 show("A service and its workers are running, and `client` talks to them.")
-                for stop in (one_pass, climatology, warm_spells, exactness, own_reducer):
+                for stop in (one_pass, climatology, anomaly, warm_spells, exactness, own_reducer):
                     stop(client)
         finally:
             service.stop()
@@ -44,9 +44,7 @@ def one_pass(client: treefold.Client) -> None:
     code = 'result = client.reduce("climate.zarr", ["mean", "std", "min", "max"])'
     result = run(client, "Four statistics from one read, skipping the gaps", code)["result"]
     show("   ".join(f"{name} {value!s}" for name, value in result.items()))
-    show(
-        "It read {} in {} tasks.".format(human_bytes(result.job.plan["bytes_read"]), result.job.plan["tasks"])
-    )
+    show(f"It read {human_bytes(result.job.plan['bytes_read'])}.")
 
 
 def climatology(client: treefold.Client) -> None:
@@ -61,14 +59,25 @@ def climatology(client: treefold.Client) -> None:
     )
 
 
+def anomaly(client: treefold.Client) -> None:
+    code = """
+        ds = client.open("climate.zarr")
+        months = ds.t2m.groupby("time.month")
+        area = np.cos(np.deg2rad(ds.lat))
+        series = (months - months.mean()).weighted(area).mean(["lat", "lon"])
+        years = series.groupby("time.year").mean().compute()
+    """
+    years = run(client, "The global anomaly by year: written as xarray, and run as one job", code)["years"]
+    show_bars(years["year"].values, years.values)
+
+
 def warm_spells(client: treefold.Client) -> None:
     code = """
-        rolling = {"size": {"time": 7}, "padding": "trailing"}
-        weeks = client.submit("climate.zarr", "mean", window=rolling, min_count=7)
-        result = client.reduce(weeks, "max", groupby="time.year", axis=[0, 1, 2])
+        weeks = client.open("climate.zarr").t2m.rolling(time=7).mean()
+        warmest = weeks.groupby("time.year").max(...).compute()
     """
-    result = run(client, "Each year's warmest week: a rolling window, then a second job", code)["result"]
-    show_bars(result.to_xarray()["year"].values, result["max"])
+    warmest = run(client, "Each year's warmest week anywhere", code)["warmest"]
+    show_bars(warmest["year"].values, warmest.values)
 
 
 def exactness(client: treefold.Client) -> None:

@@ -1,5 +1,6 @@
 """`tif` downloads, as rasterio opens them."""
 
+import json
 import sys
 
 import numpy as np
@@ -8,7 +9,9 @@ import rasterio
 import xarray as xr
 
 from tests.support.direct import run
+from tests.support.docs import examples
 from tests.support.results import exported
+from tests.support.scenes import TRANSFORM, UTM, bands, write_scene
 from tests.support.sources import refused, sample
 from treefold_workers.data.results import open_result
 
@@ -73,6 +76,24 @@ def test_dates_describe_bands_and_a_map_may_span_many_tiles(tmp_path):
 def test_what_is_no_map(tmp_path, values, axis, words):
     with refused("invalid_request", words, "Use nc"):
         of(tmp_path, values, op="max", axis=axis)
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN")
+def test_the_manuals_monthly_median_of_scenes(tmp_path):
+    (tmp_path / "scenes").mkdir()
+    scenes = np.stack([bands(4, seed=seed) for seed in range(5)])
+    scenes[:3, :, :4] = scenes[3, :, 9] = 0
+    for day, scene in zip(("0105", "0115", "0125", "0204", "0214"), scenes, strict=True):
+        write_scene(tmp_path / f"scenes/S2_2020{day}.tif", scene, nodata=0, driver="COG", blocksize=32)
+    (example,) = examples("docs/formats.md", "json")
+    red, nir = np.where(scenes == 0, np.nan, scenes).transpose(1, 0, 2, 3)[2:]
+    ndvi = (nir - red) / (nir + red)
+    with as_tif(tmp_path, json.loads(example.code)) as file:
+        assert (file.crs, file.transform, np.isnan(file.nodata)) == (UTM, TRANSFORM, True)
+        assert file.descriptions == ("median month=1", "median month=2")
+        np.testing.assert_allclose(
+            file.read(), [np.nanmedian(part, 0) for part in (ndvi[:3], ndvi[3:])], 1e-12
+        )
 
 
 def test_without_rasterio(tmp_path, monkeypatch):
