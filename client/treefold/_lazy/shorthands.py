@@ -150,7 +150,7 @@ class Coordinates(MutableMapping[str, Any]):
         return name in self._owner._frame.coords
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._owner._frame.coords)
+        yield from self._owner._frame.coords
 
     def __len__(self) -> int:
         return len(self._owner._frame.coords)
