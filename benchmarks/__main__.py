@@ -7,7 +7,19 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-SUITES = ("workloads", "kernels", "windows", "latency", "remote", "scaling", "memory")
+SUITES = (
+    "workloads",
+    "analyses",
+    "layouts",
+    "cdo",
+    "vocabulary",
+    "kernels",
+    "windows",
+    "latency",
+    "remote",
+    "scaling",
+    "memory",
+)
 
 
 def main():

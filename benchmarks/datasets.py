@@ -1,4 +1,4 @@
-"""The data, about 20 GiB, generated once into benchmarks/data or $TREEFOLD_BENCH_DATA."""
+"""The data, about 35 GiB, generated once into benchmarks/data or $TREEFOLD_BENCH_DATA."""
 
 import os
 import shutil
@@ -54,6 +54,41 @@ def zarr_store(codec, chunks=SLABS, shape=CUBE):
         )
 
     return _once(f"{codec}-{'x'.join(map(str, shape))}-in-{'x'.join(map(str, chunks))}.zarr", write)
+
+
+def wind():
+    """u and v, every six hours: 5 * noise to two decimals."""
+
+    def write(path):
+        random, dims = np.random.default_rng(0), ("time", "lat", "lon")
+        winds = {name: (dims, (5 * random.standard_normal((512,) * 3, "float32")).round(2)) for name in "uv"}
+        time = pd.date_range("2001-01-01", periods=512, freq="6h")
+        coords = {"time": time, "lat": np.linspace(-90, 90, 512), "lon": np.linspace(0, 359, 512)}
+        encoding = {name: {"chunks": SLABS, "compressors": COMPRESSORS["lz4"]} for name in winds}
+        xr.Dataset(winds, coords).to_zarr(path, encoding=encoding, consolidated=False)
+
+    return _once("wind.zarr", write)
+
+
+def daily_netcdf(days, per_file, shape=(360, 720)):
+    """A folder of uncompressed files with CF coordinates, as models write them."""
+
+    def write(folder):
+        folder.mkdir()
+        lat = ("lat", np.linspace(-89.75, 89.75, shape[0]), {"units": "degrees_north"})
+        lon = ("lon", np.arange(shape[1]) * 360 / shape[1], {"units": "degrees_east"})
+        time = pd.date_range("2001-01-01", periods=days)
+        encoding = {
+            "t": {"chunksizes": (1, *shape)},
+            "time": {"units": "days since 2001-01-01", "dtype": "f8"},
+        }
+        for start in range(0, days, per_file):
+            values = np.concatenate([slab((1, *shape), day) for day in range(start, start + per_file)])
+            coords = {"time": time[start : start + per_file], "lat": lat, "lon": lon}
+            maps = xr.Dataset({"t": (("time", "lat", "lon"), values)}, coords)
+            maps.to_netcdf(folder / f"{start:05}.nc", encoding=encoding)
+
+    return _once(f"{days}-days-in-files-of-{per_file}", write)
 
 
 def npy_file():

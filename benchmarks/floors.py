@@ -36,8 +36,8 @@ def plain_files(paths):
     return lambda: _on_every_core(pieces, read_share)
 
 
-def zarr_chunks(store, codec, chunks, threads=CORES):
-    paths = sorted(path for path in (store / "t" / "c").rglob("*") if path.is_file())
+def zarr_chunks(store, codec, chunks, threads=CORES, names="t"):
+    paths = sorted(path for name in names for path in (store / name / "c").rglob("*") if path.is_file())
     if codec == "raw":
         return plain_files(paths)
     decode, size = (
