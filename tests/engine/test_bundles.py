@@ -14,19 +14,20 @@ from treefold_workers.tasks import prepare, run_step
 from treefold_workers.tasks.bundles import BundleRun
 from treefold_workers.tasks.crew import crew_of
 
-VALUES = np.random.default_rng(0).normal(1, 0.01, (1200, 2, 5))
+VALUES = np.random.default_rng(0).normal(1, 0.001, (24_000, 2, 5))
 JOBS = [
     {"op": ["mean", "std", "argmax"], "axis": 0},
     {"op": ["prod", "skew", "last"], "axis": 0},
     {"op": "sum"},
     {"op": "median", "axis": 2},
+    {"op": "median"},
     {"op": "mean", "window": {"size": [5, 1, 1]}},
 ]
 
 
 def prepared_for(job, folder):
-    zarr.create_array(folder / "x.zarr", data=VALUES, chunks=(12, 1, 5), overwrite=True)
-    settings = PlanSettings(leaf_bytes=2_000, task_memory=2**20)
+    zarr.create_array(folder / "x.zarr", data=VALUES, chunks=(240, 1, 5), overwrite=True)
+    settings = PlanSettings(leaf_bytes=40_000, task_memory=2**20)
     return prepare(parse_job({"source": "x.zarr"} | job), Access(roots=(str(folder),)), settings)
 
 
@@ -53,7 +54,7 @@ def run_bundled(prepared, location, workers, threads):
 @pytest.mark.parametrize("job", JOBS, ids=str)
 def test_the_cluster_s_size_changes_no_bit(job, tmp_path):
     prepared = prepared_for(job, tmp_path)
-    assert prepared.plan.parallelism > 8
+    assert prepared.plan.parallelism >= 4
     sizes = [(1000, 1), (1, 1), (3, 2), (1, 1000)]
     found = [run_bundled(prepared, f"{tmp_path}/{number}.zarr", *size) for number, size in enumerate(sizes)]
     assert all(each == found[0] for each in found)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from tests.support.synthetic import plan_for
-from treefold_engine.chunking import shape_of
 from treefold_engine.errors import TreefoldError
 from treefold_engine.planning.windows import strip_of
 from treefold_engine.settings import GIB, MIB, Limits
@@ -65,6 +64,32 @@ def test_a_petabyte_has_a_bounded_graph(job):
     assert len(pickle.dumps(plan)) < 10_000
 
 
+MAPS, SERIES, DECADE = (1, 721, 1440), (3652, 16, 16), (3652, 721, 1440)
+
+
+@pytest.mark.parametrize("chunks", [MAPS, SERIES, (100, 100, 100)])
+@pytest.mark.parametrize(
+    "job",
+    [
+        *({"op": "mean", "window": {"size": {"time": n}, "padding": "trailing"}} for n in (90, 365, 720)),
+        {"op": "mean", "window": {"size": [37, 9, 9], "padding": "same"}},
+        {"op": ["mean", "median"], "axis": "time"},
+        {"op": "median", "axis": ["lat", "lon"]},
+        {"op": "sum", "scan": "time"},
+    ],
+    ids=str,
+)
+def test_no_layout_is_a_cliff(job, chunks):
+    plan = plan_for(DECADE, chunks, **job)
+    assert plan.bytes_read <= 4 * 4 * math.prod(DECADE) and plan.task_memory <= GIB and plan.parallelism > 1
+
+
+def test_moderate_jobs_use_the_machine():
+    statistics = {"op": ["mean", "std", "min", "max"], "axis": "time"}
+    assert plan_for((365, 721, 1440), MAPS, **statistics).parallelism >= 16
+    assert plan_for((256, 512, 512), SLABS, **statistics).parallelism >= 8
+
+
 def test_a_state_that_dwarfs_the_data_is_cut_by_group():
     plan = plan_for(
         (3650, 721, 1440),
@@ -83,7 +108,7 @@ def test_a_tile_is_cut_inside_a_chunk_when_nothing_else_fits():
     plan = plan_for(
         (4, 4000, 4000), (1, 4000, 4000), op=["mean", "var"], axis=0, settings={"task_memory": 400 * MIB}
     )
-    assert plan.task_memory <= 400 * MIB and math.prod(shape_of(plan.stage().steps[0].tile)) < 4000 * 4000
+    assert plan.task_memory <= 400 * MIB and math.prod(plan.passes[-1].tile) < 4000 * 4000
 
 
 def test_a_rolling_window_needs_no_more_memory_than_its_halo():

@@ -38,7 +38,7 @@ class Budget:
 
     @property
     def block_bytes(self) -> int:
-        return min(tuning.BLOCK_BYTES[self.device], self.settings.leaf_bytes)
+        return min(tuning.BLOCK_BYTES[self.device], self.settings.leaf_bytes, self.settings.task_memory // 16)
 
     def wanted_leaves(self, size: int) -> int:
         spread = min(tuning.SPREAD_TASKS, size // tuning.SMALL_TASK_BYTES)
@@ -155,21 +155,20 @@ def _scaled(reading: Reading, axis: int, factor: int) -> Reading:
 
 
 def _covering(reading: Reading, large: list[_Met], element_bytes: int, budget: Budget) -> Reading:
-    """A block that covers the other arrays' chunks too spares holding those."""
+    """A grid of the widest chunks along each axis spares holding the other arrays'."""
     chunked = [each.chunks for each in large if each.stored.info.chunk_bytes]
-    counts = tuple(
-        max((ceil_div(theirs[dim].width, ours.width) for theirs in chunked if dim in theirs), default=1)
-        for dim, ours in zip(reading.dims, reading.grid, strict=True)
-    )
-    covering = replace(reading, counts=counts)
+    grid = []
+    for dim, length, ours in zip(reading.dims, reading.shape, reading.grid, strict=True):
+        others = (_along(theirs[dim], length, 1) for theirs in chunked if dim in theirs)
+        grid.append(max((ours, *others), key=lambda chunks: chunks.width))
+    covering = replace(reading, grid=tuple(grid))
     return covering if _size(covering, element_bytes) <= budget.settings.task_memory // 16 else reading
 
 
 def _grown(reading: Reading, free: list[int], element_bytes: int, budget: Budget) -> Reading:
     """Chunks stacked along the first axis decode in place. Joining along others costs a copy."""
-    most = min(budget.settings.task_memory // 16, budget.block_bytes)
     for axis in (*reversed(free), *range(len(reading.dims))):
-        target = most if axis == 0 or axis in free else min(most, budget.block_bytes // 8)
+        target = budget.block_bytes // (1 if axis == 0 or axis in free else 8)
         reading = _scaled(reading, axis, target // _size(reading, element_bytes))
     return reading
 

@@ -17,7 +17,7 @@ from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.stored import Storage
 from treefold_engine.planning.tasks import Graph, Task
-from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of
+from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count
 
 _SCANNED_AT_ONCE = 8
 """Blocks. A scan's tile holds its whole axis, so it is stored a piece at a time."""
@@ -40,7 +40,7 @@ class ComputePass(Pass):
 def plan_compute(
     made: Sequence[Node], storage: Storage, budget: Budget, part: Box | None = None
 ) -> ComputePass:
-    """With a `part`, only the tiles that meet it are computed."""
+    """With a `part`, the array is staged: only the tiles that meet it, and each as it is read."""
     first = made[0]
     reduction = first.reduction if isinstance(first, Result) and first not in storage else None
     dims, shape = (reduction.elements.dims, reduction.cells) if reduction else (first.dims, first.shape)
@@ -51,7 +51,7 @@ def plan_compute(
     )
     axes = [_tile_axis(reading, axis) for axis in range(len(shape))]
     fine = choose_tile(axes, lambda _: True, wanted=size // budget.block_bytes)
-    cell_bytes = sum(2 * (node.dtype.itemsize + 1) * node.size // max(1, math.prod(shape)) for node in made)
+    cell_bytes = sum((node.dtype.itemsize + 1) * node.size // max(1, math.prod(shape)) for node in made)
     carried_bytes = sum(
         map(_carried_bytes, {node.reduction for node in made if isinstance(node, Result)} if scanned else ())
     )
@@ -70,18 +70,19 @@ def plan_compute(
 
     def memory(tile: Shape) -> int:
         carried = math.prod(n for axis, n in enumerate(tile) if axis not in scanned) * carried_bytes
-        return (
-            decoder_memory(reading)
-            + for_patch(patch_of(tile))
-            + carried
-            + math.prod(piece_of(tile)) * cell_bytes
-        )
+        # One copy puts a piece together, and another is what is written.
+        copies = (piece_of(tile) != patch_of(tile)) + (part is None)
+        pieces = copies * math.prod(piece_of(tile)) * cell_bytes
+        return decoder_memory(reading) + for_patch(patch_of(tile)) + carried + pieces
 
     cuttable = [
         replace(each, least=each.length) if axis in scanned else each for axis, each in enumerate(axes)
     ]
     most = budget.memory * 7 // 8
     tile = choose_tile(cuttable, lambda tile: memory(tile) <= most, budget.wanted_leaves(size))
+    if scanned and tile_count(shape, tile) == 1 and budget.wanted_leaves(size) > 2:
+        # One tile would leave all cores but one idle, which is worse than decoding everything twice.
+        tile = choose_tile(cuttable, lambda tile: tile_count(shape, tile) > 1 and memory(tile) <= most)
     grid = tuple(map(AxisChunks.regular, shape, patch_of(tile)))
     reading = replace(reading, grid=grid, counts=(1,) * len(shape))
     region = box_of(shape) if part is None else tuple(map(_whole_tiles, part, tile, shape))

@@ -38,11 +38,20 @@ SCRATCH_CHUNK_BYTES = MIB
 def plan_products(
     products: Sequence[Product], settings: PlanSettings, device: DeviceName | None = None
 ) -> Plan:
+    """Reductions are computed within the blocks of those that use them, unless only that does not fit."""
     check_outputs(products, settings.limits)
     budget = Budget(settings, device or settings.device)
+    plan = _plan(products, budget, nests=True)
+    if not Way([], list(plan.passes)).fits(budget):
+        plan = _plan(products, budget, nests=False)
+    _check_limits(plan, budget)
+    return plan
+
+
+def _plan(products: Sequence[Product], budget: Budget, nests: bool) -> Plan:
     sources = tuple(product.node for product in products)
     nodes = walk(sources, lambda node: node.inputs)
-    planner = _Planner(nodes, sources, budget)
+    planner = _Planner(nodes, sources, budget, nests)
     passes, waves = list[Pass](), []
     for groups in planner.cut.waves:
         for wave in planner.plan_wave(groups):
@@ -51,11 +60,8 @@ def plan_products(
     # A source that is an output as it stands may be staged too.
     makers = {node: each for each in passes for node in each.made if not _stages(each)}
     outputs = tuple(output_of(product, makers[product.node].piece_of(product.node)) for product in products)
-    plan = Plan(
-        tuple(nodes), tuple(passes), tuple(waves), outputs, sources, budget.device, settings.leaf_bytes
-    )
-    _check_limits(plan, budget)
-    return plan
+    leaf_bytes = budget.settings.leaf_bytes
+    return Plan(tuple(nodes), tuple(passes), tuple(waves), outputs, sources, budget.device, leaf_bytes)
 
 
 def _stages(each: Pass) -> bool:
@@ -63,7 +69,7 @@ def _stages(each: Pass) -> bool:
 
 
 class _Planner:
-    def __init__(self, nodes: list[Node], outputs: Sequence[Node], budget: Budget) -> None:
+    def __init__(self, nodes: list[Node], outputs: Sequence[Node], budget: Budget, nests: bool) -> None:
         self._budget = budget
         self._numbers = itertools.count()
         self._storage: dict[Node, Stored] = {
@@ -71,7 +77,7 @@ class _Planner:
         }
         unplanned = {node: _as_if_stored(node) for node in nodes if isinstance(node, Result)}
         fits = partial(fits_a_block, storage=self._storage | unplanned, budget=budget)
-        self.cut: Cut = cut(outputs, fits, sorts_apart=budget.device == "gpu")
+        self.cut: Cut = cut(outputs, lambda each: nests and fits(each), sorts_apart=budget.device == "gpu")
 
     def plan_wave(self, groups: list[list[Root]]) -> list[list[Pass]]:
         """The passes, after those that stage for them if there are any."""

@@ -60,9 +60,7 @@ class ReducePass(TreePass):
 
     @property
     def is_order_free(self) -> bool:
-        return all(
-            isinstance(each.method, Program) and _commutes_exactly(each.method) for each in self.members
-        )
+        return _commute_exactly(self.members)
 
     def add_tasks(self, graph: Graph, number: int, tile: Box) -> None:
         leaves = self.leaves_of(tile)
@@ -92,10 +90,15 @@ class ReducePass(TreePass):
         graph.add(Task("patch", number, tile, (), tuple(settled), detail=doubtful.member))
 
 
-def _commutes_exactly(program: Program) -> bool:
-    """A custom reducer's laws are only sampled."""
-    reducer = build_reducer(program)
-    return reducer.is_order_free and not reducer.ordered and not any(op.merge for op in program.ops)
+def _commute_exactly(members: Sequence[Reduce]) -> bool:
+    """Never a custom reducer, whose laws are only sampled."""
+    return all(
+        isinstance(each.method, Program)
+        and each.reducer.is_order_free
+        and not each.reducer.ordered
+        and not any(op.merge for op in each.method.ops)
+        for each in members
+    )
 
 
 class Tree(NamedTuple):
@@ -122,6 +125,8 @@ class Trees:
             elements.dims, elements.shape, list(roots), storage, budget, first.axes, whole, shared_state
         )
         self.whereabouts = Whereabouts(first)
+        is_shared = _commute_exactly(members)
+        self._read_per_state = tuning.READ_PER_SHARED_STATE if is_shared else tuning.READ_PER_STATE
         self.cells, self.budget = first.cells, budget
         sizes = sorted(everything(self.reading).values())
         self.bytes = round(sum(sizes))
@@ -190,7 +195,7 @@ class Trees:
     def _leaves(self, tile: Shape, state: int, wanted: int) -> int:
         tiles = max(1, tile_count(self.cells, tile))
         share = self.bytes // tiles
-        worthwhile = min(ceil_div(wanted, tiles), share // (tuning.READ_PER_STATE * state))
+        worthwhile = min(ceil_div(wanted, tiles), share // (self._read_per_state * state))
         spread = min(
             tuning.MOST_LARGE_STATE_LEAVES, self.bytes // tuning.LARGE_STATE_LEAF_BYTES, share // state
         )

@@ -6,15 +6,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from treefold_engine.chunking import Box, box_of
+from treefold_engine.chunking import Box, box_of, ceil_div
 from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.planning import tuning
 from treefold_engine.planning.blocks import Budget
-from treefold_engine.planning.computing import plan_compute
+from treefold_engine.planning.computing import ComputePass, plan_compute
 from treefold_engine.planning.costs import everything
+from treefold_engine.planning.memory import block_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.stored import Scratch, Storage, Stored, runs_of
+
+_CHUNKS_WITH_HALO = 8
+"""Along a block and its halo. The two at the ends are read in part."""
 
 
 class Way(NamedTuple):
@@ -68,7 +72,7 @@ def _staged(
     for node in nodes:
         stored = storage[node]
         copy = plan_compute([node], storage, replace(budget, device="cpu"), _hull(reading, node))
-        chunk = tuple(map(min, copy.piece, _wanted_chunk(ideal, node)))
+        chunk = tuple(map(min, copy.piece, _wanted_chunk(ideal, node, budget)))
         scratch = Scratch(next(numbers), node.shape, copy.piece, chunk)
         staged[node] = Stored(
             f"{stored.name}, staged", scratch.info(node, stored.info.stored_itemsize), scratch, True
@@ -82,17 +86,40 @@ def _hull(reading: Reading, node: Node) -> Box:
     return tuple(range(along[0].start, along[-1].stop) for along in spans)
 
 
-def _wanted_chunk(ideal: Pass, node: Node) -> Shape:
-    """What a tile takes of the array, or a block if another array's chunks decide that."""
+def _wanted_chunk(ideal: Pass, node: Node, budget: Budget) -> Shape:
+    """What the pass takes of the array at once. Where that overlaps its neighbours, chunks are finer."""
     reading = ideal.reading
-    tile = ideal.tile[len(ideal.tile) - len(reading.shape) :]
-    sides = [
-        length if axis in reading.inner else min(length, tile[axis])
-        for axis, length in enumerate(reading.shape)
-    ]
+    sides = _taken_at_once(ideal, budget)
     if any(not each.is_staged and 2 * other.size >= node.size for other, each in reading.stored.items()):
-        sides = list(map(min, sides, reading.block))
+        sides = tuple(map(min, sides, reading.block))
     starts = ((length - side) // 2 for length, side in zip(reading.shape, sides, strict=True))
     box = tuple(range(start, start + side) for start, side in zip(starts, sides, strict=True))
     needs = reading.needs(box).get(node)
-    return tuple(max(1, len(positions)) for positions in needs[0]) if needs else node.shape
+    if not needs:
+        return node.shape
+    own = dict(zip(reading.dims, sides, strict=True))
+    chunk = []
+    for dim, positions in zip(node.dims, needs[0], strict=True):
+        has_halo = len(positions) > own.get(dim, len(positions))
+        chunk.append(ceil_div(len(positions), _CHUNKS_WITH_HALO) if has_halo else max(1, len(positions)))
+    return tuple(chunk)
+
+
+def _taken_at_once(ideal: Pass, budget: Budget) -> Shape:
+    """A tile's input. If nothing is folded across blocks, it is as much of that as a block can be."""
+    reading = ideal.reading
+    tile = ideal.tile[len(ideal.tile) - len(reading.shape) :]
+    most = [
+        length if axis in reading.inner else min(length, tile[axis])
+        for axis, length in enumerate(reading.shape)
+    ]
+    if not isinstance(ideal, ComputePass):
+        return tuple(most)
+    sides = reading.block
+    for axis in reversed(range(len(sides))):
+        while sides[axis] < most[axis]:
+            wider = (*sides[:axis], min(most[axis], 2 * sides[axis]), *sides[axis + 1 :])
+            if block_memory(reading, wider) > budget.memory // 8:
+                return sides
+            sides = wider
+    return sides

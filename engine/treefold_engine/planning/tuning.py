@@ -6,7 +6,7 @@ BLOCK_BYTES = {"cpu": 4 * MIB, "gpu": 32 * MIB}
 """Small chunks are read together up to this, so that Python's cost per block is a few per cent."""
 
 SMALL_TASK_BYTES = 16 * MIB
-"""A task costs Dask a few milliseconds, which is what reading and folding this much costs."""
+"""Setting up a task takes about a millisecond, a tenth of what decoding and folding this much does."""
 
 SPREAD_TASKS = 8
 """A job of moderate size is still cut into this many leaves, to use several cores."""
@@ -16,6 +16,9 @@ MOST_LEAVES = 20_000
 
 READ_PER_STATE = 8
 """A leaf reads at least this many times its state's size, or filling and merging states would dominate."""
+
+READ_PER_SHARED_STATE = 2
+"""The same where order changes no bit, so that the leaves on one thread all fold into one state."""
 
 LARGE_STATE_LEAF_BYTES = 90 * MIB
 MOST_LARGE_STATE_LEAVES = 16

@@ -115,14 +115,14 @@ class Attempt:
         members = self._cluster.link.fit()
         most_tasks = TASKS_PER_THREAD * max(2, sum(member.threads for member in members))
         most_readers = BUNDLES_PER_WORKER * len(members)
-        readers = sum(not stage.needs[number] for number in self._watchers)
+        readers = sum(stage.bundles[number].reads for number in self._watchers)
         backlog, stop = stage.backlog, stage.sent
         for bundle in stage.bundles[stage.sent : stage.sent + LARGEST_SLICE]:
-            has_room = stage.needs[stop] or backlog < most_tasks or readers < most_readers
+            has_room = not bundle.reads or backlog < most_tasks or readers < most_readers
             if not has_room or bundle.last.device != stage.bundles[stage.sent].last.device:
                 break
             backlog += len(bundle.tasks)
-            readers += not stage.needs[stop]
+            readers += bundle.reads
             stop += 1
         return range(stage.sent, stop)
 
@@ -151,7 +151,7 @@ class Attempt:
             inputs = List(*(TaskRef((stage.name, needed)) for needed in stage.needs[number]))
             arguments = (link.expectations, prepared, bundle, priorities, self._location, inputs)
             # As a producer, it goes to the least busy worker and not to the one that holds `prepared`.
-            reads = not stage.needs[number] and not is_alone
+            reads = bundle.reads and not is_alone
             graph[key] = Task(key, remote.run_bundle, *arguments, _data_producer=reads)
             priority_of[key] = priorities[0]
         # The plan's own order keeps the fewest states waiting. Dask's knows only this slice.

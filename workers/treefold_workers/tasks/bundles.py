@@ -30,7 +30,8 @@ class BundleRun:
         """`run` takes a task, its inputs' values, and what to call between blocks."""
         self.done = 0
         self._plan, self._tasks, self._run, self._outer_checkpoint = plan, bundle.tasks, run, checkpoint
-        self._values = {position: inputs[position] for position in bundle.inputs}
+        self._given = {position: inputs[position] for position in bundle.inputs}
+        self._values: dict[int, Any] = {}
         self._user = {used: at for at, task in self._tasks.items() for used in task.inputs}
         self._lacking = {at: sum(used in self._tasks for used in t.inputs) for at, t in self._tasks.items()}
         self._root: dict[int, int] = {}
@@ -102,7 +103,8 @@ class BundleRun:
         if task.kind == "fold" and spare and self._plan.passes[task.part].is_order_free:
             return [self._values.pop(spare.pop())]
         spare.difference_update(task.inputs)
-        return [self._values.pop(used) for used in task.inputs if used in self._values]
+        values = (self._given.get(used) or self._values.pop(used, None) for used in task.inputs)
+        return [value for value in values if value is not None]
 
     def _keep(self, position: int, value: Any) -> None:
         self.done += 1
