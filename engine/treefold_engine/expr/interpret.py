@@ -21,7 +21,9 @@ def evaluate(roots: Iterable[Expr], inputs: Mapping[str, Array]) -> tuple[Array,
     with np.errstate(all="ignore"):
         for each in walk(roots):
             args = [values[arg] for arg in each.args]
-            if not args:
+            if each.op == "table":
+                result = np.frombuffer(each.value, each.dtype)
+            elif not args:
                 result = inputs[each.value] if each.op == "var" else each.value
             elif each.op in _OWN_MEANING:
                 result = _OWN_MEANING[each.op](each.dtype, *args)
@@ -82,6 +84,7 @@ _OWN_MEANING: dict[str, Callable[..., Any]] = {
     "cast": _cast,
     "bitcast": lambda dtype, x: x.view(dtype),
     "usually": lambda dtype, holds, yes, no: np.where(holds, yes, no),
+    "entry": lambda dtype, table, index: table[index],
     "fma": _fma,
     "complex": _complex,
     "multiply": _multiply,

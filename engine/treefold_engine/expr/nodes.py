@@ -35,7 +35,7 @@ class Expr:
     args: tuple[Expr, ...]
     dtype: DType
     value: Any
-    """A variable's name, or a constant's NumPy scalar."""
+    """A variable's name, a constant's NumPy scalar, or a table's bytes."""
 
     __hash__ = object.__hash__
 

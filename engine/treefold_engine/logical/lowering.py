@@ -11,16 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treefold_engine.dtypes import F64, I32, DType, has_nan
+from treefold_engine.dtypes import F64, DType, has_nan
 from treefold_engine.errors import invalid, too_large
+from treefold_engine.expr.functions import FALSE, where
 from treefold_engine.inputs import ArrayInfo, Dimensions
 from treefold_engine.job.model import OF_AN_OP, OpSpec, Reducing, as_list, by_field
 from treefold_engine.logical import elementwise
 from treefold_engine.logical.elements import Elements
-from treefold_engine.logical.nodes import Dims, Node, applied, iota, joint_sizes
+from treefold_engine.logical.maps import Scalar, mapped, scalar
+from treefold_engine.logical.nodes import Dims, Node, iota, joint_sizes
 from treefold_engine.logical.reductions import Key, Ranks, Reduce, Reduction, Result, Scan, Window
 from treefold_engine.logical.takes import position_key, take
-from treefold_engine.ops.histograms import BinOf, edges_of
+from treefold_engine.ops.histograms import bin_of, edges_of
 from treefold_engine.ops.registry import Op, check_op, op_of
 from treefold_engine.outputs import Bins, Collapsed, Groups, Kept, Origin, Quantiles
 from treefold_engine.reducers.tracing import Program
@@ -209,7 +211,10 @@ class _Lowering:
 
     def _bins(self, elements: Elements, cells: int) -> tuple[Key, _Axis]:
         edges = edges_of(self._first, self._field)
-        key = Key(applied(elements.operands[0], BinOf(edges), I32, -1), len(edges) - 1)
+        x = scalar(elements.operands[0])
+        overflow = FALSE if x.overflow is FALSE else x.overflow & ~x.missing
+        bins = Scalar(where(x.missing, -1, bin_of(x.value, edges)), FALSE, overflow)
+        key = Key(mapped(elements.operands[:1], bins), len(edges) - 1)
         return key, _Axis(f"\0bin{edges}", cells, Bins(edges))
 
     def _reduced_axes(self) -> tuple[int, ...]:

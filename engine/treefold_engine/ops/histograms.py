@@ -1,16 +1,16 @@
 """Histograms: a count by one more key, an element's bin."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
-from treefold_engine.dtypes import F64, I32, Array
+from treefold_engine.dtypes import F32, F64
 from treefold_engine.errors import brief, invalid, too_large
-from treefold_engine.expr.nodes import Expr, const
+from treefold_engine.expr.functions import where
+from treefold_engine.expr.nodes import Expr, cast, const
+from treefold_engine.expr.searching import edges_reached
 from treefold_engine.job.model import OpSpec
 from treefold_engine.ops.registry import REAL, op
 from treefold_engine.ops.sums import sum_
+from treefold_engine.ops.totals import is_narrow
 from treefold_engine.reducers.tracing import Call
 
 MAX_BINS = 1_000_000
@@ -42,31 +42,12 @@ def edges_of(spec: OpSpec, field: str) -> tuple[float, ...]:
     return edges
 
 
-@dataclass(frozen=True)
-class BinOf:
-    """Each value's bin, or -1. A bin holds its left edge, and the last one its right edge too."""
-
-    edges: tuple[float, ...]
-
-    def __call__(self, values: Array) -> Array:
-        edges, values = self._edges, values.astype(F64)
-        if self._is_even:
-            # Arithmetic is at most one bin out, and takes no longer for more of them.
-            guess = (values - edges[0]) * ((len(edges) - 1) / (edges[-1] - edges[0]))
-            bins = guess.clip(0, len(edges) - 2).astype(I32)
-            bins += values >= edges[1:].take(bins)
-            bins -= values < edges.take(bins)
-        else:
-            bins = np.searchsorted(edges, values, "right") - 1
-        return np.where(values > edges[-1], -1, np.minimum(bins, len(edges) - 2))
-
-    @cached_property
-    def _edges(self) -> Array:
-        return np.array(self.edges)
-
-    @cached_property
-    def _is_even(self) -> bool:
-        edges = self._edges
-        with np.errstate(all="ignore"):
-            even, width = np.linspace(edges[0], edges[-1], len(edges), retstep=True)
-            return bool(1e-290 < width < 1e290 and (abs(edges - even) < width / 4).all())
+def bin_of(x: Expr, edges: tuple[float, ...]) -> Expr:
+    """As int32, or -1. A bin holds its left edge, and the last one its right edge too."""
+    dtype = F32 if is_narrow(x.dtype) else F64
+    x, wide = cast(x, dtype), np.array(edges)
+    with np.errstate(over="ignore"):
+        nearest = wide.astype(dtype)
+        least_above = np.where(nearest < wide, np.nextafter(nearest, dtype.type(np.inf)), nearest)
+        last = nearest[-1] if nearest[-1] <= wide[-1] else np.nextafter(nearest[-1], dtype.type(-np.inf))
+    return where(x <= const(last, dtype), edges_reached(x, least_above[:-1]) - 1, -1)

@@ -28,6 +28,10 @@ class Way(NamedTuple):
     passes: list[Pass]
 
     @property
+    def bytes_read(self) -> int:
+        return sum(each.bytes_read for each in (*self.staging, *self.passes))
+
+    @property
     def bytes_moved(self) -> int:
         return sum(each.bytes_read + each.bytes_written for each in (*self.staging, *self.passes))
 
@@ -54,7 +58,8 @@ def cheapest(
         Way([], [direct]),
         *(_staged(plan, direct.reading, each, storage, budget, numbers) for each in choices),
     ]
-    return min(ways, key=lambda way: (not way.fits(budget), way.bytes_moved))
+    most = tuning.MOST_REREADING * sum(sizes.values())
+    return min(ways, key=lambda way: (not way.fits(budget), way.bytes_read > most, way.bytes_moved))
 
 
 def _staged(

@@ -30,6 +30,9 @@ CACHED_STATE = 2 * MIB
 WORTH_STAGING = 2.5
 """Staging an array reads it twice and writes it once, so it is tried when it would be read this often."""
 
+MOST_REREADING = 3
+"""A way that reads its input more often than this loses to any that does not, whatever that one writes."""
+
 COMFORTABLE_STATE = 32 * MIB
 """Tiles shrink to this much state where that reads nothing twice."""
 

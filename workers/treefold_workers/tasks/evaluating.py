@@ -100,8 +100,9 @@ class _Kernels(Evaluator):
             _formula(node), [Stored(device.upload(values), decoding) for values, decoding, _ in blocks]
         )
         value, overflows = operand(0, node.dtype), operand(1, BOOL) & VALID
-        if has_nan(node.dtype) and node.overflow is FALSE:
-            (values,) = feed.emit(device, (where(VALID, value, not_a_value(node.dtype)),), shape_of(box))
+        if (has_nan(node.dtype) or node.missing is FALSE) and node.overflow is FALSE:
+            marked = where(VALID, value, not_a_value(node.dtype)) if has_nan(node.dtype) else value
+            (values,) = feed.emit(device, (marked,), shape_of(box))
             return Block(values, Decoding(node.dtype))
         values, gaps, overflowed = feed.emit(device, (value, ~VALID, overflows), shape_of(box))
         if overflowed.any():

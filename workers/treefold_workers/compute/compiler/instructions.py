@@ -1,5 +1,6 @@
 """Writing LLVM IR for lowered expressions and for memory access, at any vector width."""
 
+import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 
@@ -105,6 +106,8 @@ class Lanes:
         result = self.type(expr.dtype)
         if expr.op == "const":
             return self._constant(expr)
+        if expr.op == "table":
+            return self._table(expr)
         given = expr.args[-1].dtype
         typed = [f"{self.type(arg.dtype)} {name}" for arg, name in zip(expr.args, args, strict=True)]
         if expr.op in _BINARY:
@@ -129,6 +132,8 @@ class Lanes:
                 return self.f.let(f"bitcast {typed[0]} to {result}")
             case "cast":
                 return self._cast(args[0], given, expr.dtype)
+            case "entry":
+                return self._entry(args[0], typed[1], expr.dtype)
             case "fmod":
                 self.f.declarations[_FMOD] = None
                 a, b = (self._each_lane(arg, given) for arg in args)
@@ -144,6 +149,26 @@ class Lanes:
         if expr.dtype.kind == "f":
             return self._everywhere(expr.dtype, f"0x{np.float64(expr.value).view(np.uint64):016X}")
         return self._everywhere(expr.dtype, str(expr.value).lower())
+
+    def _table(self, expr: Expr) -> str:
+        content = expr.value
+        name = f"@table{hashlib.sha256(content).hexdigest()[:16]}"
+        escaped = "\\" + content.hex("\\")
+        self.f.declarations[f'{name} = private constant [{len(content)} x i8] c"{escaped}", align 8'] = None
+        return name
+
+    def _entry(self, table: str, typed_index: str, dtype: DType) -> str:
+        at = self.f.let(f"getelementptr {type_of(dtype)}, ptr {table}, {typed_index}")
+        if self.width == 1:
+            return self.f.let(f"load {type_of(dtype)}, ptr {at}, align {dtype.itemsize}")
+        return self.f.call(
+            f"llvm.masked.gather.{_suffix(dtype, self.width)}.v{self.width}p0",
+            self.type(dtype),
+            (f"<{self.width} x ptr>", at),
+            ("i32", str(dtype.itemsize)),
+            (self.type(BOOL), self._everywhere(BOOL, "true")),
+            (self.type(dtype), "poison"),
+        )
 
     def _cast(self, value: str, given: DType, wanted: DType) -> str:
         source, result = self.type(given), self.type(wanted)

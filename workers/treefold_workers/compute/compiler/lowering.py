@@ -12,7 +12,7 @@ import numpy as np
 from treefold_engine.dtypes import BF16, BOOL, F16, F32, I64, U8, U16, DType, real_part
 from treefold_engine.expr.elementary import spelled_out
 from treefold_engine.expr.functions import bitcast, usually, where
-from treefold_engine.expr.nodes import Expr, cast, const, var, walk
+from treefold_engine.expr.nodes import Expr, cast, const, node, var, walk
 from treefold_workers.compute.compiler import halves
 from treefold_workers.compute.compiler.arithmetic import complex_operation, date_operation, real_operation
 
@@ -72,6 +72,10 @@ def _lower(expr: Expr, args: Sequence[Any]) -> Parts:
         case "where" | "usually":
             pick = where if expr.op == "where" else usually
             return tuple(pick(args[0][0], yes, no) for yes, no in zip(args[1], args[2], strict=True))
+        case "table":
+            return (expr,)
+        case "entry":
+            return (node("entry", expr.dtype, (args[0][0], args[1][0])),)
         case "complex":
             return (args[0][0], args[1][0])
         case "cast":
