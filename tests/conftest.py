@@ -1,6 +1,7 @@
 """One real service, with a real worker process, for every test that only needs to run jobs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,12 @@ from tests.support.paths import SHARED_DATA
 if TYPE_CHECKING:  # The GPU tests run where neither of these can be imported.
     import treefold
     from tests.support.servers import ServiceProcess
+
+with suppress(ImportError):
+    import xarray
+
+    # xclim brings numbagg, which would compile for seconds before each kind of answer.
+    xarray.set_options(use_numbagg=False)
 
 
 @pytest.fixture(scope="session")
