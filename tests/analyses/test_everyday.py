@@ -231,6 +231,28 @@ CASES = {
             lambda each: along("member", crps, each, observed())
         ),
     ),
+    "the days that forecasts verify on, one of which none does": (
+        {
+            **VERIFIED,
+            "of": "lead / '1D'",
+            "op": "sum",
+            "groupby": {
+                "by": "time + lead",
+                "as": "day",
+                "values": ["2000-02-29", "1999-01-01", "2000-02-27"],
+            },
+        },
+        lambda: xr.DataArray([4, 0, 1], {"day": pd.to_datetime(["2000-02-29", "1999-01-01", "2000-02-27"])}),
+    ),
+    "filling backward": (
+        {
+            "steps": {
+                "reversed": {"of": "snow", "op": "last", "scan": "time", "isel": {"time": {"step": -1}}},
+                "filled": "reversed.isel(time=slice(None, None, -1))",
+            }
+        },
+        lambda: along("time", lambda line: pd.Series(line).bfill().values, snow, output_core_dims=[["time"]]),
+    ),
     "errors of the later members, by the month that they verify in": (
         {
             **VERIFIED,

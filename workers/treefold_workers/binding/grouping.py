@@ -18,7 +18,7 @@ from treefold_workers.binding.arrays import Arrays, needs_a_reduction
 from treefold_workers.binding.classes import Classes, Lookup, by_bins, by_value, too_many_groups
 from treefold_workers.binding.indexing import PositionAmong
 from treefold_workers.binding.periods import by_period, check_dates, warnings_of_stamps
-from treefold_workers.binding.times import PARTS, clock_of
+from treefold_workers.binding.times import PARTS, clock_of, micros_of
 from treefold_workers.binding.values import Value
 from treefold_workers.data.results.labels import Coordinate, descriptive
 from treefold_workers.data.sources import array_source
@@ -94,18 +94,19 @@ def _classes(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> Classes
 def _by_given_values(values: list[bool | int | float | str], key: Value, field: str, most: int) -> Classes:
     if len(values) > most:
         raise too_many_groups(f"{len(values):,}", most)
-    if clock_of(key):
-        raise invalid("'values' are numbers or text. Select the dates, or group by a part of them.", field)
-    is_text = key.node.dtype.kind == "U"
+    clock = clock_of(key)
+    is_text = clock is not None or key.node.dtype.kind == "U"
     for value in values:
         if isinstance(value, str) != is_text:
             raise invalid(
-                f"The labels are {'text' if is_text else 'numbers'}, and {brief(value)} is not.", field
+                f"Give these labels as {'text' if is_text else 'numbers'}, not {brief(value)}.", field
             )
-    if len(set(values)) < len(values):
+    labels = np.array([micros_of(str(value), clock) for value in values] if clock else values)
+    if len(np.unique(labels)) < len(labels):
         raise invalid("'values' names a group twice. Name each once.", field)
-    labels = np.array(values)
-    return Classes(labels, key.attrs, PositionAmong(LabelValues(labels, {}), {}, None))
+    if clock is None:
+        return Classes(labels, key.attrs, PositionAmong(LabelValues(labels, {}), {}, None))
+    return Classes(labels, clock.attrs, PositionAmong(LabelValues(labels, clock.attrs), key.attrs, None))
 
 
 def _neighbours(spec: GroupSpec, key: Value, classes: Classes, field: str) -> Array:

@@ -118,7 +118,7 @@ class Operations:
 
 
 def _remedy(name: str) -> str:
-    if name.lower() in OPS and name not in ("min", "max"):
+    if name.lower() in OPS and name not in text.ELSEWHERE:
         return f"A reduction is a step of its own, with 'op': {name.lower()!r}."
     return suggest(name, FUNCTIONS, text.ELSEWHERE)
 

@@ -153,6 +153,14 @@ def choose(
     return function(*conditions, *operands), clock
 
 
+def micros_of(text: str, clock: Clock) -> int:
+    micros, found = _typed(text, clock)
+    if found != clock:
+        raise invalid(f"{brief(text)} is not {clock}.")
+    assert isinstance(micros, int)
+    return micros
+
+
 def _typed(arg: Any, dated: Clock | None) -> tuple[Operand, Clock | None]:
     if isinstance(arg, Value):
         clock = clock_of(arg) or (DURATION if has_time_units(arg) else None)
