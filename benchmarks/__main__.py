@@ -19,6 +19,7 @@ SUITES = (
     "remote",
     "scaling",
     "memory",
+    "refreshing",
 )
 
 

@@ -3,10 +3,12 @@
     python benchmarks/soak.py [--jobs 5000] [--clients 32] [--kills 30]
 
 The service, the scheduler and the workers are processes of their own. First the clients run the mixed jobs
-undisturbed, while memory is sampled. Then they go on while roles are killed at random with SIGKILL.
+undisturbed, while memory is sampled. Then they go on while roles are killed at random with SIGKILL, some
+during a save. Long jobs and refreshes join them, and are counted if they went on from saved work.
 """
 
 import argparse
+import glob
 import itertools
 import math
 import multiprocessing
@@ -72,6 +74,53 @@ def make_cases(root: Path) -> list[Case]:
         Case({"data": [2**62, 2**62]}, "sum", {}, "overflow"),
         Case("cube.zarr", "sum", {"axis": 3}, "invalid_request"),
     ]
+
+
+class LongJobs:
+    """Jobs of many seconds, one after another, each held against the bits of an undisturbed run."""
+
+    def __init__(self, root: Path, client: treefold.Client) -> None:
+        maps = np.random.default_rng(1).normal(280, 10, (192, 256, 512)).astype("f4")
+        (root / "maps").mkdir()
+        for day, values in enumerate(maps):
+            np.save(root / "maps" / f"{day:03}.npy", values[None])
+        zarr.create_array(root / "maps.zarr", data=maps, chunks=(1, 256, 512))
+        base = {"of": "x", "op": "mean", "axis": 0}
+        spread = {"of": "exp(sin(x - base))", "op": ["skew", "max"], "axis": 0}
+        smooth = {"of": "exp(sin(x - base))", "op": "std", "window": {"size": [1, 4, 4], "stride": [1, 4, 4]}}
+        self._requests = [
+            {"inputs": {"x": "maps.zarr"}, "steps": {"base": base, "spread": spread}},
+            {"inputs": {"x": "maps.zarr"}, "steps": {"base": base, "smooth": smooth}},
+            {"source": "maps/*.npy", "op": ["mean", "std"], "axis": 0, "refreshable": True},
+        ]
+        self._client, self._files = client, sorted((root / "maps").iterdir())
+        self._calm = [self._bits(client.submit(**request)) for request in self._requests]
+        self.resumed = 0
+
+    def run(self, goes_on: Callable[[], bool]) -> Counter[str]:
+        verdicts = Counter[str]()
+        for request, calm in itertools.cycle(zip(self._requests, self._calm, strict=True)):
+            if not goes_on():
+                break
+            try:
+                jobs = [self._client.submit(**request).wait()]
+                if request.get("refreshable"):
+                    random.choice(self._files).touch()
+                    jobs.append(jobs[0].refresh())
+                verdicts.update("right" if self._bits(job) == calm else "wrong" for job in jobs)
+                self.resumed += sum(
+                    job.plan["counted"]["bytes_read"] < job.plan["bytes_read"] for job in jobs
+                )
+                for job in jobs:
+                    job.delete()
+            except treefold.TreefoldError as error:
+                print(f"  lost: a long job: {error.code}: {error}", flush=True)
+                verdicts["lost"] += 1
+        return verdicts
+
+    @staticmethod
+    def _bits(job: treefold.Job) -> list[bytes]:
+        return [array.tobytes() for array in job.result().values()]
 
 
 class Crowd:
@@ -151,32 +200,58 @@ def steady_phase(crowd: Crowd, jobs: int, url: str, pids: dict[str, int]) -> lis
 
 def kill_phase(
     crowd: Crowd,
+    long_jobs: LongJobs,
     kills: int,
     service: ServiceProcess,
     scheduler: SchedulerProcess,
     workers: list[WorkerProcess],
-) -> bool:
+) -> list[bool]:
     choice, killed, over = random.Random(0), Counter[str](), threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        verdicts = pool.submit(crowd.run, lambda: not over.is_set())
+    with ThreadPoolExecutor(2) as pool:
+        short, long = (pool.submit(each.run, lambda: not over.is_set()) for each in (crowd, long_jobs))
         try:
             for _ in range(kills):
                 service.ready()
-                time.sleep(choice.uniform(0, 3))
-                role = choice.choice(["worker", "scheduler", "service"])
-                if role == "worker":
-                    with suppress(psutil.NoSuchProcess):
-                        choice.choice([child for worker in workers for child in worker.children()]).kill()
-                else:
+                time.sleep(choice.uniform(0, 8))
+                role = choice.choice(["worker", "scheduler", "service", "all workers"])
+                children = [child for worker in workers for child in worker.children()]
+                if role in ("service", "scheduler"):
                     process = service if role == "service" else scheduler
                     process.kill()
                     process.start()
+                elif role == "worker":
+                    kill_all([choice.choice(children)])
+                elif kill_during_a_save(children, service.state / "storage"):
+                    role += " during a save"
                 killed[role] += 1
         finally:
             over.set()
-    return report(
-        f"{kills} kills ({', '.join(f'{n} {role}' for role, n in killed.items())})", verdicts.result()
-    )
+    return [
+        report(f"{kills} kills ({', '.join(f'{n} {role}' for role, n in killed.items())})", short.result()),
+        report(f"Long jobs, of which {long_jobs.resumed} went on from saved work", long.result()),
+    ]
+
+
+def kill_during_a_save(workers: list[psutil.Process], storage: Path) -> bool:
+    """Whether a record was left half written. Without one in ten seconds, they are killed anyway."""
+
+    def drafts() -> set[str]:
+        return {
+            path for kind in ("progress", "states") for path in glob.glob(f"{storage}/{kind}/*/.*.partial")
+        }
+
+    old, give_up = drafts(), time.monotonic() + 10
+    while not drafts() - old and time.monotonic() < give_up:
+        time.sleep(0.0002)
+    kill_all(workers)
+    time.sleep(0.1)
+    return bool(drafts() - old)
+
+
+def kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def report(title: str, verdicts: Counter[str]) -> bool:
@@ -224,7 +299,8 @@ def main() -> int:
         print(f"{options.clients} clients, {options.workers} workers, {psutil.cpu_count()} cores", flush=True)
         passed = steady_phase(crowd, options.jobs, service.url, pids)
         if options.kills:
-            passed.append(kill_phase(crowd, options.kills, service, scheduler, workers))
+            long_jobs = LongJobs(root, treefold.Client(service.url, token=tokens[0], progress=False))
+            passed += kill_phase(crowd, long_jobs, options.kills, service, scheduler, workers)
     print("Passed." if all(passed) else "Failed.")
     return 0 if all(passed) else 1
 

@@ -102,6 +102,12 @@ class Job:
             self.record = self._client._transport.json("POST", f"{self._path}/cancel")
         return self
 
+    def refresh(self) -> Job:
+        """Start a new job with this refreshable one's request. It reads only what has changed since."""
+        self._follow(None)
+        key = {"Idempotency-Key": os.urandom(16).hex()}
+        return Job(self._client, self._client._opening(f"{self._path}/refresh", headers=key))
+
     def delete(self) -> None:
         """Remove the job and its results from the service. An `output` location is left alone."""
         self._client._transport.json("DELETE", self._path)

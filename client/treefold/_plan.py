@@ -26,6 +26,7 @@ class Plan(dict[str, Any]):
         read, memory = (human_bytes(self.get(field, 0)) for field in ("bytes_read", "task_memory"))
         threads = f", on up to {_counted(self['parallelism'], 'thread')}" if "parallelism" in self else ""
         tasks = _counted(self.get("tasks", 0), "task")
+        read += f", reusing {human_bytes(self['bytes_reused'])}," if self.get("bytes_reused") else ""
         return f"treefold.Plan: reads {read} in {tasks} of up to {memory} of memory{threads}"
 
     def _sections(self) -> dict[str, Rows]:

@@ -32,3 +32,5 @@ class PlanSettings:
     device_memory: int = 2 * GIB
     """The most GPU memory that one task may use."""
     limits: Limits = field(default_factory=Limits)
+    refreshable: bool = False
+    """As the job asks: its leaves are to stay as they are when its sources grow."""

@@ -62,9 +62,9 @@ class Service:
         )
         self.link = ClusterLink(scheduler, tls_dir, expectations)
         self.opener = Opener(self.link, settings.open_timeout)
-        self.preparer = preparer = Preparer(access, plan_settings, store, self.link, self.opener)
+        self.preparer = preparer = Preparer(access, plan_settings, store, storage, self.link, self.opener)
         runner = Runner(settings, store, storage, preparer, metrics)
-        self.ledger = Ledger(store, runner, metrics, settings.retention)
+        self.ledger = Ledger(store, storage, runner, metrics, settings.retention)
         self.quota = Quota(int(settings.quota), store, self.ledger.live)
         self.intake = Intake(settings, store, storage, preparer, self.ledger, self.quota)
         self.uploads = Uploads(settings, store, storage, self.quota, metrics)
@@ -103,6 +103,8 @@ class Service:
     async def tidy_up(self, forget_jobs: bool) -> None:
         """Call this once no worker of ours can write any more."""
         if forget_jobs:
-            await self.janitor.remove([job.staging for job in self.ledger.live()])
+            await self.janitor.remove(
+                [place for job in self.ledger.live() for place in self._storage.litter(job)]
+            )
             await self.janitor.last_round()
         self._database.close()

@@ -40,7 +40,16 @@ def demo() -> None:
     run_demo(embedded_service())
 
 
-for command in (_reduce.reduce, _inspect.info, _jobs.submit, _jobs.jobs, _jobs.fetch, _jobs.cancel, demo):
+for command in (
+    _reduce.reduce,
+    _inspect.info,
+    _jobs.submit,
+    _jobs.jobs,
+    _jobs.fetch,
+    _jobs.refresh,
+    _jobs.cancel,
+    demo,
+):
     app.command(cls=Command)(command)
 app.command(cls=Command, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     _roles.serve

@@ -1,4 +1,4 @@
-"""`treefold submit`, `jobs`, `fetch` and `cancel`."""
+"""`treefold submit`, `jobs`, `fetch`, `refresh` and `cancel`."""
 
 import json
 import os
@@ -18,9 +18,9 @@ from treefold.cli._options import (
     argument,
     option,
 )
-from treefold.cli._printing import say, table
+from treefold.cli._printing import complain, say, table
 from treefold.cli._running import connect, hand_over, remote, run_job
-from treefold_engine.errors import TreefoldError, invalid
+from treefold_engine.errors import TreefoldError, human_bytes, invalid
 
 
 def submit(
@@ -89,6 +89,28 @@ def fetch(
     """Wait for a job, then print or write its result."""
     with remote(url, token) as client:
         hand_over(client.job(id), out, overwrite=overwrite, as_json=as_json)
+
+
+def refresh(
+    id: Annotated[str, argument("A job that was refreshable.", "ID")],
+    out: Out = None,
+    no_wait: Annotated[bool, option("Print the new job's id and leave it running.", "--no-wait")] = False,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Run a job again, reading only what has changed."""
+    if no_wait and out:
+        raise invalid("--no-wait does not go with -o. Use `treefold fetch ID -o OUT` later.")
+    with remote(url, token) as client:
+        job = client.job(id).refresh()
+        if no_wait:
+            say(json.dumps(job.record, indent=2) if as_json else job.id)
+            return
+        read, reused = (human_bytes(job.plan[field]) for field in ("bytes_read", "bytes_reused"))
+        complain(f"Job {job.id} reads {read} and reuses {reused}. Refresh that one next time.")
+        hand_over(job, out, overwrite=overwrite, as_json=as_json)
 
 
 def cancel(

@@ -82,6 +82,8 @@ def reduce(
     deadline: Annotated[float | None, option("Give up after this long.", metavar="SECONDS")] = None,
     overwrite: Overwrite = False,
     compress: Annotated[bool, option("Compress a .zarr or .nc output.", "--compress")] = False,
+    refreshable: Annotated[bool, option("Keep its states for `treefold refresh`.", "--refreshable")] = False,
+    append_only: Annotated[bool, option("Promise that the Zarr store only grows.", "--append-only")] = False,
     plan: PlanOnly = False,
     as_json: AsJson = False,
     url: Url = None,
@@ -99,6 +101,8 @@ def reduce(
         "decode": not no_decode,
         "strict": strict,
     }
+    if append_only:
+        stored["append_only"] = True
     if concat is not None:
         stored["concat"] = spelling.dimension(concat)
     if file_labels:
@@ -117,7 +121,7 @@ def reduce(
         "dtype": dtype,
     }
     job: dict[str, Any] = {"isel": spelling.positions(isel), "device": device, "deadline": deadline}
-    job["compress"] = compress or None
+    job |= {"compress": compress or None, "refreshable": refreshable or None}
     step: dict[str, Any] = {
         "axis": axes,
         "window": window,

@@ -214,6 +214,7 @@ class JobRequest(Reducing):
     output: Location | None = None
     overwrite: bool = False
     compress: bool = False
+    refreshable: bool = False
     deadline: Annotated[float, Field(gt=0, le=1e9)] | None = None
     device: Annotated[Literal["cpu", "gpu"], ANY_CASE] | None = None
 

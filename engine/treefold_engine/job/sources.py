@@ -27,6 +27,8 @@ class StoredSource(Part):
     """For files stacked along a new dimension: one for each, or a date's pattern to find in its name."""
     decode: bool = True
     strict: bool = False
+    append_only: bool = False
+    """A promise that a Zarr store only grows, so that a refresh need not read it again."""
     branch: Name | None = None
     """Of an Icechunk repository, as are the next two. Without any of them, `main` is read."""
     tag: Name | None = None

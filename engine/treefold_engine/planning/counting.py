@@ -28,7 +28,7 @@ class CountPass(TreePass):
         leaves = self.leaves_of(tile)
         search: tuple[int, ...] = ()
         for left in reversed(range(_rounds(self.members[0], self.digit_bits))):
-            counts = [Task("count", number, tile, reads, search) for reads in leaves]
+            counts = [Task("count", number, tile, reads, search, detail=left) for reads in leaves]
             inputs = (*graph.branches(counts, self.fan_in, "add"), *search)
             search = (graph.add(Task("narrow" if left else "pick", number, tile, (), inputs)),)
 

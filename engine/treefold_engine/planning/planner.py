@@ -20,6 +20,7 @@ from treefold_engine.planning import counting, tallying
 from treefold_engine.planning.blocks import Budget, fits_a_block
 from treefold_engine.planning.computing import plan_compute
 from treefold_engine.planning.costs import everything
+from treefold_engine.planning.growing import plan_growing
 from treefold_engine.planning.layout import check_outputs, output_of
 from treefold_engine.planning.memory import decoder_memory
 from treefold_engine.planning.passes import Pass
@@ -98,7 +99,8 @@ class _Planner:
         members = [root for root in roots if isinstance(root, Reduce)]
         if not members:
             return cheapest_of(partial(plan_compute, self._made(roots), budget=self._budget))
-        sorting = cheapest_of(partial(plan_reduce, members, self._made(members), budget=self._budget))
+        plan_tree = plan_growing if self._budget.settings.refreshable else plan_reduce
+        sorting = cheapest_of(partial(plan_tree, members, self._made(members), budget=self._budget))
         counted: dict[Reduce, Callable[..., Pass]] = {
             member: counting.plan_count for member in members if counting.can_count(member)
         }

@@ -226,14 +226,18 @@ class Trees:
 
 
 def plan_reduce(
-    members: Sequence[Reduce], made: Sequence[Node], storage: Storage, budget: Budget
+    members: Sequence[Reduce],
+    made: Sequence[Node],
+    storage: Storage,
+    budget: Budget,
+    kind: type[Trees] = Trees,
 ) -> ReducePass:
     folds = [member for member in members if isinstance(member.method, Program)]
     sorts = [member for member in members if isinstance(member.method, Ranks)]
     budget = budget if folds else replace(budget, device="cpu")
     state_bytes = sum(fold.reducer.state_bytes for fold in folds)
     outputs = sum(map(output_bytes, folds))
-    trees = Trees(members, storage, budget, state_bytes)
+    trees = kind(members, storage, budget, state_bytes)
     block_bytes = min(budget.block_bytes, block_memory(trees.reading))
     lanes = LANE_BYTES[budget.device] * block_bytes * len(folds)
 

@@ -25,6 +25,8 @@ class Report:
     """Outputs of whole numbers that have a "gap", or a valid value that is a "clash" with their fill."""
     bytes_read: int = 0
     peak_memory: int = 0
+    seen: int = 0
+    """A digest of the versions of the chunks that it was made from, where no metadata vouches for those."""
 
 
 def first_stage(plan: Plan | Outline) -> Stage:

@@ -1,5 +1,6 @@
 """The tasks of one stage, and the fixed trees that join them."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
@@ -11,6 +12,7 @@ from treefold_engine.settings import DeviceName
 Kind: TypeAlias = Literal[
     "reduce",
     "fold",
+    "load",
     "merge",
     "finish",
     "refold",
@@ -27,7 +29,12 @@ Kind: TypeAlias = Literal[
     "describe",
     "clear",
 ]
-_REPORTING = frozenset({"reduce", "finish", "patch", "compute", "pick", "elect", "describe", "clear"})
+LEAVES = frozenset({"fold", "refold", "count", "tally"})
+"""They read, and hand on a state."""
+MERGES = frozenset({"merge", "add", "pool"})
+TILES = frozenset({"reduce", "finish", "compute", "pick", "elect"})
+"""They store a tile that no earlier task has touched."""
+_REPORTING = TILES | {"patch", "describe", "clear"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,13 +107,18 @@ class Graph:
         first = len(self.tasks)
         self.tasks += (replace(task, inputs=tuple(first + at for at in task.inputs)) for task in tasks)
 
-    def branches(self, leaves: Sequence[Task], fan_in: int, merge: Kind) -> tuple[int, ...]:
+    def branches(
+        self, leaves: Sequence[Task], fan_in: int, merge: Kind, anchored: bool = False
+    ) -> tuple[int, ...]:
         """Add a tree over the leaves, all but its root, and give the root's inputs.
 
         A node has up to `BRANCHES` branches, and merges them from the left, `fan_in` states at a time. So few
-        states ever wait in memory, however many leaves there are.
+        states ever wait in memory, however many leaves there are. If it is `anchored`, all branches but the
+        last are full trees, which stay as they are when leaves are added.
         """
         size = ceil_div(len(leaves), BRANCHES)
+        if anchored:
+            size = next(full for power in itertools.count() if (full := BRANCHES**power) >= size)
         first = leaves[0]
         roots: list[int] = []
 
@@ -118,6 +130,8 @@ class Graph:
                 roots = [merged(roots)]
             share = leaves[start : start + size]
             roots.append(
-                self.add(share[0]) if len(share) == 1 else merged(self.branches(share, fan_in, merge))
+                self.add(share[0])
+                if len(share) == 1
+                else merged(self.branches(share, fan_in, merge, anchored))
             )
         return tuple(roots)

@@ -30,6 +30,7 @@ class Pass(Answer):
     reads: list[str]
     writes: list[str] = Field(description="The arrays that it leaves in scratch storage for later passes.")
     bytes_read: int
+    bytes_reused: int = 0
     bytes_written: int
 
 
@@ -52,6 +53,8 @@ class Plan(Answer):
     depth: int
     parallelism: int = Field(default=1, description="How many threads its widest part can keep busy.")
     bytes_read: int = Field(description="Of every array, each time that it is decoded.")
+    bytes_reused: int = Field(default=0, description="What a refresh does not read, since it has the states.")
+    bytes_kept: int = Field(default=0, description="A refreshable job's states, before they are compressed.")
     bytes_written: int = Field(default=0, description="To scratch storage.")
     task_memory: int
     skipna: bool
@@ -83,6 +86,8 @@ class Job(Answer):
     plan: Plan
     warnings: list[str]
     snapshots: dict[str, str] = Field(description="The Icechunk snapshots that it reads.")
+    refreshable: bool
+    refreshes: str | None = Field(description="The job that this is a refresh of.")
     error: Problem | None
     output: str | None = Field(description="Where the result goes, if the job named a place.")
     outputs: dict[str, Output] = Field(description="In the order of the ops; empty until the job succeeds.")

@@ -26,6 +26,8 @@ def job_view(job: Job, values: bool = True) -> dict[str, Any]:
         "plan": job.plan,
         "warnings": job.warnings,
         "snapshots": job.recipe.snapshots,
+        "refreshable": job.states is not None,
+        "refreshes": job.recipe.refreshes,
         "error": job.error and problem(**job.error),
         "output": job.target,
         "outputs": outputs,

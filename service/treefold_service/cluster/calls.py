@@ -12,6 +12,7 @@ from distributed import Reschedule
 from treefold_engine.errors import TreefoldError
 from treefold_service.cluster.fitness import UnfitWorkerError
 from treefold_service.cluster.isolation import CrashError
+from treefold_workers.errors import LostRecordError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,7 +55,7 @@ def on_worker(function: Callable[P, T]) -> Callable[P, T]:
 def _plain(error: BaseException) -> Exception:
     if isinstance(error, TreefoldError):
         return TreefoldError(error.code, error.detail, error.field)
-    for kind in (MemoryError, UnfitWorkerError, CrashError):
+    for kind in (MemoryError, UnfitWorkerError, CrashError, LostRecordError):
         if isinstance(error, kind):
             return kind(str(error))
     return WorkerError("".join(traceback.format_exception(error, limit=-_FRAMES_KEPT)))

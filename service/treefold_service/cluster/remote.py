@@ -11,7 +11,7 @@ import pickle
 import resource
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,8 @@ from treefold_service.cluster.calls import on_worker
 
 if TYPE_CHECKING:
     from treefold_engine.job.sources import StoredSource
-    from treefold_engine.planning import Bundle, Outline, Task
+    from treefold_engine.planning import Bundle, Outline
+    from treefold_workers.data.shelves import Earlier, Shelves
     from treefold_workers.data.sources.progress import Progress
     from treefold_workers.data.storage import Access
 
@@ -78,17 +79,23 @@ def progress_of(call_id: str) -> tuple[int, int, int]:
     return (found.done, found.total, found.steps) if found else (0, 0, 0)
 
 
-def prepare(request: str, access: "Access", settings: PlanSettings) -> Preparation:
+def prepare(
+    request: str, access: "Access", settings: PlanSettings, earlier: "Earlier | None" = None
+) -> Preparation:
     from treefold_engine.job import parse_job
     from treefold_workers import tasks
     from treefold_workers.data.storage.noting import collecting_opened, pinning_snapshots
 
+    job = parse_job(json.loads(request))
     with collecting_opened() as opened, pinning_snapshots(access.snapshots) as snapshots:
-        prepared = tasks.prepare(parse_job(json.loads(request)), access, settings)
+        prepared = tasks.prepare(job, access, settings)
     plan, payload = prepared.plan, pickle.dumps(prepared)
-    return Preparation(
-        plan.outline, plan.summary(), tuple(prepared.warnings), payload, tuple(opened), snapshots
-    )
+    summary = plan.summary()
+    if job.refreshable:
+        from treefold_workers.tasks.saving.outlook import with_states
+
+        summary = with_states(summary, prepared, earlier)
+    return Preparation(plan.outline, summary, tuple(prepared.warnings), payload, tuple(opened), snapshots)
 
 
 def describe(access: "Access", uri: str, *options: str | None) -> dict[str, Any]:
@@ -130,14 +137,49 @@ def run_bundle(
     bundle: "Bundle",
     priorities: list[float],
     location: str,
+    shelves: "Shelves",
     inputs: list[dict[int, Any]],
 ) -> dict[int, Any]:
     """The values of its roots, given those of the bundles that it needs."""
     fitness.require(expectations)
-    from treefold_workers import tasks
     from treefold_workers.tasks.bundles import BundleRun
     from treefold_workers.tasks.crew import crew_of
+    from treefold_workers.tasks.saving.saver import Saver
 
+    worker, saver = get_worker(), Saver(prepared, location, shelves)
+    key = worker.get_current_task()
+    running = BundleRun(prepared.plan, bundle, ChainMap(*inputs), saver.run, _checkpoint())
+    running.start(crew_of(worker.state.nthreads), priorities)
+    if not running.wait(SHORT_SECONDS):
+        secede()  # The crew does the work. This thread only waits, and must not keep other jobs from it.
+        told = 0
+        while not running.wait(PROGRESS_SECONDS):
+            if running.done > told:
+                told = running.done
+                worker.log_event(PROGRESS, (key, told))
+    values = running.result()
+    saver.finish()
+    return values
+
+
+@on_worker
+def recall(
+    expectations: fitness.Expectations,
+    prepared: Any,
+    tasks: Any,
+    done: set[int],
+    location: str,
+    shelves: "Shelves",
+) -> Any:
+    fitness.require(expectations)
+    from treefold_workers.tasks.saving import recall
+
+    secede()  # It mostly waits for storage.
+    return recall.recall(prepared, tasks, done, location, shelves, _checkpoint())
+
+
+def _checkpoint() -> Callable[[], None]:
+    """What the present Dask task's threads call between blocks."""
     worker = get_worker()
     handle = worker.state.tasks[worker.get_current_task()]
 
@@ -146,19 +188,7 @@ def run_bundle(
         if handle.state == "cancelled":
             raise Reschedule
 
-    def run(task: "Task", values: Sequence[Any], between_blocks: Callable[[], None]) -> Any:
-        return tasks.run_step(prepared, task, location, values, between_blocks)
-
-    running = BundleRun(prepared.plan, bundle, ChainMap(*inputs), run, checkpoint)
-    running.start(crew_of(worker.state.nthreads), priorities)
-    if not running.wait(SHORT_SECONDS):
-        secede()  # The crew does the work. This thread only waits, and must not keep other jobs from it.
-        told = 0
-        while not running.wait(PROGRESS_SECONDS):
-            if running.done > told:
-                told = running.done
-                worker.log_event(PROGRESS, (handle.key, told))
-    return running.result()
+    return checkpoint
 
 
 def version() -> str:

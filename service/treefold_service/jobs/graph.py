@@ -1,13 +1,15 @@
 """Hands a plan's stages to Dask in bundles, a few at a time, so that the scheduler holds few at once."""
 
 import asyncio
+import math
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 from distributed import Future
 
 from treefold_engine import planning
@@ -16,6 +18,7 @@ from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink, LinkLostError
 from treefold_service.jobs.fairness import FairShare
 from treefold_service.jobs.stage_run import StageRun
+from treefold_workers.data.shelves import Shelves
 
 TASKS_PER_THREAD = 8
 BUNDLES_PER_WORKER = 2
@@ -32,17 +35,14 @@ class Cluster:
     no_workers_timeout: float
 
 
-class Attempt:
-    """One try at a job, on one connection to the scheduler. Whatever ends it withdraws its tasks."""
+class WorkerLeftError(Exception):
+    """What it held may have been saved, and need not be computed again."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        caller: str,
-        preparation: remote.Preparation,
-        location: str,
-        on_progress: Callable[[int, int], None],
-    ) -> None:
+
+class Courier:
+    """Takes one attempt's tasks to the cluster, on one connection to the scheduler."""
+
+    def __init__(self, cluster: Cluster, caller: str, preparation: remote.Preparation, location: str) -> None:
         if cluster.link.client is None:
             raise LinkLostError("not connected")
         self._cluster = cluster
@@ -50,65 +50,85 @@ class Attempt:
         self._caller = caller
         self._preparation = preparation
         self._location = location
-        self._on_progress = on_progress
-        self._done = 0
         self._confined_to: set[frozenset[str]] = set()
+        self._workers_met: set[str] = set()
         self._prepared: Future[Any] | None = None
         self._futures: dict[int, Future[Any]] = {}
         self._watchers: dict[int, asyncio.Task[None]] = {}
         self._finished: asyncio.Queue[tuple[int, Any, BaseException | None]] = asyncio.Queue()
 
-    async def run(self) -> list[planning.Report]:
-        """Run every stage."""
-        plan = self._preparation.outline
-        reports: list[planning.Report] = []
-        try:
-            with self._cluster.share.running(self._caller):
-                stage: planning.Stage | None = planning.first_stage(plan)
-                while stage is not None:
-                    latest = await self._run_stage(stage.steps)
-                    reports += latest
-                    is_long = len(latest) > LARGEST_SLICE or any(report.further for report in latest)
-                    stage = await _think(is_long, planning.next_stage, plan, stage, latest)
-        finally:
-            for watcher in self._watchers.values():
-                watcher.cancel()
-            for future in (*self._futures.values(), self._prepared):
-                if future is not None:
-                    future.release()
-        return reports
+    def close(self) -> None:
+        if self._prepared is not None:
+            self._prepared.release()
 
-    async def _run_stage(self, tasks: tuple[planning.Task, ...]) -> list[planning.Report]:
-        members = self._cluster.link.fit()
+    async def recall(
+        self, tasks: Sequence[planning.Task], done: Collection[int], shelves: Shelves
+    ) -> tuple[dict[int, planning.Report], dict[int, planning.Task]]:
+        """The reports of the tasks that were saved as done, and the tasks that are left."""
+        options = self._options(backlog=1, gpu=False)
+        key, prepared = f"recall-{uuid.uuid4().hex}", self._prepared_argument(False, options)
+        facts = (DataNode(None, each) for each in (tasks, done, self._location, shelves))
+        task = Task(key, remote.recall, self._cluster.link.expectations, prepared, *facts)
+        with self._withdrawing():
+            future = await asyncio.to_thread(self._client.get, {key: task}, key, **options)
+            self._follow(0, future, fetch=True)
+            _, (reports, left) = await self._next_finished(lambda: False, math.inf)
+        return reports, left
+
+    async def run(
+        self,
+        tasks: Sequence[planning.Task],
+        shelves: Shelves,
+        on_report: Callable[[int, planning.Report], None],
+        on_progress: Callable[[int], None],
+        minds_losses_from: float,
+    ) -> None:
+        """Raises `WorkerLeftError` if one has, once the time has come to mind that."""
+        link = self._cluster.link
+        members = link.fit()
         cluster_size = max(1, len(members)), min((member.threads for member in members), default=1)
         is_long = len(tasks) > LARGEST_SLICE
-        stage = await _think(is_long, StageRun, tasks, self._preparation.outline, *cluster_size)
-        total = max(self._preparation.outline.tasks, self._done + len(tasks))
-        reports: dict[int, planning.Report] = {}
+        stage = await think(is_long, StageRun, tasks, self._preparation.outline, *cluster_size)
+        self._workers_met = {member.address for member in members}
 
         def advance(number: int, done: int) -> None:
-            for _ in range(stage.advance(number, done)):
+            news = stage.advance(number, done)
+            for _ in range(news):
                 self._cluster.share.task_finished()
-                self._done += 1
-            self._on_progress(self._done, total)
+            on_progress(news)
 
-        self._cluster.link.on_progress[stage.name] = advance
-        try:
+        def wants_gpu() -> bool:
+            return any(stage.bundles[number].last.device == "gpu" for number in self._watchers)
+
+        with self._withdrawing() as ending:
+            link.on_progress[stage.name] = advance
+            ending.callback(link.on_progress.pop, stage.name)
             while stage.sent < len(stage.bundles) or self._watchers:
                 if numbers := self._next_slice(stage):
-                    await self._submit(stage, numbers)
+                    await self._submit(stage, numbers, shelves)
                     spent = stage.note_sent(numbers)
                 else:
-                    number, values = await self._next_finished(stage)
-                    reports |= values
+                    number, values = await self._next_finished(wants_gpu, minds_losses_from)
+                    for position, report in values.items():
+                        on_report(position, report)
                     advance(number, len(stage.bundles[number].tasks))
                     spent = [number]
                 for number in spent:
                     if not stage.users[number] and number not in self._watchers and number in self._futures:
                         self._futures.pop(number).release()
+
+    @contextmanager
+    def _withdrawing(self) -> Iterator[ExitStack]:
+        """Whatever ends the block withdraws its tasks."""
+        self._finished = asyncio.Queue()
+        try:
+            with ExitStack() as ending:
+                yield ending
         finally:
-            del self._cluster.link.on_progress[stage.name]
-        return [reports[position] for position in sorted(reports)]
+            while self._watchers:
+                self._watchers.popitem()[1].cancel()
+            while self._futures:
+                self._futures.popitem()[1].release()
 
     def _next_slice(self, stage: StageRun) -> range:
         """The bundles to send now, which are all for one kind of device."""
@@ -126,20 +146,24 @@ class Attempt:
             stop += 1
         return range(stage.sent, stop)
 
-    async def _submit(self, stage: StageRun, numbers: range) -> None:
-        link, share = self._cluster.link, self._cluster.share
+    def _options(self, backlog: int, gpu: bool) -> dict[str, Any]:
+        link = self._cluster.link
         if link.client is not self._client or self._client.status != "running":
             raise LinkLostError("the connection closed")
-        gpu = stage.bundles[numbers[0]].last.device == "gpu"
         options: dict[str, Any] = {
             "sync": False,
-            "priority": share.priority(self._caller, stage.backlog + 1),
+            "priority": self._cluster.share.priority(self._caller, backlog),
             "resources": {remote.GPU: 1} if gpu else None,
         }
         if link.unfit() and link.fit(gpu):
             # Strictly, or an idle unfit worker would steal the tasks.
             options["workers"] = [member.address for member in link.fit(gpu)]
             self._confined_to.add(frozenset(options["workers"]))
+        return options
+
+    async def _submit(self, stage: StageRun, numbers: range, shelves: Shelves) -> None:
+        link, share = self._cluster.link, self._cluster.share
+        options = self._options(stage.backlog + 1, gpu=stage.bundles[numbers[0]].last.device == "gpu")
         is_alone = len(stage.bundles) == 1
         prepared = self._prepared_argument(is_alone, options)
         backlog = stage.backlog
@@ -149,7 +173,7 @@ class Attempt:
             priorities = [share.priority(self._caller, backlog + n + 1) for n in range(len(bundle.tasks))]
             backlog += len(bundle.tasks)
             inputs = List(*(TaskRef((stage.name, needed)) for needed in stage.needs[number]))
-            arguments = (link.expectations, prepared, bundle, priorities, self._location, inputs)
+            arguments = (link.expectations, prepared, bundle, priorities, self._location, shelves, inputs)
             # As a producer, it goes to the least busy worker and not to the one that holds `prepared`.
             reads = bundle.reads and not is_alone
             graph[key] = Task(key, remote.run_bundle, *arguments, _data_producer=reads)
@@ -161,9 +185,7 @@ class Attempt:
         else:
             futures = await asyncio.to_thread(self._client.get, graph, list(graph), **options)
         for number, future in zip(numbers, futures, strict=True):
-            self._futures[number] = future
-            watch = self._watch(number, future, stage.bundles[number].last.reports)
-            self._watchers[number] = asyncio.create_task(watch)
+            self._follow(number, future, fetch=stage.bundles[number].last.reports)
 
     def _prepared_argument(self, is_alone: bool, options: dict[str, Any]) -> Task | TaskRef:
         """The prepared job travels inside a stage's only bundle, or once as a task that all depend on."""
@@ -175,31 +197,43 @@ class Attempt:
             self._prepared = self._client.get({key: task}, key, **options | {"resources": None})
         return TaskRef(self._prepared.key)
 
-    async def _watch(self, number: int, future: Future[Any], reports: bool) -> None:
-        try:
-            assert future._state
-            await future._state.wait()  # The public `wait` needs a default client.
-            must_fetch = future.status in ("error", "cancelled") or reports
-            # Dask joins concurrent fetches into one, which this job's end must not cancel for the others.
-            value = await asyncio.shield(future) if must_fetch else None
-            self._finished.put_nowait((number, value or {}, None))
-        except Exception as error:
-            self._finished.put_nowait((number, None, error))
-        except asyncio.CancelledError as error:
-            # Dask cancels every future when the scheduler goes. If we did the cancelling, nobody reads this.
-            self._finished.put_nowait((number, None, LinkLostError(str(error))))
+    def _follow(self, number: int, future: Future[Any], fetch: bool) -> None:
+        finished = self._finished
 
-    async def _next_finished(self, stage: StageRun) -> tuple[int, Any]:
+        async def watch() -> None:
+            try:
+                assert future._state
+                await future._state.wait()  # The public `wait` needs a default client.
+                must_fetch = future.status in ("error", "cancelled") or fetch
+                # Dask joins concurrent fetches into one, which this job's end must not cancel for the others.
+                value = await asyncio.shield(future) if must_fetch else None
+                finished.put_nowait((number, value or {}, None))
+            except Exception as error:
+                finished.put_nowait((number, None, error))
+            except asyncio.CancelledError as error:
+                # Dask cancels every future when the scheduler goes. If we did, nobody reads this.
+                finished.put_nowait((number, None, LinkLostError(str(error))))
+
+        self._futures[number] = future
+        self._watchers[number] = asyncio.create_task(watch())
+
+    async def _next_finished(
+        self, wants_gpu: Callable[[], bool], minds_losses_from: float
+    ) -> tuple[int, Any]:
         """Dask lets a task wait for ever for a worker that suits it, so the time is kept here."""
         link, patience = self._cluster.link, self._cluster.no_workers_timeout
         last_staffed = time.monotonic()
         while True:
+            self._workers_met.update(member.address for member in link.fit())
+            has_lost = not self._workers_met <= link.members.keys()
+            if has_lost and time.time() >= minds_losses_from:
+                raise WorkerLeftError
             try:
                 async with asyncio.timeout(0.5):
                     number, value, error = await self._finished.get()
                 break
             except TimeoutError:
-                gpu = any(stage.bundles[number].last.device == "gpu" for number in self._watchers)
+                gpu = wants_gpu()
             if link.client is not self._client:
                 raise LinkLostError("the connection closed")
             if any(workers.isdisjoint(link.members) for workers in self._confined_to):
@@ -214,7 +248,7 @@ class Attempt:
         return number, value
 
 
-async def _think(is_long: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+async def think(is_long: bool, function: Callable[..., Any], *arguments: Any) -> Any:
     return await asyncio.to_thread(function, *arguments) if is_long else function(*arguments)
 
 

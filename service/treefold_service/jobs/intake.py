@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import time
-import uuid
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from treefold_service.jobs.echo import echo_of
 from treefold_service.jobs.ledger import Ledger
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.quota import Quota, require_room
-from treefold_service.jobs.record import Job, Recipe
+from treefold_service.jobs.record import Job, Recipe, new_job_id
 from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.titles import title_of
@@ -34,6 +33,7 @@ class Submission:
     fingerprint: str
     """Equal for bodies that differ only in spacing, encoding or the order of keys."""
     title: str
+    refreshes: Job | None = None
 
     @staticmethod
     def of(body: Any) -> "Submission":
@@ -46,6 +46,7 @@ class Submission:
 class _Checked(NamedTuple):
     recipe: Recipe
     target: str | None
+    overwrite: bool
     preparation: Preparation
     sources: list[str]
     """The files and stores that the job reads, apart from those in the service's own storage."""
@@ -101,6 +102,23 @@ class Intake:
             )
         return earlier
 
+    async def refresh(self, caller: str, job_id: str, key: str | None) -> Job:
+        """A new job with the same request, which starts from this one's states."""
+        job = await self._ledger.get(caller, job_id)
+        if job.states is None:
+            remedy = "Submit its request again with 'refreshable': true."
+            raise TreefoldError("conflict", f"Job {job.id} is not refreshable, and kept no states. {remedy}")
+        if job.result is None:
+            remedy = "Refresh one that succeeded." if job.ended else "Wait for it to end."
+            raise TreefoldError(
+                "conflict", f"Job {job.id} cannot be refreshed: its status is {job.status}. {remedy}"
+            )
+        text = await self._store.request(job.id)
+        submission = await asyncio.to_thread(lambda: Submission.of(json.loads(text)))
+        return await self.submit(
+            caller, replace(submission, fingerprint=f"refresh {job.id}", refreshes=job), key
+        )
+
     async def _admit(self, caller: str, submission: Submission, key: str | None) -> Job:
         if self.draining:
             raise TreefoldError("unavailable", "The service is shutting down. Try again when it is back.")
@@ -118,9 +136,9 @@ class Intake:
             self._arriving[caller] -= 1
 
     async def _accept(self, caller: str, submission: Submission, key: str | None) -> Job:
-        recipe, target, preparation, sources = await self._check(caller, submission)
+        recipe, target, overwrite, preparation, sources = await self._check(caller, submission)
         await self._preparer.require_device(preparation.outline.device)
-        job_id, request = uuid.uuid4().hex, submission.request
+        job_id, request = new_job_id(recipe.refreshes), submission.request
         job = Job(
             id=job_id,
             caller=caller,
@@ -132,10 +150,12 @@ class Intake:
             warnings=list(preparation.warnings),
             deadline=request.deadline,
             target=target,
-            overwrite=request.overwrite,
+            overwrite=overwrite,
             key=key,
             fingerprint=submission.fingerprint,
             staging=self._storage.staging(job_id, 0, target),
+            states=self._storage.states(job_id) if request.refreshable else None,
+            state_bytes=preparation.summary.get("bytes_kept", 0),
         )
         if target is not None:
             self._require_unclaimed(target)
@@ -151,7 +171,10 @@ class Intake:
 
     async def _check(self, caller: str, submission: Submission) -> _Checked:
         recipe = await self._preparer.recipe(caller, submission.request, self._ledger.result)
-        target = await self._preparer.target(submission.request)
+        if earlier := submission.refreshes:
+            secret, snapshots = earlier.recipe.secret, earlier.recipe.snapshots
+            recipe = replace(recipe, secret=secret, refreshes=earlier.id, earlier_snapshots=snapshots)
+        target, overwrite = await self._preparer.target(submission.request, recipe.refreshes)
         patience = self._settings.submit_timeout
         preparation = await self._preparer.prepare(caller, submission.text, recipe, patience)
         recipe = replace(recipe, snapshots=preparation.snapshots)
@@ -159,7 +182,7 @@ class Intake:
         sources = sorted(url for url in opened if not self._storage.holds(url))
         if target is not None:
             await asyncio.to_thread(results.check_apart, target, sources)
-        return _Checked(recipe, target, preparation, sources)
+        return _Checked(recipe, target, overwrite, preparation, sources)
 
     def _require_unclaimed(self, target: str) -> None:
         for other in (*self._targets, *(job.target for job in self._ledger.live() if job.target)):

@@ -15,6 +15,7 @@ from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.downloads import open_outputs
 from treefold_service.jobs.record import Job, Status
 from treefold_service.jobs.runner import LiveJob, Runner
+from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
 from treefold_workers.data import results
@@ -27,10 +28,13 @@ OUTAGE_PAUSES = (1, 5, 15, 30)
 
 
 class Ledger:
-    def __init__(self, store: Store, runner: Runner, metrics: Metrics, retention: float) -> None:
+    def __init__(
+        self, store: Store, storage: Storage, runner: Runner, metrics: Metrics, retention: float
+    ) -> None:
         self.unfinished: Counter[str] = Counter()
         """By caller."""
         self._store = store
+        self._storage = storage
         self._runner = runner
         self._metrics = metrics
         self._retention = retention
@@ -45,11 +49,12 @@ class Ledger:
 
     def locations_in_use(self) -> set[str]:
         recipes = [job.recipe for job in self.live()]
-        return {x for recipe in recipes for x in (*recipe.uploads.values(), *recipe.results.values())}
+        read = {x for recipe in recipes for x in (*recipe.uploads.values(), *recipe.results.values())}
+        return read | {self._storage.states(recipe.refreshes) for recipe in recipes if recipe.refreshes}
 
     async def resume(self) -> None:
         for job in await self._store.unfinished():
-            self._launch(job if job.publishing else replace(job, status="queued", done=0), [])
+            self._launch(job if job.publishing else replace(job, status="queued"), [])
 
     def start(self, job: Job, preparation: Preparation) -> None:
         self._metrics.accepted.inc()
@@ -155,6 +160,7 @@ class Ledger:
         except Exception as error:
             ending = {"status": "failed", "error": _explain(error, job_id)}
         now = time.time()
+        ending = {"state_bytes": 0} | ending
         ending |= {"finished_at": now, "expires_at": now + self._retention, "publishing": False}
         await self._record_end(live, ending)
         self._runs.pop(job_id, None)
@@ -168,7 +174,8 @@ class Ledger:
             await self._store.update(replace(job, publishing=True))
             await _move_to_target(job, locate(job.target))
         outputs = await asyncio.to_thread(_describe_outputs, job.target or job.staging)
-        return {"status": "succeeded", "outputs": outputs}
+        kept = await asyncio.to_thread(self._storage.shelves(job).states.sizes) if job.states else {}
+        return {"status": "succeeded", "outputs": outputs, "state_bytes": sum(kept.values())}
 
     async def _record_end(self, live: LiveJob, ending: dict[str, Any]) -> None:
         job = replace(live.job, **ending)
@@ -176,7 +183,7 @@ class Ledger:
         kept_in_place = job.result == job.staging
         while True:
             try:
-                await self._store.update(job, None if kept_in_place else job.staging, not kept_in_place)
+                await self._store.update(job, self._storage.litter(job), not kept_in_place)
                 break
             except TreefoldError as error:
                 log.error(error.detail, extra={"job": job.id})

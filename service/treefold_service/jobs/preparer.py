@@ -11,7 +11,8 @@ from treefold_engine.settings import PlanSettings
 from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink
 from treefold_service.cluster.opener import Opener
-from treefold_service.jobs.record import Recipe
+from treefold_service.jobs.record import Recipe, is_of_family
+from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_workers.data import results
 from treefold_workers.data.storage import Access
@@ -19,13 +20,20 @@ from treefold_workers.data.storage import Access
 
 class Preparer:
     def __init__(
-        self, access: Access, settings: PlanSettings, store: Store, link: ClusterLink, opener: Opener
+        self,
+        access: Access,
+        settings: PlanSettings,
+        store: Store,
+        storage: Storage,
+        link: ClusterLink,
+        opener: Opener,
     ) -> None:
         self.access = access
         self.link = link
         self.opener = opener
         self._settings = settings
         self._store = store
+        self._storage = storage
 
     async def recipe(
         self, caller: str, request: JobRequest, result_of: Callable[[str, str], Awaitable[str]]
@@ -45,21 +53,23 @@ class Preparer:
             )
         return location
 
-    async def target(self, request: JobRequest) -> str | None:
-        """The job's `output`, if it may be written."""
+    async def target(self, request: JobRequest, refreshes: str | None) -> tuple[str | None, bool]:
+        """The job's `output`, if it may be written, and whether it overwrites. A refresh replaces its own."""
 
-        def check(output: str) -> str:
+        def check(output: str) -> tuple[str, bool]:
             location = self.access.writable(output, "output")
-            results.check_target(location, request.overwrite)
-            return str(location)
+            is_own = refreshes is not None and is_of_family(results.publisher_of(location), refreshes)
+            results.check_target(location, request.overwrite or is_own)
+            return str(location), request.overwrite or is_own
 
-        return None if request.output is None else await asyncio.to_thread(check, request.output)
+        return (None, False) if request.output is None else await asyncio.to_thread(check, request.output)
 
     async def prepare(self, caller: str, request: str, recipe: Recipe, patience: float) -> remote.Preparation:
         settings = recipe.settings
         access = replace(self.access, uploads=recipe.uploads, results=recipe.results, limits=settings.limits)
         access = replace(access, snapshots=recipe.snapshots)
-        return await self.opener.call(caller, patience, remote.prepare, request, access, settings)
+        earlier = self._storage.earlier(recipe)
+        return await self.opener.call(caller, patience, remote.prepare, request, access, settings, earlier)
 
     async def require_device(self, device: str) -> None:
         if device == "gpu" and not self.link.fit(gpu=True):

@@ -2,6 +2,8 @@
 
 import json
 import math
+import secrets
+import uuid
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -11,6 +13,19 @@ from treefold_engine.settings import Limits, PlanSettings
 from treefold_service.jobs.usage import Usage
 
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+_FAMILY_DIGITS = 12
+
+
+def new_job_id(refreshes: str | None = None) -> str:
+    """A job and its refreshes end alike, so that each knows the others' result at their `output`."""
+    fresh = uuid.uuid4().hex
+    return fresh[:-_FAMILY_DIGITS] + refreshes[-_FAMILY_DIGITS:] if refreshes else fresh
+
+
+def is_of_family(attempt: str | None, job_id: str) -> bool:
+    return attempt is not None and attempt.rpartition("-")[0].endswith(job_id[-_FAMILY_DIGITS:])
 
 
 def attempt_name(job_id: str, attempt: int) -> str:
@@ -26,6 +41,11 @@ class Recipe:
     results: dict[str, str]
     snapshots: dict[str, str] = field(default_factory=dict)
     """By repository and branch, as they were when the job was accepted."""
+    secret: str = field(default_factory=secrets.token_hex)
+    """Signs its saved states. A refresh has that of the job that it refreshes."""
+    refreshes: str | None = None
+    """That job's id, and below it its snapshots."""
+    earlier_snapshots: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,6 +73,10 @@ class Job:
     attempt: int = 0
     """Each attempt writes to a place of its own, where the stray tasks of an earlier one cannot reach."""
     staging: str = ""
+    earlier_stagings: list[str] = field(default_factory=list)
+    """Those of its earlier attempts, from which finished tiles are taken over."""
+    states: str | None = None
+    """Where a refreshable job keeps them."""
     publishing: bool = False
     """The result is complete and on its way to `target`. After a crash, only that move is repeated."""
     state_bytes: int = 0

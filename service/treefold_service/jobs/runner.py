@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import time
 from collections import defaultdict
@@ -17,8 +18,9 @@ from treefold_service.changes import Changes
 from treefold_service.cluster.fitness import UnfitWorkerError
 from treefold_service.cluster.link import LinkLostError
 from treefold_service.cluster.remote import Preparation
+from treefold_service.jobs.attempt import Attempt
 from treefold_service.jobs.fairness import FairShare
-from treefold_service.jobs.graph import Attempt, Cluster, no_workers
+from treefold_service.jobs.graph import Cluster, no_workers
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.record import Job
 from treefold_service.jobs.storage import Storage
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 
 MOST_BLAME = 3
 MOST_ATTEMPTS = 100
+SECONDS_BETWEEN_WEIGHINGS = 5
 
 
 class LiveJob:
@@ -74,11 +77,11 @@ class Runner:
             live.set(status="running", started_at=started_at)
             deadline = live.job.deadline
             clock = asyncio.timeout(deadline and started_at + deadline - time.time())
-            noting = asyncio.create_task(self._note_start(live))
+            noting = asyncio.create_task(self._keep_notes(live))
             try:
                 async with clock:
                     if resumed:
-                        await self._start_afresh(live, "the service restarted")
+                        await self._start_again(live, "the service restarted")
                     await self._run_to_the_end(live, preparations.pop() if preparations else None)
             except TimeoutError:
                 if not clock.expired():
@@ -92,11 +95,19 @@ class Runner:
             finally:
                 noting.cancel()
 
-    async def _note_start(self, live: LiveJob) -> None:
-        """So that a deadline holds across a restart. A small job has ended before this is worth a write."""
+    async def _keep_notes(self, live: LiveJob) -> None:
+        """So that a deadline and the progress hold across a restart. A small job ends before the first."""
         await asyncio.sleep(0.1)
-        with contextlib.suppress(TreefoldError):
-            await self._store.update(live.job, durable=False)
+        noted = None
+        for seconds in itertools.count(1):
+            with contextlib.suppress(TreefoldError):
+                if seconds % SECONDS_BETWEEN_WEIGHINGS == 0:
+                    saved = await asyncio.to_thread(self._storage.shelves(live.job).size)
+                    live.set(state_bytes=max(saved, live.job.plan.get("bytes_kept", 0)))
+                if noted is not live.job:
+                    noted = live.job
+                    await self._store.update(noted, durable=False)
+            await asyncio.sleep(1)
 
     async def _run_to_the_end(self, live: LiveJob, preparation: Preparation | None) -> None:
         """Dask blames a worker's deaths on every task that it held. So a blamed job runs again, apart from
@@ -127,16 +138,17 @@ class Runner:
                     if not at_fault and not isinstance(error, UnfitWorkerError):
                         raise
                     reason = "a worker or the scheduler was not fit to run it"
-            await self._start_afresh(live, reason)
+            await self._start_again(live, reason)
         raise TreefoldError(
             "worker_lost", f"Faults of the cluster interrupted the job {MOST_ATTEMPTS} times. Check its logs."
         )
 
     async def _attempt(self, live: LiveJob, preparation: Preparation) -> None:
         def progress(done: int, total: int) -> None:
-            live.set(done=done, total=total)
+            """After a fault it stands still until the work that was lost has been done again."""
+            live.set(done=min(total, max(done, live.job.done)), total=total)
 
-        attempt = Attempt(self._cluster, live.job.caller, preparation, live.job.staging, progress)
+        attempt = Attempt(self._cluster, live.job, preparation, self._storage.shelves(live.job), progress)
         self._attempts_begun += 1
         self._attempts_running += 1
         try:
@@ -148,7 +160,12 @@ class Runner:
             "task_memory": max(report.peak_memory for report in reports),
         }
         warnings = [*preparation.warnings, *warnings_from(reports)]
-        live.set(warnings=warnings, total=live.job.done, plan=live.job.plan | {"counted": counted})
+        live.set(
+            warnings=warnings,
+            done=attempt.done,
+            total=attempt.done,
+            plan=live.job.plan | {"counted": counted},
+        )
 
     async def _cluster_was_at_fault(self, unfit_found: int) -> bool:
         try:
@@ -164,16 +181,22 @@ class Runner:
             preparation = await self._preparer.prepare(job.caller, request, job.recipe, patience)
         except TreefoldError as error:
             raise no_workers(self._link, patience) if error.code == "unavailable" else error from None
-        live.set(plan=preparation.summary, total=preparation.outline.tasks)
+        live.set(
+            plan=preparation.summary,
+            done=min(job.done, preparation.outline.tasks),
+            total=preparation.outline.tasks,
+        )
         return preparation
 
-    async def _start_afresh(self, live: LiveJob, reason: str) -> None:
+    async def _start_again(self, live: LiveJob, reason: str) -> None:
         job = live.job
         log.warning(f"Starting the job again: {reason}.", extra={"job": job.id})
         self._metrics.reruns.inc()
         staging = self._storage.staging(job.id, job.attempt + 1, job.target)
-        live.set(attempt=job.attempt + 1, staging=staging, done=0)
-        await self._store.update(live.job, litter=job.staging)
+        live.set(
+            attempt=job.attempt + 1, staging=staging, earlier_stagings=[*job.earlier_stagings, job.staging]
+        )
+        await self._store.update(live.job)
 
 
 def _killer(error: KilledWorker) -> TreefoldError:

@@ -1,15 +1,19 @@
-"""The service's own storage, which it shares with the workers: uploads and results."""
+"""The service's own storage, which it shares with the workers: uploads, results and saved states."""
 
 import json
 import uuid
 from pathlib import Path
 
 from treefold_engine.errors import TreefoldError
-from treefold_service.jobs.record import attempt_name
+from treefold_service.jobs.record import Job, Recipe, attempt_name
 from treefold_workers.data import results
+from treefold_workers.data.shelf import Shelf
+from treefold_workers.data.shelves import Earlier, Shelves
 from treefold_workers.data.storage import locate
 
 FORMAT_VERSION = 1
+SHORT_SECONDS = 1.0
+"""A job that has run for less saves no progress."""
 
 
 class Storage:
@@ -56,6 +60,27 @@ class Storage:
 
     def upload(self, upload_id: str) -> str:
         return str(self.location / "uploads" / f"{upload_id}.npy")
+
+    def states(self, job_id: str) -> str:
+        return str(self.location / "states" / job_id)
+
+    def progress(self, job_id: str) -> str:
+        return str(self.location / "progress" / job_id)
+
+    def shelves(self, job: Job) -> Shelves:
+        progress, states = (Shelf(place(job.id), job.recipe.secret) for place in (self.progress, self.states))
+        return Shelves(progress, states, self.earlier(job.recipe), (job.started_at or 0) + SHORT_SECONDS)
+
+    def earlier(self, recipe: Recipe) -> Earlier | None:
+        if recipe.refreshes is None:
+            return None
+        return Earlier(Shelf(self.states(recipe.refreshes), recipe.secret), recipe.earlier_snapshots)
+
+    def litter(self, job: Job) -> list[str]:
+        """What is of no use once the job has ended as it has."""
+        places = [*job.earlier_stagings, self.progress(job.id)]
+        places += [] if job.result == job.staging else [job.staging]
+        return places + ([job.states] if job.states and not job.result else [])
 
     def staging(self, job_id: str, attempt: int, target: str | None) -> str:
         """Where an attempt writes. Without a `target` the result stays there, unseen until it succeeds."""

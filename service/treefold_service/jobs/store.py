@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 from typing import Any
 
+from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.database import Database
 from treefold_service.jobs.record import Job, Status
 from treefold_service.jobs.usage import Usage
@@ -23,7 +24,7 @@ class Store:
         self._database = database
 
     async def add(self, job: Job, request: str, echo: str, sources: Sequence[str]) -> None:
-        """The whole `request` is kept until the job ends, and its `echo` and `sources` as long as the job."""
+        """The whole `request` is kept while the job may run or be refreshed, the rest as long as the job."""
 
         def edit(db: Connection) -> None:
             # An expired job that the janitor has not yet reached gives up its key.
@@ -37,7 +38,7 @@ class Store:
 
         await self._database.change(edit)
 
-    async def update(self, job: Job, litter: str | None = None, durable: bool = True) -> None:
+    async def update(self, job: Job, litter: Iterable[str] = (), durable: bool = True) -> None:
         holds = job.holds if job.ended else Usage()
 
         def edit(db: Connection) -> None:
@@ -45,9 +46,9 @@ class Store:
                 "UPDATE jobs SET status = ?, expires_at = ?, size = ?, states = ?, record = ? WHERE id = ?",
                 (job.status, job.expires_at, holds.total, holds.states, job.to_json(), job.id),
             )
-            if job.ended:
+            if job.ended and not (job.states and job.result):
                 db.execute("DELETE FROM requests WHERE id = ?", (job.id,))
-            _add_litter(db, [litter] if litter else [])
+            _add_litter(db, litter)
 
         await self._database.change(edit, durable)
 
@@ -81,7 +82,10 @@ class Store:
         return [Job.from_json(record) for (record,) in rows]
 
     async def request(self, job_id: str) -> str:
-        return str((await self._database.rows("SELECT body FROM requests WHERE id = ?", job_id))[0][0])
+        rows = await self._database.rows("SELECT body FROM requests WHERE id = ?", job_id)
+        if not rows:
+            raise TreefoldError("not_found", f"Job {job_id} has just expired or been deleted.")
+        return str(rows[0][0])
 
     async def echo(self, job_id: str) -> Any:
         """None for a job that ended under format 1."""
@@ -155,8 +159,10 @@ class Store:
 
 def _delete_jobs(db: Connection, condition: str, value: object) -> list[str]:
     jobs = [Job.from_json(record) for record in _take(db, "jobs", "record", condition, value)]
-    db.executemany("DELETE FROM origins WHERE id = ?", [(job.id,) for job in jobs])
-    return _add_litter(db, (job.result for job in jobs if job.result and not job.target))
+    for table in ("origins", "requests"):
+        db.executemany(f"DELETE FROM {table} WHERE id = ?", [(job.id,) for job in jobs])
+    results = [job.result for job in jobs if job.result and not job.target]
+    return _add_litter(db, [*results, *(job.states for job in jobs if job.states)])
 
 
 def _delete_uploads(db: Connection, condition: str, value: object) -> list[str]:

@@ -9,6 +9,7 @@ The name of a job's first output chooses the fault, and the rest of the job runs
     slow                    each task takes a tenth of a second more
     gate...                 each task notes itself in FAULTS/<name>.running, and waits for FAULTS/<name>.open
     late...                 the same, for the tasks after the first pass
+    last...                 the same, for the last eighth of large.zarr. No task ends in the first second
     where                   each task fails with its process's id
 """
 
@@ -70,7 +71,7 @@ def install():
     from treefold_workers import tasks
 
     real_prepare, real_run_step, real_open = tasks.prepare, tasks.run_step, builtins.open
-    full_folders = set()
+    full_folders, first_met = set(), {}
 
     def prepare(job, access, settings):
         faults = {"crash_open": die, "hang_open": threading.Event().wait, "long_open": open_slowly}
@@ -81,6 +82,10 @@ def install():
         name = prepared.plan.outputs[0].name
         if name.startswith("gate") or (name.startswith("late") and step.part):
             wait_at_gate(name, checkpoint)
+        if name.startswith("last"):
+            time.sleep(max(0.05, first_met.setdefault(name, time.time()) + 1 - time.time()))
+            if step.reads and step.reads[0].start >= 7 * 2**16:
+                wait_at_gate(name, checkpoint)
         if name == "where":
             raise TreefoldError("where", str(os.getpid()))
         {

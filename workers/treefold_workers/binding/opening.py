@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from treefold_engine.chunking import Box
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
@@ -28,6 +29,11 @@ class _OfResult:
     skipna: bool
     limit: int | None
     """What its empty cells hold, if it is not marked as missing for other readers."""
+
+    @property
+    def wraps(self) -> tuple[Source, Any]:
+        """For its identity: the source whose boxes are its own, and what it changes."""
+        return self.source, self.limit
 
     @property
     def info(self) -> ArrayInfo:

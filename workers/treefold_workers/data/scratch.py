@@ -27,6 +27,7 @@ from treefold_workers.data.sources.layouts.extents import Extent
 from treefold_workers.data.sources.layouts.layout import part_of
 from treefold_workers.data.sources.protocol import Block
 from treefold_workers.data.storage import File, Location, locate
+from treefold_workers.data.storage.witnessing import write_noted
 
 SCRATCH_VERSION = 1
 _RULES = ("valid_min", "valid_max", "scale", "offset")
@@ -51,7 +52,7 @@ class ScratchArray:
         fields = {"version": SCRATCH_VERSION, "dtype": values.dtype.name, "missing": missing, **numbers}
         header = json.dumps(fields).encode()
         start = [len(header).to_bytes(4, "little"), header]
-        self._file(self._piece_at(piece)).write_stream(itertools.chain(start, self._chunks(values)))
+        write_noted(self._file(self._piece_at(piece)), itertools.chain(start, self._chunks(values)))
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         for piece, inside in itertools.groupby(boxes, self._piece_at):

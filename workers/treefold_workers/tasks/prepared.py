@@ -1,6 +1,7 @@
 """A job that is ready to run."""
 
-from dataclasses import dataclass, replace
+import os
+from dataclasses import dataclass, field, replace
 
 from treefold_engine.job import JobRequest
 from treefold_engine.planning import Plan, plan_products
@@ -18,11 +19,15 @@ class Prepared:
     labels: tuple[Labels, ...]
     """Of each output."""
     warnings: tuple[str, ...]
+    settings: PlanSettings = field(default_factory=PlanSettings)
+    token: bytes = field(default_factory=lambda: os.urandom(16))
+    """Stands for the identity of sources that have none."""
 
 
 def prepare(job: JobRequest, access: Access, settings: PlanSettings) -> Prepared:
     bound = bind(job, access)
+    settings = replace(settings, refreshable=job.refreshable)
     plan = plan_products(bound.products, settings, job.device)
     if job.compress:
         plan = replace(plan, outputs=tuple(replace(output, compressed=True) for output in plan.outputs))
-    return Prepared(plan, bound.sources, bound.labels, bound.warnings)
+    return Prepared(plan, bound.sources, bound.labels, bound.warnings, settings)

@@ -12,7 +12,7 @@ from treefold_service.api.context import caller_of, service_of
 from treefold_service.api.openapi import JOB_BODY, answers
 from treefold_service.api.problems import documented
 from treefold_service.api.views import job_url, job_view
-from treefold_service.jobs.record import Status
+from treefold_service.jobs.record import Job, Status
 
 router = APIRouter(tags=["jobs"])
 
@@ -25,29 +25,46 @@ Wait = Annotated[
     Query(ge=0, allow_inf_nan=False, description=f"Seconds to wait for the job's end, up to {LONGEST_WAIT}."),
 ]
 
+Key = Annotated[
+    str | None, Header(max_length=255, description="A repeat with the same key gives the same job.")
+]
+
 Sources = Annotated[bool, Query(description="Add `sources`: the files and stores that the job reads.")]
+
+_ACCEPTED = (
+    answers(models.Job, "Accepted, and not yet ended.", 202)
+    | answers(models.Job, "It ended, well or not, within `wait`.")
+    | documented(404, 409, 413, 429, 503, 507)
+)
 
 
 @router.post(
     "/v1/jobs",
     status_code=202,
     openapi_extra=JOB_BODY,
-    responses=answers(models.Job, "Accepted, and not yet ended.", 202)
-    | answers(models.Job, "It ended, well or not, within `wait`.")
-    | documented(404, 409, 413, 429, 503, 507),
+    responses=_ACCEPTED,
 )
 async def submit_job(
     request: Request,
     wait: Wait = 0,
-    idempotency_key: Annotated[
-        str | None, Header(max_length=255, description="A repeat with the same key gives the same job.")
-    ] = None,
+    idempotency_key: Key = None,
 ) -> Response:
     """Check, plan and store a job."""
     service, caller = service_of(request), caller_of(request)
     submission = await read_submission(request, service.settings)
     job = await service.intake.submit(caller, submission, idempotency_key or None)
-    job = await service.ledger.get(caller, job.id, min(wait, LONGEST_WAIT))
+    return await _accepted(request, job, wait)
+
+
+@router.post("/v1/jobs/{id}/refresh", status_code=202, responses=_ACCEPTED)
+async def refresh_job(request: Request, id: str, wait: Wait = 0, idempotency_key: Key = None) -> Response:
+    """Make a new job with the request of a `refreshable` one. It reads only what has changed."""
+    job = await service_of(request).intake.refresh(caller_of(request), id, idempotency_key or None)
+    return await _accepted(request, job, wait)
+
+
+async def _accepted(request: Request, job: Job, wait: float) -> Response:
+    job = await service_of(request).ledger.get(job.caller, job.id, min(wait, LONGEST_WAIT))
     return json_response(job_view(job), 200 if job.ended else 202, {"Location": job_url(job)})
 
 

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from treefold_workers.data.storage import Location
 from treefold_workers.data.storage.local import sync_path
 from treefold_workers.data.storage.location import unwritable
+from treefold_workers.data.storage.witnessing import note_written
 
 File: TypeAlias = tuple[Location, bytes | memoryview]
 
@@ -28,6 +29,7 @@ def write_durably(group: Location, files: Iterable[File]) -> None:
     try:
         for file, content in files:
             file.write(content)
+            note_written(file)
             paths.append(str(file))
             _start_flushing(str(file))
         if not paths:
@@ -54,6 +56,7 @@ def _upload(files: Iterable[File]) -> None:
         for file, content in files:
             if len(pending) == _UPLOADS_AT_ONCE:
                 pending.popleft().result()
+            note_written(file)
             pending.append(pool.submit(file.write, content))
         for upload in pending:
             upload.result()

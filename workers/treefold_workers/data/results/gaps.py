@@ -18,6 +18,7 @@ from treefold_workers.data.results.writer import array_for, write_box
 from treefold_workers.data.scratch import scratch_folder
 from treefold_workers.data.sources.boxes import chunks_touched, overlap
 from treefold_workers.data.storage import Location, locate
+from treefold_workers.data.storage.witnessing import write_noted
 
 LIMIT_MARK = "treefold_missing"
 """An attribute: the limit that a plain job's empty cells hold. A job that reads the result leaves it out."""
@@ -34,7 +35,7 @@ def filled(location: str, output: Output, box: Box, values: Array, gaps: Array) 
     ):
         own = np.asarray(gaps[slices_within(overlap(chunk, box), box)])
         if own.any():
-            _mask_file(location, output, chunk).write(np.packbits(own))
+            write_noted(_mask_file(location, output, chunk), [np.packbits(own)])
     return np.where(gaps, output.dtype.type(fill), values), marks
 
 

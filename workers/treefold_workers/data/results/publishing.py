@@ -81,14 +81,18 @@ def _is_mark(file: Location) -> bool:
     return file.stamp() is not None
 
 
-def _is_published(work: Location, target: Location) -> bool:
+def publisher_of(target: Location) -> str | None:
+    """The id that the result there was staged under."""
     if not _is_mark(target / METADATA):
-        return False
+        return None
     try:
-        job = json.loads((target / METADATA).read())["attributes"]["treefold_job"]
+        return str(json.loads((target / METADATA).read())["attributes"]["treefold_job"])
     except (ValueError, LookupError, TypeError):
-        return False
-    return bool(f"{_PREFIX}{job}" == work.name)
+        return None
+
+
+def _is_published(work: Location, target: Location) -> bool:
+    return publisher_of(target) == work.name.removeprefix(_PREFIX)
 
 
 def _clear(work: Location) -> None:

@@ -61,6 +61,11 @@ class Joined(TakesSteps):
         sizes = (prod(shape_of(box)) * self.info.stored_itemsize for box in boxes)
         return min(_MOST_AT_ONCE, sum(max(size, self.info.chunk_bytes) for size in sizes))
 
+    def in_part(self, box: Box) -> tuple[Source, Box]:
+        """The file that a box lies in, and the box there."""
+        number = self._part_of(box)
+        return self.parts[number], self._shifted(box, self._starts[number])
+
     def _part_of(self, box: Box) -> int:
         return bisect_right(self._starts, box[self.axis].start) - 1
 

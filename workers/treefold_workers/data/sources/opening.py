@@ -69,6 +69,8 @@ class Files:
             locations = _locations(spec, access, field)
             self._is_remote = locations[0].remote
             self._containers = self._opened(locations, access)
+        for container in self._containers:
+            container.append_only = spec.append_only
         self._is_joined = len(locations) > 1 or spec.concat is not None
         if spec.labels is not None and not isinstance(spec.concat, str):
             raise invalid("`labels` label a new dimension. Name it in `concat`.", f"{field}.labels")

@@ -94,12 +94,12 @@ class Selected(TakesSteps):
         )
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
-        asked, answered = tee(map(self._in_source, boxes))
+        asked, answered = tee(map(self.in_source, boxes))
         with closing(self.source.blocks(box for box, _ in asked)) as blocks:
             for block, (_, pick) in zip(blocks, answered, strict=True):
                 yield block._replace(values=part_of(block.values, pick))
 
-    def _in_source(self, box: Box) -> tuple[Box, list[slice | int]]:
+    def in_source(self, box: Box) -> tuple[Box, list[slice | int]]:
         """The box to read, and the index that takes ours from it."""
         ours = iter(box)
         theirs: list[range] = []

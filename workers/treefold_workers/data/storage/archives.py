@@ -6,7 +6,7 @@ import builtins
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -21,6 +21,10 @@ class Archive(ABC, Generic[Index]):
 
     remote: bool
     """Whether any of its files may be slow to read."""
+    version: Hashable = None
+    """With `changes`, it tells its index from any other. None if nothing does."""
+    is_closed = False
+    """Whether its files lie within it, and so cannot change by themselves."""
 
     def __init__(self, location: Location) -> None:
         self.location, self.remote = location, location.remote
@@ -37,6 +41,10 @@ class Archive(ABC, Generic[Index]):
     @abstractmethod
     def folders(self, key: str) -> Iterable[str]:
         """The names of the folders in a folder."""
+
+    def changes(self, key: str, earlier: Mapping[str, str]) -> set[tuple[int, ...]] | None:
+        """The chunks of an array that differ from those in an earlier job's snapshots. None if any may."""
+        return set()
 
     @property
     def index(self) -> Index:

@@ -21,6 +21,11 @@ class Stamp(NamedTuple):
     tag: int | str
     """Its modification time or ETag."""
 
+    @property
+    def is_tagged(self) -> bool:
+        """Some web servers give neither."""
+        return self.tag != "W/"
+
 
 def changed(name: object) -> TreefoldError:
     return unreadable(

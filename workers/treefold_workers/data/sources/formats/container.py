@@ -78,6 +78,8 @@ class Container(ABC):
 
     only: str | None = None
     """The array that the location itself names, if it names one."""
+    append_only = False
+    """Its source promises that it only grows. Zarr alone has a use for that."""
     has_history: ClassVar[bool] = False
     stands_alone: ClassVar[bool] = False
     """It is one file that leads to no other, so what was learned of it holds for as long as its stamp."""

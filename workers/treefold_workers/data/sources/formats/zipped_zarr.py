@@ -58,6 +58,7 @@ class _ZipFile(Archive[_Directory]):
     def __init__(self, location: Location, stamp: Stamp, most_inflated: int) -> None:
         super().__init__(location)
         self._stamp, self._most_inflated = stamp, most_inflated
+        self.version, self.is_closed = stamp, True
 
     def _read_index(self) -> _Directory:
         with (

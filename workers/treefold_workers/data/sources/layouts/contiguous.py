@@ -49,6 +49,7 @@ class Contiguous:
     """Gives the file that the offset refers to, if that is a stream inside the stored one."""
 
     chunk_bytes = 0
+    is_stamped = True
 
     @cached_property
     def _order(self) -> list[int]:

@@ -16,7 +16,11 @@ Stored: TypeAlias = tuple[Array, tuple[str, ...]]
 
 
 class Layout(Protocol):
-    """Small and picklable: it holds no open file."""
+    """Small and picklable: it holds no open file.
+
+    One that holds the stamp of every file that it reads, and reads no other version, has `is_stamped = True`.
+    So has such a `ChunkStore`. Saved states are only used again with these.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]: ...

@@ -46,7 +46,10 @@ def prefetched(
     requests: Iterable[Request],
     bytes_each: int | Callable[[Request], int],
 ) -> Generator[Answer, None, None]:
-    """As `map`, with a bounded number of requests and of bytes under way at once."""
+    """As `map`, with a bounded number of requests and of bytes under way at once.
+
+    They run in the caller's context, which collects what a job opens and reads.
+    """
     if _thread.level == _LEVELS:
         yield from map(fetch, requests)
         return
@@ -55,7 +58,7 @@ def prefetched(
     try:
         for request in requests:
             size = bytes_each if isinstance(bytes_each, int) else bytes_each(request)
-            under_way.append((_executor(_thread.level).submit(fetch, request), size))
+            under_way.append((_executor(_thread.level).submit(copy_context().run, fetch, request), size))
             held += size
             while under_way and (len(under_way) == AHEAD_REQUESTS or held + size > AHEAD_BYTES):
                 held -= under_way[0][1]
@@ -78,8 +81,7 @@ def side_by_side(
 
     if not remote or len(items) < 2:
         return list(map(call, items))
-    context = copy_context()  # It collects what a job opens, and the chunks that it finds absent.
-    return list(prefetched(lambda item: context.copy().run(call, item), items, bytes_each))
+    return list(prefetched(call, items, bytes_each))
 
 
 def look_ahead(boxes: Iterable[Box]) -> tuple[Iterator[Box], Iterator[Box]]:

@@ -25,7 +25,6 @@ _CACHE_BYTES = 256 * MIB
 """About 60,000 files."""
 _cache = LRUCache[_Key, bytes](_CACHE_BYTES, getsizeof=lambda survey: min(_CACHE_BYTES, len(survey) + 500))
 _cache_lock = threading.Lock()
-_UNTAGGED = "W/"
 """From a web server that gives neither an ETag nor a time."""
 
 
@@ -73,7 +72,7 @@ class Series:
                 stamp = files[location].stamp
                 if survey is not None:
                     found[location] = survey
-                if survey is not None and stamp and stamp.tag != _UNTAGGED:
+                if survey is not None and stamp and stamp.is_tagged:
                     with _cache_lock:
                         _cache[keys[location]] = survey
 

@@ -18,6 +18,8 @@ class Band:
     """Planes, rows, columns and samples."""
     number: int
 
+    is_stamped = True
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.image.shape[1:3]
@@ -49,6 +51,8 @@ class Masked:
     """Zero where there is no data."""
     marker: np.generic
     """Stands there instead. Its dtype holds all of the band's values."""
+
+    is_stamped = True
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -126,6 +126,8 @@ class Hdf5Chunks:
     listed: bytes | None = None
     """The table of a few chunks travels with them, so that no task opens a small file with h5py."""
 
+    is_stamped = True
+
     @property
     def remote(self) -> bool:
         return self.file.location.remote
@@ -199,6 +201,8 @@ class ThroughLibrary:
     chunks: tuple[int, ...] | None
     fill: bytes
     filters: tuple[int, ...]
+
+    is_stamped = True
 
     @property
     def chunk_shape(self) -> tuple[int, ...]:

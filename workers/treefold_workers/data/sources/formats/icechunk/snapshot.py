@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,8 +47,8 @@ class Snapshot(Archive[Any]):
             )
         with _reading(location):
             repository = open_repository(location)
-            name = f"{location} {revision.kind} {revision.name}"
-            self.id = pinned_snapshot(name, lambda: self._look_up(repository, revision))
+            self._name = f"{location} {revision.kind} {revision.name}"
+            self.id = pinned_snapshot(self._name, lambda: self._look_up(repository, revision))
             session = repository.readonly_session(snapshot_id=self.id)
             declared = (repository.config.virtual_chunk_containers or {}).values()
             self._containers = [(container.url_prefix, container.name) for container in declared]
@@ -56,6 +56,21 @@ class Snapshot(Archive[Any]):
                 check_virtual_chunks(session.all_virtual_chunk_locations(), location, access)
             else:
                 self._index = session.store
+                self.version = "that of the job's snapshot"
+        self.is_closed = not self._containers
+
+    def changes(self, key: str, earlier: Mapping[str, str]) -> set[tuple[int, ...]] | None:
+        """By the logs of the commits between the two. A branch that was reset or has expired has none."""
+        before, path = earlier.get(self._name), f"/{key}"
+        if before in (None, self.id):
+            return None if before is None else set()
+        try:
+            diff = open_repository(self.location).diff(from_snapshot_id=before, to_snapshot_id=self.id)
+        except (icechunk.IcechunkError, ValueError):
+            return None
+        if path in diff.new_arrays or path in diff.deleted_arrays or getattr(diff, "moved_nodes", None):
+            return None
+        return set(map(tuple, diff.updated_chunks.get(path, ())))
 
     def _look_up(self, repository: icechunk.Repository, revision: Revision) -> str:
         kind, name = revision

@@ -35,6 +35,7 @@ class JsonReferences(Archive[_Index]):
     def __init__(self, location: Location, stamp: Stamp, access: Access) -> None:
         super().__init__(location)
         self._stamp, self._access = stamp, access
+        self.version = stamp
         targets = [self.index.targets.locate(url) for url in self.index.urls.values()]
         note_opened(*targets)
         self.remote = any(target.remote for target in targets)

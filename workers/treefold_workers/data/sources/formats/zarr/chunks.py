@@ -19,7 +19,9 @@ from treefold_workers.data.sources.layouts.chunked import ChunkFinder, Index
 from treefold_workers.data.sources.layouts.codecs import Codecs, CorruptChunk
 from treefold_workers.data.sources.layouts.extents import Extent
 from treefold_workers.data.storage import File, Location, Stamp
+from treefold_workers.data.storage.archives import Member
 from treefold_workers.data.storage.files import changed
+from treefold_workers.data.storage.witnessing import stamps_seen_in
 
 _SECONDS_BETWEEN_CHECKS = {False: 0.01, True: 2.0}
 """How often the metadata is looked at during a read, locally and remotely."""
@@ -39,6 +41,7 @@ class ZarrChunks:
     codecs: Codecs
     most_bytes: int
     sharding: Sharding | None
+    append_only: bool = False
 
     @property
     def remote(self) -> bool:
@@ -47,8 +50,11 @@ class ZarrChunks:
     def open(self) -> ChunkFinder:
         return _KeyFinder(self) if self.sharding is None else _ShardFinder(self, self.sharding)
 
+    def key(self, index: Index) -> str:
+        return self.separator.join((*self.key_prefix, *map(str, index))) or "0"
+
     def location(self, index: Index) -> Location:
-        return self.folder.child(self.separator.join((*self.key_prefix, *map(str, index))) or "0")
+        return self.folder.child(self.key(index))
 
     def name(self, index: Index) -> str:
         if self.sharding is None:
@@ -66,6 +72,13 @@ class _Finder:
     def __init__(self, store: ZarrChunks) -> None:
         self._store = store
         self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS[True] if store.remote else 0.0
+        is_vouched_for = isinstance(store.folder, Member) and store.folder.archive.is_closed
+        self._seen = {} if is_vouched_for else stamps_seen_in(store.folder)
+
+    def _note(self, key: str, file: File | None) -> None:
+        """A store that only grows may yet be given a chunk that it lacks."""
+        if file is None or not self._store.append_only:
+            self._seen.setdefault(key, None if file is None else file.stamp)
 
     def check_unchanged(self, surely: bool) -> None:
         store, now = self._store, time.monotonic()
@@ -81,7 +94,9 @@ class _KeyFinder(_Finder):
     def find(self, index: Index) -> Extent | None:
         store = self._store
         self.close()
-        file = store.location(index).fetch(store.most_bytes if store.remote else None)
+        key = store.key(index)
+        file = store.folder.child(key).fetch(store.most_bytes if store.remote else None)
+        self._note(key, file)
         if file is None:
             return None
         if not store.remote:
@@ -122,17 +137,19 @@ class _ShardFinder(_Finder):
         assert future is not None
         if is_first:
             try:
-                future.set_result(self._read_index(self._store.location(shard)))
+                future.set_result(self._read_index(self._store.key(shard)))
             except BaseException as error:
                 future.set_exception(error)
         return future.result()
 
-    def _read_index(self, location: Location) -> tuple[File, Array] | None:
+    def _read_index(self, key: str) -> tuple[File, Array] | None:
+        location = self._store.folder.child(key)
         if location.remote:
             stamp = location.stamp()
             file = None if stamp is None else location.open(stamp)
         else:
             file = location.fetch()
+        self._note(key, file)
         if file is None:
             return None
         sharding = self._sharding

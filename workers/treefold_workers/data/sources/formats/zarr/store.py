@@ -201,6 +201,7 @@ class Zarr(Container):
             pipeline.codecs,
             most_encoded(chunk_bytes),
             pipeline.sharding,
+            self.append_only,
         )
         if metadata.dtype.hasobject:
             strings = _read_strings(
