@@ -84,6 +84,7 @@ def test_the_copied_code_runs_the_same_job(page, service, monkeypatch):
         subprocess.run(copied("#job-copy", language, word), shell=True, check=True, timeout=90)
         check_newest()
     page.click("#edit")
+    page.planned()
     exec(copied("#compose-copy", "Python", "treefold.Client"), {})
     check_newest()
 

@@ -158,8 +158,8 @@ function startFrom(name) {
   const draft = desk.lastReadable;
   const named = draft.steps.flatMap(({ fields }) => source.data.filter((each) => String(fields.of).split(/[^\w]+/).includes(each)));
   const subject = subjectOf(source, [...named, ...picked(source, draft.pick)]);
-  const { source: location, sel, isel } = draft.job;
-  load({ source: location, ...STARTERS[name].write(subject), sel, isel }, `${STARTERS[name].about}.`);
+  const { source: location, sel, isel, refreshable } = draft.job;
+  load({ source: location, ...STARTERS[name].write(subject), sel, isel, refreshable }, `${STARTERS[name].about}.`);
 }
 
 function switchView() {

@@ -77,8 +77,15 @@ export class Form {
       !hasSteps(draft) && this.variableChips(),
       this.jobFields(),
       draft.steps.map((step, position) => stepView(this, step, position)),
-      el("p", {}, linkButton("Add a step", "add-step", add)),
+      el("p", { class: "bar" }, linkButton("Add a step", "add-step", add), this.refreshableField()),
     ];
+  }
+
+  refreshableField() {
+    const { job } = this.draft;
+    const oninput = ({ target }) => put(job, "refreshable", target.checked || undefined);
+    const box = el("input", { type: "checkbox", "data-key": "refreshable", checked: job.refreshable === true, oninput });
+    return el("label", { class: "check", title: "Keep its states, so that Refresh reads only what has changed" }, box, " Refreshable");
   }
 
   sourceFields() {
@@ -123,9 +130,10 @@ export class Form {
     const { draft } = this;
     const { job } = draft;
     const isMap = (name) => ["sel", "isel", "inputs"].includes(name) && isObject(job[name]);
+    const isTicked = (name) => name === "refreshable" && job[name] === true;
     const hasOutputs = hasSteps(draft);
-    const others = otherFields(job, (name) => name === "source" || isMap(name) || (name === "outputs" && hasOutputs), "job");
-    const startsOpen = Object.keys(job).some((name) => !["source", "outputs"].includes(name)) || undefined;
+    const others = otherFields(job, (name) => name === "source" || isTicked(name) || isMap(name) || (name === "outputs" && hasOutputs), "job");
+    const startsOpen = Object.keys(job).some((name) => !["source", "outputs", "refreshable"].includes(name)) || undefined;
     const outputs = { key: "outputs", field: "outputs", spelling: NAMES, placeholder: "The steps that no other uses" };
     return disclosure(hasOutputs ? "Selection, further inputs and outputs" : "Selection and further inputs", { key: "job.more", memory: draft, startsOpen },
       selectionFields(this, job, this.sourceSizes, "job"),

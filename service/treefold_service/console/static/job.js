@@ -5,7 +5,7 @@ import { $, el, fill, reveal } from "./dom.js";
 import { TONES, bytes, counted, duration } from "./format.js";
 import { markJob } from "./history.js";
 import { compactJson, isObject, parseExactly } from "./json-text.js";
-import { warningList } from "./plan.js";
+import { remarks } from "./plan.js";
 import { showResult, shownOutput } from "./result.js";
 import { copier } from "./snippets.js";
 import { submit } from "./submit.js";
@@ -38,6 +38,7 @@ function draw(job) {
   $("job-facts").textContent = [
     job.status === "succeeded" ? counted(total, "task") : `${done} of ${counted(total, "task")}`,
     job.status === "succeeded" && job.plan && `${bytes(job.plan.bytes_read)} read`,
+    job.status === "succeeded" && job.plan.bytes_reused && `${bytes(job.plan.bytes_reused)} reused`,
     job.started_at && job.finished_at && duration(job.started_at, job.finished_at),
   ].filter(Boolean).join(" · ");
   Object.assign($("progress"), { hidden: !isLive(job), max: Math.max(1, total), value: done });
@@ -45,8 +46,9 @@ function draw(job) {
   reveal($("cancel"), isLive(job), $("edit"));
   reveal($("delete"), !isLive(job), $("job"));
   reveal($("as-source"), job.status === "succeeded", $("job"));
+  reveal($("refresh"), job.status === "succeeded" && job.refreshable, $("job"));
   $("job-error").textContent = job.status === "failed" ? `${job.error.detail} (${job.error.code})` : "";
-  fill($("warnings"), warningList(job.warnings));
+  fill($("warnings"), remarks(job.warnings, job.plan.notes));
 }
 
 async function follow(id, signal) {
@@ -123,6 +125,7 @@ export function startJobView({ changed, compose }) {
     delete: remove,
     edit: () => compose(asked, "The form now holds the earlier job."),
     again: async () => showJob((await submit("v1/jobs", compactJson(wholeRequest()))).id),
+    refresh: async () => showJob((await submit(`v1/jobs/${shown.id}/refresh`)).id),
     "as-source": () => compose({ source: { job: shown.id, name: shownOutput() }, op: "mean" }, "The form now reads the earlier job's result."),
   };
   for (const [id, action] of Object.entries(actions)) $(id).addEventListener("click", () => Promise.resolve().then(action).catch(report));

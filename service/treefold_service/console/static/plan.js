@@ -4,7 +4,9 @@ import { $, el, fill } from "./dom.js";
 import { clearProblem, showProblem } from "./field-errors.js";
 import { bytes, counted, sizes } from "./format.js";
 
-export const warningList = (warnings) => el("ul", { class: "warnings" }, warnings.map((warning) => el("li", {}, warning)));
+const list = (kind, lines) => el("ul", { class: kind }, lines.map((line) => el("li", {}, line)));
+
+export const remarks = (warnings, notes = []) => [list("warnings", warnings), list("notes", notes)];
 
 function passRow({ steps, reads, bytes_read: read, bytes_written: written }) {
   const cost = `reads ${reads.join(", ")} (${bytes(read)})${written ? `, writes ${bytes(written)}` : ""}`;
@@ -12,8 +14,9 @@ function passRow({ steps, reads, bytes_read: read, bytes_written: written }) {
 }
 
 /** The plan in one line. */
-const outlook = ({ passes, bytes_read: read, task_memory: memory, warnings }) => [
+const outlook = ({ passes, bytes_read: read, task_memory: memory, warnings, notes }) => [
   warnings.length > 0 && counted(warnings.length, "warning"),
+  notes.length > 0 && counted(notes.length, "note"),
   passes && counted(passes.length, "pass", "passes"),
   `reads ${bytes(read)}`,
   `${bytes(memory)} a task`,
@@ -24,6 +27,7 @@ function planView(plan) {
     Passes: plan.passes?.length,
     Reads: bytes(plan.bytes_read),
     Scratch: plan.bytes_written ? bytes(plan.bytes_written) : undefined,
+    States: plan.bytes_kept ? bytes(plan.bytes_kept) : undefined,
     "Memory a task": bytes(plan.task_memory),
     Tasks: plan.tasks.toLocaleString("en"),
     "Threads busy": plan.parallelism,
@@ -34,7 +38,7 @@ function planView(plan) {
     el("dl", {}, Object.entries(facts).map(fact)),
     plan.passes?.length > 1 && el("ol", { "aria-label": "Passes" }, plan.passes.map(passRow)),
     el("p", { class: "hint" }, `Gives ${outputs.join("; ")}.`, plan.skipna && " Missing values are skipped."),
-    warningList(plan.warnings),
+    remarks(plan.warnings, plan.notes),
   ];
 }
 
