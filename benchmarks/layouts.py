@@ -1,4 +1,4 @@
-"""Everyday questions crossed with the ways that an archive is stored, on six years of daily maps (2.1 GiB)."""
+"""Everyday questions crossed with the ways that an archive is stored, on six years of daily maps."""
 
 import shutil
 import warnings
