@@ -45,8 +45,8 @@ SMALL_STATE = 4 * MIB
 TOLERATED_REREADING = 1.15
 """How many times over the input may be read for the sake of more tiles, when memory does not force it."""
 
-STRIP_BYTES = {"cpu": 6 * MIB, "gpu": 256 * MIB}
-"""Scratch space for a window's intermediate states: in the CPU's cache, or enough to fill a GPU."""
+STRIP_BYTES = {"cpu": 20 * MIB, "gpu": 256 * MIB}
+"""Scratch space for a window's states. At 6 MiB, Python took 4 ns an element to launch a CPU's kernels."""
 
 LOAD_PER_THREAD = 4
 """A bundle has this many full leaves for each of a worker's threads. A worker's death loses a few bundles."""

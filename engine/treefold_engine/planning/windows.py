@@ -109,9 +109,9 @@ def _choose_strip(sweeps: Sweeps, patch: Shape, cells: int) -> Shape:
         units = ceil_div(patch[axis], unit)
         short_rows = 64 if axis == len(sweeps.windows) - 1 else 0
         step = unit * window.stride
-        return TileAxis(
-            units, 1, lambda size: 1 + (max(0, window.span - window.stride) + short_rows) / (size * step)
-        )
+        # A halo is only read, unless another axis's sweep has to compute it.
+        halo = max(0, window.span - window.stride) * (sum(each.size > 1 for each in sweeps.windows) > 1)
+        return TileAxis(units, 1, lambda size: 1 + (halo + short_rows) / (size * step))
 
     def outputs(units: Shape) -> Shape:
         sizes = (

@@ -64,7 +64,9 @@ def host() -> Target:
 
 def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
     """A register of the narrowest input, as long as the state then stays in registers."""
-    sizes = [dtype.itemsize for field in (*loop.state, *loop.emit) for dtype in held_as(field.dtype)]
+    sizes = [
+        dtype.itemsize for field in dict.fromkeys((*loop.step, *loop.emit)) for dtype in held_as(field.dtype)
+    ]
     narrowest = min(
         (each.dtype.itemsize for each in walk((*loop.step, *loop.emit)) if each.op == "var"), default=8
     )

@@ -142,7 +142,14 @@ class Strip:
         )
 
         suffix, joined = _joined(reducer, finished=results is not None)
-        target = device.allocate(dtypes_of(joined), shape, reuse=self._spare(axis))
+        skipped = self.outputs[axis].start * window.stride % block
+        fills_results = window.stride == 1 and not skipped and shape[axis] == len(self.outputs[axis])
+        is_direct = results is not None and fills_results
+        target = (
+            results
+            if results and is_direct
+            else device.allocate(dtypes_of(joined), shape, reuse=self._spare(axis))
+        )
         following = (in_blocks(view, blocks_on=1) for view in feed.views)
         run(
             Loop((*feed.inputs, suffix), feed.scalars, reducer.a, step, emit=joined),
@@ -152,10 +159,10 @@ class Strip:
         )
 
         strides = list(target.strides)
-        skipped = self.outputs[axis].start * window.stride % block * strides[axis]
         strides[axis] *= window.stride
-        target, shape[axis] = target.strided(strides, shift=skipped), len(self.outputs[axis])
-        if results:
+        target = target.strided(strides, shift=skipped * target.strides[axis])
+        shape[axis] = len(self.outputs[axis])
+        if results and not is_direct:
             finished = fields("finished", target.dtypes)
             device.launch(Loop((finished,), emit=finished), shape_of(self.outputs), [target, results])
         return target
