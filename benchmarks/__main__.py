@@ -16,6 +16,7 @@ SUITES = (
     "kernels",
     "windows",
     "latency",
+    "opening",
     "remote",
     "scaling",
     "memory",

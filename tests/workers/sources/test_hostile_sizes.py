@@ -137,3 +137,14 @@ def test_periods_are_counted_before_they_are_listed(tmp_path, calendar, freq):
     is_known = calendar == "standard" or freq == "1s"
     with refused_cheaply("too_large" if is_known else "invalid_request"):
         run({"source": source, "op": "sum", "groupby": {"by": "time", "freq": freq}}, tmp_path)
+
+
+def test_an_empty_array_of_enormous_width(tmp_path):
+    with open(tmp_path / "a.npy", "wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": (0, 2**62)}
+        )
+    assert run({"source": "a.npy", "op": "sum"}, tmp_path).only == 0
+    for fields in ({"axis": 0}, {"axis": 1}, {"scan": 0}):
+        with refused_cheaply("too_large"):
+            run({"source": "a.npy", "op": "sum", **fields}, tmp_path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -40,6 +41,7 @@ class Series:
     ) -> None:
         self._first, self._also = first, also
         self._asked: set[str] = set()
+        self._by_digest: dict[bytes, StoredArray] = {}
         self._lock = threading.Lock()
         stamps = side_by_side(lambda location: location.stamp(), others, first.remote)
         self.containers = [
@@ -80,9 +82,19 @@ class Series:
 
         def learn(container: _Surveyed) -> None:
             if container.location in found:
-                container.learn(pickle.loads(found[container.location]))
+                survey = pickle.loads(found[container.location])
+                container.learn(
+                    survey._replace(arrays={p: self._shared(a) for p, a in survey.arrays.items()})
+                )
 
         side_by_side(learn, self.containers, remote=False)
+
+    def _shared(self, array: StoredArray | None) -> StoredArray | None:
+        """Most files have the same grid, which is then held once."""
+        if array is None or array.digest is None:
+            return array
+        first = self._by_digest.setdefault(array.digest, array)
+        return array if first is array else replace(first, title=array.title, dims=array.dims)
 
 
 class _Surveyed(Container):

@@ -34,6 +34,7 @@ class Hdf5(Container):
     def __init__(self, candidate: Candidate, file: Hdf5File) -> None:
         super().__init__(candidate)
         self._file = file
+        self._lengths: dict[str, int] = {}
         with file.open() as root:
             self._attrs = _attrs(root)
             self._is_netcdf = _is_marked(root)
@@ -74,17 +75,17 @@ class Hdf5(Container):
             for path in (name, posixpath.join(group, _RENAMED + leaf)):
                 dataset = self._file.dataset(root, path)
                 if dataset is not None and _is_variable(dataset):
-                    return self._described(dataset, path, self.title_of(name))
+                    return self._described(root, dataset, path, self.title_of(name))
         return None
 
-    def _described(self, dataset: Any, path: str, title: str) -> StoredArray:
+    def _described(self, root: Any, dataset: Any, path: str, title: str) -> StoredArray:
         import h5py
 
-        scales = _scales(dataset)
+        scales = _scales(root, dataset)
         is_netcdf = self._is_netcdf or any(map(_is_marked, (dataset, *filter(None, scales))))
         shape = dataset.shape
         if is_netcdf:
-            shape = tuple(map(_full_length, shape, dataset.maxshape, scales))
+            shape = tuple(map(partial(self._full_length, root), shape, dataset.maxshape, scales))
         attrs = _attrs(dataset)
         default = default_fill(dataset.dtype, is_padded=shape != dataset.shape) if is_netcdf else None
         declared = attrs.get("_FillValue")
@@ -104,6 +105,16 @@ class Hdf5(Container):
         if text is None:
             return array
         return as_text(array, None if text.length else partial(self._read_strings, path, shape))
+
+    def _full_length(self, root: Any, length: int, most: int | None, scale: Any) -> int:
+        """An unlimited dimension is as long as the longest of its variables."""
+        if most is not None or scale is None or scale.is_virtual:
+            return length
+        if scale.name not in self._lengths:
+            users = [(root[reference], axis) for reference, axis in scale.attrs.get("REFERENCE_LIST", ())]
+            lengths = [user.shape[axis] for user, axis in users if not user.is_virtual]
+            self._lengths[scale.name] = int(max([scale.shape[0], *lengths]))
+        return max(length, self._lengths[scale.name])
 
     def _layout(self, path: str, shape: tuple[int, ...], title: str, unwritten: np.generic | None) -> Layout:
         with self._file.open() as root:
@@ -145,23 +156,24 @@ def _is_variable(node: Any) -> bool:
         return False
     if node.is_virtual:
         return True  # Asking for its shape may open other files. Choosing it is refused.
-    return node.shape is not None and not str(attribute(node.attrs.get("NAME"))).startswith(_BARE_DIMENSION)
+    is_bare = "NAME" in node.attrs and str(attribute(node.attrs["NAME"])).startswith(_BARE_DIMENSION)
+    return node.shape is not None and not is_bare
 
 
 def _attrs(node: Any) -> dict[str, Any]:
-    attrs = {}
-    for name in node.attrs:
+    attrs, stored = {}, node.attrs
+    for name in stored:
         if name not in _BOOKKEEPING:
             with suppress(OSError, TypeError):  # A type that NumPy lacks.
-                value = attribute(node.attrs[name])
+                value = attribute(stored[name])
                 if isinstance(value, str | list | np.generic | np.ndarray):
                     attrs[name] = value
     return attrs
 
 
-def _scales(dataset: Any) -> list[Any]:
+def _scales(root: Any, dataset: Any) -> list[Any]:
     """Per axis, the dataset that stands for its dimension, or None."""
-    root, rank = dataset.file, dataset.ndim
+    rank = dataset.ndim
     if "DIMENSION_LIST" in dataset.attrs:
         return [root[attached[-1]] if len(attached) else None for attached in dataset.attrs["DIMENSION_LIST"]]
     if not (rank and dataset.is_scale):
@@ -183,7 +195,8 @@ def _numbered(group: Any, number: int) -> Any:
 
 
 def _dims(dataset: Any, scales: list[Any]) -> tuple[str, ...] | None:
-    labels = dataset.attrs.get("DIMENSION_LABELS", [""] * dataset.ndim)
+    is_labelled = not all(scales) and "DIMENSION_LABELS" in dataset.attrs
+    labels = dataset.attrs["DIMENSION_LABELS"] if is_labelled else [""] * len(scales)
     names = [
         attribute(label) if scale is None else posixpath.basename(scale.name or "")
         for scale, label in zip(scales, labels, strict=True)
@@ -191,13 +204,3 @@ def _dims(dataset: Any, scales: list[Any]) -> tuple[str, ...] | None:
     if names and not any(names):
         return None
     return with_placeholders(names)
-
-
-def _full_length(length: int, most: int | None, scale: Any) -> int:
-    """An unlimited dimension is as long as the longest of its variables."""
-    if most is not None or scale is None or scale.is_virtual:
-        return length
-    users = [(scale.file[reference], axis) for reference, axis in scale.attrs.get("REFERENCE_LIST", ())]
-    return int(
-        max(length, scale.shape[0], *(user.shape[axis] for user, axis in users if not user.is_virtual))
-    )
