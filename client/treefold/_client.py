@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 import weakref
 from collections.abc import Iterator
 from types import TracebackType
@@ -156,16 +157,17 @@ class Client:
                     self._transport.json("DELETE", f"/v1/uploads/{upload}", retry_for=TIDYING_PATIENCE)
 
     def _submit(self, body: bytes, wait: float) -> Job:
-        headers = {"Idempotency-Key": os.urandom(16).hex()}
+        request: dict[str, Any] = {"body": body, "headers": {"Idempotency-Key": os.urandom(16).hex()}}
 
-        def post(wait: float, retry_for: float | None = None) -> Job:
-            request = {"query": {"wait": wait or None}, "body": body, "headers": headers}
-            return Job(self, self._opening("/v1/jobs", retry_for=retry_for, **request))
+        def cancel() -> None:
+            """The job's id has not arrived yet. The same key finds the job again."""
+            with contextlib.suppress(TreefoldError):
+                Job(self, self._transport.json("POST", "/v1/jobs", retry_for=0, **request))._abandon()
 
         try:
-            return post(wait)
+            return Job(self, self._opening("/v1/jobs", query={"wait": wait or None}, **request))
         except KeyboardInterrupt:
-            # The job's id has not arrived yet. The same key finds the job again.
-            with contextlib.suppress(TreefoldError):
-                post(0, retry_for=0)._abandon()
+            cancelling = threading.Thread(target=cancel, daemon=True)
+            cancelling.start()
+            cancelling.join(TIDYING_PATIENCE)  # Opening many files may go on for minutes.
             raise

@@ -58,7 +58,7 @@ class _Terminal:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._task = self._bar.add_task("queued", total=None)
+        self._task = self._bar.add_task("", total=None)
         self._bar.start()
 
     def show(self, status: str, done: int, total: int) -> None:

@@ -15,7 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
 from treefold_engine.settings import Limits
-from treefold_workers.data.sources.layouts.prefetch import side_by_side
+from treefold_workers.data.sources.layouts.prefetch import AHEAD_REQUESTS, side_by_side
 from treefold_workers.data.sources.surveys.survey import Wanted, take_survey
 from treefold_workers.data.storage import Location
 
@@ -32,8 +32,9 @@ Report: TypeAlias = Callable[[Location, bytes | None], None]
 def survey_all(locations: Sequence[Location], limits: Limits, wanted: Wanted, report: Report) -> None:
     """A file that crashes its process is not reported."""
     batches = SimpleQueue[Sequence[Location]]()
-    for start in range(0, len(locations), _BATCH):
-        batches.put(locations[start : start + _BATCH])
+    size = 2 * AHEAD_REQUESTS if locations and locations[0].remote else _BATCH
+    for start in range(0, len(locations), size):
+        batches.put(locations[start : start + size])
 
     def work(survey: Callable[[Sequence[Location]], list[bytes | None]]) -> None:
         with suppress(Empty):
