@@ -300,6 +300,13 @@ def test_a_gap_is_never_mistaken_for_a_value(stores):
     assert_agrees(result.value, (cover.astype(int) | 55).where(pr > 1))
 
 
+def test_axes_without_names_count_from_the_first_with_a_warning(stores):
+    inputs = {"square": {"data": [[1, 1], [1, 1]]}, "row": {"data": [1, 2]}}
+    outcome = direct.run({"inputs": inputs, "of": "square * row * square"}, stores)
+    assert outcome.only.tolist() == [[1, 1], [2, 2]]
+    assert [warning.split(" has no dimension names")[0] for warning in outcome.warnings] == ["'row'"]
+
+
 def test_one_label_of_text_stays_with_the_result(stores):
     source = {"data": [[1, 2], [3, 4]], "dims": ["station", "day"], "coords": {"station": ["Oslo", "Ii"]}}
     result = analyse({"source": source, "of": "x.sel(station='Ii')", "op": "sum"}, stores)

@@ -46,6 +46,8 @@ def refusal(root, **job):
         ("tas > 1 & pr > 1", 1, "(a > 1) & (b < 2)"),
         ("tas - mean(tas)", 7, "A reduction is a step of its own"),
         ("1 + 2m_temperature", 5, "backticks"),
+        ("1 + class", 5, "`class`"),
+        ("1 + \N{MICRO SIGN}", 5, "unknown name '\N{MICRO SIGN}'"),
         ("1 + __import__('os')", 5, "unknown function"),
         ("1 + tas.__class__", 5, "has no coordinate"),
         ("1 + (lambda: 0)()", 5, "only numbers"),

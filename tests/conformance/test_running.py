@@ -51,6 +51,15 @@ def test_running_sums_are_rounded_once(tmp_path, random, dtype, groups):
     assert_rounded_once(outcome, values, lambda row: slice(row % groups, row + 1, groups))
 
 
+def test_running_variances_are_rounded_once(tmp_path, random):
+    values = np.hstack([np.nan_to_num(hard_lines(random, "float64", 6)), 1e12 + random.normal(size=(6, 1))])
+    got = direct.run({"source": chunked(tmp_path, values, (4, 4)), "op": "var", "scan": 0}, tmp_path).only
+    for row, column in np.ndindex(got.shape):
+        assert got[row, column] == oracle.nearest(
+            oracle.variance(numbers(values[: row + 1, column])), got.dtype
+        )
+
+
 def test_a_scan_s_doubt_looks_back_over_earlier_blocks(tmp_path):
     values = np.zeros(2**21)
     values[:3], values[-2:] = [1e300, 1e150, 3], [-1e300, -1e150]

@@ -177,9 +177,8 @@ def test_crps_is_the_sum_over_pairs(tmp_path, random, dtype):
     members[random.random(members.shape) < [0, 0.3, 0.3, 0.3, 0, 1]] = np.nan
     members[1:, 4] = np.nan
     ops = ["crps", {"name": "crps", "fair": True, "as": "fair"}]
-    inputs = {"members": chunked(tmp_path, members, (4, 4))}
-    inputs["truth"] = {"data": truth.tolist(), "dtype": dtype, "dims": ["dim_1"]}
-    outcome = direct.run({"inputs": inputs, "of": list(inputs), "op": ops, "axis": 0}, tmp_path)
+    sources = [chunked(tmp_path, members, (4, 4)), chunked(tmp_path, truth)]
+    outcome = direct.run({"source": sources, "op": ops, "axis": 0, "skipna": True}, tmp_path)
     for cell, column in enumerate(members.T):
         valid = [x for x in numbers(column) if x == x]
         for name, fair in ("crps", 0), ("fair", 1):

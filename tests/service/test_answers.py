@@ -97,16 +97,23 @@ def test_count_over_a_threshold(client):
     assert got["hot_days"].tolist() == [1, 1]
 
 
+def test_drawdown(client, root):
+    walk = np.random.default_rng(0).normal(size=5000).cumsum()
+    got = client.reduce(chunked(root, walk, (700,)), REDUCERS["drawdown"])["drawdown"]
+    assert got == (np.maximum.accumulate(walk) - walk).max()
+
+
 def test_the_manuals_jobs(service):
     jobs = [
         json.loads(example.code)
         for page in ("jobs", "windows")
         for example in examples(f"docs/{page}.md", "json")
     ]
-    first, rolling, pooled = (service.submit(wait=60, **job)["outputs"] for job in jobs)
+    first, rolling, pooled, running = (service.submit(wait=60, **job)["outputs"] for job in jobs)
     assert (first["mean"]["values"], first["spread"]["values"][2]) == ([2.5, 3.5, 6], "NaN")
     assert rolling["mean"]["values"] == ["NaN", "NaN", 3, 4, 6]
     assert pooled["max"]["values"] == [[8, 6]]
+    assert (running["sum"]["values"], running["last"]["values"]) == ([1, 1, 7, 4, 12], [1, 1, 6, 4, 8])
 
 
 def test_the_accuracy_example():

@@ -1,6 +1,7 @@
 """An analysis's expression as a syntax tree. It is parsed and never evaluated."""
 
 import ast
+import keyword
 import re
 
 from treefold_engine.errors import TreefoldError, invalid
@@ -10,6 +11,8 @@ MAX_DEPTH = 200
 """A sum of this many terms is this deep."""
 
 _TOKENS = re.compile(rb"""'[^'\\]*'|"[^"\\]*"|`[^`]+`|[`#\\]|\s""")
+_IN_USE = {"and", "or", "not", "in", "if", "else", "True", "False", "None"}
+_RESERVED = re.compile(rf"\b({'|'.join(set(keyword.kwlist) - _IN_USE)})\b")
 _STRAYS = {
     b"`": "a name in backticks is empty or is not closed",
     b"#": "an expression has no comments",
@@ -40,6 +43,8 @@ class Syntax:
             name, start = at.attr, (at.end_col_offset or 0) - len(at.attr)
         else:
             name, start = at.id if isinstance(at, ast.Name) else at.arg or "", at.col_offset
+        if isinstance(at, ast.Name) and not name.isascii():  # Python would turn a micro sign into a mu.
+            return self._source[self._margin + start : self._margin + (at.end_col_offset or 0)].decode()
         written = self._source[self._margin + start :][: len(name)]
         is_quoted = len(written) > 2 and written[0] == written[-1] == ord("`")
         return written[1:-1].decode() if is_quoted else name
@@ -72,8 +77,9 @@ class Syntax:
             return ast.parse(line, mode="eval").body
         except SyntaxError as error:
             before = line[: (error.offset or len(line) + 1) - 1]
-            hint = ". A name that is no identifier goes in backticks, as in `2m_temperature`"
-            problem = error.msg.rstrip(".") + (hint if "literal" in error.msg else "")
+            hint = ". A name that is no identifier goes in backticks, as in `2m_temperature` or `class`"
+            is_a_name = "literal" in error.msg or _RESERVED.search(line)
+            problem = error.msg.rstrip(".") + (hint if is_a_name else "")
             raise self._error_at(self._margin + len(before.encode()), problem) from None
         except (RecursionError, MemoryError):
             raise self._too_deep(0) from None

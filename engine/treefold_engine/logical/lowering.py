@@ -206,7 +206,7 @@ class _Lowering:
         elements = replace(elements, dims=tuple(sizes), shape=tuple(sizes.values()))
         repeats = tuple(range(len(self._dims), len(sizes)))
         method = self._method(elements, math.prod(elements.shape[axis] for axis in (*axes, *repeats)))
-        self._check_beside(method, elements, axes)
+        self._check_beside(elements, axes)
         return Reduce(subject.step, elements, method, keys, (*axes, *repeats), repeats), layout + bins
 
     def _bins(self, elements: Elements, cells: int) -> tuple[Key, _Axis]:
@@ -232,9 +232,8 @@ class _Lowering:
                 )
         return tuple(sorted(axes))
 
-    def _check_beside(self, method: Program | Ranks, elements: Elements, axes: Sequence[int]) -> None:
-        """Only the first operand is sorted. Any other has one value for each output."""
-        for other in elements.operands[1:] if isinstance(method, Ranks) else ():
+    def _check_beside(self, elements: Elements, axes: Sequence[int]) -> None:
+        for other in elements.operands[1:] if self._op and self._op.broadcasts else ():
             for dim in (self._dims[axis] for axis in axes if self._dims[axis] in other.dims):
                 raise invalid(
                     f"The second operand of {self._first.name!r} lies along the reduced {shown(dim)!r}. "

@@ -50,6 +50,11 @@ class Op:
     """The job's fields that it cannot honour, and why."""
 
     @property
+    def broadcasts(self) -> bool:
+        """Only its first operand is sorted. Any other has one value for each output."""
+        return self.rank is not None and self.operands > 1
+
+    @property
     def operand_counts(self) -> tuple[int, ...]:
         return (1, 2) if self.labels == "measured" else (self.operands,)
 

@@ -103,6 +103,7 @@ class Operations:
         # Labels are worked out once, where they meet data, and not again for each element.
         values = [value if is_labels else self.settled(value) for value in joint.join(values)]
         joined = iter(values)
+        self._arrays.warnings += filter(None, (_of_unnamed(value, joint) for value in values))
 
         def make(result: Operand, clock: times.Clock | None = None, attrs: Any = None) -> Any:
             if not isinstance(result, Node):
@@ -115,6 +116,17 @@ class Operations:
     def settled(self, value: Value) -> Value:
         is_worth_it = value.is_labels and value.node.dims
         return replace(value, node=self._arrays.settled(value.node)) if is_worth_it else value
+
+
+def _of_unnamed(value: Value, joint: Joint) -> str | None:
+    """NumPy would line it up from the last axis."""
+    dims = value.node.dims
+    if not (dims and value.origin and value.origin.dims is None) or dims == joint.dims:
+        return None
+    return (
+        f"{brief(value.name)} has no dimension names, so it lies along {', '.join(dims)} of "
+        f"({', '.join(joint.dims)}). Give it 'dims' to place it otherwise."
+    )
 
 
 def _remedy(name: str) -> str:

@@ -10,9 +10,10 @@ from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.expr.syntax import Syntax
 from treefold_engine.inputs import Dimensions
 from treefold_engine.job import JobRequest
-from treefold_engine.job.model import CosLat, GroupSpec, as_list
+from treefold_engine.job.model import CosLat, GroupSpec, as_list, by_field
 from treefold_engine.job.sources import SourceField, source_spec
 from treefold_engine.logical.lowering import distinct, plain_skipna
+from treefold_engine.ops.registry import op_of
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.cells import stored_bounds
 from treefold_workers.binding.expressions import evaluate
@@ -34,8 +35,11 @@ _IN_NO_PATH = ast.Compare | ast.Call | ast.BoolOp | ast.UnaryOp | ast.IfExp
 def bind_plain(
     job: JobRequest, operands: Sequence[LabelledArray], step: str, opener: Opener, arrays: Arrays
 ) -> list[Made]:
-    fitting = _Fitting(Frame(operands), job, opener, arrays)
-    values = [fitting.value(array, array.source, range(len(array.shape)), "source") for array in operands]
+    ops = filter(None, (op_of(spec, field) for field, spec in by_field("op", job.ops).items()))
+    whole = operands[:1] if any(op.broadcasts for op in ops) else operands
+    fitting = _Fitting(Frame(whole), job, opener, arrays)
+    values = [fitting.value(array, array.source, range(len(array.shape)), "source") for array in whole]
+    values += [fitting.fitted(operands[at], f"source[{at}]") for at in range(len(whole), len(operands))]
     weights = None
     if isinstance(job.weights, CosLat):
         weights = cosine_weights(
