@@ -43,7 +43,8 @@ class Service:
         self.metrics = metrics = Metrics()
         self._database = Database(state.database, temporary=state.temporary)
         self.store = store = Store(self._database)
-        self._storage = storage = Storage(settings.storage or str(state.path / "storage"), state.path)
+        url = settings.storage or str(state.path / "storage")
+        self._storage = storage = Storage(url, state.path, state.temporary)
 
         anywhere = embedded and not settings.root
         secrets = (state.path, storage.location, settings.tls_dir, settings.token_file)

@@ -17,7 +17,8 @@ SHORT_SECONDS = 1.0
 
 
 class Storage:
-    def __init__(self, url: str, state: Path) -> None:
+    def __init__(self, url: str, state: Path, temporary: bool = False) -> None:
+        self._temporary = temporary
         self.location = locate(url)
         self._prefix = f"{self.location}/"
         self.marker = f"services/{_service_id(state)}"
@@ -69,7 +70,9 @@ class Storage:
 
     def shelves(self, job: Job) -> Shelves:
         progress, states = (Shelf(place(job.id), job.recipe.secret) for place in (self.progress, self.states))
-        return Shelves(progress, states, self.earlier(job.recipe), (job.started_at or 0) + SHORT_SECONDS)
+        saves_from = (job.started_at or 0) + SHORT_SECONDS
+        lasts = job.target is not None or not self._temporary
+        return Shelves(progress, states, self.earlier(job.recipe), saves_from, outlasts_service=lasts)
 
     def earlier(self, recipe: Recipe) -> Earlier | None:
         if recipe.refreshes is None:

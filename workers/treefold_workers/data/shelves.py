@@ -25,6 +25,8 @@ class Shelves:
     """The time before which no progress is saved, so that a short job pays nothing."""
     lineage: int = 0
     """Of the witnesses of the stages so far. What was made from other chunks then has other names."""
+    outlasts_service: bool = True
+    """If the result goes when the service does, nothing is gained by waiting for the disk."""
 
     def size(self) -> int:
         return sum(self.progress.sizes().values()) + sum(self.states.sizes().values())

@@ -7,13 +7,15 @@ from collections.abc import Callable
 
 _crews: dict[int, "Crew"] = {}
 _hiring = threading.Lock()
+_thread = threading.local()
 
 
 class Crew:
     def __init__(self, threads: int) -> None:
         self._waiting: queue.PriorityQueue[tuple[float, int, Callable[[], None]]] = queue.PriorityQueue()
         self._arrivals = itertools.count()
-        for number in range(threads):
+        self._seats = threading.Semaphore(threads)
+        for number in range(2 * threads):  # The others take the seats of those that wait for a disk.
             threading.Thread(target=self._work, name=f"treefold-crew-{number}", daemon=True).start()
 
     def submit(self, priority: float, work: Callable[[], None]) -> None:
@@ -22,7 +24,16 @@ class Crew:
 
     def _work(self) -> None:
         while True:
-            self._waiting.get()[-1]()
+            self._seats.acquire()
+            _thread.seats = self._seats
+            while hasattr(_thread, "seats"):
+                self._waiting.get()[-1]()
+
+
+def give_up_seat() -> None:
+    """For a task that holds no more memory and has only waiting left to do, so that the next may start."""
+    if seats := vars(_thread).pop("seats", None):
+        seats.release()
 
 
 def crew_of(threads: int) -> Crew:

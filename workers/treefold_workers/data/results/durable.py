@@ -2,8 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 from treefold_workers.data.storage import Location
@@ -13,7 +15,28 @@ from treefold_workers.data.storage.witnessing import note_written
 
 File: TypeAlias = tuple[Location, bytes | memoryview]
 
-_UPLOADS_AT_ONCE = 8
+_AT_ONCE = 8
+_unsynced: ContextVar[list[str] | None] = ContextVar("unsynced", default=None)
+_syncers = ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="treefold-sync")
+
+
+@contextmanager
+def syncing_later() -> Iterator[list[str]]:
+    """What is written meanwhile is listed, for the caller to `sync` together."""
+    unsynced: list[str] = []
+    token = _unsynced.set(unsynced)
+    try:
+        yield unsynced
+    finally:
+        _unsynced.reset(token)
+
+
+def sync(group: Location, paths: Iterable[str]) -> None:
+    """Side by side, so that one commit of the file system's journal serves them all."""
+    try:
+        list(_syncers.map(sync_path, set(paths)))
+    except OSError as error:
+        raise unwritable(group, f"{error.strerror or error}.") from error
 
 
 def write_durably(group: Location, files: Iterable[File]) -> None:
@@ -26,35 +49,22 @@ def write_durably(group: Location, files: Iterable[File]) -> None:
     while not folders[-1].is_dir():
         folders.append(folders[-1].parent)
     paths = []
-    try:
-        for file, content in files:
-            file.write(content)
-            note_written(file)
-            paths.append(str(file))
-            _start_flushing(str(file))
-        if not paths:
-            return
-        for path in dict.fromkeys([*paths, *map(os.path.dirname, paths), *map(str, folders)]):
-            sync_path(path)
-    except OSError as error:
-        raise unwritable(group, f"{error.strerror or error}.") from error
-
-
-def _start_flushing(path: str) -> None:
-    """Linux then writes the files side by side, and one commit of its journal serves them all."""
-    if hasattr(os, "posix_fadvise"):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-        finally:
-            os.close(descriptor)
+    for file, content in files:
+        file.write(content)
+        paths.append(str(file))
+    if paths:
+        paths += [*map(os.path.dirname, paths), *map(str, folders)]
+    if (unsynced := _unsynced.get()) is None:
+        sync(group, paths)
+    else:
+        unsynced += paths
 
 
 def _upload(files: Iterable[File]) -> None:
-    with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
         pending: deque[Future[None]] = deque()
         for file, content in files:
-            if len(pending) == _UPLOADS_AT_ONCE:
+            if len(pending) == _AT_ONCE:
                 pending.popleft().result()
             note_written(file)
             pending.append(pool.submit(file.write, content))

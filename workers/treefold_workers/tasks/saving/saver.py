@@ -16,11 +16,13 @@ from treefold_engine.planning import Report, Task
 from treefold_engine.planning.growing import GrowingPass
 from treefold_engine.planning.tasks import LEAVES, MERGES, TILES
 from treefold_workers import tasks
+from treefold_workers.data.results.durable import sync, syncing_later
 from treefold_workers.data.shelves import Shelves
 from treefold_workers.data.sources.layouts.prefetch import side_by_side
 from treefold_workers.data.storage import locate
 from treefold_workers.data.storage.witnessing import Log, Witness, logging_files
 from treefold_workers.errors import LostRecordError
+from treefold_workers.tasks.crew import give_up_seat
 from treefold_workers.tasks.prepared import Prepared
 from treefold_workers.tasks.saving import records
 from treefold_workers.tasks.saving.naming import Name, Names, place_of
@@ -71,9 +73,12 @@ class Saver:
         if task.kind == "load":
             return self._load(task)
         started = time.perf_counter()
-        with logging_files() as log:
+        with logging_files() as log, syncing_later() as unsynced:
             values = [each.partial for each in inputs]
             outcome = tasks.run_step(self._prepared, task, self._location, values, checkpoint)
+        if unsynced and self._shelves.outlasts_service:
+            give_up_seat()
+            sync(locate(self._location), unsynced)
         past = self._past(task, [each.past for each in inputs], log, time.perf_counter() - started)
         if isinstance(outcome, Partial):
             return Carried(outcome, self._save_state(task, outcome, past))
