@@ -41,7 +41,7 @@ ANOMALY = {
         ),
         (
             {"source": "tas_*.nc", "steps": ANOMALY},
-            "departure = tas - base.sel(month=time.month); base = mean of tas by time.month in tas_*.nc",
+            "departure = tas - base.sel(month=time.month) in tas_*.nc; base = mean of tas by time.month",
         ),
         ({"source": {"data": [1, 2]}, "op": "sum"}, "sum of inline data... #abcdef"),
     ],

@@ -156,7 +156,7 @@ class Plan:
 
 
 def _of_partial_windows(reduction: Reduction) -> str | None:
-    if not isinstance(reduction, Window) or reduction.method.min_count:
+    if not isinstance(reduction, Window) or reduction.method.min_count or not all(reduction.cells):
         return None
     if not any(
         w.low > 0 or w.taps(range(w.outputs)).stop > w.low + w.length * w.base_dilation

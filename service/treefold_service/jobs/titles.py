@@ -27,9 +27,10 @@ def _job(job: Mapping[str, Any]) -> str:
     if not steps:
         operand = f"{_value(job['of'])} in {source}" if job.get("of") else source
         return _step(job, operand)
-    # The last steps come first: they say what the job is for.
-    told = [f"{name} = {_named_step(step)}" for name, step in reversed(steps.items())]
-    return " ".join(["; ".join(told), *([f"in {source}"] if source else []), *_clauses(job)])
+    # The last step and the source come first: they say what the job is for, and the rest may be cut.
+    last, *earlier = (f"{name} = {_named_step(step)}" for name, step in reversed(steps.items()))
+    subject = " ".join([last, *([f"in {source}"] if source else []), *_clauses(job)])
+    return "; ".join([subject, *earlier])
 
 
 def _named_step(step: Any) -> str:
@@ -107,7 +108,7 @@ def _with_options(part: Mapping[str, Any], main: str, *told_elsewhere: str) -> s
 
 def _value(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key} {_value(item)}" for key, item in value.items())
+        return ", ".join(key if item is True else f"{key} {_value(item)}" for key, item in value.items())
     if isinstance(value, list):
         shown = [_value(item) for item in value[:_MOST_ITEMS]]
         return ", ".join([*shown, _CUT] if len(value) > _MOST_ITEMS else shown) or "none"

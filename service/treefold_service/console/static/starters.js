@@ -8,8 +8,8 @@ export const STARTERS = {
   Anomaly: {
     about: "The departure from each month's mean, and its area mean",
     write: (subject) => {
-      const { name, units, space } = subject;
-      const series = space.length ? { [name("mean_anomaly")]: { of: name("anomaly"), ...areaMean(subject), ...units } } : {};
+      const { name, space } = subject;
+      const series = space.length ? { [name("mean_anomaly")]: { of: name("anomaly"), ...areaMean(subject) } } : {};
       return { steps: { ...anomaly(subject), ...series }, outputs: [name("anomaly"), ...Object.keys(series)] };
     },
   },
@@ -36,25 +36,25 @@ export const STARTERS = {
   Composite: {
     about: "The mean anomaly at the times when its area mean is over one standard deviation",
     write: (subject) => {
-      const { name, time, units, space } = subject;
+      const { name, time, space } = subject;
       const [index, spread] = [name("index"), name("spread")];
       return {
         steps: {
           ...anomaly(subject),
           [index]: space.length ? { of: name("anomaly"), ...areaMean(subject) } : name("anomaly"),
           [spread]: { of: index, op: "std", axis: [time] },
-          [name("composite_anomaly")]: { of: name("anomaly"), op: "mean", axis: [time], where: `${index} > ${spread}`, ...units },
+          [name("composite_anomaly")]: { of: name("anomaly"), op: "mean", axis: [time], where: `${index} > ${spread}` },
         },
       };
     },
   },
 };
 
-function anomaly({ variable, time, name, units }) {
+function anomaly({ variable, time, name }) {
   const month = `${quoted(time)}.month`;
   return {
     [name("base")]: { of: variable, op: "mean", groupby: month },
-    [name("anomaly")]: { of: `${variable} - ${name("base")}.sel(month=${month})`, ...units },
+    [name("anomaly")]: `${variable} - ${name("base")}.sel(month=${month})`,
   };
 }
 
@@ -71,13 +71,11 @@ export function subjectOf(source, chosen) {
   const others = dimsOf(variable).filter((dim) => dim !== time);
   const latitude = source.latitudes.find((name) => dimsOf(name).length && dimsOf(name).every((dim) => others.includes(dim)));
   const horizontal = others.filter((dim) => dimsOf(latitude).includes(dim) || /^lon/i.test(dim));
-  const { units } = source.variables.get(variable).attrs;
   return {
     variable: quoted(variable),
     time,
     latitude,
     space: horizontal.length > 1 ? horizontal : others.slice(-2),
-    units: typeof units === "string" ? { attrs: { units } } : {},
     name: (wanted) => freeName(wanted, [...source.variables.keys(), ...source.sizes().keys()]),
   };
 }

@@ -36,9 +36,9 @@ def coordinates_of(
         elif isinstance(origin, Quantiles):
             yield OutputCoordinate(dim, (axis,), partial(_cut, np.array(origin.q, F64)))
         elif isinstance(origin, Bins):
-            yield OutputCoordinate(
-                dim, (axis,), partial(_cut, _intervals(origin.edges)), {"treefold_intervals": "left"}
-            )
+            units = {"units": labels.attrs["units"]} if "units" in labels.attrs else {}
+            attrs = {**units, "treefold_intervals": "left"}
+            yield OutputCoordinate(dim, (axis,), partial(_cut, _intervals(origin.edges)), attrs)
         elif isinstance(origin, Groups) and labels.groups:
             groups = labels.groups[origin.key]
             yield OutputCoordinate(dim, (axis,), partial(read_labels, groups.source), groups.attrs)

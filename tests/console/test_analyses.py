@@ -1,0 +1,102 @@
+"""Analyses are written, planned, read and refreshed."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from selenium.webdriver import Keys
+
+from tests.support.climate import climate
+from tests.support.console import key
+
+
+def expected_from_starters():
+    t2m = climate().t2m
+    anomaly = (t2m.groupby("time.month") - t2m.groupby("time.month").mean()).drop_vars("month")
+    index = anomaly.weighted(np.cos(np.radians(t2m.lat))).mean(["lat", "lon"])
+    years = (t2m.time - t2m.time[0]) / np.timedelta64(1, "D") / 365.25
+    above = (t2m > t2m.quantile(0.9, "time")).groupby("time.year").sum()
+    return {
+        "Anomaly": ("mean_anomaly", index),
+        "Climatology": ("std", t2m.groupby("time.month").std()),
+        "Index": ("times_above", above),
+        "Trend": ("trend", xr.cov(anomaly, years, "time") / years.var(ddof=1)),
+        "Composite": ("composite_anomaly", anomaly.where(index > index.std()).mean("time")),
+    }
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN", "ignore:Degrees of freedom")
+def test_each_starting_point_gives_what_it_says(page, client):
+    page.open("climate.nc", "t2m")
+    for starter, (name, expected) in expected_from_starters().items():
+        page.click("#starters button", starter)
+        page.planned(name)
+        found = client.job(page.start()).result().to_xarray()[name]
+        np.testing.assert_allclose(found, expected.transpose(*found.dims), rtol=1e-4, atol=1e-11)
+        assert found.attrs.get("units", "1") == {"Index": "1", "Trend": "K year-1"}.get(starter, "K")
+
+
+def test_steps_are_typed_planned_and_corrected_by_keyboard(page):
+    page.open("years/*.nc", "t2m")
+    page.tick("step0.axis.time", "add-step")
+    page.press("t2m - step")
+    page.find("[role=option]", "step1")
+    page.press("1 + rain")
+    assert page.find(".step.named:last-of-type .error mark").text == "rain"
+    page.click("#outlook", "steps.step2, column 15")
+    assert page.has_focus(key("step1.of.0"))
+    page.press(*[Keys.DELETE] * 4, "pr")
+    plan = page.planned("step2 (")
+    assert all(words in plan for words in ("Passes\n2", "Scratch", "Memory a task", "step1 reads t2m"))
+
+
+def test_partial_windows_and_empty_results_are_told(page):
+    page.open("climate.nc", "t2m")
+    page.tick("step0.mode.rolling")
+    page.fill({"step0.size.time": "30"})
+    page.find("#plan .notes", "partial")
+    page.find("#outlook", "1 note")
+    page.start()
+    page.find("#job .notes", "partial")
+    page.tick("step0.mode.blocks")
+    page.fill({"step0.size.time": "3000"})
+    page.find("#plan .warnings", "no elements")
+    assert "partial" not in page.planned()
+    page.tick("step0.mode.axes", "job.more")
+    page.fill({"job.sel.time": "from 2050"})
+    page.find("#field-error", "selects nothing")
+
+
+def test_a_histogram_is_read_bar_by_bar(page, client):
+    page.open("climate.nc", "pr")
+    page.click(key("step0.all-ops"))
+    page.tick("step0.op.histogram", "step0.op.mean")
+    page.fill({"step0.op.0.bins": "0, 1, 5, 50"})
+    page.planned("bin 3")
+    page.start()
+    page.drawn()
+    page.find("#plot").send_keys(Keys.ARROW_RIGHT)
+    counts, _ = np.histogram(climate().pr, [0, 1, 5, 50])
+    page.find("#readout", f"{counts[1]} at bin [1, 5)")
+    assert client.job(page.shown()).result().to_xarray()["bin"].attrs["units"] == "mm"
+
+
+def test_refresh_reads_only_the_new_file(page, root):
+    (root / "growing").mkdir()
+    years = sorted((root / "years").iterdir())
+    for year in years[:2]:
+        (root / "growing" / year.name).hardlink_to(year)
+    page.open("growing/*.nc", "pr")
+    page.tick("step0.axis.lat", "step0.axis.lon", "step0.axis.time")
+    page.fill({"step0.key.0.by": "time.year"})
+    page.start()
+    assert not page.browser.find_element("id", "refresh").is_displayed()
+    page.tick("refreshable")
+    page.planned("States")
+    first = page.start()
+    (root / "growing" / years[2].name).hardlink_to(years[2])
+    page.start("#refresh")
+    page.find("#job-facts", "reused")
+    page.find("#jobs [aria-current=true]", f"refreshes {first[:8]}")
+    page.find("#storage", "of your 64")
+    expected = climate().pr.groupby("time.year").mean(...)
+    np.testing.assert_allclose(np.array(page.values()[1:], float)[:, 1], expected, rtol=1e-12)
