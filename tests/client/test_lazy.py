@@ -218,7 +218,9 @@ def test_a_long_loop_is_still_one_job(ds):
 def test_data_that_has_changed_is_not_given_the_old_labels(client, root):
     def write(start):
         days = pd.date_range(start, periods=3)
-        xr.Dataset({"v": ("time", [1.0, 2, 3])}, {"time": days}).to_netcdf(root / "latest.nc", engine="scipy")
+        xr.Dataset({"v": ("time", [1.0, 2, 3])}, {"time": days}).to_netcdf(
+            root / "latest.nc", engine="h5netcdf"
+        )
 
     write("2020-01-01")
     ds = client.open("latest.nc")
