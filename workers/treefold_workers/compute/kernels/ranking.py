@@ -13,9 +13,24 @@ from treefold_engine.ops.ranks import Pick, SortedRows
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.kernels import order
 
+_PARTITIONED_FROM = 512
+"""Shorter rows are sorted in registers, which is quicker."""
+
 
 def picks_of(method: Ranks) -> list[Pick]:
     return sorted({pick for op in method.ops for pick in op.picks})
+
+
+def _order(keys: Array, ranks: Array | None) -> None:
+    """Sort each row, or as much of it as puts these ranks in place. Two partitions take half as long."""
+    length = keys.shape[1]
+    if ranks is not None and ranks.size and length >= _PARTITIONED_FROM and keys.itemsize > 2:
+        low, high = int(ranks.min()), int(ranks.max())
+        if high - low < length // 4:
+            keys.partition(high, axis=1)
+            keys[:, : high + 1].partition(low, axis=1)
+            keys = keys[:, low : high + 1]
+    keys.sort(axis=1, kind="stable" if keys.itemsize == 1 else None)
 
 
 class Ranking:
@@ -33,9 +48,9 @@ class Ranking:
     def sort(
         self, cells: slice, keys: Array, weights: Array | None = None, beside: Array | None = None
     ) -> None:
-        """Take a row of keys for each of some cells. They are sorted in place."""
+        """Take a row of keys for each of some cells. They are reordered in place."""
         if weights is None:
-            keys.sort(axis=1, kind="stable" if keys.itemsize == 1 else None)
+            _order(keys, None if self._statistics else self.ranks[:, cells])
         else:
             places = keys.argsort(axis=1, kind="stable")
             keys = np.take_along_axis(keys, places, axis=1)
