@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.array.reductions import cumreduction
 
 from benchmarks import datasets, floors
 from benchmarks.comparison import Workload, compare
@@ -30,7 +31,7 @@ def longest_run(d):
     """By running totals, as xclim does, which needs no rechunking."""
     is_westerly = d.u > 0
     total = is_westerly.astype("int16").cumsum("time", dtype="int16")
-    before = da.cumreduction(np.maximum.accumulate, np.maximum, 0, (total * ~is_westerly).data, 0, "int16")
+    before = cumreduction(np.maximum.accumulate, np.maximum, 0, (total * ~is_westerly).data, 0, "int16")
     return [(total - xr.DataArray(before, dims=total.dims)).max("time")]
 
 

@@ -1,4 +1,4 @@
-"""How the costs of histograms, scores, ranks, scans and groups grow, beside the best peer. All on the wind."""
+"""How the costs of histograms, scores, ranks, scans and groups grow, beside the best peer."""
 
 import warnings
 from functools import partial

@@ -80,7 +80,7 @@ def plan_compute(
     ]
     most = budget.memory * 7 // 8
     tile = choose_tile(cuttable, lambda tile: memory(tile) <= most, budget.wanted_leaves(size))
-    if scanned and tile_count(shape, tile) == 1 and budget.wanted_leaves(size) > 2:
+    if reduction and tile_count(shape, tile) == 1 and budget.wanted_leaves(size) > 2:
         # One tile would leave all cores but one idle, which is worse than decoding everything twice.
         tile = choose_tile(cuttable, lambda tile: tile_count(shape, tile) > 1 and memory(tile) <= most)
     grid = tuple(map(AxisChunks.regular, shape, patch_of(tile)))

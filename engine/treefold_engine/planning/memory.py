@@ -9,9 +9,8 @@ from treefold_engine.logical.regions import visit
 from treefold_engine.planning import windows
 from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.stored import bytes_in, runs_of
+from treefold_engine.planning.tuning import SORT_BATCH
 
-SORT_BATCH = 2**20
-"""Keys that are sorted at once."""
 BYTES_PER_RANK = 64
 """Each wanted rank has a position, a key and a fraction, and temporaries of the same."""
 
@@ -60,13 +59,15 @@ def reduction_memory(reduction: Reduction, cells: Shape) -> int:
     """For some of its cells, beside the elements themselves."""
     count, method = math.prod(cells), reduction.method
     if isinstance(method, Ranks) and isinstance(reduction, Window):
-        padded = math.prod(len(w.taps(range(n))) for w, n in zip(reduction.windows, cells, strict=True))
-        taps = math.prod(window.size for window in reduction.windows)
-        longest = max(
-            (len(w.taps(range(n))) for w, n in zip(reduction.windows, cells, strict=True)), default=1
+        slab = windows.slab_of(reduction, cells)
+        keys = 2 * windows.padded_size(reduction, cells) * (_key_bytes(reduction) + 2)
+        sorting = min(math.prod(slab) * math.prod(w.size for w in reduction.windows), SORT_BATCH)
+        working = max(sorting, windows.padded_size(reduction, slab)) * 96 + math.prod(slab) * rank_bytes(
+            method
         )
-        keys = 2 * padded * (_key_bytes(reduction) + 2)
-        return keys + min(count * taps, max(taps, longest, SORT_BATCH)) * 96 + count * rank_bytes(method)
+        return (
+            keys + working + count * sum(2 * op.dtype.itemsize * max(1, len(op.picks)) for op in method.ops)
+        )
     if isinstance(method, Ranks):
         assert isinstance(reduction, Reduce)
         return sort_memory(reduction, cells, reduction.reduced_size)

@@ -53,3 +53,9 @@ LOAD_PER_THREAD = 4
 
 LEAST_LOAD = 1 / 16
 """What a leaf counts as, however little it reads."""
+
+SORT_BATCH = 2**17
+"""Keys that are sorted at once, so that the temporaries of what is then made of them stay in the cache."""
+
+RANKED_AT_ONCE = 2**17
+"""Windows whose ranks are found together, so that NumPy's temporaries stay in the cache."""

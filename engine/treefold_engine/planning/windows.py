@@ -88,6 +88,21 @@ def strip_of(reduction: Window, patch: Shape, device: DeviceName) -> Shape:
     return _choose_strip(sweeps_of(reduction), patch, tuning.STRIP_BYTES[device] // _state_bytes(reduction))
 
 
+def slab_of(reduction: Window, patch: Shape) -> Shape:
+    """The outputs whose elements are put in order at once. It is cut first where it has no halo."""
+
+    def slab_axis(length: int, window: AxisWindow) -> TileAxis:
+        halo = max(0, window.span - window.stride)
+        return TileAxis(length, cost=lambda size: 1 + halo / (size * window.stride), least=4 * halo)
+
+    axes = list(map(slab_axis, patch, reduction.windows))
+    return choose_tile(axes, lambda slab: math.prod(slab) <= tuning.RANKED_AT_ONCE)
+
+
+def padded_size(reduction: Window, cells: Shape) -> int:
+    return math.prod(len(w.taps(range(n))) for w, n in zip(reduction.windows, cells, strict=True))
+
+
 def working_memory(reduction: Window, patch: Shape) -> int:
     """For the elements at their padded positions, and a strip's states."""
     sweeps = sweeps_of(reduction)

@@ -28,7 +28,8 @@ from treefold_workers.data.pieces import Pieces
 from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.folding import fold_at_once
 from treefold_workers.tasks.scanning import Scanner
-from treefold_workers.tasks.sorting import sort_at_once, sort_windows
+from treefold_workers.tasks.sorting import sort_at_once
+from treefold_workers.tasks.sorting_windows import sort_windows
 from treefold_workers.tasks.storing import source_of
 from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.windowing import fold_windows

@@ -1,4 +1,4 @@
-"""Gathering the keys that ops on ordered elements sort: by axes and groups, or by windows."""
+"""Gathering the keys that ops on ordered elements sort, by axes and groups."""
 
 from __future__ import annotations
 
@@ -6,34 +6,25 @@ import itertools
 import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.decoding import with_gaps
 from treefold_engine.dtypes import BOOL, I32, Array
-from treefold_engine.expr.functions import isnan, where
-from treefold_engine.logical.reductions import Ranks, Reduce, Window
-from treefold_engine.ops.quantiles import key_dtype
-from treefold_engine.planning.memory import SORT_BATCH
+from treefold_engine.expr.functions import where
+from treefold_engine.logical.reductions import Ranks, Reduce
 from treefold_engine.planning.stored import Runs
+from treefold_engine.planning.tuning import SORT_BATCH
 from treefold_engine.reducers.reducer import VALID, WEIGHT, operand
-from treefold_engine.windows import AxisWindow
 from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.view import dense_strides
 from treefold_workers.compute.kernels import order
 from treefold_workers.compute.kernels.ranking import Ranking
-from treefold_workers.compute.kernels.sliding import keys_at_ranks
 from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.folding import Folder
 from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.work import Work
-
-SLID_FROM = 64
-"""An element that lies in this many windows is ranked once for all of them, and not sorted in each."""
-_SLID_AT_ONCE = 2**15
 
 
 def blocks_of(work: Work, ranking: Ranking, shape: Sequence[int]) -> dict[str, Block]:
@@ -165,93 +156,3 @@ def sort_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dic
         sorter.add(box, terms)
     blocks = sorter.finish().items()
     return {name: block._replace(values=block.values.squeeze(-1 - len(cells))) for name, block in blocks}
-
-
-def sort_windows(work: Work, reduction: Window, cells: Box, terms: Terms) -> dict[str, Block]:
-    method, windows, dtype = reduction.method, reduction.windows, reduction.elements.operands[0].dtype
-    assert isinstance(method, Ranks)
-    keys, valid, nans = _padded(work, reduction, cells, terms)
-    ranking = Ranking(method, dtype, *(_counts(each, windows).ravel() for each in (valid, nans)))
-    long = [axis for axis, window in enumerate(windows) if window.size > 1]
-    wants_only_ranks = reduction.taps is None and all(op.picks for op in method.ops)
-    slides = len(long) == 1 and windows[long[0]].dilation == 1
-    if wants_only_ranks and slides and windows[long[0]].size >= SLID_FROM * windows[long[0]].stride:
-        _slide(work, ranking, keys, windows, long[0], shape_of(cells))
-        return blocks_of(work, ranking, shape_of(cells))
-    taps, count = math.prod(window.size for window in windows), math.prod(shape_of(cells))
-    size = max(1, SORT_BATCH // taps)
-    for first in range(0, count, size):
-        work.checkpoint()
-        batch = slice(first, min(count, first + size))
-        index = np.unravel_index(np.arange(batch.start, batch.stop), (1, *shape_of(cells)))
-        rows = partial(_rows_of_taps, windows=windows, index=index)
-        ranking.sort(
-            batch, rows(keys), None if reduction.taps is None else rows(valid) * reduction.taps.ravel()
-        )
-    return blocks_of(work, ranking, shape_of(cells))
-
-
-def _padded(work: Work, reduction: Window, cells: Box, terms: Terms) -> list[Array]:
-    """At their padded positions: the keys, which elements are valid, and which of those are NaN."""
-    dtype, box = reduction.elements.operands[0].dtype, reduction.reads(cells)
-    spans = [window.taps(span) for window, span in zip(reduction.windows, cells, strict=True)]
-    padded = [np.full(shape_of(tuple(spans)), np.iinfo(key_dtype(dtype)).max, key_dtype(dtype))]
-    padded += [np.zeros(padded[0].shape, BOOL) for _ in range(2)]
-    if all(box):
-        sides = zip(reduction.windows, box, spans, strict=True)
-        places = [
-            (w.low + own.start * w.base_dilation - span.start, len(own), w.base_dilation)
-            for w, own, span in sides
-        ]
-        index = tuple(slice(first, first + (count - 1) * step + 1, step) for first, count, step in places)
-        exprs = order.sort_key(dtype), VALID, VALID & isnan(operand(0, dtype))
-        for target, values in zip(
-            padded, terms.feed(work.cpu).emit(work.cpu, exprs, shape_of(box)), strict=True
-        ):
-            target[index] = values
-    return padded
-
-
-def _counts(marks: Array, windows: Sequence[AxisWindow]) -> Array:
-    counts = marks.astype(np.int64 if marks.size >= 2**31 else I32)
-    for axis, window in enumerate(windows):
-        along = np.moveaxis(counts, axis, -1)
-        if window.size > 1 and window.dilation == 1:
-            before = np.cumsum(along, axis=-1, dtype=counts.dtype)
-            along = before[..., window.size - 1 :].copy()
-            along[..., 1:] -= before[..., : -window.size]
-        elif window.size > 1:
-            along = sliding_window_view(along, window.span, axis=-1)[..., :: window.dilation].sum(axis=-1)
-        counts = np.moveaxis(along[..., :: window.stride], -1, axis)
-    return counts
-
-
-def _rows_of_taps(padded: Array, windows: Sequence[AxisWindow], index: tuple[Array, ...]) -> Array:
-    steps = [slice(None, None, w.stride) for w in windows] + [slice(None, None, w.dilation) for w in windows]
-    every = sliding_window_view(padded, [window.span for window in windows])[(np.newaxis, *steps)]
-    return np.asarray(every[index].reshape(len(index[0]), -1))
-
-
-def _slide(
-    work: Work,
-    ranking: Ranking,
-    keys: Array,
-    windows: Sequence[AxisWindow],
-    axis: int,
-    shape: tuple[int, ...],
-) -> None:
-    window = windows[axis]
-    keys = keys[tuple(slice(None, None, 1 if k == axis else each.stride) for k, each in enumerate(windows))]
-    rows = np.moveaxis(keys, axis, -1).reshape(-1, keys.shape[axis])
-    # The rank above matters only between two elements.
-    wanted = len(ranking.ranks) // (1 if ranking.fractions.any() else 2)
-    ranks = np.moveaxis(ranking.ranks[:wanted].reshape(wanted, *shape), axis + 1, -1)
-    found = np.empty((wanted, len(rows), shape[axis]), keys.dtype)
-    by_row, starts = ranks.reshape(found.shape), np.arange(shape[axis]) * window.stride
-    size = max(1, _SLID_AT_ONCE // rows.shape[1])
-    for first in range(0, len(rows), size):
-        work.checkpoint()
-        batch = slice(first, first + size)
-        found[:, batch] = keys_at_ranks(rows[batch], starts, window.size, by_row[:, batch])
-    in_order = np.moveaxis(found.reshape(ranks.shape), -1, axis + 1).reshape(wanted, -1)
-    ranking.found[:wanted] = ranking.found[-wanted:] = in_order

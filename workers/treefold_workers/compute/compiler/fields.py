@@ -91,7 +91,13 @@ class Fields:
             address = f.let(
                 f"getelementptr [{len(dtypes)} x {type_of(dtype)}], ptr {base}, i64 {offset}, i64 {k}"
             )
-            if prefetch and k == 0 and self.lanes.width > 1 and isinstance(stride, int):
+            if (
+                prefetch
+                and self.loop.prefetches
+                and k == 0
+                and self.lanes.width > 1
+                and isinstance(stride, int)
+            ):
                 self.lanes.prefetch(
                     address, dtype, stride, f.plus("0", f"%ahead{view}", len(dtypes) * dtype.itemsize)
                 )

@@ -28,6 +28,8 @@ class Loop(NamedTuple):
     emit: State = ()
     slot: Expr | None = None
     """Which of several states a row goes to. A row whose slot is out of range is skipped."""
+    prefetches: bool = True
+    """Of no use where it walks the same few lines again and again."""
 
     @property
     def views(self) -> tuple[State, ...]:

@@ -57,6 +57,9 @@ def digit_counter(dtype: DType, bits: int, keys: int, is_weighted: bool) -> tupl
 
 def neighbours(count: Array, picks: Sequence[Pick]) -> tuple[Array, Array]:
     """The ranks below each pick and then those above, on a new first axis; and how far between them it is."""
+    if count.size > 4 * (most := int(count.max(initial=0)) + 1):
+        ranks, fractions = neighbours(np.arange(most), picks)
+        return ranks.take(count, axis=1), fractions.take(count, axis=1)
     last = np.maximum(count - 1, 0)
     places = (
         np.array([position(pick, count) for pick in picks]).reshape(len(picks), *count.shape).clip(0, last)
