@@ -75,7 +75,7 @@ def saving(folder):
         (folder / f"x.zarr/c/{chunk}/0").mkdir(parents=True)
         (folder / f"x.zarr/c/{chunk}/0/0").hardlink_to(folder / "x.zarr/c/0/0/0")
     heading("Saving progress, on 4 GiB of Zarr", "Job", "Seconds of tasks", "Saves", "Saving's share")
-    spent = {"run": [], "run_step": [], "_save": [], "finish": []}
+    spent = {"run": [], "run_step": [], "_save": []}
 
     def timing(owner, name):
         function = getattr(owner, name)
@@ -94,7 +94,7 @@ def saving(folder):
         for each in spent.values():
             each.clear()
         SavingJob({"inputs": {"x": "x.zarr"}, **fields}, folder, folder / "storage").run()
-        whole, work = sum(spent["run"]) + sum(spent["finish"]), sum(spent["run_step"])
+        whole, work = sum(spent["run"]), sum(spent["run_step"])
         row(name, work, len(spent["_save"]), f"{1 - work / whole:.2%}")
         shutil.rmtree(folder / "storage")
 

@@ -101,5 +101,4 @@ class SavingJob:
             running.start(crew_of(2), range(0, -len(bundle.tasks), -1))
             assert running.wait(120)
             values.update(running.result())
-            saver.finish()
         return values

@@ -20,7 +20,7 @@ from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.reducing import ReducePass, Tree, Trees, plan_reduce
 from treefold_engine.planning.stored import Storage
 from treefold_engine.planning.tasks import Graph, Task
-from treefold_engine.planning.tiles import TileAxis, choose_tile, spans_of
+from treefold_engine.planning.tiles import TileAxis, choose_tile, rereading, spans_of
 
 USUAL_LEAF = 28
 """Positions along the growing axis. Its state is then smaller than its data, and a month fills one."""
@@ -134,6 +134,17 @@ def _steadied(axis: TileAxis, length: int, kind: type[TileAxis]) -> TileAxis:
     return kind(length, axis.unit, cost)
 
 
+def _shrunk(axes: Sequence[TileAxis], tile: Shape, cuttable: range, most_cells: int) -> Shape:
+    """As far as that reads nothing more."""
+    for number in cuttable:
+        while math.prod(tile) > most_cells and tile[number] > 1:
+            smaller = (*tile[:number], axes[number].halved(tile[number]), *tile[number + 1 :])
+            if rereading(axes, smaller) > rereading(axes, tile):
+                break
+            tile = smaller
+    return tile
+
+
 class _GrowingTrees(Trees):
     def folding(self, state_bytes: int, output_bytes: int, lane_bytes: int) -> Tree:
         def memory(tile: Shape, fan_in: int = 2) -> int:
@@ -141,10 +152,11 @@ class _GrowingTrees(Trees):
             return self.reading_memory + lane_bytes + states
 
         axes, most = self._steady_axes(), self.budget.memory * 7 // 8
-        for_comfort = ceil_div(
-            math.prod(axis.length for axis in axes) * state_bytes, tuning.COMFORTABLE_STATE
-        )
-        tile = choose_tile(axes, lambda tile: memory(tile) <= most, min(tuning.MOST_LEAVES, for_comfort))
+        keys = len(self.whereabouts.reduction.keys)
+        tile = choose_tile(axes, lambda tile: memory(tile) <= most)
+        # A leaf has elements of few groups, and would fill and merge states for all of its tile's.
+        tile = _shrunk(axes, tile, range(keys), tuning.CACHED_STATE // state_bytes)
+        tile = _shrunk(axes, tile, range(len(axes)), tuning.COMFORTABLE_STATE // state_bytes)
         is_small = math.prod(tile) * state_bytes <= tuning.SMALL_STATE
         fan_in = tuning.BRANCHES if is_small and memory(tile, tuning.BRANCHES) <= most else 2
         return self._tree(tile, fan_in, memory(tile, fan_in), state_bytes)

@@ -157,9 +157,7 @@ def run_bundle(
             if running.done > told:
                 told = running.done
                 worker.log_event(PROGRESS, (key, told))
-    values = running.result()
-    saver.finish()
-    return values
+    return running.result()
 
 
 @on_worker

@@ -1,12 +1,16 @@
 """A refresh reads what has changed, and gives the bits of a fresh run."""
 
+from functools import partial
+
 import icechunk
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 
 from tests.support.days import GRID, DailyFiles, DailyStore, maps
 from tests.support.saving import SavingJob
+from tests.support.scenes import write_scene
 
 DAY_BYTES = 4 * np.prod(GRID)
 MONTHLY = {"of": "v", "op": ["mean", "std"], "groupby": "time.month"}
@@ -34,10 +38,14 @@ def refreshed(job):
 
 def test_ten_years_of_daily_files(tmp_path, random):
     files = DailyFiles(tmp_path / "days", random, 3650)
-    job = first_run(tmp_path, source=files.source, op="mean", groupby="time.month")
+    job = first_run(tmp_path, source=files.source, op="mean", groupby="time.month", skipna=True)
     files.append(1)
     files.write(2000)
-    job, ending = refreshed(job)
+    ending = job.refresh().run()
+    values = np.array([np.load(files.file(day)) for day in range(3651)], "f8")  # Its sums are exact.
+    months = xr.date_range("2001", periods=3651).month
+    means = np.array([np.nanmean(values[months == month], 0) for month in range(1, 13)], "f4")
+    assert ending.bits["mean"][2] == means.tobytes()
     assert 0 < ending.plan["bytes_read"] == ending.bytes_read < 0.02 * 3651 * DAY_BYTES
     assert ending.plan["bytes_read"] + ending.plan["bytes_reused"] == 3651 * DAY_BYTES
     assert ending.tasks_run < 40
@@ -90,6 +98,34 @@ def test_a_step_is_computed_again_when_one_that_it_uses_has_changed(tmp_path, ra
     (xr.load_dataset(tmp_path / "1.nc") + 1).to_netcdf(tmp_path / "1.nc")
     first, second = refreshed(job)[1].plan["passes"]
     assert first["bytes_read"] and first["bytes_reused"] and not second["bytes_reused"]
+
+
+def write_zipped(path, values):
+    with zarr.storage.ZipStore(path, mode="w") as store:
+        zarr.create_array(store, data=values)
+
+
+def write_netcdf(path, values, **options):
+    xr.Dataset({"v": (("t", "y", "x"), values)}).to_netcdf(path, **options)
+
+
+WRITERS = {
+    "classic.nc": partial(write_netcdf, engine="scipy"),
+    "deflated.nc": partial(write_netcdf, engine="h5netcdf", encoding={"v": {"zlib": True}}),
+    "lzf.nc": partial(write_netcdf, engine="h5netcdf", encoding={"v": {"compression": "lzf"}}),
+    "one.npz": np.savez_compressed,
+    "scene.tif": write_scene,
+    "store.zip": write_zipped,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_of_any_format_stands_until_it_is_written_again(tmp_path, random, name):
+    WRITERS[name](tmp_path / name, maps(random, 1))
+    job = first_run(tmp_path, source=name, op="max", isel={"-1": [4, 0, 1]})
+    assert refreshed(job)[1].bytes_read == 0
+    WRITERS[name](tmp_path / name, maps(random, 1))
+    assert refreshed(job)[1].plan["bytes_reused"] == 0
 
 
 def test_icechunk_commits(tmp_path, random):

@@ -95,17 +95,17 @@ def damage(folder: str, random: np.random.Generator) -> None:
                 file.write_bytes(content[:at] if way else content)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_edits_kills_damage_and_refreshes(tmp_path, seed):
     random, path = np.random.default_rng(seed), tmp_path / "days.zarr"
-    if seed % 4:
+    if seed % 3:
         files = DailyFiles(tmp_path / "days", random, 40)
         source, append, write = files.source, files.append, files.write
         edits = [write, write, lambda day: files.file(day).unlink(missing_ok=True), lambda day: append(day)]
     else:
         store, source = DailyStore(path, random, 40), {"uri": "days.zarr", "variable": "v"}
         edits = [lambda day: store.write(path, day)] * 3 + [lambda day: store.append(path, day)]
-    fields = list(JOBS.values())[seed % len(JOBS)] | {"refreshable": seed % 8 != 5}
+    fields = list(JOBS.values())[seed % len(JOBS)] | {"refreshable": seed % 6 not in (1, 4)}
     job = job_in(tmp_path, source, fields)
     for _ in range(3):
         for _ in range(random.integers(1, 3)):

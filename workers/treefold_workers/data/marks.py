@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from treefold_workers.data.storage import Location, Stamp
+from treefold_workers.data.storage import Location
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,6 @@ class _Canonical(pickle.Pickler):
         if isinstance(value, np.ndarray):
             content = value.tolist() if value.dtype.hasobject else value.tobytes()
             return _itself, (str(value.dtype), value.shape, content)
-        if isinstance(value, Stamp) and not value.is_tagged:
-            self.marks.append(blind("its server gives neither an ETag nor a date"))
         if is_dataclass(value) and not isinstance(value, type):
             return _itself, (type(value).__qualname__, *(getattr(value, each.name) for each in fields(value)))
         return NotImplemented

@@ -5,13 +5,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeAlias
 
 from treefold_workers.data.storage import Location
 from treefold_workers.data.storage.local import sync_path
 from treefold_workers.data.storage.location import unwritable
-from treefold_workers.data.storage.witnessing import note_written
 
 File: TypeAlias = tuple[Location, bytes | memoryview]
 
@@ -66,7 +65,6 @@ def _upload(files: Iterable[File]) -> None:
         for file, content in files:
             if len(pending) == _AT_ONCE:
                 pending.popleft().result()
-            note_written(file)
-            pending.append(pool.submit(file.write, content))
+            pending.append(pool.submit(copy_context().run, file.write, content))
         for upload in pending:
             upload.result()

@@ -18,6 +18,7 @@ from treefold_workers.data.storage.files import Bytes, Stamp
 from treefold_workers.data.storage.location import Entry, Location, flat
 from treefold_workers.data.storage.objects import Download, ObjectKey
 from treefold_workers.data.storage.retrying import RequestFailed
+from treefold_workers.data.storage.witnessing import note_written
 
 if TYPE_CHECKING:
     from obstore import GetOptions, GetResult, ObjectMeta
@@ -111,6 +112,7 @@ class CloudKey(ObjectKey):
 
     def write(self, content: Bytes, durable: bool = False) -> None:
         self._call(lambda client: client.put(self.key, flat(content), chunk_size=_PART_BYTES), writing=True)
+        note_written(self)
 
     def write_stream(self, pieces: Iterable[Bytes], durable: bool = False) -> int:
         waiting = (bytes(flat(piece)) for piece in pieces)
@@ -146,6 +148,7 @@ class CloudKey(ObjectKey):
         finally:
             if failure is not None:
                 raise failure  # The caller's own error, which obstore would have wrapped.
+        note_written(self)
         return size
 
     def copy_to(self, target: Location, durable: bool = False) -> None:

@@ -16,6 +16,7 @@ from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.data.storage.files import Bytes, Stamp, changed
 from treefold_workers.data.storage.local_file import LocalFile, cannot_read, stamp_of
 from treefold_workers.data.storage.location import Entry, Fence, Location, flat, forbidden, unwritable
+from treefold_workers.data.storage.witnessing import note_written
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
@@ -149,6 +150,7 @@ class LocalPath(Location):
             with suppress(OSError):
                 os.unlink(draft)
             raise
+        note_written(self)
         return size
 
     def delete_tree(self) -> None:

@@ -66,7 +66,7 @@ def stamps_seen_in(folder: Location) -> dict[str, Stamp | None]:
 
 
 def note_written(file: Location) -> None:
-    """For a file that is written durably."""
+    """Every kind of location calls this, so that no file of a tile can be overlooked."""
     if (log := _log.get()) is not None:
         log.written[str(file)] = None
 
@@ -83,8 +83,8 @@ def write_noted(file: Location, pieces: Iterable[Bytes]) -> None:
 
     is_at_risk = log is not None and not file.remote
     file.write_stream(summed() if is_at_risk else pieces)
-    if log is not None:
-        log.written[str(file)] = checksum if is_at_risk else None
+    if log is not None and is_at_risk:
+        log.written[str(file)] = checksum
 
 
 def checksum_of(file: Location) -> int:

@@ -1,11 +1,12 @@
 """Running a bundle's tasks, and saving what would take long to do again."""
 
+import math
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -35,8 +36,6 @@ _SECONDS_EACH = {False: 0.001, True: 0.03}
 _BYTES_PER_SECOND = {False: 500e6, True: 100e6}
 """First guesses at a save's cost, on a disk and in a bucket. The last save corrects them."""
 
-_names: WeakKeyDictionary[Prepared, Names] = WeakKeyDictionary()
-
 
 class Past(NamedTuple):
     """What has gone into a value."""
@@ -58,16 +57,27 @@ class Carried(NamedTuple):
     past: Past
 
 
+@dataclass
+class _Memory:
+    """What the bundles of one attempt share on a worker."""
+
+    names: Names
+    slowness: float = 1
+    """How many times as long as was guessed a save takes."""
+    tiles: dict[int, list[tuple[SavedTile, Past]]] = field(default_factory=dict)
+    """By lineage, those that wait to be saved together, since one may take less time than a save."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_memories: WeakKeyDictionary[Prepared, _Memory] = WeakKeyDictionary()
+
+
 class Saver:
     """It serves one bundle, on all the threads that run it."""
 
     def __init__(self, prepared: Prepared, location: str, shelves: Shelves) -> None:
         self._prepared, self._location, self._shelves = prepared, location, shelves
-        self._names = _names.get(prepared) or _names.setdefault(prepared, Names(prepared))
-        self._slowness = 1.0
-        self._tiles: list[tuple[SavedTile, Past]] = []
-        """Finished and not yet saved. Many are saved at once, since one may take less time than a save."""
-        self._lock = threading.Lock()
+        self._memory = _memories.get(prepared) or _memories.setdefault(prepared, _Memory(Names(prepared)))
 
     def run(self, task: Task, inputs: Sequence[Carried], checkpoint: Callable[[], None]) -> Carried | Report:
         if task.kind == "load":
@@ -87,10 +97,6 @@ class Saver:
             self._note_tile(task, report, past, log)
         return report
 
-    def finish(self) -> None:
-        if self._is_due:
-            self._save_tiles()
-
     @property
     def _is_due(self) -> bool:
         return time.time() >= self._shelves.saves_from
@@ -105,7 +111,7 @@ class Saver:
             witnesses,
             seconds + sum(each.unsaved for each in parts),
             tuple(save for each in parts for save in each.saves),
-            self._names.of(task, [each.name for each in inputs]),
+            self._memory.names.of(task, [each.name for each in inputs]),
         )
 
     def _load(self, task: Task) -> Carried:
@@ -123,10 +129,10 @@ class Saver:
 
     def _save_state(self, task: Task, partial: Partial, past: Past) -> Past:
         name, shelves = past.name, self._shelves
+        heading = SavedState(past.covers, partial.report, past.witnesses)
         if name and name.is_kept:
-            heading = SavedState(frozenset(), partial.report, past.witnesses)
             value = records.own_groups(partial.value, name, task)
-            shelves.states.write(name.file(shelves.lineage), heading, value)
+            shelves.states.write(name.file(shelves.lineage), heading._replace(covers=frozenset()), value)
             return past._replace(unsaved=0)
         is_made_of_kept = name is not None and name.mark.doubt is None
         if task.kind not in LEAVES | MERGES or is_made_of_kept or not self._is_due:
@@ -134,36 +140,27 @@ class Saver:
         size = _size_of(partial.value)
         if not self._is_worth(past.unsaved, size):
             return past
-        file = self._save(
-            SavedState(past.covers, partial.report, past.witnesses), partial.value, size, past.saves
-        )
+        file = self._save(lambda: heading, partial.value, size, past.saves)
         return past._replace(unsaved=0, saves=(file,)) if file else past
 
     def _note_tile(self, task: Task, report: Report, past: Past, log: Log) -> None:
         start = len(self._location) + 1
         files = [SavedFile(url[start:], None, checksum, None) for url, checksum in log.written.items()]
         if report.further:
-            if not self._is_due or not self._is_worth(
-                past.unsaved, sum(locate(url).size() for url in log.written)
-            ):
+            size = sum(locate(url).size() for url in log.written) if self._is_due else math.inf
+            if not self._is_worth(past.unsaved, size):
                 return
             files = [SavedFile(url[start:], None, None, locate(url).read()) for url in log.written]
-        with self._lock:
-            self._tiles.append(
-                (SavedTile(place_of(task), report, past.witnesses, self._location, tuple(files)), past)
-            )
-            unsaved = sum(each.unsaved for _, each in self._tiles)
-        if self._is_due and (past.saves or report.further or self._is_worth(unsaved, 0)):
-            self._save_tiles()
-
-    def _save_tiles(self) -> None:
-        with self._lock:
-            waiting, self._tiles = self._tiles, []
-        if waiting:
-            with suppress(TreefoldError):
-                tiles = [self._stamped(tile) for tile, _ in waiting]
-                size = sum(len(file.content or b"") for tile in tiles for file in tile.files)
-                self._save(tiles, None, size, [save for _, past in waiting for save in past.saves])
+        tile = SavedTile(place_of(task), report, past.witnesses, self._location, tuple(files))
+        with self._memory.lock:
+            waiting = self._memory.tiles.setdefault(self._shelves.lineage, [])
+            waiting.append((tile, past))
+            if not self._is_due or not self._is_worth(sum(each.unsaved for _, each in waiting), 0):
+                return
+            del self._memory.tiles[self._shelves.lineage]
+        size = sum(len(file.content or b"") for tile, _ in waiting for file in tile.files)
+        superseded = [save for _, each in waiting for save in each.saves]
+        self._save(lambda: [self._stamped(tile) for tile, _ in waiting], None, size, superseded)
 
     def _stamped(self, tile: SavedTile) -> SavedTile:
         folder = locate(tile.location)
@@ -173,21 +170,23 @@ class Saver:
 
         return tile._replace(files=tuple(side_by_side(stamped, tile.files, folder.remote)))
 
-    def _save(self, heading: Any, body: Any, size: int, superseded: Iterable[str]) -> str | None:
+    def _save(
+        self, heading: Callable[[], Any], body: Any, size: int, superseded: Iterable[str]
+    ) -> str | None:
         """Gives the record's name. A job does not fail for want of it."""
         shelf = self._shelves.progress
-        file = f"{self._names.prefix(self._shelves.lineage)}-{uuid.uuid4().hex[:16]}"
+        file = f"{self._memory.names.prefix(self._shelves.lineage)}-{uuid.uuid4().hex[:16]}"
         with self._timing(size), suppress(TreefoldError):
-            shelf.write(file, heading, body)
+            shelf.write(file, heading(), body)
             for each in superseded:
                 shelf.file(each).delete_tree()
             return file
         return None
 
-    def _is_worth(self, unsaved: float, size: int) -> bool:
-        return unsaved >= WORK_PER_SAVE * self._slowness * self._guess(size)
+    def _is_worth(self, unsaved: float, size: float) -> bool:
+        return unsaved >= WORK_PER_SAVE * self._memory.slowness * self._guess(size)
 
-    def _guess(self, size: int) -> float:
+    def _guess(self, size: float) -> float:
         remote = "://" in self._shelves.progress.folder
         return _SECONDS_EACH[remote] + size / _BYTES_PER_SECOND[remote]
 
@@ -195,7 +194,8 @@ class Saver:
     def _timing(self, size: int) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self._slowness = (self._slowness * (time.perf_counter() - started) / self._guess(size)) ** 0.5
+        latest = (time.perf_counter() - started) / self._guess(size)
+        self._memory.slowness = (self._memory.slowness + latest) / 2
 
 
 def _size_of(value: Any) -> int:

@@ -18,7 +18,7 @@ from treefold_engine.settings import MIB
 from treefold_workers.data.sources.layouts.buffers import Buffer
 from treefold_workers.data.sources.layouts.codecs import CorruptChunk
 from treefold_workers.data.sources.layouts.extents import Extent, downloaded
-from treefold_workers.data.sources.layouts.layout import Stored, part_of
+from treefold_workers.data.sources.layouts.layout import Origin, Stored, origin_of, part_of
 from treefold_workers.data.sources.layouts.prefetch import look_ahead, prefetched, without_repeats
 from treefold_workers.data.storage import MemoryFile
 
@@ -64,6 +64,11 @@ class Chunked:
     @property
     def chunk_bytes(self) -> int:
         return prod(self.chunk_shape) * self.dtype.itemsize
+
+    @property
+    def origin(self) -> Origin | None:
+        origin = origin_of(self.store)
+        return origin and Origin(origin.files, (origin.place, self.fill))
 
     def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
         with ExitStack() as stack:

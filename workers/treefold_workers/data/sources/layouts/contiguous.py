@@ -15,7 +15,13 @@ from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import Array, DType
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.layouts.buffers import Buffer
-from treefold_workers.data.sources.layouts.layout import CONTIGUOUS_BYTES, Stored, contiguous_chunks, part_of
+from treefold_workers.data.sources.layouts.layout import (
+    CONTIGUOUS_BYTES,
+    Origin,
+    Stored,
+    contiguous_chunks,
+    part_of,
+)
 from treefold_workers.data.sources.layouts.prefetch import look_ahead, prefetched
 from treefold_workers.data.storage import File, Location, Stamp
 
@@ -49,7 +55,12 @@ class Contiguous:
     """Gives the file that the offset refers to, if that is a stream inside the stored one."""
 
     chunk_bytes = 0
-    is_stamped = True
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(
+            ((self.location, self.stamp),), (self.offset, self.strides, self.dtype.str, self.unwrap)
+        )
 
     @cached_property
     def _order(self) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -10,17 +10,28 @@ from treefold_engine.chunking import Box, box_of
 from treefold_engine.chunking import part_of as part_of
 from treefold_engine.dtypes import Array, DType
 from treefold_workers.data.sources.boxes import slab_shape
+from treefold_workers.data.storage import Location, Stamp
 
 Stored: TypeAlias = tuple[Array, tuple[str, ...]]
 """A box's values as they are stored, and the names of the chunks that were absent."""
 
 
-class Layout(Protocol):
-    """Small and picklable: it holds no open file.
+class Origin(NamedTuple):
+    """What decides a layout's values."""
 
-    One that holds the stamp of every file that it reads, and reads no other version, has `is_stamped = True`.
-    So has such a `ChunkStore`. Saved states are only used again with these.
-    """
+    files: tuple[tuple[Location, Stamp], ...]
+    """It reads no others, and no other versions."""
+    place: Any
+    """Plain values that tell it from the other arrays in those files."""
+
+
+def origin_of(holder: object) -> Origin | None:
+    """Of a layout or a store of chunks."""
+    return getattr(holder, "origin", None)
+
+
+class Layout(Protocol):
+    """Small and picklable: it holds no open file. Saved states are only used again if it has an `origin`."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...

@@ -9,7 +9,7 @@ import numpy as np
 
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import DType
-from treefold_workers.data.sources.layouts.layout import Layout, Stored
+from treefold_workers.data.sources.layouts.layout import Layout, Origin, Stored, origin_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,10 @@ class Band:
     """Planes, rows, columns and samples."""
     number: int
 
-    is_stamped = True
+    @property
+    def origin(self) -> Origin | None:
+        origin = origin_of(self.image)
+        return origin and Origin(origin.files, (origin.place, self.number))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -52,7 +55,10 @@ class Masked:
     marker: np.generic
     """Stands there instead. Its dtype holds all of the band's values."""
 
-    is_stamped = True
+    @property
+    def origin(self) -> Origin | None:
+        band, mask = self.band.origin, self.mask.origin
+        return band and mask and Origin(band.files + mask.files, (band.place, mask.place, self.marker))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -24,7 +24,7 @@ from treefold_workers.data.sources.layouts.chunked import Chunked, Index
 from treefold_workers.data.sources.layouts.codecs import STEPS, Codecs, CorruptChunk, Transform
 from treefold_workers.data.sources.layouts.contiguous import Contiguous, packed_strides
 from treefold_workers.data.sources.layouts.extents import Extent
-from treefold_workers.data.sources.layouts.layout import Layout
+from treefold_workers.data.sources.layouts.layout import Layout, Origin
 from treefold_workers.data.storage import File, Location, Stamp
 from treefold_workers.data.storage.seekable import Seekable
 
@@ -95,6 +95,10 @@ class Image:
             stored, strides = dtype.newbyteorder(page.parent.byteorder), packed_strides(shape, dtype.itemsize)
             contiguous = Contiguous(location, stamp, page.dataoffsets[0], shape, stored, strides)
         return cls(location, stamp, page.index, shape, (1, *block, samples), dtype, contiguous)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(((self.location, self.stamp),), self.page)
 
     @property
     def bands(self) -> int:

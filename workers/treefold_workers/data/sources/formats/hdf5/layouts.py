@@ -33,7 +33,7 @@ from treefold_workers.data.sources.layouts.codecs import (
 )
 from treefold_workers.data.sources.layouts.contiguous import Contiguous, packed_strides
 from treefold_workers.data.sources.layouts.extents import Extent
-from treefold_workers.data.sources.layouts.layout import Layout, Stored, contiguous_chunks, slices_of
+from treefold_workers.data.sources.layouts.layout import Layout, Origin, Stored, contiguous_chunks, slices_of
 
 _SHUFFLE, _BLOSC = 2, 32001
 _SNAPPY = 3
@@ -126,7 +126,9 @@ class Hdf5Chunks:
     listed: bytes | None = None
     """The table of a few chunks travels with them, so that no task opens a small file with h5py."""
 
-    is_stamped = True
+    @property
+    def origin(self) -> Origin:
+        return Origin(((self.file.location, self.file.stamp),), self.path)
 
     @property
     def remote(self) -> bool:
@@ -202,7 +204,9 @@ class ThroughLibrary:
     fill: bytes
     filters: tuple[int, ...]
 
-    is_stamped = True
+    @property
+    def origin(self) -> Origin:
+        return Origin(((self.file.location, self.file.stamp),), self.path)
 
     @property
     def chunk_shape(self) -> tuple[int, ...]:
