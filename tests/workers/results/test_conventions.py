@@ -9,7 +9,10 @@ import xarray as xr
 
 from tests.support import direct
 from tests.support.sources import refused
+from treefold_engine.job import parse_job
+from treefold_workers.binding import bind
 from treefold_workers.data.results import open_result, units
+from treefold_workers.data.storage import Access
 
 TAS = {"standard_name": "air_temperature", "long_name": "Air", "units": "K", "cell_methods": "time: point"}
 
@@ -81,26 +84,27 @@ def test_methods_add_up_from_step_to_step(run):
     assert (result.total.units, result.total.attrs.get("standard_name")) == ("K m2", None)
 
 
-@pytest.mark.parametrize(
-    ("expression", "expected"),
-    [
-        ("u * v", "m2 s-2"),
-        ("sqrt(u**2 + v**2)", "m s-1"),
-        ("hypot(u, -v)", "m s-1"),
-        ("u / v", "1"),
-        ("u * tas / area", "m-1 s-1 K"),
-        ("u * cos(radians(lat)) * (tas > 300)", "m s-1"),
-        ("tas.diff('time')", "K"),
-        ("where(u > 3, tas, nan)", "K"),
-        ("maximum(u, v)", "m s-1"),
-        *[(text, None) for text in ("tas - 273.15", "u * 3.6", "u + tas", "sqrt(u)", "exp(u)", "tas > 300")],
-        *[(text, None) for text in ("where(u > 3, tas, u)", "u * lon", "1 / u", "u ** v")],
-    ],
-)
-def test_units_follow_expressions_or_are_left_out(run, expression, expected):
-    attrs = run(of=expression)["value"].attrs
-    assert attrs.get("units") == expected
-    assert ("standard_name" in attrs) == (expression == "where(u > 3, tas, nan)")
+UNITS = {
+    "u * v": "m2 s-2",
+    "sqrt(u**2 + v**2)": "m s-1",
+    "hypot(u, -v)": "m s-1",
+    "u / v": "1",
+    "u * tas / area": "m-1 s-1 K",
+    "u * cos(radians(lat)) * (tas > 300)": "m s-1",
+    "tas - tas.shift(time=1)": "K",
+    "where(u > 3, tas, nan)": "K",
+    "maximum(u, v)": "m s-1",
+    **dict.fromkeys(("tas - 273.15", "u * 3.6", "u + tas", "sqrt(u)", "exp(u)", "tas > 300")),
+    **dict.fromkeys(("where(u > 3, tas, u)", "u * lon", "1 / u", "u ** v")),
+}
+
+
+def test_units_follow_expressions_or_are_left_out(tmp_path):
+    climate().to_netcdf(tmp_path / "in.nc")
+    job = parse_job({"source": "in.nc", "steps": {f"step{n}": text for n, text in enumerate(UNITS)}})
+    attrs = dict(zip(UNITS, (each.attrs for each in bind(job, Access((str(tmp_path),))).labels), strict=True))
+    assert {text: own.get("units") for text, own in attrs.items()} == UNITS
+    assert [text for text, own in attrs.items() if "standard_name" in own] == ["where(u > 3, tas, nan)"]
 
 
 @pytest.mark.parametrize(
