@@ -70,6 +70,17 @@ def wind():
     return _once("wind.zarr", write)
 
 
+def many_variables(count):
+    """Each of 16 MiB, in two chunks."""
+
+    def write(path):
+        variables = {f"v{n}": (("time", "lat", "lon"), slab((128, 128, 256), n)) for n in range(count)}
+        encoding = {name: {"chunks": (64, 128, 256), "compressors": COMPRESSORS["lz4"]} for name in variables}
+        xr.Dataset(variables).to_zarr(path, encoding=encoding, consolidated=False)
+
+    return _once(f"{count}-variables.zarr", write)
+
+
 def daily_netcdf(days, per_file, shape=(360, 720)):
     """A folder of uncompressed files with CF coordinates, as models write them."""
 

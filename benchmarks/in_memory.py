@@ -1,4 +1,4 @@
-"""A job's steps on one core, from an array in memory to arrays in memory: the kernels, without any I/O."""
+"""A job's tasks on one core, from an array in memory to arrays in memory: the kernels, without any I/O."""
 
 from unittest.mock import patch
 
@@ -8,12 +8,14 @@ from treefold_engine.chunking import AxisChunks
 from treefold_engine.dtypes import native
 from treefold_engine.inputs import ArrayInfo, Decoding, Dimensions, Inputs
 from treefold_engine.job import parse_job
-from treefold_engine.planning import make_plan
+from treefold_engine.planning import Bundle, make_plan
 from treefold_engine.settings import PlanSettings
 from treefold_workers.compute.devices.view import element_strides, memory_order
 from treefold_workers.data.sources.layouts.layout import contiguous_chunks
 from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks import Prepared, storing
+from treefold_workers.tasks.bundles import BundleRun
+from treefold_workers.tasks.crew import crew_of
 from treefold_workers.tasks.dispatch import run
 
 
@@ -40,20 +42,23 @@ class Job:
         inputs = Inputs(Dimensions(tuple(f"dim_{axis}" for axis in range(values.ndim))), (source.info,))
         self.plan = make_plan(parse_job({"source": "memory", "op": op, **fields}), inputs, PlanSettings())
         self.prepared = Prepared(self.plan, (source,), (), ())
-        (self.tasks,) = self.plan.outline.waves
+        (tasks,) = self.plan.outline.waves
+        self.bundle = Bundle(dict(enumerate(tasks)))
 
     def __call__(self):
-        pieces, handed = [], []
+        pieces = []
         keep = patch.object(
             storing, "store", lambda work, node, box, block: pieces.append((box, block.values))
         )
         with keep, patch.object(storing, "describe_if_first", lambda work: None):
-            for task in self.tasks:
-                handed.append(run(self.prepared, task, "", [handed[at] for at in task.inputs], lambda: None))
-        assert not any(
-            report.further for task, report in zip(self.tasks, handed, strict=True) if task.reports
-        )
+            running = BundleRun(self.plan, self.bundle, {}, self._run, lambda: None)
+            running.start(crew_of(1), [-position for position in self.bundle.tasks])
+            running.wait(600)
+        assert not any(report.further for report in running.result().values())
         return pieces
+
+    def _run(self, task, inputs, checkpoint):
+        return run(self.prepared, task, "", inputs, checkpoint)
 
     def result(self):
         (output,) = self.plan.outputs

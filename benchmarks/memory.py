@@ -5,6 +5,7 @@ import time
 import urllib.request
 
 import numpy as np
+import pandas as pd
 import zarr
 
 import treefold
@@ -40,6 +41,12 @@ def check_days(result, stored):
         [stored[day] for day in (0, 365, 730, 1095, 1461, 1826, 2191, 2556, 2922, 3287)], "float64"
     )
     np.testing.assert_allclose(result["mean"][0], np.nanmean(new_years, axis=0), rtol=2e-7)
+
+
+def check_anomaly(result, stored):
+    days = np.flatnonzero(pd.date_range("2001-01-01", periods=stored.shape[0]).dayofyear == 1)
+    normal = np.nanmean(stored.oindex[days], axis=0, dtype="float64").astype("float32")
+    np.testing.assert_allclose(result["anomaly"][0], np.nanmean(stored[0] - normal, dtype="float64"), 2e-7)
 
 
 def check_median(result, stored):
@@ -89,6 +96,10 @@ def main():
         op=["mean", "std"],
         groupby="time.dayofyear",
     )
+    normals = {"of": "t", "op": "mean", "groupby": "time.dayofyear"}
+    anomaly = {"of": "t - normals.sel(dayofyear=time.dayofyear)", "op": "mean", "axis": ["lat", "lon"]}
+    steps = {"normals": normals, "anomaly": anomaly}
+    measured("Mean anomaly from day-of-year normals, 10 GiB", large, check_anomaly, steps=steps)
     measured("Median of all of 10 GiB", large, check_median, op="median")
     for size in (15, 365):
         window = {"size": {"time": size}, "padding": "trailing"}

@@ -40,12 +40,30 @@ def main():
         for name, works in (
             ("One thread to two", [partial(each.reduce, small.name, **STATS) for each in (single, client)]),
             (
-                "The same for decoding alone",
+                "One thread to two, on 256 MiB",
+                [
+                    partial(each.reduce, small.name, isel={"time": slice(256)}, **STATS)
+                    for each in (single, client)
+                ],
+            ),
+            (
+                "One thread to two, for decoding alone",
                 [floors.zarr_chunks(small, "lz4", datasets.SLABS, n) for n in (1, 2)],
             ),
         ):
             one, two = in_turns(*works)
             row(name, one, two, one / two)
+
+        heading("Every variable of a file of 100 (seconds)", "One job", "A job each", "Decoding alone")
+        wide = datasets.many_variables(100)
+        together = partial(client.reduce, {"uri": wide.name, "variables": "*"}, op="mean", axis="time")
+        names = list(together())
+
+        def apart():
+            for name in names:
+                client.reduce({"uri": wide.name, "variable": name}, op="mean", axis="time")
+
+        row(*in_turns(together, apart, floors.zarr_chunks(wide, "lz4", (64, 128, 256), names=names), runs=3))
 
         heading("Planning a petabyte in 10^8 chunks", "Job", "Seconds", "Tasks", "Depth")
         for name, job in (

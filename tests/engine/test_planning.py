@@ -6,8 +6,11 @@ import pytest
 
 from tests.support.synthetic import plan_for
 from treefold_engine.errors import TreefoldError
+from treefold_engine.job import parse_job
 from treefold_engine.planning.windows import strip_of
-from treefold_engine.settings import GIB, MIB, Limits
+from treefold_engine.settings import GIB, MIB, Limits, PlanSettings
+from treefold_workers.data.storage import Access
+from treefold_workers.tasks import prepare
 
 CUBE, SLABS = (1024, 512, 512), (16, 512, 512)
 DAYS = np.arange(3650, dtype="int32") % 365
@@ -82,6 +85,13 @@ MAPS, SERIES, DECADE = (1, 721, 1440), (3652, 16, 16), (3652, 721, 1440)
 def test_no_layout_is_a_cliff(job, chunks):
     plan = plan_for(DECADE, chunks, **job)
     assert plan.bytes_read <= 4 * 4 * math.prod(DECADE) and plan.task_memory <= GIB and plan.parallelism > 1
+
+
+def test_a_file_without_chunks_is_read_in_long_ranges(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "float32", CUBE)  # All holes.
+    job = parse_job({"source": "x.npy", "op": "mean", "window": {"size": [31, 1, 1]}})
+    (part,) = prepare(job, Access((str(tmp_path),)), PlanSettings()).plan.passes
+    assert 4 * math.prod(part.reading.block[1:]) >= MIB // 8
 
 
 def test_moderate_jobs_use_the_machine():

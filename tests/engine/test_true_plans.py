@@ -87,3 +87,22 @@ def test_a_run_reads_and_holds_what_its_plan_says(seed, tmp_path):
     assert plan.bytes_read <= 4 * stored
     assert plan.bytes_read == pytest.approx(sum(report.bytes_read for report in reports), rel=0.25)
     assert max(report.peak_memory for report in reports) <= plan.task_memory <= SETTINGS.task_memory
+
+
+def test_doubtful_cells_cost_their_own_chunks_however_far_apart(tmp_path):
+    values = np.random.default_rng(0).normal(size=(8, 200, 200))
+    corners = np.s_[:, [0, -1], [0, -1]]
+    values[corners] = np.array([1e300, 1e200, 1e100, 1, -1e300, -1e200, -1e100, 2**-60])[:, None]
+    xr.Dataset({"a": (DIMS, values)}).to_zarr(
+        tmp_path / "x.zarr", encoding={"a": {"chunks": (8, 20, 20)}}, consolidated=False
+    )
+    prepared = prepare(
+        parse_job({"source": "x.zarr", "op": "sum", "axis": 0}), Access((str(tmp_path),)), SETTINGS
+    )
+    location = f"{tmp_path}/result.zarr"
+    _, settling = execute(prepared, location)
+    assert sum(report.bytes_read for report in settling) == 2 * values[:, :20, :20].nbytes
+    assert results.read_box(location, prepared.plan.outputs[0], box_of((200, 200)))[corners[1:]].tolist() == [
+        1,
+        1,
+    ]

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from treefold_engine.chunking import Box, box_of, part_of
 from treefold_engine.dtypes import Array
@@ -16,6 +17,9 @@ from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.reducer import Reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_engine.windows import AxisWindow
+
+_reducers: WeakKeyDictionary[Reduction, Reducer] = WeakKeyDictionary()
+"""Every block asks, and hashing a program is slow. A reducer does not pickle, so it is kept apart."""
 
 
 class Key(NamedTuple):
@@ -52,7 +56,7 @@ class Reduction:
     @property
     def reducer(self) -> Reducer:
         assert isinstance(self.method, Program)
-        return build_reducer(self.method)
+        return _reducers.get(self) or _reducers.setdefault(self, build_reducer(self.method))
 
     @property
     def is_free_of_chunking(self) -> bool:

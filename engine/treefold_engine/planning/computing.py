@@ -11,7 +11,7 @@ from treefold_engine.chunking import AxisChunks, Box, box_of, ceil_div
 from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.logical.reductions import Reduction, Result, Scan, Window
 from treefold_engine.planning.blocks import Budget, plan_reading
-from treefold_engine.planning.costs import cost_of, everything, once, sample
+from treefold_engine.planning.costs import cost_of, effort, everything, sample
 from treefold_engine.planning.memory import block_memory, decoder_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
@@ -119,7 +119,7 @@ def _tile_axis(reading: Reading, axis: int) -> TileAxis:
     whole = [[span] for span in box_of(reading.shape)]
 
     def cost(span: range) -> float:
-        return sum(once(reading, [*whole[:axis], [span], *whole[axis + 1 :]]).values())
+        return effort(reading, [*whole[:axis], [span], *whole[axis + 1 :]])
 
     return TileAxis(reading.shape[axis], reading.grid[axis].width, sampled_cost(reading.shape[axis], cost))
 

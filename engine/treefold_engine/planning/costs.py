@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from treefold_engine.chunking import box_of
+from treefold_engine.chunking import Box, box_of
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.logical.nodes import Node, Take
 from treefold_engine.logical.regions import Need
+from treefold_engine.planning import tuning
 from treefold_engine.planning.blocks import below
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Runs, bytes_decoded, bytes_held, bytes_in, runs_of
+from treefold_engine.planning.stored import Runs, bytes_decoded, bytes_held, bytes_in, runs_in_file, runs_of
 
 T = TypeVar("T")
 
@@ -57,6 +58,21 @@ def once(
         everything = measure([[span] for span in box_of(info.shape)], info) if weight > 1 else together
         found[node] = min(together * weight, everything)
     return found
+
+
+def effort(reading: Reading, spans: Runs) -> float:
+    """What tiles are chosen by: the bytes decoded, and what the separate ranges of plain files cost."""
+    total = sum(once(reading, spans).values())
+    plain = {node for node, each in reading.stored.items() if not (each.info.chunk_bytes or each.is_staged)}
+    for node, needs in reading.needs(_hull(spans)).items() if plain and all(spans) else ():
+        if node in plain:
+            info = reading.stored[node].info
+            total += tuning.BYTES_PER_RANGE * (runs_in_file(runs_of(needs, info), info) - 1)
+    return total
+
+
+def _hull(spans: Runs) -> Box:
+    return tuple(range(along[0].start, along[-1].stop) for along in spans)
 
 
 def everything(reading: Reading) -> dict[Node, float]:

@@ -14,7 +14,7 @@ from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.logical.reductions import Ranks, Reduce
 from treefold_engine.planning import tuning
 from treefold_engine.planning.blocks import Budget, plan_reading
-from treefold_engine.planning.costs import Cost, cost_of, everything, once, sample
+from treefold_engine.planning.costs import Cost, cost_of, effort, everything, sample
 from treefold_engine.planning.groups import Whereabouts
 from treefold_engine.planning.memory import block_memory, decoder_memory, output_bytes, sort_memory
 from treefold_engine.planning.passes import Pass
@@ -187,7 +187,7 @@ class Trees:
         whole = box_of(self.cells)
 
         def cost(span: range) -> float:
-            return sum(once(self.reading, self._spans((*whole[:axis], span, *whole[axis + 1 :]))).values())
+            return effort(self.reading, self._spans((*whole[:axis], span, *whole[axis + 1 :])))
 
         unit = 1 if axis < keys else self.reading.grid[axis - keys].width
         return TileAxis(self.cells[axis], unit, sampled_cost(self.cells[axis], cost))

@@ -85,3 +85,14 @@ def _chunks_touched(spans: list[range], chunks: AxisChunks) -> int:
         last = chunks.chunk_at(span[-1])
         count += last - first + 1
     return count
+
+
+def runs_in_file(spans: Runs, info: ArrayInfo) -> int:
+    """How many separate ranges hold them, where an array has no chunks."""
+    sides = list(zip(spans, info.shape, info.chunks, strict=True))
+    # It is shared out in slabs that are whole along its fastest axes, which shows Fortran order.
+    shares = [chunks.width / max(1, length) for _, length, chunks in sides]
+    sides = sides[::-1] if shares and shares[0] > shares[-1] else sides
+    while sides and sum(map(len, sides[-1][0])) == sides[-1][1]:
+        sides.pop()
+    return math.prod(sum(map(len, along)) for along, _, _ in sides[:-1])

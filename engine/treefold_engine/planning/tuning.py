@@ -27,6 +27,9 @@ MOST_LARGE_STATE_LEAVES = 16
 CACHED_STATE = 2 * MIB
 """A state past this is loaded from memory for each block, so blocks grow until they outweigh it."""
 
+BYTES_PER_RANGE = 32 * 1024
+"""Asking a file for one more range takes as long as reading and folding this much of it."""
+
 WORTH_STAGING = 2.5
 """Staging an array reads it twice and writes it once, so it is tried when it would be read this often."""
 
