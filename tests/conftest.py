@@ -16,8 +16,8 @@ if TYPE_CHECKING:  # The GPU tests run where neither of these can be imported.
 with suppress(ImportError):
     import xarray
 
-    # xclim brings numbagg, which would compile for seconds before each kind of answer.
-    xarray.set_options(use_numbagg=False)
+    # Where these are installed, xarray compiles for seconds before each kind of answer.
+    xarray.set_options(use_numbagg=False, use_flox=False)
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-import xarray as xr
 
 from tests.support.climate import write_climate
 from treefold.cli import main
@@ -14,13 +13,6 @@ class Outcome:
     status: int
     out: str
     err: str
-
-
-@pytest.fixture(autouse=True)
-def plain_xarray():
-    """Where numbagg is installed, xarray spends half a minute compiling it."""
-    with xr.set_options(use_numbagg=False, use_flox=False):
-        yield
 
 
 @pytest.fixture
