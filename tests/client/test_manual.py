@@ -49,7 +49,7 @@ def test_the_lazy_page(client, folder, monkeypatch):
 
 
 def test_the_readme(run, service, folder):
-    _, python, shell = examples("README.md")
+    python, _, shell = examples("README.md")
     names = {}
     python.run(names)
     t2m = xr.load_dataset("climate.nc").t2m
