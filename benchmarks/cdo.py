@@ -17,7 +17,7 @@ QUESTIONS = {
     "Time mean": (["--axis", "time"], "timmean"),
     "Monthly normals": (["--groupby", "time.month"], "ymonmean"),
     "Field mean": (["--of", "t", "--axis", "lat,lon", "--weights", "cos(radians(lat))"], "fldmean"),
-    "Running mean of 31": (["--window", "time=31"], "runmean,31"),
+    "Running mean of 31": (["--rolling", "time=31"], "runmean,31"),
 }
 
 
