@@ -1,4 +1,4 @@
-"""The command line beside CDO, from command to exit, on one NetCDF file of 2.1 GiB."""
+"""The command line beside CDO, from command to exit, on one NetCDF file of 1.1 GiB."""
 
 import shutil
 import subprocess
@@ -17,7 +17,7 @@ QUESTIONS = {
     "Time mean": (["--axis", "time"], "timmean"),
     "Monthly normals": (["--groupby", "time.month"], "ymonmean"),
     "Field mean": (["--of", "t", "--axis", "lat,lon", "--weights", "cos(radians(lat))"], "fldmean"),
-    "Running mean of 31": (["--rolling", "time=31"], "runmean,31"),
+    "Running mean of 5": (["--rolling", "time=5"], "runmean,5"),
 }
 
 
@@ -35,7 +35,7 @@ def main():
     if shutil.which("cdo") is None:
         print("\nCDO is not installed, so it was not compared.")
         return
-    source = datasets.daily_netcdf(2190, 2190) / "00000.nc"
+    source = datasets.daily_netcdf(1095, 1095) / "00000.nc"
     heading("Beside CDO, from command to exit (seconds)", "Job", "Treefold", "CDO", "Speed-up")
     with tempfile.TemporaryDirectory(dir=datasets.FOLDER) as folder:
         ours, theirs = Path(folder, "ours.nc"), Path(folder, "theirs.nc")
