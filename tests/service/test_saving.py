@@ -47,6 +47,19 @@ def test_a_job_goes_on_from_what_it_had_finished(rig, tmp_path):
             eventually(lambda job=job: not saved(service, "progress", job["id"]))
 
 
+def test_a_file_that_changed_while_every_worker_was_away_is_read_as_it_is_now(team, rig):
+    for number, part in enumerate(np.ones((16, 2**15))):
+        np.save(rig.root / f"part-{number:02}.npy", part)
+    gate = rig.gate("last")
+    job = team.ready().submit(source="part-*.npy", op=gate.op)
+    worker, _ = gate.reached(2)
+    assert saved(team, "progress", job["id"])
+    np.save(rig.root / "part-09.npy", np.zeros(2**15))
+    os.kill(worker, signal.SIGKILL)
+    gate.open()
+    assert values(team.job(job, 60)) == [15 * 2**15]
+
+
 def test_a_short_job_saves_nothing(service, root):
     np.save(root / "short.npy", np.arange(2**23, dtype="f4"))
     service.submit(60, source="short.npy", op="max")  # Its kernel is compiled.

@@ -25,7 +25,10 @@ class Attempt:
         preparation: Preparation,
         shelves: Shelves,
         on_progress: Callable[[int, int], None],
+        setbacks: int,
     ) -> None:
+        """`setbacks`: how many earlier attempts lost every worker."""
+        self._setbacks = setbacks
         self.done = 0
         self._running = cluster.share.running(job.caller)
         self._courier = Courier(cluster, job.caller, preparation, job.staging)
@@ -75,7 +78,7 @@ class Attempt:
                 reports |= restored
             positions, self.done = list(left), before
             advance(len(tasks) - len(left))
-            soonest = time.time() + 2**tries - 1 if self._can_save else math.inf
+            soonest = time.time() + 2 ** (self._setbacks + tries) - 1 if self._can_save else math.inf
             minds_losses_from = max(self._shelves.saves_from, soonest)
             try:
                 await self._courier.run([*left.values()], self._shelves, note, advance, minds_losses_from)

@@ -39,6 +39,10 @@ class WorkerLeftError(Exception):
     """What it held may have been saved, and need not be computed again."""
 
 
+class EveryWorkerLeftError(Exception):
+    """Nothing of the job is in memory any more, so it may as well begin a new attempt."""
+
+
 class Courier:
     """Takes one attempt's tasks to the cluster, on one connection to the scheduler."""
 
@@ -83,7 +87,7 @@ class Courier:
         on_progress: Callable[[int], None],
         minds_losses_from: float,
     ) -> None:
-        """Raises `WorkerLeftError` if one has, once the time has come to mind that."""
+        """Raises if a worker has left, once the time has come to mind that."""
         link = self._cluster.link
         members = link.fit()
         cluster_size = max(1, len(members)), min((member.threads for member in members), default=1)
@@ -217,6 +221,13 @@ class Courier:
         self._futures[number] = future
         self._watchers[number] = asyncio.create_task(watch())
 
+    def _check_workers(self, minds_losses_from: float) -> None:
+        link = self._cluster.link
+        if self._workers_met <= link.members.keys():
+            self._workers_met.update(member.address for member in link.fit())
+        elif time.time() >= minds_losses_from and link.client is self._client:
+            raise EveryWorkerLeftError if self._workers_met.isdisjoint(link.members) else WorkerLeftError
+
     async def _next_finished(
         self, wants_gpu: Callable[[], bool], minds_losses_from: float
     ) -> tuple[int, Any]:
@@ -224,10 +235,7 @@ class Courier:
         link, patience = self._cluster.link, self._cluster.no_workers_timeout
         last_staffed = time.monotonic()
         while True:
-            self._workers_met.update(member.address for member in link.fit())
-            has_lost = not self._workers_met <= link.members.keys()
-            if has_lost and time.time() >= minds_losses_from:
-                raise WorkerLeftError
+            self._check_workers(minds_losses_from)
             try:
                 async with asyncio.timeout(0.5):
                     number, value, error = await self._finished.get()

@@ -20,7 +20,7 @@ from treefold_service.cluster.link import LinkLostError
 from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.attempt import Attempt
 from treefold_service.jobs.fairness import FairShare
-from treefold_service.jobs.graph import Cluster, no_workers
+from treefold_service.jobs.graph import Cluster, EveryWorkerLeftError, no_workers
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.record import Job
 from treefold_service.jobs.storage import Storage
@@ -112,24 +112,26 @@ class Runner:
     async def _run_to_the_end(self, live: LiveJob, preparation: Preparation | None) -> None:
         """Dask blames a worker's deaths on every task that it held. So a blamed job runs again, apart from
         the other blamed ones, unless it had the cluster to itself."""
-        preparation = preparation or await self._prepare_again(live)
-        blame = 0
+        blame = setbacks = 0
         while live.job.attempt < MOST_ATTEMPTS:
+            preparation = preparation or await self._prepare_again(live)
             async with self._suspects if blame else contextlib.nullcontext():
                 if not await self._link.wait_for_worker(self._cluster.no_workers_timeout):
                     raise no_workers(self._link, self._cluster.no_workers_timeout)
                 others, unfit_found = self._attempts_running, self._link.unfit_found
                 events = self._attempts_begun + self._preparer.opener.deaths
                 try:
-                    return await self._attempt(live, preparation)
+                    return await self._attempt(live, preparation, setbacks)
                 except KilledWorker as error:
                     blame += 1
                     alone = not others and self._attempts_begun + self._preparer.opener.deaths == events + 1
                     if alone or blame == MOST_BLAME:
                         raise _killer(error) from None
                     reason = "its workers died"
-                except (LinkLostError, DaskCancelledError):
+                except (LinkLostError, DaskCancelledError, EveryWorkerLeftError) as error:
                     reason = "the scheduler or its workers went away"
+                    setbacks += isinstance(error, EveryWorkerLeftError)
+                    preparation = None  # Its sources may have changed by the time that they are back.
                     await asyncio.sleep(0.2)
                 except TreefoldError:
                     raise
@@ -143,12 +145,13 @@ class Runner:
             "worker_lost", f"Faults of the cluster interrupted the job {MOST_ATTEMPTS} times. Check its logs."
         )
 
-    async def _attempt(self, live: LiveJob, preparation: Preparation) -> None:
+    async def _attempt(self, live: LiveJob, preparation: Preparation, setbacks: int) -> None:
         def progress(done: int, total: int) -> None:
             """After a fault it stands still until the work that was lost has been done again."""
             live.set(done=min(total, max(done, live.job.done)), total=total)
 
-        attempt = Attempt(self._cluster, live.job, preparation, self._storage.shelves(live.job), progress)
+        shelves = self._storage.shelves(live.job)
+        attempt = Attempt(self._cluster, live.job, preparation, shelves, progress, setbacks)
         self._attempts_begun += 1
         self._attempts_running += 1
         try:
