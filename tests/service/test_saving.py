@@ -28,17 +28,19 @@ def stored_progress(service, job) -> int:
 
 
 def test_a_job_goes_on_from_what_it_had_finished(rig, tmp_path):
+    """After one of its workers is killed, and after the service is."""
+
     def kill_service(_):
         service.kill()
         service.start()
 
-    with ServiceProcess(tmp_path, rig.env, **rig.settings) as service:
-        calm = service.ready().submit(60, source="large.zarr", op=["sum", "skew"])
+    with ServiceProcess(tmp_path, rig.env, **rig.settings, workers=2) as service:
+        calm = service.ready(2).submit(60, source="large.zarr", op=["sum", "skew"])
         for kill in (lambda worker: os.kill(worker, signal.SIGKILL), kill_service):
             gate = rig.gate("last")
             job = service.submit(source="large.zarr", op=[gate.op, "skew"])
             eventually(lambda job=job: stored_progress(service, job) >= 28)
-            kill(gate.reached(2)[0])
+            kill(gate.reached()[0])
             assert eventually(lambda job=job: service.job(job))["progress"]["done"] >= 28
             gate.open()
             ended = service.job(job, 60)

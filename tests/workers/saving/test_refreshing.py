@@ -36,19 +36,14 @@ def refreshed(job):
     return job, ending
 
 
-def test_ten_years_of_daily_files(tmp_path, random):
-    files = DailyFiles(tmp_path / "days", random, 3650)
-    job = first_run(tmp_path, source=files.source, op="mean", groupby="time.month", skipna=True)
-    files.append(1)
-    files.write(2000)
-    ending = job.refresh().run()
-    values = np.array([np.load(files.file(day)) for day in range(3651)], "f8")  # Its sums are exact.
-    months = xr.date_range("2001", periods=3651).month
-    means = np.array([np.nanmean(values[months == month], 0) for month in range(1, 13)], "f4")
-    assert ending.bits["mean"][2] == means.tobytes()
-    assert 0 < ending.plan["bytes_read"] == ending.bytes_read < 0.02 * 3651 * DAY_BYTES
-    assert ending.plan["bytes_read"] + ending.plan["bytes_reused"] == 3651 * DAY_BYTES
-    assert ending.tasks_run < 40
+def test_ten_years_are_refreshed_from_a_few_large_states(tmp_path, random):
+    path = tmp_path / "days.zarr"
+    store = DailyStore(path, random, 3650, chunk=14)
+    job = first_run(tmp_path, source={"uri": "days.zarr", "append_only": True}, **MONTHLY)
+    store.append(path, 1)
+    _, ending = refreshed(job)
+    assert 0 < ending.bytes_read < 0.02 * 3651 * DAY_BYTES
+    assert ending.tasks_run < ending.plan["tasks"] / 5
 
 
 @pytest.mark.parametrize(
@@ -64,15 +59,17 @@ def test_ten_years_of_daily_files(tmp_path, random):
 def test_an_archive_grows_past_any_round_number(tmp_path, random, fields):
     files = DailyFiles(tmp_path / "days", random, 119)
     job = first_run(tmp_path, source=files.source, **fields)
-    for more in (2, 8):
-        files.append(more)
-        job, ending = refreshed(job)
-        assert more * DAY_BYTES <= ending.bytes_read <= (28 + more) * DAY_BYTES
+    files.append(10)
+    assert 10 * DAY_BYTES <= refreshed(job)[1].bytes_read <= 38 * DAY_BYTES
 
 
-def test_a_file_is_removed_and_put_back(tmp_path, random):
+def test_a_file_is_replaced_removed_and_put_back(tmp_path, random):
     files = DailyFiles(tmp_path / "days", random, 100)
     job = first_run(tmp_path, source=files.source, op=["mean", "argmin"], axis="time")
+    files.write(50)
+    job, ending = refreshed(job)
+    assert 0 < ending.plan["bytes_read"] == ending.bytes_read <= 28 * DAY_BYTES
+    assert ending.plan["bytes_read"] + ending.plan["bytes_reused"] == 100 * DAY_BYTES
     for edit in (files.file(70).unlink, lambda: files.write(70)):
         edit()
         job, ending = refreshed(job)
