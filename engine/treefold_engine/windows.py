@@ -12,7 +12,7 @@ from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import invalid, too_large
 from treefold_engine.inputs import Dimensions
-from treefold_engine.job.model import WindowSpec
+from treefold_engine.job.specs import WindowSpec
 from treefold_engine.outputs import Kept, Origin, Windowed
 
 Padding: TypeAlias = str | list[int]

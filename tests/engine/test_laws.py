@@ -6,7 +6,7 @@ import pytest
 from tests.support.oracle import DTYPES
 from treefold_engine.dtypes import kind
 from treefold_engine.expr.interpret import evaluate
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.ops.registry import OPS
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program

@@ -12,7 +12,7 @@ from tests.support.stores import chunked
 from tests.support.threads_on_cpu import ThreadsOnCpu
 from treefold_engine.dtypes import F32
 from treefold_engine.inputs import Decoding
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.planning.reducing import LANE_BYTES
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program

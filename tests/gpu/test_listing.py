@@ -4,7 +4,7 @@ import pytest
 
 from tests.gpu import ptxas
 from treefold_engine.errors import TreefoldError
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_workers.compute.kernels.listing import kernel_listing
 
 KERNELS = ["fill", "fold", "merge", "finish"]

@@ -11,7 +11,7 @@ import xarray as xr
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_engine.logical import takes
-from treefold_engine.logical.lowering import shown
+from treefold_engine.logical.products import shown
 from treefold_workers.binding import agreement, arrays, bind, classes
 from treefold_workers.data.evaluation import Computed
 from treefold_workers.data.sources import arrange

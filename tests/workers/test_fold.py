@@ -7,7 +7,7 @@ from tests.support.feeds import feed_of
 from tests.support.threads_on_cpu import ThreadsOnCpu
 from treefold_engine.dtypes import I32
 from treefold_engine.inputs import Decoding
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_workers.compute.devices.cpu import Cpu

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import numpy as np
+
 from treefold._lazy import running
 from treefold._lazy.combining import Operand
 from treefold._lazy.dates import date_part
@@ -83,6 +85,10 @@ class Base(Reductions[T], Operators[T]):
     def submit(self, **fields: Any) -> Job:
         """Start the job and return at once. `fields` are further ones, such as `output`."""
         return self._client.submit(**running.job_for(self._outputs()), **fields)
+
+    def _value_of(self, other: Any) -> Value:
+        operand = self._operand(other)
+        return operand if isinstance(operand, Value) else self._value_of(np.asarray(operand))
 
     def pipe(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         return function(self, *arguments, **options)

@@ -105,9 +105,8 @@ def _is_known(*operands: Operand) -> bool:
 def _of_labels(name: str, kinds: str, *operands: Operand) -> Value:
     """Dates, durations and text. Of coordinates, the service is asked only for a date and a lead time."""
     is_lead = name == "add" and kinds in ("Mm", "Om") and all(getattr(each, "node", 0) for each in operands)
-    return combine(
-        _TEMPLATES[name] if is_lead or not _is_known(*operands) else None, getattr(np, name), *operands
-    )
+    template = _TEMPLATES[name] if is_lead or not _is_known(*operands) else None
+    return combine(template, getattr(np, name), *operands)
 
 
 def _compare(name: str, kinds: str, a: Operand, b: Operand) -> Value:

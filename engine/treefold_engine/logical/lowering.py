@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,60 +13,21 @@ import numpy as np
 from treefold_engine.dtypes import F64, DType, has_nan
 from treefold_engine.errors import invalid, too_large
 from treefold_engine.expr.functions import FALSE, where
-from treefold_engine.inputs import ArrayInfo, Dimensions
-from treefold_engine.job.model import OF_AN_OP, OpSpec, Reducing, as_list, by_field
+from treefold_engine.job.model import Reducing, as_list, by_field
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.logical import elementwise
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.maps import Scalar, mapped, scalar
-from treefold_engine.logical.nodes import Dims, Node, iota, joint_sizes
+from treefold_engine.logical.nodes import iota, joint_sizes
+from treefold_engine.logical.products import Product, shown, with_own_axes_named
 from treefold_engine.logical.reductions import Key, Ranks, Reduce, Reduction, Result, Scan, Window
+from treefold_engine.logical.subjects import Subject, check_step
 from treefold_engine.logical.takes import position_key, take
 from treefold_engine.ops.histograms import bin_of, edges_of
-from treefold_engine.ops.registry import Op, check_op, op_of
+from treefold_engine.ops.registry import Op, op_of
 from treefold_engine.outputs import Bins, Collapsed, Groups, Kept, Origin, Quantiles
 from treefold_engine.reducers.tracing import Program
 from treefold_engine.windows import AxisWindow, resolve_window, tap_weights, unit_window, unwrapped
-
-
-class Grouped(NamedTuple):
-    name: str
-    """Of the dimension that it makes."""
-    key: Key
-    dims: Dims
-    """Those that its labels lie along."""
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What a step reduces, selected and lined up."""
-
-    step: str
-    dimensions: Dimensions
-    """The elements' dimensions as the job names and numbers them."""
-    elements: Elements
-    groups: tuple[Grouped, ...] = ()
-    labels: Callable[[str | None, OpSpec, str], Node] | None = None
-    """A dimension's labels, or else the last operand, as the op at a field takes them."""
-
-
-@dataclass(frozen=True)
-class Product:
-    """An array with what a result says of it."""
-
-    name: str
-    node: Node
-    op: str
-    origins: tuple[Origin, ...]
-    unit_power: int | None
-    field: str = "op"
-    fill: int | bool | None = None
-    """What a whole number holds where it has no value, if it is not to be marked as missing."""
-    names: Dims | None = None
-    """What the result calls its dimensions, if not as they are."""
-
-    @property
-    def dims(self) -> Dims:
-        return self.names or tuple(map(shown, self.node.dims))
 
 
 class _Axis(NamedTuple):
@@ -76,33 +36,10 @@ class _Axis(NamedTuple):
     origin: Origin
 
 
-def shown(dim: str) -> str:
-    """Axes that have one name are told apart by a suffix."""
-    return dim.partition("\0")[0]
-
-
-def distinct(names: Sequence[str]) -> Dims:
-    return tuple(f"{name}\0{axis}" if names.count(name) > 1 else name for axis, name in enumerate(names))
-
-
-def plain_skipna(spec: Reducing, operands: Sequence[ArrayInfo]) -> bool:
-    """Without expressions, the sources' formats decide unless the job does."""
-    if spec.skipna is None:
-        return any(info.skipna for info in operands)
-    for info in operands:
-        if not spec.skipna and info.declares_missing and not has_nan(info.dtype):
-            raise invalid(
-                f"The source declares missing values, and {info.dtype} has no NaN to stand for them. "
-                "Leave 'skipna' on, or set 'decode': false on the source to reduce the stored values.",
-                "skipna",
-            )
-    return spec.skipna
-
-
 def lower(spec: Reducing, subject: Subject) -> list[Product]:
-    """In the order of the ops."""
+    """What the step makes, in the order of its ops."""
     ops = by_field("op", spec.ops)
-    _check(spec, subject, ops)
+    check_step(spec, subject, ops)
     kinds: dict[object, dict[str, OpSpec]] = {}
     for field, op in ops.items():
         kinds.setdefault(_kind(op, field), {})[field] = op
@@ -115,53 +52,42 @@ def lower(spec: Reducing, subject: Subject) -> list[Product]:
         )
     places = {field: place for place, field in enumerate(ops)}
     made.sort(key=lambda product: places[product.field])
-    return _with_own_axes_named(made, {p.name for p in made} if spec.ops_name_outputs else {subject.step})
+    return with_own_axes_named(made, {p.name for p in made} if spec.ops_name_outputs else {subject.step})
 
 
 def _kind(spec: OpSpec, field: str) -> object:
     """Ops of one kind share a reduction."""
     op = op_of(spec, field)
     if op is None:
-        return bool(spec.ordered) and "ordered"
+        return "ordered" if spec.ordered else "plain"
     if op.binned:
         return field
     if op.rank:
         return "ranks", op.tallied
-    return (op.labels, spec.per) if op.labels else op.ordered and "ordered"
-
-
-def _check(spec: Reducing, subject: Subject, ops: dict[str, OpSpec]) -> None:
-    weights = subject.elements.weights
-    is_weighted = weights is not None or bool(spec.window and spec.window.weights)
-    for field, op in ops.items():
-        check_op(op, tuple(node.dtype for node in subject.elements.operands), is_weighted, field)
-    if weights is not None and weights.dtype.kind in "cmMU":
-        raise invalid(f"Weights are real numbers, not {weights.dtype}.", "weights")
-    for field in spec.given("axis", "groupby", "weights", "scan") if spec.window else ():
-        raise invalid(f"A job has 'window' or {field!r}, not both. Make them two 'steps'.", field)
-    for field in spec.given("axis", "keepdims") if spec.scan is not None else ():
-        raise invalid(f"A scan keeps its input's shape, so it cannot honour {field!r}.", field)
-    for (field, op), way in itertools.product(ops.items(), spec.given(*OF_AN_OP)):
-        found = op_of(op, field)
-        if found and way in found.refuses:
-            raise invalid(f"The op {found.name!r} cannot honour {way!r}: {found.refuses[way]}.", field)
+    if op.labels:
+        return op.labels, spec.per
+    return "ordered" if op.ordered else "plain"
 
 
 class _Lowering:
-    """Of ops that share a reduction."""
+    """Makes one reduction, for the ops that share it."""
 
     def __init__(self, spec: Reducing, subject: Subject, ops: dict[str, OpSpec]) -> None:
-        self._spec, self._subject, self._ops = spec, subject, ops
+        self._spec = spec
+        self._subject = subject
+        self._ops = ops
         self._field, self._first = next(iter(ops.items()))
         self._op: Op | None = op_of(self._first, self._field)
         self._dims = subject.elements.dims
         self._keys = tuple(group.key for group in subject.groups)
 
     def products(self) -> Iterator[Product]:
-        spec = self._spec
-        reduction, axes = (
-            self._window() if spec.window else self._reduce() if spec.scan is None else self._scan()
-        )
+        if self._spec.window:
+            reduction, axes = self._window()
+        elif self._spec.scan is not None:
+            reduction, axes = self._scan()
+        else:
+            reduction, axes = self._reduce()
 
         def result(name: str, dtype: DType, may_lack: bool, q: tuple[float, ...] | None = None) -> Result:
             own = [] if q is None else [(f"\0quantile{q}", len(q), None)]
@@ -181,8 +107,10 @@ class _Lowering:
             yield Product(each.name, node, each.op, origins, each.unit_power, each.field, each.fill)
 
     def _reduce(self) -> tuple[Reduction, list[_Axis]]:
-        subject, axes = self._subject, self._reduced_axes()
-        elements, keys = self._elements(axes), self._keys
+        subject = self._subject
+        axes = self._reduced_axes()
+        elements = self._elements(axes)
+        keys = self._keys
         bins = []
         if self._op and self._op.binned:
             key, axis_of_bins = self._bins(elements, len(keys))
@@ -291,11 +219,13 @@ class _Lowering:
         dtypes = tuple(node.dtype for node in elements.operands)
         weights = elements.weights.dtype if elements.weights else F64 if has_taps else None
         if self._op and self._op.rank:
-            found = ((op_of(op, field), op, field) for field, op in self._ops.items())
-            ops = (
-                it.rank(op, dtypes, weights is not None, field) for it, op, field in found if it and it.rank
-            )
-            return Ranks(tuple(ops), self._spec.min_count, self._op.tallied)
+            ranks = []
+            for field, spec in self._ops.items():
+                op = op_of(spec, field)
+                if op and op.rank:
+                    ranks.append(op.rank(spec, dtypes, weights is not None, field))
+
+            return Ranks(tuple(ranks), self._spec.min_count, self._op.tallied)
         return Program(
             tuple(self._ops.values()),
             tuple(self._ops),
@@ -328,21 +258,8 @@ def _in_each_group(elements: Elements, key: Key, dim: str) -> Elements:
     return replace(elements, dims=(*elements.dims, dim), shape=(*elements.shape, key.groups), mask=mask)
 
 
-def _with_own_axes_named(products: list[Product], outputs: set[str]) -> list[Product]:
-    """Each list of q, or of edges, has a dimension: `quantile` or `bin`, unless that name is taken."""
-    taken = outputs | {dim for product in products for dim in product.node.dims}
-    names: dict[str, str] = {}
-    for dim in dict.fromkeys(dim for product in products for dim in product.node.dims if not shown(dim)):
-        first, stem = (("bin",), "bin") if dim.startswith("\0bin") else (("quantile", "q"), "q")
-        choices = itertools.chain(first, (f"{stem}{number}" for number in itertools.count(2)))
-        names[dim] = next(name for name in choices if name not in taken)
-        taken.add(names[dim])
-    renamed = (replace(p.node, dims=tuple(names.get(dim, dim) for dim in p.node.dims)) for p in products)
-    return [replace(product, node=node) for product, node in zip(products, renamed, strict=True)]
-
-
 def _count_bits(elements: int) -> int:
-    """Few distinct values, so that jobs share kernels."""
+    """The bits that a count needs, rounded up to one of a few widths so that jobs share kernels."""
     for bits in (31, 40, 52):
         if elements < 2**bits:
             return bits

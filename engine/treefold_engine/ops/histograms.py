@@ -7,7 +7,7 @@ from treefold_engine.errors import brief, invalid, too_large
 from treefold_engine.expr.functions import where
 from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.expr.searching import edges_reached
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.ops.registry import REAL, op
 from treefold_engine.ops.sums import sum_
 from treefold_engine.ops.totals import is_narrow

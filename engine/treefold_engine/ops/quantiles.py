@@ -7,7 +7,8 @@ from treefold_engine.errors import brief, invalid, suggest
 from treefold_engine.expr.floats import ZERO, round_to_odd, two_product, two_sum, words
 from treefold_engine.expr.functions import bitcast, isfinite, maximum, where
 from treefold_engine.expr.nodes import Expr, cast
-from treefold_engine.job.model import OpSpec, as_list
+from treefold_engine.job.model import as_list
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.ops.ranks import Pick, RankOp
 from treefold_engine.ops.registry import float_for, ranked, result_dtype
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 from treefold_engine.dtypes import F64, NUMBERS, DType, kind, parse_dtype
 from treefold_engine.errors import brief, invalid, suggest
 from treefold_engine.expr.nodes import Expr
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.ops.ranks import RankOp
 from treefold_engine.reducers.tracing import Call
 

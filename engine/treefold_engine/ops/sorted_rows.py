@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treefold_engine.dtypes import F64, Array, DType
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.ops.ranks import RankOp, SortedRows
 from treefold_engine.ops.registry import float_for, ranked, result_dtype
 

@@ -7,9 +7,11 @@ from treefold_engine.dtypes import I32
 from treefold_engine.inputs import ArrayInfo, Grouping, Inputs
 from treefold_engine.job.model import JobRequest
 from treefold_engine.logical.elements import Elements
-from treefold_engine.logical.lowering import Grouped, Subject, distinct, lower, plain_skipna
+from treefold_engine.logical.lowering import lower
 from treefold_engine.logical.nodes import Dims, Node, Read, Shape, table
+from treefold_engine.logical.products import distinct
 from treefold_engine.logical.reductions import Key
+from treefold_engine.logical.subjects import Grouped, Subject, plain_skipna
 from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.planner import plan_products
 from treefold_engine.settings import PlanSettings

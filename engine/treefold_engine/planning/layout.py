@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.errors import brief, invalid, too_large
-from treefold_engine.logical.lowering import Product
 from treefold_engine.logical.nodes import Shape
+from treefold_engine.logical.products import Product
 from treefold_engine.outputs import Output
 from treefold_engine.settings import MIB, Limits
 

@@ -12,9 +12,9 @@ from treefold_engine.chunking import AxisChunks
 from treefold_engine.errors import human_bytes, too_large
 from treefold_engine.expr.nodes import walk
 from treefold_engine.inputs import ArrayInfo
-from treefold_engine.logical.lowering import Product
 from treefold_engine.logical.nodes import Node, Read, Shape
 from treefold_engine.logical.passes import Cut, Root, cut
+from treefold_engine.logical.products import Product
 from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result
 from treefold_engine.planning import counting, tallying
 from treefold_engine.planning.blocks import Budget, fits_a_block

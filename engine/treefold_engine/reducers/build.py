@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from treefold_engine.errors import invalid
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.ops.registry import find_op, is_custom
 from treefold_engine.reducers.custom import MAX_OPERATIONS, CustomReducer, trace_custom
 from treefold_engine.reducers.laws import check_laws

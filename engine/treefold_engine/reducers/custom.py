@@ -8,7 +8,7 @@ from treefold_engine.expr.cost import operations
 from treefold_engine.expr.interpret import evaluate
 from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, cast, const, typed, var
 from treefold_engine.expr.text import Text
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.reducers.reducer import INDEX, State, fields, operand
 from treefold_engine.reducers.tracing import Accumulator, Call, choose
 

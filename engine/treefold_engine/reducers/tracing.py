@@ -19,7 +19,7 @@ from treefold_engine.expr.functions import (
     where,
 )
 from treefold_engine.expr.nodes import Expr, cast, const
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.reducers.reducer import (
     INDEX,
     PLAIN_RATIO,

@@ -1,12 +1,10 @@
-"""A job with `of` or `steps`: its names, the order of its steps, and its outputs."""
+"""A job with `of` or `steps`: what its names stand for, its steps one by one, and its outputs."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
@@ -14,8 +12,9 @@ from treefold_engine.expr.nodes import ExprTypeError
 from treefold_engine.expr.syntax import Syntax
 from treefold_engine.inputs import Dimensions
 from treefold_engine.job import JobRequest
-from treefold_engine.job.model import CosLat, GroupSpec, Reducing, StepSpec, as_list, by_field
+from treefold_engine.job.model import Reducing, StepSpec, as_list
 from treefold_engine.job.sources import SourceField, StoredSource, source_spec
+from treefold_engine.job.specs import CosLat, GroupSpec
 from treefold_engine.logical import elementwise
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.datasets import Dataset
@@ -23,17 +22,20 @@ from treefold_workers.binding.expressions import Namespace, evaluate
 from treefold_workers.binding.grouping import check_key
 from treefold_workers.binding.joint import Joint
 from treefold_workers.binding.opening import Opener, of_array
+from treefold_workers.binding.ordering import FILE_NAME, in_order, operand_texts, steps_used
 from treefold_workers.binding.selection import select_from
 from treefold_workers.binding.steps import Made, Material, as_it_stands, reduce
 from treefold_workers.binding.values import Value, positions_along, strays_of, value_of
 from treefold_workers.binding.weights import COSLAT, cosine_weights
 
-_FILE_NAME = re.compile(r"[^\s()]+\.[a-z]\w{1,6}/?")
-
 
 class _Step(Namespace):
+    """A bound step as later expressions see it: one value, or outputs by name."""
+
     def __init__(self, name: str, made: list[Made], value: Value | None = None) -> None:
-        self.name, self.made, self.value = name, {each.product.name: each for each in made}, value
+        self.name = name
+        self.made = {each.product.name: each for each in made}
+        self.value = value
 
     def find(self, name: str) -> Value | None:
         return self.made[name].value if name in self.made and self.value is None else None
@@ -96,7 +98,7 @@ class _Analysis:
         joint = Joint()
         values = [
             evaluate(Syntax(text, field), _Names(self), self.arrays)
-            for field, text in _texts(step, place).items()
+            for field, text in operand_texts(step, place).items()
         ]
         with _placed(place, "of"):
             operands = joint.join(values)
@@ -118,7 +120,8 @@ class _Analysis:
         operands = [value.selected(wanted) for value in operands]
         beside = {field: value.selected(wanted) for field, value in beside.items()}
         coords = {key: coord.selected(wanted) for key, coord in joint.coords.items()}
-        weights, mask = beside.pop("weights", None), beside.pop("where", None)
+        weights = beside.pop("weights", None)
+        mask = beside.pop("where", None)
         if spec.op is None:
             value = replace(_without_an_op(operands, mask), coords=coords)
             value = replace(value, attrs={**value.attrs, **(spec.attrs or {})})
@@ -137,7 +140,7 @@ class _Analysis:
         if isinstance(given, CosLat):
             latitude = own.find(given.coslat)
             if not isinstance(latitude, Value):
-                raise invalid(f"{own.unknown(given.coslat)}", COSLAT)
+                raise invalid(own.unknown(given.coslat), COSLAT)
             return cosine_weights(given.coslat, latitude, self.arrays.warnings)
         if not isinstance(given, GroupSpec):
             if isinstance(given, str):
@@ -149,9 +152,9 @@ class _Analysis:
             return self._array(given.labels, f"{place}{field}.labels", joint, given.axis)
         assert given.by is not None
         named = own.find(given.by)
-        return (
-            named if isinstance(named, Value) else evaluate(Syntax(given.by, place + field), own, self.arrays)
-        )
+        if isinstance(named, Value):
+            return named
+        return evaluate(Syntax(given.by, place + field), own, self.arrays)
 
     def _array(self, source: SourceField, field: str, joint: Joint, axis: Any) -> Value:
         """One without names lies along the given axes, or else along the last ones."""
@@ -159,9 +162,8 @@ class _Analysis:
         dims = None
         if not array.is_named:
             axes = Dimensions(joint.dims).in_selection(as_list(axis), field)
-            dims = (
-                tuple(joint.dims[each] for each in axes) or joint.dims[len(joint.dims) - len(array.shape) :]
-            )
+            last = joint.dims[len(joint.dims) - len(array.shape) :]
+            dims = tuple(joint.dims[each] for each in axes) or last
             if len(dims) != len(array.shape):
                 raise invalid(
                     f"An array of shape {array.shape} does not fit {joint.dims}. Give it 'dims'.", field
@@ -188,9 +190,8 @@ class _Analysis:
                     raise invalid(f"Unknown dimension {brief(key)}. {suggest(key, known)}", f"{kind}.{key}")
 
     def _check_names(self) -> None:
-        named = {f"inputs.{name}": name for name in self.inputs} | {
-            f"steps.{name}": name for name in self.job.steps or ()
-        }
+        named = {f"inputs.{name}": name for name in self.inputs}
+        named |= {f"steps.{name}": name for name in self.job.steps or ()}
         for field, name in named.items():
             hides_input = field.startswith("steps.") and name in self.inputs
             found = self.source and self.source.members.find(name)
@@ -199,18 +200,14 @@ class _Analysis:
                 raise invalid(f"The name {brief(name)} would hide {what}. Choose another.", field)
 
 
-def _texts(step: str | Reducing, place: str) -> dict[str, str]:
-    """Its operands, by their fields."""
-    return {place[:-1]: step} if isinstance(step, str) else by_field(f"{place}of", as_list(step.of))
-
-
 def _without_an_op(operands: list[Value], mask: Value | None) -> Value:
     if len(operands) > 1:
         raise invalid("A list in 'of' is the operands of an op. Add the 'op'.", "op")
     (value,) = operands
     if mask is None:
         return value
-    node, is_labels = elementwise.masked(value.node, mask.node), value.is_labels and mask.is_labels
+    node = elementwise.masked(value.node, mask.node)
+    is_labels = value.is_labels and mask.is_labels
     return replace(value, node=node, is_labels=is_labels, strays=strays_of([value, mask]))
 
 
@@ -220,7 +217,7 @@ def _unless_a_file(text: str) -> Iterator[None]:
     try:
         yield
     except TreefoldError as error:
-        if not _FILE_NAME.fullmatch(text):
+        if not FILE_NAME.fullmatch(text):
             raise
         hint = f"With 'of' or 'steps' text is an expression, and a file is written {{'uri': {brief(text)}}}."
         raise TreefoldError(error.code, f"{error.detail} {hint}", error.field) from None
@@ -247,47 +244,14 @@ def bind_analysis(job: JobRequest, opener: Opener, arrays: Arrays) -> list[Made]
         step = _Analysis(job, opener, arrays).bind(name, job, "")
         return list(step.outputs(arrays).values()) or [as_it_stands(name, step.whole(), None)]
     specs = job.steps
-    uses = {name: _steps_used(name, step, specs) for name, step in job.steps.items()}
+    uses = {name: steps_used(name, step, specs) for name, step in job.steps.items()}
     analysis = _Analysis(job, opener, arrays)
-    for name in _in_order(uses):
+    for name in in_order(uses):
         analysis.steps[name] = analysis.bind(name, specs[name], f"steps.{name}.")
     used = {other for others in uses.values() for other in others}
     outputs = job.outputs or [name for name in specs if name not in used]
     pairs = outputs.items() if isinstance(outputs, dict) else dict.fromkeys((None, name) for name in outputs)
     return [made for name, wanted in pairs for made in _outputs(name, wanted, analysis.steps, arrays)]
-
-
-def _steps_used(name: str, step: str | StepSpec, steps: Mapping[str, Any]) -> dict[str, TreefoldError]:
-    """Each with the error that points at it, in case it closes a circle."""
-    texts = _texts(step, f"steps.{name}.")
-    if isinstance(step, StepSpec):
-        beside = {
-            "weights": step.weights,
-            "where": step.where,
-            **{field: key.by for field, key in step.keys.items()},
-        }
-        texts |= {f"steps.{name}.{field}": text for field, text in beside.items() if isinstance(text, str)}
-    used: dict[str, TreefoldError] = {}
-    for field, text in texts.items():
-        is_key = field.removeprefix(f"steps.{name}.").startswith("groupby")
-        try:
-            syntax = Syntax(f"`{text}`" if is_key and text in steps else text, field)
-        except TreefoldError:
-            if is_key or _FILE_NAME.fullmatch(text):  # Binding knows it as a variable, or has more to say.
-                continue
-            raise
-        used |= {other: syntax.error(at, "") for other, at in syntax.names().items() if other in steps}
-    return used
-
-
-def _in_order(uses: dict[str, dict[str, TreefoldError]]) -> list[str]:
-    try:
-        return list(TopologicalSorter(uses).static_order())
-    except CycleError as error:
-        circle = error.args[1][::-1]
-        at = uses[circle[0]][circle[1]]
-        detail = f"{at.detail[:-1]}the steps use each other in a circle: {brief(' -> '.join(circle), 300)}."
-        raise invalid(detail, at.field) from None
 
 
 def _outputs(name: str | None, wanted: str, steps: Mapping[str, _Step], arrays: Arrays) -> Iterator[Made]:

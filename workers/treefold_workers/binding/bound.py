@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treefold_engine.job import JobRequest
-from treefold_engine.logical.lowering import Product
+from treefold_engine.logical.products import Product
 from treefold_engine.planning import Report, warnings_from
 from treefold_workers.binding import history
 from treefold_workers.binding.analysis import bind_analysis

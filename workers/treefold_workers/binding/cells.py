@@ -8,7 +8,7 @@ import numpy as np
 
 from treefold_engine.dtypes import F64, Array
 from treefold_engine.errors import TreefoldError
-from treefold_engine.logical.lowering import Product, shown
+from treefold_engine.logical.products import Product, shown
 from treefold_engine.outputs import Bins, Groups, Kept, Origin, Windowed
 from treefold_engine.windows import AxisWindow
 from treefold_workers.binding.labelled import LabelledArray

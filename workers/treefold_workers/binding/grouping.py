@@ -9,10 +9,10 @@ import numpy as np
 from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import I32, I64, Array
 from treefold_engine.errors import brief, invalid
-from treefold_engine.job.model import GroupSpec
-from treefold_engine.logical.lowering import Grouped
+from treefold_engine.job.specs import GroupSpec
 from treefold_engine.logical.nodes import Node, applied, table
 from treefold_engine.logical.reductions import Key
+from treefold_engine.logical.subjects import Grouped
 from treefold_engine.logical.takes import take
 from treefold_workers.binding.arrays import Arrays, needs_a_reduction
 from treefold_workers.binding.classes import Classes, Lookup, by_bins, by_value, too_many_groups

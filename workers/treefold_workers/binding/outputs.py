@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from treefold_engine.errors import brief
-from treefold_engine.logical.lowering import shown
+from treefold_engine.logical.products import shown
 from treefold_workers.binding.agreement import Agreement
 from treefold_workers.binding.joint import agreement
 from treefold_workers.binding.steps import Made

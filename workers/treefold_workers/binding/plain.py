@@ -10,9 +10,11 @@ from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.expr.syntax import Syntax
 from treefold_engine.inputs import Dimensions
 from treefold_engine.job import JobRequest
-from treefold_engine.job.model import CosLat, GroupSpec, as_list, by_field
+from treefold_engine.job.model import as_list, by_field
 from treefold_engine.job.sources import SourceField, source_spec
-from treefold_engine.logical.lowering import distinct, plain_skipna
+from treefold_engine.job.specs import CosLat, GroupSpec
+from treefold_engine.logical.products import distinct
+from treefold_engine.logical.subjects import plain_skipna
 from treefold_engine.ops.registry import op_of
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.cells import stored_bounds

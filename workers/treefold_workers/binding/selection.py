@@ -11,7 +11,7 @@ from treefold_engine.errors import brief, invalid
 from treefold_engine.inputs import Dimensions
 from treefold_engine.job.model import Reducing
 from treefold_engine.job.selection import ByPosition, PositionRange
-from treefold_engine.logical.lowering import distinct
+from treefold_engine.logical.products import distinct
 from treefold_workers.binding.by_label import by_label
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.data.sources.bounds import MIDPOINT

@@ -10,10 +10,13 @@ from typing import Any
 from treefold_engine.chunking import box_of
 from treefold_engine.errors import brief, invalid
 from treefold_engine.inputs import Dimensions
-from treefold_engine.job.model import OpSpec, Reducing, by_field
+from treefold_engine.job.model import Reducing, by_field
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.logical.elements import Elements
-from treefold_engine.logical.lowering import Product, Subject, lower, shown
+from treefold_engine.logical.lowering import lower
 from treefold_engine.logical.nodes import Node, table
+from treefold_engine.logical.products import Product, shown
+from treefold_engine.logical.subjects import Subject
 from treefold_engine.ops.registry import OPS, op_of
 from treefold_engine.outputs import Kept
 from treefold_engine.windows import resolve_window

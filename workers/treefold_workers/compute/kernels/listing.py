@@ -8,7 +8,7 @@ from treefold_engine.dtypes import F64, parse_dtype
 from treefold_engine.errors import invalid
 from treefold_engine.expr.functions import TRUE
 from treefold_engine.expr.nodes import substitute
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.ops.registry import check_op, op_of
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.reducer import INDEX, VALID, Reducer, operand

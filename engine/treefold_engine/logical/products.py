@@ -1,0 +1,55 @@
+"""The arrays that a step makes, and the names that a result gives their dimensions."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from treefold_engine.logical.nodes import Dims, Node
+from treefold_engine.outputs import Origin
+
+
+@dataclass(frozen=True)
+class Product:
+    """An array with what a result says of it."""
+
+    name: str
+    node: Node
+    op: str
+    origins: tuple[Origin, ...]
+    unit_power: int | None
+    field: str = "op"
+    fill: int | bool | None = None
+    """What a whole number holds where it has no value, if it is not to be marked as missing."""
+    names: Dims | None = None
+    """What the result calls its dimensions, if not as they are."""
+
+    @property
+    def dims(self) -> Dims:
+        return self.names or tuple(map(shown, self.node.dims))
+
+
+def shown(dim: str) -> str:
+    """A dimension's name without the suffix that `distinct` gave it."""
+    return dim.partition("\0")[0]
+
+
+def distinct(names: Sequence[str]) -> Dims:
+    """Axes that have one name are told apart by a suffix."""
+    return tuple(f"{name}\0{axis}" if names.count(name) > 1 else name for axis, name in enumerate(names))
+
+
+def with_own_axes_named(products: list[Product], outputs: set[str]) -> list[Product]:
+    """Each list of q, or of edges, has a dimension: `quantile` or `bin`, unless that name is taken."""
+    taken = outputs | {dim for product in products for dim in product.node.dims}
+    names: dict[str, str] = {}
+    for dim in dict.fromkeys(dim for product in products for dim in product.node.dims if not shown(dim)):
+        is_bin = dim.startswith("\0bin")
+        first = ("bin",) if is_bin else ("quantile", "q")
+        stem = first[-1]
+        choices = itertools.chain(first, (f"{stem}{number}" for number in itertools.count(2)))
+        names[dim] = next(name for name in choices if name not in taken)
+        taken.add(names[dim])
+    renamed = (replace(p.node, dims=tuple(names.get(dim, dim) for dim in p.node.dims)) for p in products)
+    return [replace(product, node=node) for product, node in zip(products, renamed, strict=True)]
