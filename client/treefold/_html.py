@@ -13,7 +13,9 @@ def progress_html(status: str, done: int, total: int, unit: str = "tasks") -> st
 
 
 def job_html(record: dict[str, Any]) -> str:
-    progress, plan, error = record["progress"], record.get("plan") or {}, record.get("error")
+    progress = record["progress"]
+    plan = record.get("plan") or {}
+    error = record.get("error")
     rows = []
     if "bytes_read" in plan:
         rows.append(("Reads", human_bytes(plan["bytes_read"])))

@@ -27,11 +27,9 @@ def grouped(
     span, names = spanned(keys), [key.name for key in keys]
     groups = frame_of([along_itself(key.name, key.labels) for key in keys])
     if not set(span) & set(dims):
-        return (
-            reducing.reduced(value, op, dims)
-            if weights is None
-            else reducing.weighted(value, op, dims, weights)
-        )
+        if weights is None:
+            return reducing.reduced(value, op, dims)
+        return reducing.weighted(value, op, dims, weights)
     if not set(span) & set(value.dims):
         alone = reducing.reduced(
             value, replace(op, needs_dimension=op.needs_dimension or not value.is_number), dims
@@ -94,11 +92,9 @@ def _without_empty_groups(result: Value, keys: Sequence[Key]) -> Value:
     numbers = np.stack([each.ravel() for each in np.broadcast_arrays(*codes)])
     is_filled = np.zeros([key.size for key in keys], bool)
     is_filled[tuple(numbers[:, (numbers >= 0).all(axis=0)])] = True
-    return (
-        result
-        if is_filled.all()
-        else elementwise.masked(result, constant(is_filled, [key.name for key in keys]))
-    )
+    if is_filled.all():
+        return result
+    return elementwise.masked(result, constant(is_filled, [key.name for key in keys]))
 
 
 def scanned(value: Value, op: Op, dim: str, keys: Sequence[Key]) -> Value:

@@ -99,9 +99,9 @@ def by_period(dates: Value, resampler: TimeResampler) -> Key:
         name, dates, _along(name, groups.full_index.values, dates), {"freq": resampler.freq}, name, codes
     )
     options = (resampler.closed, resampler.label, resampler.origin, resampler.offset)
-    return (
-        key if isinstance(resampler.freq, str) and options == (None, None, "start_day", None) else _coded(key)
-    )
+    if isinstance(resampler.freq, str) and options == (None, None, "start_day", None):
+        return key
+    return _coded(key)
 
 
 def by_grouper(by: Value, grouper: Any) -> Key:

@@ -78,7 +78,8 @@ def _apart(values: Sequence[Value]) -> dict[str, Value]:
     outputs = {}
     for value in values:
         for dim in value.dims:
-            labels, known = value.coordinate(dim), variants.setdefault(dim, {})
+            labels = value.coordinate(dim)
+            known = variants.setdefault(dim, {})
             name = next((name for name, other in known.items() if is_same(labels, other)), None)
             name = name or (_unused(dim, taken) if known else dim)
             known[name] = labels

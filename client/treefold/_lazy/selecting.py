@@ -206,11 +206,10 @@ class Selecting(Base[T]):
             if (new in known and new not in names) or list(names.values()).count(new) > 1:
                 raise Mistake(f"The name {new!r} is taken. Choose another.")
         is_swapping = any(new != old and new in names for old, new in names.items())
-        turns = (
-            [{old: f"{old} " for old in names}, {f"{old} ": new for old, new in names.items()}]
-            if is_swapping
-            else [names]
-        )
+        if is_swapping:
+            turns = [{old: f"{old} " for old in names}, {f"{old} ": new for old, new in names.items()}]
+        else:
+            turns = [dict(names)]
 
         def renamed(value: Value) -> Value:
             for turn in turns:

@@ -49,11 +49,10 @@ class Uploads:
             return self._values(value, field, inline)
         coords = getattr(value, "coords", {})
         holds_objects = field.startswith("inputs.") and value.dtype.kind == "O"
-        values = (
-            self.coordinate(value, field, inline)
-            if holds_objects
-            else self._values(getattr(value, "variable", value), field, inline)
-        )
+        if holds_objects:
+            values = self.coordinate(value, field, inline)
+        else:
+            values = self._values(getattr(value, "variable", value), field, inline)
         return {
             "attrs": _descriptions(value.attrs),
             **values,
@@ -65,7 +64,8 @@ class Uploads:
         }
 
     def coordinate(self, labels: Any, field: str, inline: int = INLINE_ELEMENTS) -> dict[str, Any]:
-        values, attrs = np.asarray(labels), _descriptions(getattr(labels, "attrs", {}))
+        values = np.asarray(labels)
+        attrs = _descriptions(getattr(labels, "attrs", {}))
         if values.dtype.kind == "O" and values.size and hasattr(values.flat[0], "calendar"):
             values, encoding = _encode_calendar_dates(values)
             attrs |= encoding

@@ -50,9 +50,10 @@ class Reducer:
             finish = _every_field
         if finish is not None:
             with _explaining("finish"):
-                self._op["finish"] = (
-                    finish if isinstance(finish, str) else _trace_finish(finish, self._fields, name)
-                )
+                if isinstance(finish, str):
+                    self._op["finish"] = finish
+                else:
+                    self._op["finish"] = _trace_finish(finish, self._fields, name)
         if not check:
             self._op["check"] = False
 

@@ -44,7 +44,8 @@ def _joining(description: dict[str, Any]) -> str:
 
 
 def _row(name: str, variable: dict[str, Any]) -> tuple[str, ...]:
-    shape, dims = variable.get("shape") or (), variable.get("dims")
+    shape = variable.get("shape") or ()
+    dims = variable.get("dims")
     sizes = [f"{dim}: {size}" for dim, size in zip(dims, shape, strict=True)] if dims else map(str, shape)
     chunks = " x ".join(map(str, variable.get("chunks") or ()))
     units = variable.get("problem") or (variable.get("attrs") or {}).get("units", "")

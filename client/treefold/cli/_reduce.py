@@ -153,7 +153,8 @@ def _window(rolling: Texts, center: bool, coarsen: Texts, axes: Any) -> tuple[di
     if axes and not (rolling and coarsen) and len(bare) == 1 and bare[0].isdecimal():
         spelled = [f"{axis}={bare[0]}" for axis in axes]
         rolling, coarsen, axes = rolling and spelled, coarsen and spelled, None
-    rolled, blocks = spelling.sizes(rolling, "--rolling"), spelling.sizes(coarsen, "--coarsen")
+    rolled = spelling.sizes(rolling, "--rolling")
+    blocks = spelling.sizes(coarsen, "--coarsen")
     if both := rolled.keys() & blocks.keys():
         raise invalid(f"--rolling and --coarsen both name {min(both)!r}. Run one after the other.")
     window: dict[str, Any] = {"size": rolled | blocks}

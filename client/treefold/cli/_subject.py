@@ -46,9 +46,9 @@ class Subject:
             step["weights"] = {"coslat": self.weights[7:] or _latitude(described())}
         if not is_analysis:
             return self._arrays() | step
-        return (
-            self._for_each_variable(described(), step) if self.variables else self._analysis(described) | step
-        )
+        if self.variables:
+            return self._for_each_variable(described(), step)
+        return self._analysis(described) | step
 
     @property
     def _plain_weights(self) -> Text:

@@ -26,7 +26,8 @@ def add_into(
     words: Sequence[Expr], terms: Terms, first_sum: Callable[[Expr, Expr], tuple[Expr, Expr]] = two_sum
 ) -> tuple[tuple[Expr, ...], list[tuple[int, Expr]]]:
     """Add without error: each word hands its errors to the next. Gives the words, and what is left over."""
-    waiting, new = defaultdict[int, list[Expr]](list), list(words)
+    waiting = defaultdict[int, list[Expr]](list)
+    new = list(words)
     for level, term in terms:
         waiting[level].append(term)
     for level in range(len(new)):
@@ -114,7 +115,9 @@ class Ball:
         return (self + -other).tidied()
 
     def __mul__(self, other: Ball) -> Ball:
-        depth, grain, radii = self._depth(other), self.grain + other.grain, []
+        depth = self._depth(other)
+        grain = self.grain + other.grain
+        radii = []
         if grain < -1000:
             radii.append(where(self._least * other._least < TINY, const(TINY, F64), ZERO))
         if self.radius is not ZERO:

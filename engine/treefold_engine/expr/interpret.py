@@ -35,7 +35,8 @@ def evaluate(roots: Iterable[Expr], inputs: Mapping[str, Array]) -> tuple[Array,
 
 def _cast(dtype: DType, x: Array) -> Array:
     if kind(x.dtype) == "f" and dtype.kind in "iu":
-        wide, bounds = np.nan_to_num(x.astype(F64), nan=0), np.iinfo(dtype)
+        wide = np.nan_to_num(x.astype(F64), nan=0)
+        bounds = np.iinfo(dtype)
         inside = np.where((wide > bounds.min) & (wide < bounds.max), wide, 0).astype(dtype)
         return np.where(wide >= bounds.max, bounds.max, np.where(wide <= bounds.min, bounds.min, inside))
     if dtype == BF16:

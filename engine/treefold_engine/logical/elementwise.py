@@ -37,9 +37,10 @@ def as_node(operand: Operand) -> Node:
 
 def operate(op: ast.AST, *args: Operand) -> Operand:
     """One of Python's operators."""
-    function: Callable[..., Any] = (
-        text.power if isinstance(op, ast.Pow) else lambda *values: text.operate(op, *values)
-    )
+
+    def function(*values: Any) -> Any:
+        return text.power(*values) if isinstance(op, ast.Pow) else text.operate(op, *values)
+
     if not _nodes(args):
         result = function(*args)
         return mapped([], Scalar(result, FALSE)) if isinstance(result, Expr) else result

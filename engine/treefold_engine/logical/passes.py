@@ -88,13 +88,8 @@ def _nested(
     users_first: list[Root] = [*expressions, *reversed(reductions)]
     for root in users_first:
         serves: dict[Root, int] = {root: 0}
-        is_candidate = isinstance(root, Reduction) and root not in stored
-        if (
-            isinstance(root, Reduction)
-            and is_candidate
-            and _may_nest(root, users[root])
-            and fits_a_block(root)
-        ):
+        may_nest = isinstance(root, Reduction) and root not in stored and _may_nest(root, users[root])
+        if isinstance(root, Reduction) and may_nest and fits_a_block(root):
             nested.add(root)
             serves = users[root]
         for node in walk(_operands(root), lambda node: () if isinstance(node, Result) else node.inputs):

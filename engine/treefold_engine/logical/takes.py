@@ -143,7 +143,7 @@ def _composed(inner: Index, wanted: Mapping[str, Index]) -> Index:
 
 
 def _meeting(along: Along, span: range) -> range:
-    """Those of its inside positions that take from `span`."""
+    """The positions inside `along` that take from `span`."""
     start, step = along.positions.start, along.positions.step
     first, last = (span.start, span.stop - 1) if step > 0 else (span.stop - 1, span.start)
     low = max(along.inside.start, -((start - first) // step))

@@ -62,7 +62,8 @@ class _Moments:
 
     def merge(self, a: State, b: State) -> State:
         """Chan's update, moving the heavier side's mean, so that the move is the small quantity."""
-        (a_weight, a_means, a_sums), (b_weight, b_means, b_sums) = self.split(a), self.split(b)
+        a_weight, a_means, a_sums = self.split(a)
+        b_weight, b_means, b_sums = self.split(b)
         weight = _add(a_weight, b_weight)
         a_n, b_n, n = (reduce(add, each) for each in (a_weight, b_weight, weight))
         a_heavier = a_n >= b_n

@@ -41,7 +41,9 @@ def cov(call: Call) -> Expr:
 @op("corr", kinds=REAL, parameters=("dtype", "ddof"), operands=2)
 def corr(call: Call) -> Expr:
     """Pearson's correlation of two sources."""
-    dtype, (x, y), ddof = _spread_dtype(call), call.operands, _ddof(call, default=1)
+    dtype = _spread_dtype(call)
+    x, y = call.operands
+    ddof = _ddof(call, default=1)
     # Exact products of wide values made whole jobs 1.5 times as slow.
     if call.program.windowed or not all(is_narrow(each.dtype) for each in call.operands):
         n, (both, first, second) = comoments(call, call.operands, [(0, 1), (0, 0), (1, 1)], dtype)

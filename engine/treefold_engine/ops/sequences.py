@@ -42,7 +42,8 @@ def longest_run(call: Call) -> Expr:
         most = maximum(maximum(a_most, b_most), across)
         return a_whole & b_whole, where(a_whole, across, a_start), where(b_whole, across, b_end), most
 
-    holds, none = cast(call.x, BOOL) & ~isnan(call.x), const(0, call.count_dtype)
+    holds = cast(call.x, BOOL) & ~isnan(call.x)
+    none = const(0, call.count_dtype)
     identity, lift = (TRUE, *[none] * 3), (holds, *[cast(holds, call.count_dtype)] * 3)
     *_, most = call.fold(Accumulator(identity, lift, merge, ordered=True, left_out=(FALSE, *[none] * 3)))
     return cast(most, I64)

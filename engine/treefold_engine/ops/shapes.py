@@ -67,7 +67,8 @@ def _central_moments(call: Call) -> list[Expr]:
 
 def _about_the_mean(call: Call, values: Sequence[Expr], powers: Sequence[Powers]) -> tuple[list[Expr], Sums]:
     """The means, and weighted sums of products of deviations. `powers` ascend from those of the weight."""
-    count, weight = len(values), ONE if call.weight is None else call.weight
+    count = len(values)
+    weight = ONE if call.weight is None else call.weight
     if call.weight is not None:
         negative = holds_anywhere(call, weight < 0)
         call.fail_if(negative, "invalid_request", f"The weights of {call.name!r} cannot be negative.")

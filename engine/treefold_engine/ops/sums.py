@@ -102,7 +102,8 @@ def _part(call: Call, x: Expr, part: int, dtype: DType, average: bool) -> Expr:
         is_easy = (radius == 0) & (low == 0) & (TRUE if n is None else n < 2.0**28)
         easy = cast(high if n is None else high / n, dtype)
     else:
-        is_easy, easy = (radius == 0) & isfinite(high) & ~is_tiny, rounded(high, low, n, dtype)
+        is_easy = (radius == 0) & isfinite(high) & ~is_tiny
+        easy = rounded(high, low, n, dtype)
     is_easy |= ~isfinite(total.special)
     call.doubt_if(
         usually(is_easy, FALSE, unsure),

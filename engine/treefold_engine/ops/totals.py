@@ -55,7 +55,8 @@ def _whole_product(factors: Sequence[Expr]) -> Expr:
 def exact_product(factors: Sequence[Expr]) -> tuple[Terms, list[Expr]]:
     """Terms that add up to the product, and bounds on what underflow took from them."""
     first, *others = factors = sorted(factors, key=lambda factor: significant_bits([factor]))
-    terms, losses = list(enumerate(words_of(first))), list[Expr]()
+    terms = list(enumerate(words_of(first)))
+    losses: list[Expr] = []
     for count, factor in enumerate(others, 2):
         if significant_bits(factors[:count]) <= 53:
             terms = [(0, terms[0][1] * cast(factor, F64))]

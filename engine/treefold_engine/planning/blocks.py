@@ -30,11 +30,9 @@ class Budget:
     def memory(self) -> int:
         """The most for one task."""
         settings = self.settings
-        return (
-            min(settings.task_memory, settings.device_memory)
-            if self.device == "gpu"
-            else settings.task_memory
-        )
+        if self.device == "gpu":
+            return min(settings.task_memory, settings.device_memory)
+        return settings.task_memory
 
     @property
     def block_bytes(self) -> int:

@@ -25,7 +25,7 @@ _SCANNED_AT_ONCE = 8
 
 @dataclass(frozen=True, eq=False)
 class ComputePass(Pass):
-    """Its frame is that of the arrays that it makes."""
+    """A pass without a merge tree. Its frame is that of the arrays that it makes."""
 
     stored_at_once: Shape
 
@@ -46,15 +46,14 @@ def plan_compute(
     dims, shape = (reduction.elements.dims, reduction.cells) if reduction else (first.dims, first.shape)
     reading = _reading(made, dims, shape, storage, budget)
     scanned = (reduction.axis,) if isinstance(reduction, Scan) else ()
-    size = (
-        round(sum(everything(reading).values())) + sum(node.size * node.dtype.itemsize for node in made) // 8
-    )
+    bytes_read = round(sum(everything(reading).values()))
+    bytes_made = sum(node.size * node.dtype.itemsize for node in made)
+    size = bytes_read + bytes_made // 8
     axes = [_tile_axis(reading, axis) for axis in range(len(shape))]
     fine = choose_tile(axes, lambda _: True, wanted=size // budget.block_bytes)
     cell_bytes = sum((node.dtype.itemsize + 1) * node.size // max(1, math.prod(shape)) for node in made)
-    carried_bytes = sum(
-        map(_carried_bytes, {node.reduction for node in made if isinstance(node, Result)} if scanned else ())
-    )
+    scans = {node.reduction for node in made if isinstance(node, Result)} if scanned else set()
+    carried_bytes = sum(map(_carried_bytes, scans))
 
     def patch_of(tile: Shape) -> Shape:
         return tuple(map(min, tile, fine))
@@ -125,7 +124,7 @@ def _tile_axis(reading: Reading, axis: int) -> TileAxis:
 
 
 def _carried_bytes(scan: Reduction) -> int:
-    """For each position across its axis."""
+    """The state that a scan carries along its axis, for each position across it."""
     return math.prod(key.groups for key in scan.keys) * scan.reducer.state_bytes
 
 

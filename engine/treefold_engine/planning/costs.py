@@ -31,11 +31,11 @@ def sample(sides: Sequence[Sequence[T]], most: int = SAMPLE) -> tuple[list[tuple
     count = math.prod(map(len, sides))
     if count <= most:
         return list(itertools.product(*sides)), 1
-    # Each side is stratified, and walked in steps of its own, so that they do not move together.
-    steps = itertools.cycle(step for step in (1, 7, 11, 5, 13, 17) if math.gcd(step, most) == 1)
+    # Each side is stratified, and walked with a stride of its own, so that they do not move together.
+    strides = itertools.cycle(each for each in (1, 7, 11, 5, 13, 17) if math.gcd(each, most) == 1)
     picks = [
-        [side[int((k * step % most + k * 0.618 % 1) * len(side) / most)] for k in range(most)]
-        for side, step in zip(sides, steps, strict=False)
+        [side[int((k * stride % most + k * 0.618 % 1) * len(side) / most)] for k in range(most)]
+        for side, stride in zip(sides, strides, strict=False)
     ]
     return list(zip(*picks, strict=True)), count / most
 
@@ -55,8 +55,8 @@ def once(
         together = measure(runs_of(parts, info), info)
         if parts[1:]:
             together = min(together, sum(measure(runs_of([part], info), info) for part in parts))
-        everything = measure([[span] for span in box_of(info.shape)], info) if weight > 1 else together
-        found[node] = min(together * weight, everything)
+        whole = measure([[span] for span in box_of(info.shape)], info) if weight > 1 else together
+        found[node] = min(together * weight, whole)
     return found
 
 
@@ -76,6 +76,7 @@ def _hull(spans: Runs) -> Box:
 
 
 def everything(reading: Reading) -> dict[Node, float]:
+    """What the whole frame decodes of each array, if no chunk is decoded twice."""
     return once(reading, [[span] for span in box_of(reading.shape)])
 
 
@@ -95,7 +96,8 @@ def cost_of(reading: Reading, tasks: Sequence[Runs], weight: float, room: int) -
         streamed.update(_streamed(reading, cuts))
         held.update({node: round(size) for node, size in once(reading, spans).items()})
         resident |= _resident(reading, spans, cuts)
-        listed, done = listed + sum(map(len, cuts)), done + 1
+        listed += sum(map(len, cuts))
+        done += 1
         if listed > _MOST_BLOCKS_LISTED and done > 2:
             break
     weight *= len(tasks) / max(1, done)
@@ -133,11 +135,9 @@ def _resident(reading: Reading, spans: Runs, cuts: Runs) -> Counter[Node]:
     looked_up = {
         node.base for node in below(reading.roots, reading.stored) if isinstance(node, Take) and node.keys
     }
-    most, passing, lasting = (
-        once(reading, hull, bytes_in),
-        once(reading, ahead, bytes_held),
-        once(reading, spans, bytes_held),
-    )
+    most = once(reading, hull, bytes_in)
+    passing = once(reading, ahead, bytes_held)
+    lasting = once(reading, spans, bytes_held)
     chunks = {
         node: lasting[node] if node in looked_up else passing.get(node, lasting[node]) for node in lasting
     }

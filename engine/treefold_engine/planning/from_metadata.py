@@ -38,7 +38,8 @@ def _read(number: int, info: ArrayInfo, dims: Dims, shape: Shape) -> Read:
 
 
 def _grouped(grouping: Grouping, number: int, dims: Dims, shape: Shape) -> Grouped:
-    own, lengths = tuple(dims[axis] for axis in grouping.axes), tuple(shape[axis] for axis in grouping.axes)
+    own = tuple(dims[axis] for axis in grouping.axes)
+    lengths = tuple(shape[axis] for axis in grouping.axes)
     chunks = tuple(map(AxisChunks.regular, lengths, lengths))
     codes: Node = Read.of(number, ArrayInfo(lengths, I32, chunks, I32.itemsize, 0), own, grouping.name)
     if grouping.codes is not None:

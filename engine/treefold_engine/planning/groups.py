@@ -29,7 +29,8 @@ class _Lane:
     def extents(self) -> tuple[Array, Array]:
         """Where each group begins and ends."""
         rows, at = np.nonzero(self.codes >= 0)
-        firsts, ends = np.full(self.groups, self.codes.shape[1]), np.zeros(self.groups, int)
+        firsts = np.full(self.groups, self.codes.shape[1])
+        ends = np.zeros(self.groups, int)
         np.minimum.at(firsts, self.codes[rows, at], at)
         np.maximum.at(ends, self.codes[rows, at], at + 1)
         return firsts, ends

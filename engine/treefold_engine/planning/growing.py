@@ -135,7 +135,7 @@ def _steadied(axis: TileAxis, length: int, kind: type[TileAxis]) -> TileAxis:
 
 
 def _shrunk(axes: Sequence[TileAxis], tile: Shape, cuttable: range, most_cells: int) -> Shape:
-    """As far as that reads nothing more."""
+    """The tile halved towards `most_cells`, as far as that reads nothing more."""
     for number in cuttable:
         while math.prod(tile) > most_cells and tile[number] > 1:
             smaller = (*tile[:number], axes[number].halved(tile[number]), *tile[number + 1 :])
@@ -162,7 +162,8 @@ class _GrowingTrees(Trees):
         return self._tree(tile, fan_in, memory(tile, fan_in), state_bytes)
 
     def _steady_axes(self) -> list[TileAxis]:
-        keys, axes = len(self.whereabouts.reduction.keys), list(self.axes)
+        keys = len(self.whereabouts.reduction.keys)
+        axes = list(self.axes)
         if self.reading.dims and (growing := growing_axis(self.reading)) not in self.reading.inner:
             whole = axes[keys + growing]
             length = ceil_div(_tile_length(whole.length), whole.unit) * whole.unit

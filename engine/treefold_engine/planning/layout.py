@@ -60,10 +60,9 @@ def check_outputs(products: Sequence[Product], limits: Limits) -> None:
             raise invalid(
                 f"An output and a dimension are both named {brief(name)}. Rename it with 'as'.", "op"
             )
-        is_reserved = (
-            name.startswith((".", "__")) or name == "zarr.json" or len(name.encode(errors="replace")) > 200
-        )
-        if is_reserved or not name.isprintable() or set(name) & set("/\\"):
+        is_reserved = name.startswith((".", "__")) or name == "zarr.json"
+        is_long = len(name.encode(errors="replace")) > 200
+        if is_reserved or is_long or not name.isprintable() or set(name) & set("/\\"):
             raise invalid(
                 f"An output cannot be named {brief(name)}: names are printable, up to 200 bytes, "
                 "have no slashes, and do not start with '.' or '__'.",

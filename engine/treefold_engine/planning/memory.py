@@ -56,18 +56,16 @@ def _bytes_per_element(node: Node) -> int:
 
 
 def reduction_memory(reduction: Reduction, cells: Shape) -> int:
-    """For some of its cells, beside the elements themselves."""
+    """The bytes that reducing these cells takes, beside the elements themselves."""
     count, method = math.prod(cells), reduction.method
     if isinstance(method, Ranks) and isinstance(reduction, Window):
         slab = windows.slab_of(reduction, cells)
         keys = 2 * windows.padded_size(reduction, cells) * (_key_bytes(reduction) + 2)
         sorting = min(math.prod(slab) * math.prod(w.size for w in reduction.windows), SORT_BATCH)
-        working = max(sorting, windows.padded_size(reduction, slab)) * 96 + math.prod(slab) * rank_bytes(
-            method
-        )
-        return (
-            keys + working + count * sum(2 * op.dtype.itemsize * max(1, len(op.picks)) for op in method.ops)
-        )
+        working = max(sorting, windows.padded_size(reduction, slab)) * 96
+        ranks = math.prod(slab) * rank_bytes(method)
+        per_cell = sum(2 * op.dtype.itemsize * max(1, len(op.picks)) for op in method.ops)
+        return keys + working + ranks + count * per_cell
     if isinstance(method, Ranks):
         assert isinstance(reduction, Reduce)
         return sort_memory(reduction, cells, reduction.reduced_size)
@@ -94,7 +92,7 @@ def sort_memory(reduction: Reduce, cells: Shape, length: int) -> int:
 
 
 def rank_bytes(method: Ranks) -> int:
-    """For each cell."""
+    """The bytes that one cell's wanted ranks take."""
     return 2 * max(1, len({pick for op in method.ops for pick in op.picks})) * BYTES_PER_RANK
 
 

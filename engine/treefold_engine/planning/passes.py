@@ -33,7 +33,7 @@ class Pass(ABC):
     writes: Mapping[Node, Stored] = field(default_factory=dict, kw_only=True)
     """What it leaves in scratch storage."""
     leaves: int = field(default=1, kw_only=True)
-    """Of each tile."""
+    """How many each tile has."""
 
     @abstractmethod
     def add_tasks(self, graph: Graph, number: int, tile: Box) -> None: ...

@@ -16,6 +16,7 @@ from treefold_engine.planning.tasks import Graph, Outline, Stage, Task
 from treefold_engine.planning.tiles import tiles_of
 from treefold_engine.settings import DeviceName
 from treefold_engine.shapes import simplify
+from treefold_engine.windows import AxisWindow
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +126,7 @@ class Plan:
             "skipna": self.skipna,
             "device": self.device,
             "on_cpu": self._on_cpu() if self.device == "gpu" else [],
-            "notes": [note for each in self.reductions if (note := _of_partial_windows(each))],
+            "notes": [note for each in self.reductions if (note := _note_on_partial_windows(each))],
         }
 
     def _described(self, each: Pass) -> dict[str, Any]:
@@ -155,13 +156,15 @@ class Plan:
         return [name for name, happens in work.items() if happens]
 
 
-def _of_partial_windows(reduction: Reduction) -> str | None:
+def _reaches_past_an_end(window: AxisWindow) -> bool:
+    end = window.low + window.length * window.base_dilation
+    return window.low > 0 or window.taps(range(window.outputs)).stop > end
+
+
+def _note_on_partial_windows(reduction: Reduction) -> str | None:
     if not isinstance(reduction, Window) or reduction.method.min_count or not all(reduction.cells):
         return None
-    if not any(
-        w.low > 0 or w.taps(range(w.outputs)).stop > w.low + w.length * w.base_dilation
-        for w in reduction.windows
-    ):
+    if not any(map(_reaches_past_an_end, reduction.windows)):
         return None
     taps = math.prod(window.full_size for window in reduction.windows)
     return (

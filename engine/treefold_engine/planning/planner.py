@@ -53,7 +53,8 @@ def _plan(products: Sequence[Product], budget: Budget, nests: bool) -> Plan:
     sources = tuple(product.node for product in products)
     nodes = walk(sources, lambda node: node.inputs)
     planner = _Planner(nodes, sources, budget, nests)
-    passes, waves = list[Pass](), []
+    passes: list[Pass] = []
+    waves = []
     for groups in planner.cut.waves:
         for wave in planner.plan_wave(groups):
             waves.append(range(len(passes), len(passes) + len(wave)))
@@ -95,6 +96,7 @@ class _Planner:
         ]
 
     def _way(self, roots: Sequence[Root]) -> Way:
+        """The cheapest passes for these roots. Ranks are sorted, or counted where that moves fewer bytes."""
         cheapest_of = partial(cheapest, storage=self._storage, budget=self._budget, numbers=self._numbers)
         members = [root for root in roots if isinstance(root, Reduce)]
         if not members:
@@ -104,11 +106,10 @@ class _Planner:
         counted: dict[Reduce, Callable[..., Pass]] = {
             member: counting.plan_count for member in members if counting.can_count(member)
         }
-        if not sorting.fits(self._budget):  # How many rounds a tally takes is not known before.
+        fits = sorting.fits(self._budget)
+        if not fits:  # How many rounds a tally takes is not known before.
             counted |= {member: tallying.plan_tally for member in members if tallying.can_tally(member)}
-        is_cheap = (
-            sorting.fits(self._budget) and not sorting.staging and _is_read_about_once(sorting.passes[0])
-        )
+        is_cheap = fits and not sorting.staging and _is_read_about_once(sorting.passes[0])
         if not counted or is_cheap:
             return sorting
         ways = [
@@ -119,13 +120,11 @@ class _Planner:
         if others := [member for member in members if member not in counted]:
             ways.append(self._way(others))
             cost += ways[-1].bytes_moved
-        if sorting.fits(self._budget) and (
-            sorting.bytes_moved <= cost or not all(w.fits(self._budget) for w in ways)
-        ):
+        if fits and (sorting.bytes_moved <= cost or not all(way.fits(self._budget) for way in ways)):
             return sorting
-        return Way(
-            [each for way in ways for each in way.staging], [each for way in ways for each in way.passes]
-        )
+        staging = [each for way in ways for each in way.staging]
+        passes = [each for way in ways for each in way.passes]
+        return Way(staging, passes)
 
     def _with_scratch(self, each: Pass) -> Pass:
         writes: dict[Node, Stored] = {}
@@ -143,9 +142,8 @@ def _is_read_about_once(each: Pass) -> bool:
 
 
 def _slab(shape: Shape, itemsize: int) -> Shape:
-    return choose_tile(
-        list(map(TileAxis, shape)), lambda slab: math.prod(slab) * itemsize <= SCRATCH_CHUNK_BYTES
-    )
+    axes = [TileAxis(length) for length in shape]
+    return choose_tile(axes, lambda slab: math.prod(slab) * itemsize <= SCRATCH_CHUNK_BYTES)
 
 
 def _as_if_stored(node: Result) -> Stored:

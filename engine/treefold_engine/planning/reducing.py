@@ -53,7 +53,7 @@ class TreePass(Pass):
 
 @dataclass(frozen=True, eq=False)
 class ReducePass(TreePass):
-    """Its members meet the same blocks. If one sorts, a tile is one leaf."""
+    """Reductions, its members, that meet the same blocks. If one sorts, a tile is one leaf."""
 
     room: int
     """What a task may use beside reading."""
@@ -74,9 +74,8 @@ class ReducePass(TreePass):
         """Recompute the doubtful cells in batches that fit, then patch what was stored."""
         method = self.members[doubtful.member].method
         assert isinstance(method, Program)
-        point_bytes = (
-            4 * build_reducer(exact_program(method)).state_bytes * math.prod(map(len, doubtful.groups))
-        )
+        state_bytes = build_reducer(exact_program(method)).state_bytes
+        point_bytes = 4 * state_bytes * math.prod(map(len, doubtful.groups))
         size = max(1, self.room // point_bytes)
         narrowed = (*doubtful.groups, *tile[len(doubtful.groups) :])
         settled = []

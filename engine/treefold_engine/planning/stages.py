@@ -44,8 +44,10 @@ def next_stage(plan: Plan | Outline, stage: Stage, reports: list[Report]) -> Sta
         return Stage(tuple(graph.tasks), stage.wave, marks)
     has_gaps = any(mark == "gap" for _, mark in marks)
     waves = list(outline.waves)
-    waves += [(Task("describe", detail=marks),)] if has_gaps else []
-    waves += [(Task("clear"),)] if has_gaps or outline.has_scratch else []
+    if has_gaps:
+        waves.append((Task("describe", detail=marks),))
+    if has_gaps or outline.has_scratch:
+        waves.append((Task("clear"),))
     return Stage(waves[stage.wave + 1], stage.wave + 1, marks) if stage.wave + 1 < len(waves) else None
 
 

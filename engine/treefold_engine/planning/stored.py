@@ -42,7 +42,7 @@ class Stored(NamedTuple):
     """It is cut to suit the pass, so it does not decide how the pass is cut."""
 
     def uncut(self) -> Stored:
-        """As if any box could be read without reading more."""
+        """The same array, as if any box could be read without reading more."""
         return self._replace(info=replace(self.info, chunk_bytes=0), is_staged=True)
 
 
@@ -70,7 +70,7 @@ def bytes_decoded(spans: Runs, info: ArrayInfo) -> int:
 
 
 def bytes_held(spans: Runs, info: ArrayInfo) -> int:
-    """Of the chunks that they touch, as far as those are selected."""
+    """The bytes of the chunks that the spans touch, as far as those are selected."""
     sides = (
         _chunks_touched(along, chunks) * chunks.width
         for along, chunks in zip(spans, info.chunks, strict=True)

@@ -62,6 +62,7 @@ class Stage:
     """Tasks that need nothing but each other and what earlier stages stored."""
 
     steps: tuple[Task, ...]
+    """Its tasks, under the name that they were released with."""
     wave: int = 0
     marks: frozenset[tuple[str, str]] = frozenset()
     """What the stages so far have reported of outputs."""
@@ -129,9 +130,8 @@ class Graph:
             if len(roots) == fan_in:
                 roots = [merged(roots)]
             share = leaves[start : start + size]
-            roots.append(
-                self.add(share[0])
-                if len(share) == 1
-                else merged(self.branches(share, fan_in, merge, anchored))
-            )
+            if len(share) == 1:
+                roots.append(self.add(share[0]))
+            else:
+                roots.append(merged(self.branches(share, fan_in, merge, anchored)))
         return tuple(roots)

@@ -93,11 +93,10 @@ def tiles_of(box: Box, tile: Shape) -> Iterator[Box]:
     """The pieces of `box` on a grid that starts at zero."""
     if not all(box):
         return iter(())
-    per_axis = (
-        [
-            range(max(span.start, at), min(span.stop, at + size))
-            for at in range(span.start // size * size, span.stop, size)
-        ]
-        for span, size in zip(box, tile, strict=True)
-    )
-    return itertools.product(*per_axis)
+
+    return itertools.product(*(_on_grid(span, size) for span, size in zip(box, tile, strict=True)))
+
+
+def _on_grid(span: range, size: int) -> list[range]:
+    starts = range(span.start // size * size, span.stop, size)
+    return [range(max(span.start, at), min(span.stop, at + size)) for at in starts]

@@ -65,11 +65,9 @@ class Sweeps:
         if self.whole:
             return math.prod(shape) if math.prod(w.size for w in self.windows) > FEW_TAPS else 0
         first = next(axis for axis, window in enumerate(self.windows) if window.size > 1)
-        return (
-            self.size(shape)
-            if self.scanned[first]
-            else self.size(shape) // self.extent(first, shape[first]) * shape[first]
-        )
+        if self.scanned[first]:
+            return self.size(shape)
+        return self.size(shape) // self.extent(first, shape[first]) * shape[first]
 
 
 def sweeps_of(reduction: Window) -> Sweeps:
@@ -104,7 +102,7 @@ def padded_size(reduction: Window, cells: Shape) -> int:
 
 
 def working_memory(reduction: Window, patch: Shape) -> int:
-    """For the elements at their padded positions, and a strip's states."""
+    """The bytes of the elements at their padded positions, and of a strip's states."""
     sweeps = sweeps_of(reduction)
     element_bytes = 1 + sum(node.dtype.itemsize for node in reduction.elements.operands)
     states = min(sweeps.states(strip_of(reduction, patch, "cpu")), sweeps.states(patch))

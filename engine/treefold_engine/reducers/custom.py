@@ -111,9 +111,10 @@ class CustomReducer:
     def _as_state(self, text: Text, values: dict[str, Value]) -> State:
         state = []
         for (name, value), dtype in zip(values.items(), self.dtypes, strict=True):
-            is_float = (
-                kind(value.dtype) in "fc" if isinstance(value, Expr) else isinstance(value, float | complex)
-            )
+            if isinstance(value, Expr):
+                is_float = kind(value.dtype) in "fc"
+            else:
+                is_float = isinstance(value, float | complex)
             try:
                 if isinstance(value, float) and value.is_integer() and dtype.kind in "biu":
                     value = int(value)
@@ -151,7 +152,8 @@ def trace_custom(call: Call, reducer: CustomReducer) -> None:
     def step(a: State) -> State:
         return (a[0] + 1, *choose(a[0] == 0, reducer.lift, reducer.merge(a[1:], reducer.lift)))
 
-    none, one = const(0, call.count_dtype), const(1, call.count_dtype)
+    none = const(0, call.count_dtype)
+    one = const(1, call.count_dtype)
     count, *state = call.fold(
         Accumulator(
             (none, *reducer.identity), (one, *reducer.lift), merge, step, ordered=bool(call.spec.ordered)

@@ -79,7 +79,8 @@ def _samples(reducer: CustomReducer) -> dict[str, Array]:
     """Early trials are positive and have many ties; later ones have zeros and negatives too."""
     random = np.random.default_rng(0)
     positions = random.permuted(np.tile(np.arange(8), (TRIALS, 1)), axis=1)
-    low, high = np.repeat([1, -9], TRIALS // 2), np.repeat([4, 10], TRIALS // 2)
+    low = np.repeat([1, -9], TRIALS // 2)
+    high = np.repeat([4, 10], TRIALS // 2)
     samples: dict[str, Array] = {}
     for number, letter in enumerate(ELEMENTS):
         samples[f"{letter}.index"] = positions[:, number]

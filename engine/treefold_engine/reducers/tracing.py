@@ -224,9 +224,8 @@ class Call:
                 value = where(self.n < self.program.min_count, nan, value)
         elif self.program.min_count and (self.program.marks_missing or self._missing is not None):
             too_few = self.n < self.program.min_count
-            missing = (
-                missing if self._fill is not None else any_of(too_few, FALSE if missing is None else missing)
-            )
+            if self._fill is None:
+                missing = any_of(too_few, FALSE if missing is None else missing)
         op = self.spec.name if self.spec.merge else self.spec.name.lower()
         self._trace.outputs.append(
             Finished(name, op, self.field, value, unit_power, is_position, missing, self._fill)

@@ -25,20 +25,20 @@ class Arrays:
         return Read.of(len(self.sources) - 1, source.info, dims, name)
 
     def source(self, node: Node) -> Source:
-        """Of an array that needs no reduction."""
+        """A source that computes the node, which must need no reduction."""
         return Computed.of(node, self.sources)
 
     def settled(self, node: Node) -> Node:
-        """As a table, if it is small and needs no reduction."""
+        """The node worked out as a table, if it is small and needs no reduction."""
         if node not in self._tables:
             stays = isinstance(node, Table) or node.size > MOST_IN_TABLE or needs_a_reduction(node)
-            self._tables[node] = (
-                node if stays else table(node.dims, *with_gaps(*read_decoded(self.source(node))))
-            )
+            if stays:
+                self._tables[node] = node
+            else:
+                self._tables[node] = table(node.dims, *with_gaps(*read_decoded(self.source(node))))
         return self._tables[node]
 
 
 def needs_a_reduction(node: Node) -> bool:
-    return any(
-        isinstance(each, Result) for each in walk([node], lambda n: () if isinstance(n, Result) else n.inputs)
-    )
+    below = walk([node], lambda each: () if isinstance(each, Result) else each.inputs)
+    return any(isinstance(each, Result) for each in below)

@@ -26,7 +26,7 @@ from treefold_workers.data.storage import Access
 class Bound:
     products: tuple[Product, ...]
     labels: tuple[Labels, ...]
-    """Of each product."""
+    """One for each product."""
     sources: tuple[Source, ...]
     """By the numbers of the plan's reads."""
     warnings: tuple[str, ...]
@@ -55,10 +55,9 @@ def _outputs(job: JobRequest, opener: Opener, arrays: Arrays) -> list[Made]:
         return told_apart(made, arrays.warnings) if job.steps and len(made) > 1 else made
     if source := job.each_variable_of:
         return told_apart(bind_variables(job, source, opener, arrays), arrays.warnings)
-    fields = (
-        [f"source[{number}]" for number in range(len(job.operands))]
-        if isinstance(job.source, list)
-        else ["source"]
-    )
+    if isinstance(job.source, list):
+        fields = [f"source[{number}]" for number in range(len(job.operands))]
+    else:
+        fields = ["source"]
     operands = list(map(opener.open, job.operands, fields))
     return bind_plain(job, operands, job.ops[0].as_ or job.ops[0].name, opener, arrays)

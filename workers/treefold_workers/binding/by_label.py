@@ -77,7 +77,9 @@ class _Index:
     """A coordinate's labels that are not missing. Times are whole numbers of ticks."""
 
     def __init__(self, coordinate: LabelledArray, given: Sequence[Label | None], field: str) -> None:
-        self._coordinate, self._field, self._name = coordinate, field, brief(coordinate.name)
+        self._coordinate = coordinate
+        self._field = field
+        self._name = brief(coordinate.name)
         self._is_longitude = is_longitude(coordinate)
         values = read_labels(coordinate.source)
         times = to_times(values, coordinate.attrs)
@@ -140,7 +142,8 @@ class _Index:
 
     def _from_to(self, first: Label | None, last: Label | None) -> Array:
         values = self._values
-        rises, falls = (values[1:] >= values[:-1]).all(), (values[1:] <= values[:-1]).all()
+        rises = (values[1:] >= values[:-1]).all()
+        falls = (values[1:] <= values[:-1]).all()
         ends = [None if end is None else self._span(end) for end in (first, last)]
         if self._is_longitude and ends[0] and ends[1] and values.size:
             west, east = ends[0][0], ends[1][0]

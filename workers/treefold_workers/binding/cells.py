@@ -23,9 +23,10 @@ _BY_UNITS = {"north": "latitude", "n": "latitude", "east": "longitude", "e": "lo
 
 
 def stored_bounds(labels: LabelledArray) -> Array | None:
-    """Those that the file gives, if they are whole and count as the labels do."""
+    """The bounds that the file gives, if none is missing and they have the labels' units."""
     found = bounds_of(labels.variable) if len(labels.shape) == 1 and labels.shape[0] <= MOST_BOUNDED else None
-    if found is None or found.attrs.get("units", units := labels.attrs.get("units")) != units:
+    units = labels.attrs.get("units")
+    if found is None or found.attrs.get("units", units) != units:
         return None
     with suppress(TreefoldError):  # The numbers are still worth having.
         bounds, missing = read_with_gaps(found.source)

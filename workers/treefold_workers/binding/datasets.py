@@ -101,16 +101,17 @@ class Dataset(Namespace):
         return Value(node, coords, array.attrs, name or array.name or self._name, is_coordinate, array)
 
     def _wanted(self, dims: Dims, shape: tuple[int, ...], title: str) -> dict[str, Positions]:
-        wanted = {}
+        wanted: dict[str, Positions] = {}
         by_labels = (self._leader._by_label if self._leader else {}) | self._by_label
         for dim, length in zip(dims, shape, strict=True):
             full, positions = by_labels.get(dim, (length, None))
             if dim in (self._job.isel or {}):
                 assert self._job.isel is not None
                 is_broadcast = length == 1 and self._leader is not None
-                wanted[dim] = (
-                    0 if is_broadcast else by_position(self._job.isel[dim], dim, length, f"isel.{dim}")
-                )
+                if is_broadcast:
+                    wanted[dim] = 0
+                else:
+                    wanted[dim] = by_position(self._job.isel[dim], dim, length, f"isel.{dim}")
             elif positions is not None and length == full:
                 wanted[dim] = positions
             elif positions is not None and length != 1:
@@ -132,7 +133,8 @@ class Dataset(Namespace):
             try:
                 if key not in self._coords:
                     found = array.sibling(name)
-                    attrs, bounds = descriptive(found.attrs), cache(partial(stored_bounds, found))
+                    attrs = descriptive(found.attrs)
+                    bounds = cache(partial(stored_bounds, found))
                     whole = Coord(name, found.dims or (), found.source, attrs, found, bounds=bounds)
                     self._coords[key] = whole.selected(wanted)
             except TreefoldError as error:  # The numbers are still worth having.

@@ -214,15 +214,12 @@ class _Expression:
         )
 
     def _differences(self, value: Value, given: dict[str, Any], positional: int) -> Value:
-        dim, count, label = given.pop("dim", None), given.pop("n", 1), given.pop("label", "upper")
+        dim = given.pop("dim", None)
+        count = given.pop("n", 1)
+        label = given.pop("label", "upper")
         is_count = isinstance(count, int) and 0 <= count <= 64
-        if (
-            given
-            or positional > 2
-            or not isinstance(dim, str)
-            or not is_count
-            or label not in ("upper", "lower")
-        ):
+        has_others = bool(given) or positional > 2
+        if has_others or not isinstance(dim, str) or not is_count or label not in ("upper", "lower"):
             raise invalid("diff takes a dimension's name and perhaps a count up to 64, as in .diff('time')")
         for _ in range(count):
             op = ast.NotEq() if value.node.dtype.kind == "b" else ast.Sub()

@@ -84,7 +84,8 @@ class Frame:
         for name in array.coordinate_names:
             if name in self.dims or name not in self._owners:
                 continue
-            ours, theirs = self.variable(name, field), array.sibling(name)
+            ours = self.variable(name, field)
+            theirs = array.sibling(name)
             dims = theirs.dims or ()
             if math.prod(theirs.shape) > 1 and set(dims) <= set(taken):
                 turned = replace(theirs, source=select(theirs.source, tuple(taken[dim] for dim in dims)))

@@ -110,7 +110,7 @@ def _by_given_values(values: list[bool | int | float | str], key: Value, field: 
 
 
 def _neighbours(spec: GroupSpec, key: Value, classes: Classes, field: str) -> Array:
-    """For each step from the window's centre, every group's neighbour, or -1."""
+    """For each offset from the window's centre, every group's neighbour, or -1."""
     assert spec.window is not None
     labels = classes.labels
     if labels.dtype.kind == "U" and spec.values is None and spec.bins is None:

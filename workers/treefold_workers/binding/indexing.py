@@ -42,11 +42,8 @@ def sel(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
         axis, coordinate = labelled_axis(Joint(value.node.sizes, value.coords), name, name)
         dim = value.node.dims[axis]
         if not isinstance(given, Value):
-            given = (
-                {"nearest": given, "tolerance": tolerance}
-                if method and not isinstance(given, slice)
-                else given
-            )
+            if method and not isinstance(given, slice):
+                given = {"nearest": given, "tolerance": tolerance}
             found = by_label(_checked(_LABELS, given, "labels"), coordinate, name)
             is_one_date = isinstance(given, str) and not isinstance(found, int) and len(found) == 1
             value = value.selected({dim: int(found[0]) if is_one_date else found})  # type: ignore[index]
@@ -136,7 +133,8 @@ def in_order_of(value: Value, operands: Sequence[Any]) -> Value:
 def neighbours(value: Value, dim: str, label: str) -> tuple[Value, Value]:
     """All but the first and all but the last along a dimension, both with the "upper" or "lower" labels."""
     positions = range(_length(value, dim))
-    upper, lower = value.selected({dim: positions[1:]}), value.selected({dim: positions[:-1]})
+    upper = value.selected({dim: positions[1:]})
+    lower = value.selected({dim: positions[:-1]})
     coords = upper.coords if label == "upper" else lower.coords
     return replace(upper, coords=coords), replace(lower, coords=coords)
 
@@ -148,11 +146,10 @@ def _length(value: Value, dim: str) -> int:
 
 
 def _checked(form: TypeAdapter[Any], given: Any, what: str) -> Any:
-    plain = (
-        {"start": given.start, "stop": given.stop, "step": given.step} if isinstance(given, slice) else given
-    )
+    if isinstance(given, slice):
+        given = {"start": given.start, "stop": given.stop, "step": given.step}
     try:
-        return form.validate_python(plain, strict=True)
+        return form.validate_python(given, strict=True)
     except ValidationError:
         raise invalid(
             f"give one of its {what}, a list or a slice(start, stop) of them, or an array"

@@ -24,7 +24,8 @@ class Joint:
     def __init__(
         self, sizes: Mapping[str, int] | None = None, coords: Mapping[str, Coord] | None = None
     ) -> None:
-        self.sizes, self.coords = dict(sizes or {}), dict(coords or {})
+        self.sizes = dict(sizes or {})
+        self.coords = dict(coords or {})
         self._disputed: set[str] = set()
 
     @property

@@ -52,9 +52,9 @@ class LabelledArray:
     def find(self, name: str) -> LabelledArray | None:
         """A coordinate or other variable from the same place."""
         key = next((key for key, true in self.true_names.items() if true == name), name)
-        found = (
-            (self.variable.find(key) or _midpoints(self.variable, key)) if is_plain(key.strip("/")) else None
-        )
+        if not is_plain(key.strip("/")):
+            return None
+        found = self.variable.find(key) or _midpoints(self.variable, key)
         return LabelledArray(found, *in_one_unit(found), self.true_names, is_sibling=True) if found else None
 
     def sibling(self, name: str) -> LabelledArray:

@@ -47,9 +47,9 @@ class _OfResult:
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         with closing(self.source.blocks(boxes)) as blocks:
             for block in blocks:
-                missing = (
-                    block.decoding.missing if self.limit is None else (self.info.dtype.type(self.limit),)
-                )
+                missing = block.decoding.missing
+                if self.limit is not None:
+                    missing = (self.info.dtype.type(self.limit),)
                 yield block._replace(decoding=replace(block.decoding, missing=missing))
 
 

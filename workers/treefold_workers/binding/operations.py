@@ -162,15 +162,11 @@ def _compared_text(op: ast.AST, args: Sequence[Any]) -> Operand:
 
 
 def _is_among(labels: Value, members: list[Any]) -> Node:
+    are_seasons = labels.name == "season" and labels.origin and labels.origin.name != "season"
     for member in members:
         if not isinstance(member, str):
             raise invalid(f"these labels are text, and {brief(member)} is not")
-        if (
-            labels.name == "season"
-            and labels.origin
-            and labels.origin.name != "season"
-            and member not in _SEASONS
-        ):
+        if are_seasons and member not in _SEASONS:
             raise invalid(f"unknown season {brief(member)}. {suggest(member.upper(), _SEASONS)}")
     return applied(labels.node, _IsIn(tuple(members)), BOOL)
 

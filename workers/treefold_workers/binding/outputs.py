@@ -25,11 +25,8 @@ def _renamed(made: Made, known: dict[str, dict[str, _Meaning]], warnings: list[s
     names: dict[str, str] = {}
     for name in dict.fromkeys((*product.node.dims, *coords)):
         coord = coords.get(name)
-        along = (
-            tuple(names.get(dim, dim) for dim in coord.dims)
-            if coord and name not in product.node.dims
-            else ()
-        )
+        is_auxiliary = name not in product.node.dims
+        along = tuple(names.get(dim, dim) for dim in coord.dims) if coord and is_auxiliary else ()
         meaning = product.node.sizes.get(name), coord, along
         meanings = known.setdefault(name, {})
         fresh = f"{shown(name)}_{product.name}" if meanings else shown(name)
@@ -48,9 +45,8 @@ def _renamed(made: Made, known: dict[str, dict[str, _Meaning]], warnings: list[s
     given = {
         key: names.get(text, text) if key == "grid_mapping" else text for key, text in labels.given.items()
     }
-    if methods := attributes_of(product.op, product.unit_power, product.node.dtype, labels).get(
-        "cell_methods"
-    ):
+    attributes = attributes_of(product.op, product.unit_power, product.node.dtype, labels)
+    if methods := attributes.get("cell_methods"):
         given["cell_methods"] = renamed_in(str(methods), names)
     dims = tuple(names[dim] for dim in product.node.dims)
     return replace(

@@ -125,14 +125,15 @@ class _Fitting:
                 self._arrays.warnings.append(f"The result lacks the coordinate {brief(name)}. {error}")
                 continue
             if (axes := coordinate_axes(self._frame, array)) is not None:
-                dims, bounds = tuple(self._dims[axis] for axis in axes), cache(partial(stored_bounds, array))
+                dims = tuple(self._dims[axis] for axis in axes)
+                bounds = cache(partial(stored_bounds, array))
                 whole = Coord(name, dims, array.source, descriptive(array.attrs), bounds=bounds)
                 coords[name] = whole.selected(self.selection.wanted)
         return coords
 
 
 def _with_a_hint(error: TreefoldError, source: SourceField, field: str, frame: Frame) -> TreefoldError:
-    """For text that names no file, and reads as an expression."""
+    """The error with a hint, if the text names no file and reads as an expression."""
     if not isinstance(source, str):
         return error
     try:

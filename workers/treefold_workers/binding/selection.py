@@ -46,7 +46,7 @@ class Selection:
 
     @cached_property
     def wanted(self) -> dict[str, Positions]:
-        """By dimension, where something is left out or turned."""
+        """The positions along each dimension where something is left out or reversed."""
         sides = zip(distinct(self.frame.dims), self.index, self.frame.shape, strict=True)
         return {
             dim: taken

@@ -98,11 +98,10 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> 
         if clock := spec.marks_missing and times.clock_of(value):
             raise invalid(f"{field!r} takes numbers, not {clock}.", field)
     found = [find_groups(spec.keys[field], key, field, arrays) for field, key in material.keys.items()]
-    dims, shape = tuple(material.sizes), tuple(material.sizes.values())
-    weights, mask = (
-        None if value is None else arrays.settled(value.node) if value.is_labels else value.node
-        for value in (material.weights, material.mask)
-    )
+    dims = tuple(material.sizes)
+    shape = tuple(material.sizes.values())
+    weights = _node_of(material.weights, arrays)
+    mask = _node_of(material.mask, arrays)
     elements = Elements(dims, shape, tuple(value.node for value in material.operands), weights, mask, skipna)
     along = _Along(material, arrays)
     groups = tuple(grouped for grouped, _ in found)
@@ -149,6 +148,13 @@ def _refuse_text(values: Sequence[Value | None]) -> None:
         raise invalid("This gives text, and results hold numbers or dates. Compare it, or group by it.", "of")
 
 
+def _node_of(value: Value | None, arrays: Arrays) -> Node | None:
+    """What follows from labels alone is worked out once, here."""
+    if value is None:
+        return None
+    return arrays.settled(value.node) if value.is_labels else value.node
+
+
 def _labels(
     dims: tuple[str, ...], coords: Mapping[str, Coord], first: Value, attrs: Mapping[str, Any] | None
 ) -> Labels:
@@ -172,7 +178,8 @@ class _Along:
         """Of the labels, by what the ops do with them and in which unit."""
 
     def labels(self, dim: str | None, spec: OpSpec, field: str) -> Node:
-        op, coord = op_of(spec, field), self._material.coords.get(dim or "")
+        op = op_of(spec, field)
+        coord = self._material.coords.get(dim or "")
         assert op is not None
         value = positions_along(dim, self._material.sizes[dim]) if dim else self._material.operands[-1]
         if coord and coord.dims == (dim,):
@@ -203,10 +210,8 @@ class _Along:
         attrs = self._attrs[f"{op.labels} {own.per}"]
         if op.labels == "given":
             return {key: attrs[key] for key in ("units", "calendar", "dtype") if key in attrs}
-        top, bottom = operands[0].attrs.get("units"), attrs.get("units")
-        is_plain = top and bottom and " since " not in f"{top}{bottom}"
-        return (
-            {"units": f"{top} {bottom}-1" if bottom.isalpha() else f"{top} / ({bottom})"}
-            if is_plain and bottom
-            else {}
-        )
+        top = operands[0].attrs.get("units")
+        bottom = attrs.get("units")
+        if not (top and bottom) or " since " in f"{top}{bottom}":
+            return {}
+        return {"units": f"{top} {bottom}-1" if bottom.isalpha() else f"{top} / ({bottom})"}

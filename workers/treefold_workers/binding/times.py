@@ -104,14 +104,15 @@ def operate(op: ast.AST, args: Sequence[Any]) -> tuple[Operand, Clock | None]:
     scales = isinstance(op, ast.Mult | ast.Div | ast.FloorDiv | ast.USub)
     dated = next((clock for clock in map(clock_of, args) if clock and clock.calendar), None)
     typed = [_typed(arg, dated) for arg in args]
-    operands, clocks = [operand for operand, _ in typed], [clock for _, clock in typed]
+    operands = [operand for operand, _ in typed]
+    clocks = [clock for _, clock in typed]
+    # One letter for each operand: a number, a Date or a duration.
     kinds = "".join("n" if clock is None else "D" if clock.calendar else "d" for clock in clocks)
     if kinds == "DD" and not count_alike(*(clock and clock.calendar for clock in clocks)):
         raise invalid(f"The calendars differ: {' and '.join(str(c and c.calendar) for c in clocks)}")
-    is_scaled = (
-        kinds == "dn" if isinstance(op, ast.Div) else kinds in ("dn", "nd") and isinstance(op, ast.Mult)
-    )
-    if is_scaled:
+    is_divided = isinstance(op, ast.Div) and kinds == "dn"
+    is_multiplied = isinstance(op, ast.Mult) and kinds in ("dn", "nd")
+    if is_divided or is_multiplied:
         length = elementwise.call(functions.round_, elementwise.operate(op, *operands))
         return elementwise.converted(length, I64), DURATION
     results: dict[str, Clock | None] = {}
@@ -125,11 +126,10 @@ def operate(op: ast.AST, args: Sequence[Any]) -> tuple[Operand, Clock | None]:
         results = {"dd": None, "d": DURATION}
     if kinds not in results:
         named = [str(clock or "a number") for clock in clocks]
-        what = (
-            f"{named[0]} cannot be compared with {named[-1]}"
-            if compares
-            else f"this is not defined for {' and '.join(named)}"
-        )
+        if compares:
+            what = f"{named[0]} cannot be compared with {named[-1]}"
+        else:
+            what = f"this is not defined for {' and '.join(named)}"
         raise invalid(
             f"{what}. Write a date as '2001-01-31', a duration as '6h', or take a part, as in time.year"
         )
@@ -167,9 +167,8 @@ def _typed(arg: Any, dated: Clock | None) -> tuple[Operand, Clock | None]:
         return (in_micros(arg) if clock else arg.node), clock
     if not isinstance(arg, str):
         return arg, None
-    period = (
-        parse_date(arg, dated.calendar) if dated and dated.calendar and arg.strip()[:4].isdigit() else None
-    )
+    has_year = arg.strip()[:4].isdigit()
+    period = parse_date(arg, dated.calendar) if dated and dated.calendar and has_year else None
     if period is not None:
         return period.start // 1000, dated
     length = parse_duration(arg)

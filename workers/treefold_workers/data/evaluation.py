@@ -46,7 +46,7 @@ class Evaluator:
         return self._known[node, box]
 
     def aligned(self, node: Node, dims: Dims, box: Box) -> Block:
-        """Its part of a box in a frame, with an axis for each of the frame's."""
+        """The node's part of a box in a frame, with an axis for each of the frame's."""
         values, decoding, _ = self.block(node, project(dims, box, node))
         return Block(aligned(values, node.dims, dims), decoding)
 
@@ -111,7 +111,8 @@ class Evaluator:
 
     def _applied(self, node: Apply, box: Box) -> Block:
         operand = self.block(node.operand, box)
-        values, gaps = np.zeros(shape_of(box), node.dtype), np.zeros(shape_of(box), BOOL)
+        values = np.zeros(shape_of(box), node.dtype)
+        gaps = np.zeros(shape_of(box), BOOL)
         for slab in slabs(shape_of(box), _APPLIED_AT_ONCE):
             labels, missing = labels_in(picked(operand.values, slab), operand.decoding)
             target = picked(values, slab)
@@ -128,7 +129,7 @@ class Evaluator:
 
 
 def labels_in(values: Array, decoding: Decoding) -> tuple[Array, Array]:
-    """In a dtype that NumPy can sort, and which of them are missing."""
+    """The labels in a dtype that NumPy can sort, and which of them are missing."""
     labels, missing = decode_array(values, decoding)
     labels = labels.astype(F32) if labels.dtype == BF16 else labels
     if labels.dtype.kind == "U":
@@ -137,11 +138,9 @@ def labels_in(values: Array, decoding: Decoding) -> tuple[Array, Array]:
 
 
 def as_array(positions: Positions) -> Array:
-    return (
-        np.arange(positions.start, positions.stop, positions.step)
-        if isinstance(positions, range)
-        else positions
-    )
+    if isinstance(positions, range):
+        return np.arange(positions.start, positions.stop, positions.step)
+    return positions
 
 
 def picked(values: Array, need: Need) -> Array:

@@ -140,6 +140,7 @@ def _within(positions: Positions, spans: list[range]) -> Positions:
     """Where they lie once the spans are side by side."""
     if len(spans) == 1 and isinstance(positions, range):
         return range(0, len(spans[0]), positions.step)
-    at, firsts = as_array(positions), np.array([span.start for span in spans])
+    at = as_array(positions)
+    firsts = np.array([span.start for span in spans])
     numbers = np.searchsorted(firsts, at, "right") - 1
     return np.asarray(at - firsts[numbers] + np.cumsum([0, *map(len, spans)])[numbers])

@@ -80,7 +80,8 @@ class ScratchArray:
         return self.folder.child(".".join(map(str, (self.scratch.number, *(span.start for span in piece)))))
 
     def _chunks(self, values: Array) -> Iterator[Array]:
-        whole, buffer = box_of(values.shape), np.zeros(self.scratch.chunk, native(values.dtype))
+        whole = box_of(values.shape)
+        buffer = np.zeros(self.scratch.chunk, native(values.dtype))
         for chunk in chunks_touched(whole, self.scratch.chunk):
             part = overlap(chunk, whole)
             buffer = (

@@ -22,7 +22,8 @@ def compute(work: Work) -> Report:
     for box, evaluator in walk(work, piece_of):
         piece = piece_of[box]
         for node in part.made:
-            own, whole = project(dims, box, node), project(dims, piece, node)
+            own = project(dims, box, node)
+            whole = project(dims, piece, node)
             block = evaluator.block(node, own)
             if box != piece:
                 if node not in assemblies:

@@ -43,7 +43,10 @@ def _dtype(work: Work) -> DType:
 def count(work: Work, search: order.Search | None = None) -> Partial:
     """A histogram of the next digit for each distinct prefix. The first round takes the census too."""
     work.bytes_read = 0  # The search goes on to the next round by itself, with what it has read.
-    device, dtype, part, tile = work.device, _dtype(work), _part(work), work.task.tile
+    device = work.device
+    dtype = _dtype(work)
+    part = _part(work)
+    tile = work.task.tile
     (member,) = part.members
     cells = flat_shape(member, tile)
     undecided = search.undecided if search else 8 * dtype.itemsize
@@ -91,7 +94,8 @@ def _narrowed(work: Work, inputs: tuple[Any, ...]) -> order.Search:
 
 
 def _first_search(work: Work, counts: Counts) -> order.Search:
-    picks, bits = picks_of(_method(work)), 8 * _dtype(work).itemsize
+    picks = picks_of(_method(work))
+    bits = 8 * _dtype(work).itemsize
     ranks, _ = order.neighbours(counts["count"], picks)
     search = order.Search(counts["count"], counts["nans"], np.zeros(ranks.shape, U64), ranks, bits)
     if _part(work).members[0].elements.weights is None:

@@ -54,7 +54,7 @@ def run(
     checkpoint: Callable[[], None],
     devices: Callable[[DeviceName], Device] = open_device,
 ) -> Any:
-    """A scan meets its doubts when the elements before them are gone. Its task then runs again."""
+    """Run a task. A scan's runs again if it meets doubts, since the elements before them are gone by then."""
     lines: Lines = {}
     while True:
         work = Work(prepared, step, location, devices(step.device), checkpoint, exact_lines=lines)

@@ -100,7 +100,8 @@ class _Kernels(Evaluator):
         feed = elements(
             _formula(node), [Stored(device.upload(values), decoding) for values, decoding, _ in blocks]
         )
-        value, overflows = operand(0, node.dtype), operand(1, BOOL) & VALID
+        value = operand(0, node.dtype)
+        overflows = operand(1, BOOL) & VALID
         if (has_nan(node.dtype) or node.missing is FALSE) and node.overflow is FALSE:
             marked = where(VALID, value, not_a_value(node.dtype)) if has_nan(node.dtype) else value
             (values,) = feed.emit(device, (marked,), shape_of(box))
@@ -136,7 +137,7 @@ def _largest_first(node: Map) -> tuple[Node, ...]:
 
 
 def _formula(node: Map) -> Formula:
-    """Its value, and whether that overflowed as a second operand."""
+    """Two operands: the map's value, and whether that overflowed."""
     if node not in _formulas:
         value, missing, overflows = numbered(scalar(node), _largest_first(node))
         _formulas[node] = Formula((Scalar(value, missing), Scalar(overflows, FALSE)), None, None, skipna=True)

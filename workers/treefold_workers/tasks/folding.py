@@ -51,9 +51,9 @@ class Folder:
 
     @property
     def state(self) -> View:
-        return (
-            self._started[0] if self._started else states.new_state(self._device, self._reducer, self.shape)
-        )
+        if self._started:
+            return self._started[0]
+        return states.new_state(self._device, self._reducer, self.shape)
 
     def go_on_from(self, fields: Sequence[Array]) -> None:
         """The CPU changes them in place."""

@@ -33,7 +33,7 @@ from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.work import Partial, Work
 
 States: TypeAlias = Sequence[Sequence[Array]]
-"""The fields of each member's."""
+"""For each member of a pass, the fields of its state."""
 
 
 def _part(work: Work) -> ReducePass:
@@ -63,7 +63,9 @@ def _read_leaf(work: Work, begun: States = ()) -> list[Folder | Sorter]:
 
 
 def _finish(work: Work, ends: Sequence[View | Sorter]) -> Report:
-    part, tile, further = _part(work), work.task.tile, Graph()
+    part = _part(work)
+    tile = work.task.tile
+    further = Graph()
     for number, (member, end) in enumerate(zip(part.members, ends, strict=True)):
         if isinstance(end, Sorter):
             store_tile(work, member, end.finish())
@@ -78,7 +80,7 @@ def _finish(work: Work, ends: Sequence[View | Sorter]) -> Report:
 
 
 def store_tile(work: Work, member: Reduce, blocks: dict[str, Block]) -> None:
-    """Each has the shape of the tile's states, after any axis of its own."""
+    """Each block has the shape of the tile's states, after any axis of its own."""
     tile = work.task.tile
     for node in _results(work, member):
         values, decoding, _ = blocks[node.name]
@@ -95,7 +97,7 @@ def reduce_tile(work: Work) -> Report:
 
 
 def fold_leaf(work: Work, begun: States = ()) -> Partial:
-    """It changes the states that another leaf has `begun`."""
+    """Fold a leaf into new states, or in place into those that another leaf has `begun`."""
     folders = [each for each in _read_leaf(work, begun) if isinstance(each, Folder)]
     return work.hand_on([folder.fields() for folder in folders])
 
@@ -103,9 +105,8 @@ def fold_leaf(work: Work, begun: States = ()) -> Partial:
 def _merged(work: Work, branches: Sequence[States]) -> States:
     members, doubtful = _part(work).members, work.task.detail
     reducers = [exact_reducer(members[doubtful.member])] if doubtful else [each.reducer for each in members]
-    return [
-        states.merge(work.device, *each) for each in zip(reducers, zip(*branches, strict=True), strict=True)
-    ]
+    by_member = zip(*branches, strict=True)
+    return [states.merge(work.device, *each) for each in zip(reducers, by_member, strict=True)]
 
 
 def merge(work: Work, *branches: States) -> Partial:
@@ -141,9 +142,8 @@ def refold(work: Work) -> Partial:
     def numbers_in(box: Box) -> list[range]:
         cells = tuple(range(1) if axis in member.axes else span for axis, span in enumerate(box))
         if cells not in found:
-            starts, stops = (
-                np.array([getattr(span, end) for span in cells], int)[:, None] for end in ("start", "stop")
-            )
+            starts = np.array([span.start for span in cells], int)[:, None]
+            stops = np.array([span.stop for span in cells], int)[:, None]
             found[cells] = runs(np.flatnonzero(((points >= starts) & (points < stops)).all(axis=0)), 1)
         return found[cells]
 

@@ -65,15 +65,19 @@ class Scanner:
         values: dict[str, Array],
     ) -> None:
         """Scan the lines that start at `points` with exact totals, and take doubtful values from those."""
-        work, axis, reducer, count = self._work, reduction.axis, exact_reducer(reduction), len(points[0])
+        work = self._work
+        axis = reduction.axis
+        reducer = exact_reducer(reduction)
+        count = len(points[0])
         size = count * reducer.state_bytes
         _check_size(reduction, count, size * math.prod(_groups(reduction)))
         state = self._state(work.cpu, reduction, reducer, cells, (count, 1))
         terms = terms.changed(partial(gathered, points=np.array(points), axes=[axis]))
-        length, steps = len(cells[axis]), max(1, _EXACT_BYTES_AT_ONCE // size)
-        for start in range(0, length, steps):
+        length = len(cells[axis])
+        at_once = max(1, _EXACT_BYTES_AT_ONCE // size)
+        for start in range(0, length, at_once):
             work.checkpoint()
-            span = range(start, min(start + steps, length))
+            span = range(start, min(start + at_once, length))
             part = terms.changed(partial(_along_lines, span=span))
             fields = _run(work.cpu, reducer.unfinished, state, part, (range(count), span), 1)
             index = [each[:, None] for each in points]
@@ -101,7 +105,8 @@ def _run(
     device: Device, reducer: Reducer, state: View, terms: Terms, cells: Box, axis: int
 ) -> tuple[Array, ...]:
     """`reducer.finish` after each element and then, if there are groups, whether it was in one."""
-    groups, shape = tuple(key.groups for key in terms.reduction.keys), shape_of(cells)
+    groups = tuple(key.groups for key in terms.reduction.keys)
+    shape = shape_of(cells)
     positions = index_view([int(each == axis) for each in range(len(cells))], cells[axis].start)
     feed = terms.feed(device, box_of(groups))
     feed = feed.with_index(positions) if reducer.reads_index or not feed.views else feed

@@ -140,7 +140,7 @@ class Sorter:
 
 
 def slots_of(labels: Sequence[Array], groups: Box) -> Array:
-    """As `group_slot`, with -1 for none."""
+    """Each element's slot among the groups, as `group_slot` numbers them, or -1."""
     slots, is_inside = np.zeros((), I32), np.ones((), BOOL)
     for values, span in zip(labels, groups, strict=True):
         slots = slots * len(span) + (values - span.start)
@@ -149,7 +149,7 @@ def slots_of(labels: Sequence[Array], groups: Box) -> Array:
 
 
 def sort_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dict[str, Block]:
-    """For a reduction without groups whose elements are all at hand."""
+    """The outputs of a reduction without groups whose elements are all at hand."""
     box = reduction.reads(cells)
     sorter = Sorter(work, reduction, cells, [[span] for span in box])
     if all(box):

@@ -21,9 +21,9 @@ from treefold_workers.tasks.work import Work
 
 
 def source_of(work: Work, stored: Stored) -> Source:
-    return (
-        _scratch(work, stored) if isinstance(stored.place, Scratch) else work.prepared.sources[stored.place]
-    )
+    if isinstance(stored.place, Scratch):
+        return _scratch(work, stored)
+    return work.prepared.sources[stored.place]
 
 
 def _scratch(work: Work, stored: Stored) -> ScratchArray:
@@ -73,7 +73,8 @@ def describe_if_first(work: Work) -> None:
 
 def describe(work: Work, marks: frozenset[tuple[str, str]]) -> Report:
     """Store the result's metadata, with the fill of each output of whole numbers that has gaps."""
-    outputs, labels = list(work.plan.outputs), list(work.prepared.labels)
+    outputs = list(work.plan.outputs)
+    labels = list(work.prepared.labels)
     for number, output in enumerate(outputs):
         if (output.name, "gap") in marks:
             outputs[number], attrs = result_gaps.marked(

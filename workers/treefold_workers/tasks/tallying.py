@@ -47,7 +47,7 @@ class Tally(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """Of each cell, after the rounds so far."""
+    """Each cell's counts and its commonest key, after the rounds so far."""
 
     count: Array  # type: ignore[assignment]
     nans: Array
@@ -80,7 +80,8 @@ def pool(work: Work, *branches: Tally) -> Partial:
 def elect(work: Work, *branches: Tally) -> Report:
     part, tile = _part(work), work.task.tile
     (member,) = part.members
-    shape, found = flat_shape(member, tile), _added(branches, part.entries)
+    shape = flat_shape(member, tile)
+    found = _added(branches, part.entries)
     nothing = Standing(*(np.zeros(math.prod(shape), dtype) for dtype in (I64, I64, U64, I64)))
     standing = _advanced(work, work.task.detail or nothing, found)
     if found.ceiling is not None:
@@ -98,8 +99,11 @@ def elect(work: Work, *branches: Tally) -> Report:
 
 def _elements(work: Work, box: Box, terms: Terms) -> Iterator[tuple[Array, Array]]:
     """The cells and keys of those that are not left out, a few at a time."""
-    (member,), tile, shape = _part(work).members, work.task.tile, shape_of(box)
-    x, groups = operand(0, member.elements.operands[0].dtype), tile[: len(member.keys)]
+    (member,) = _part(work).members
+    tile = work.task.tile
+    shape = shape_of(box)
+    x = operand(0, member.elements.operands[0].dtype)
+    groups = tile[: len(member.keys)]
     key = to_key(x + 0 if x.dtype.kind not in "biu" else x)  # Both zeros are one value.
     keys, valid = terms.feed(work.cpu, groups).emit(work.cpu, (key, VALID), shape)
     slot_stride, *strides = dense_strides(flat_shape(member, tile))
@@ -163,10 +167,8 @@ def _advanced(work: Work, standing: Standing, found: Tally) -> Standing:
     order = np.lexsort((-found.counts, found.cells))
     leaders = order[_changes(found.cells)]
     leaders = leaders[found.counts[leaders] > best_count[found.cells[leaders]]]
-    best_key[found.cells[leaders]], best_count[found.cells[leaders]] = (
-        found.keys[leaders],
-        found.counts[leaders],
-    )
+    best_key[found.cells[leaders]] = found.keys[leaders]
+    best_count[found.cells[leaders]] = found.counts[leaders]
     return Standing(count, nans, best_key, best_count)
 
 

@@ -24,7 +24,7 @@ from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.prepared import Prepared
 
 Lines: TypeAlias = dict[tuple[Scan, Box], Array]
-"""By a scan and the first cells of a row of its blocks: which of those cells' lines are meant."""
+"""For a scan and the cells where some of its lines start, a mask that picks among those lines."""
 
 
 class Partial(NamedTuple):
@@ -92,7 +92,7 @@ class Work:
             self.absent.update(names)
 
     def take_over(self, report: Report) -> None:
-        """The notes of an input."""
+        """Add the notes of an input's report to this task's."""
         self.note_absent(report.absent)
         self.warnings |= report.warnings
         self.bytes_read += report.bytes_read

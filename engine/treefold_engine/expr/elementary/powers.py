@@ -66,7 +66,8 @@ def by_bits(x: Expr, exponent: Expr, bits: int) -> Expr:
 
 def integer_power(x: Expr, exponent: Expr) -> Expr:
     """It wraps. A negative exponent gives the whole part of the true value."""
-    short, full = by_bits(x, exponent, 6), by_bits(x, exponent, 8 * x.dtype.itemsize)
+    short = by_bits(x, exponent, 6)
+    full = by_bits(x, exponent, 8 * x.dtype.itemsize)
     return where((exponent < 0) & (abs(x) != 1), 0, usually(exponent < 64, short, full))
 
 

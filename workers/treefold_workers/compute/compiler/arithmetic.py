@@ -87,7 +87,8 @@ def _hypot(re: Expr, im: Expr) -> Expr:
 def _complex_divide(a: Pair, b: Pair) -> Pair:
     """Smith's method, as in NumPy."""
     by_real = abs(b[0]) >= abs(b[1])
-    large, small = where(by_real, b[0], b[1]), where(by_real, b[1], b[0])
+    large = where(by_real, b[0], b[1])
+    small = where(by_real, b[1], b[0])
     ratio = small / large
     scale = 1 / (large + small * ratio)
     re = where(by_real, a[0] + a[1] * ratio, a[0] * ratio + a[1]) * scale

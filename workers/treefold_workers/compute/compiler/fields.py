@@ -80,11 +80,9 @@ class Fields:
         self, view: int, number: int, offset: str, prefetch: bool
     ) -> Iterator[tuple[str, DType, str | int]]:
         """The address, stored dtype and lane stride of each part of a field."""
-        f, dtypes, stride = (
-            self.lanes.f,
-            stored_as(self.loop.views[view][number].dtype),
-            self.lane_stride(view),
-        )
+        f = self.lanes.f
+        dtypes = stored_as(self.loop.views[view][number].dtype)
+        stride = self.lane_stride(view)
         base = f.let(f"inttoptr i64 %address{view}_{number} to ptr")
         stride = stride * len(dtypes) if isinstance(stride, int) else f.plus("0", stride, len(dtypes))
         for k, dtype in enumerate(dtypes):

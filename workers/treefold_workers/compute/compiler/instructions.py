@@ -181,9 +181,10 @@ class Lanes:
             )
         narrows, signed = wanted.itemsize < given.itemsize, given.kind == "i"
         if wanted.kind == "f":
-            instruction = (
-                ("fptrunc" if narrows else "fpext") if given.kind == "f" else "sitofp" if signed else "uitofp"
-            )
+            if given.kind == "f":
+                instruction = "fptrunc" if narrows else "fpext"
+            else:
+                instruction = "sitofp" if signed else "uitofp"
         else:
             instruction = "trunc" if narrows else "sext" if signed else "zext"
         return self.f.let(f"{instruction} {source} {value} to {result}")

@@ -70,10 +70,13 @@ class _Nest:
 
     def walk_lanes(self, width: int, start_row: list[str], lane: str) -> None:
         """All the work of `width` neighbouring lanes."""
-        f, loop, fields = self.f, self.loop, self._fields(width)
+        f = self.f
+        loop = self.loop
+        fields = self._fields(width)
         rows, *starts = start_row
         firsts = [f.plus(start, lane, fields.lane_stride(view)) for view, start in enumerate(starts)]
-        state_offset, last_view = firsts[min(self._state_view, len(firsts) - 1)], len(firsts) - 1
+        state_offset = firsts[min(self._state_view, len(firsts) - 1)]
+        last_view = len(firsts) - 1
         carried = self._moving if loop.slot is None else []
         state = Registers(fields.lanes, (part for k in carried for part in parts_of(loop.state[k])))
         if loop.start is None:

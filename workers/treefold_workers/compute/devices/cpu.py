@@ -50,9 +50,10 @@ def _schedule(walk: Walk) -> Schedule:
     in_one_vector = lanes.length <= LANES or abs(rows.strides[0]) < abs(lanes.strides[0])
     streams = STREAMS if lanes.length < LONG_LANES else STREAMS_FOR_LONG_LANES
     visit = rows.length if in_one_vector else max(streams, VISIT_ELEMENTS // lanes.length)
-    starts = (
-        sorted(others + panels, key=lambda run: -abs(run.strides[0])) if len(panels) < 2 else others + panels
-    )
+    if len(panels) < 2:
+        starts = sorted(others + panels, key=lambda run: -abs(run.strides[0]))
+    else:
+        starts = others + panels
     return Schedule(walk, starts, lanes, (), rows, visit, lanes.length > 1)
 
 

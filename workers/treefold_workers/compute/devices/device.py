@@ -59,7 +59,9 @@ class Device(ABC):
         reuse: str = "",
     ) -> View:
         """Uninitialised fields. Under a `reuse` name they take the place of the last that had that name."""
-        size, offsets, end = math.prod(shape), [], 0
+        size = math.prod(shape)
+        offsets = []
+        end = 0
         for dtype in dtypes:
             offsets.append(end)
             # An odd number of cache lines more, so that the fields of one lane fall in different cache sets.

@@ -108,9 +108,10 @@ class Schedule:
         """How far on a view's next reads lie: along the lanes if they are long, else in later rows."""
         if self.lanes.length >= 8 * AHEAD or not row:
             return AHEAD * lane
-        rows = (
-            self.rows_per_visit if self.rows_per_visit < self.rows.length else 2 * AHEAD // self.lanes.length
-        )
+        if self.rows_per_visit < self.rows.length:
+            rows = self.rows_per_visit
+        else:
+            rows = 2 * AHEAD // self.lanes.length
         return row * max(8, rows)
 
     @cached_property

@@ -99,7 +99,8 @@ class Fold:
         views = [view.strided(run.strides[number] for run in runs) for number, view in enumerate(given)]
         count, stride = slots[1:] if slots else (1, 0)
         fixed_slot = [not any(run.strides[view] for view in slot_views(loop) or ()) for run in runs]
-        shape, axes = [run.length for run in runs], [number for number, run in enumerate(runs) if run.reduced]
+        shape = [run.length for run in runs]
+        axes = [number for number, run in enumerate(runs) if run.reduced]
 
         # Lanes take elements in turn.
         split = None if reducer.ordered else device.split(runs, fixed_slot, reducer.state_bytes * count)

@@ -92,7 +92,9 @@ def interpolated(device: Device, keys: Array, fraction: Array, dtype: DType, res
 
 @lru_cache
 def _interpolation(dtype: DType, result: DType) -> Loop:
-    low, high, fraction = var("low", key_dtype(dtype)), var("high", key_dtype(dtype)), var("fraction", F64)
+    low = var("low", key_dtype(dtype))
+    high = var("high", key_dtype(dtype))
+    fraction = var("fraction", F64)
     return Loop(
         ((low, high), (fraction,)),
         emit=(interpolate(from_key(low, dtype), from_key(high, dtype), fraction, result),),
@@ -122,7 +124,8 @@ class Search(NamedTuple):
 
     def narrowed(self, histograms: dict[int, Array], bits: int) -> Search:
         """Histograms have the digit last."""
-        prefixes, ranks = self.prefixes << np.uint64(bits), self.ranks.copy()
+        prefixes = self.prefixes << np.uint64(bits)
+        ranks = self.ranks.copy()
         for number, shared in enumerate(self.distinct()):
             counts = histograms[shared]
             if self.weight is not None:

@@ -61,7 +61,8 @@ def lay_out(
 
     feed, inside = Feed((variables,), (buffer,), ()), []
     for axis, (window, span) in enumerate(zip(sweeps.windows, padded, strict=True)):
-        cells, is_cell = window.cells(span), np.zeros(len(span), BOOL)
+        cells = window.cells(span)
+        is_cell = np.zeros(len(span), BOOL)
         if len(cells) < len(span):
             is_cell[
                 max(0, window.low + cells.start * window.base_dilation - span.start) :: window.base_dilation

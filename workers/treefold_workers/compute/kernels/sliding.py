@@ -48,7 +48,8 @@ def keys_at_ranks(cpu: Device, keys: Array, window: AxisWindow, ranks: Array) ->
 def _insertion(dtype: DType, count: int) -> Loop:
     """Rows are the places of a sorted window, from which one key is taken while another is put in."""
     leaving, entering, here, above = fields("key", [dtype] * 4)
-    place, ranks = var("place", I32), fields("rank", [I32] * count)
+    place = var("place", I32)
+    ranks = fields("rank", [I32] * count)
     below, *found = state = fields("a", [dtype] * (1 + count))
     staying = where(here < leaving, here, above)
     new = minimum(maximum(below, entering), staying)
@@ -97,7 +98,8 @@ def _by_wavelet(keys: Array, starts: Array, size: int, ranks: Array) -> Array:
     for bit in reversed(range((length - 1).bit_length())):
         is_zero = sequence & (1 << bit) == 0
         np.cumsum(is_zero, out=zeros_before[1:], dtype=I32)
-        low_zeros, high_zeros = zeros_before.take(low), zeros_before.take(high)
+        low_zeros = zeros_before.take(low)
+        high_zeros = zeros_before.take(high)
         zeros = high_zeros - low_zeros
         is_one = wanted >= zeros
         wanted -= zeros * is_one

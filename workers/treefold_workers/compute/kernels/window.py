@@ -70,7 +70,9 @@ class Strip:
 
     def _fold(self, feed: Feed, shape: list[int], axes: Sequence[int], results: View | None) -> View:
         """The taps become further axes, which are reduced."""
-        device, reducer, rank = self.device, self.reducer, len(shape)
+        device = self.device
+        reducer = self.reducer
+        rank = len(shape)
         windows = [self.sweeps.windows[axis] for axis in axes]
         steps = [window.stride if axis in axes else 1 for axis, window in enumerate(self.sweeps.windows)]
 
@@ -86,11 +88,9 @@ class Strip:
         for axis in axes:
             shape[axis] = len(self.outputs[axis])
         taps = [window.size for window in windows]
-        walk, reduced, views = (
-            [*shape, *taps],
-            range(rank, rank + len(axes)),
-            list(map(with_taps, feed.views)),
-        )
+        walk = [*shape, *taps]
+        reduced = range(rank, rank + len(axes))
+        views = list(map(with_taps, feed.views))
         loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer))
         if math.prod(taps) <= FEW_TAPS:
             target = results or device.allocate(reducer.dtypes, shape, reuse=self._spare(axes[0]))
@@ -145,11 +145,10 @@ class Strip:
         skipped = self.outputs[axis].start * window.stride % block
         fills_results = window.stride == 1 and not skipped and shape[axis] == len(self.outputs[axis])
         is_direct = results is not None and fills_results
-        target = (
-            results
-            if results and is_direct
-            else device.allocate(dtypes_of(joined), shape, reuse=self._spare(axis))
-        )
+        if results and is_direct:
+            target = results
+        else:
+            target = device.allocate(dtypes_of(joined), shape, reuse=self._spare(axis))
         following = (in_blocks(view, blocks_on=1) for view in feed.views)
         run(
             Loop((*feed.inputs, suffix), feed.scalars, reducer.a, step, emit=joined),

@@ -27,9 +27,10 @@ def _names(op: str, unit_power: int | None, labels: Labels) -> dict[str, str]:
     method, gives_values = (found.cell_method, found.gives_values) if found else (None, False)
     own, attrs = labels.attrs, {}
     if subject := own.get("long_name") or labels.name:
-        attrs["long_name"] = (
-            subject if method and gives_values and "long_name" in own else f"{op} of {subject}"
-        )
+        if method and gives_values and "long_name" in own:
+            attrs["long_name"] = subject
+        else:
+            attrs["long_name"] = f"{op} of {subject}"
     if "standard_name" in own and (gives_values or (method == "sum" and "units" not in labels.given)):
         attrs["standard_name"] = own["standard_name"]
     if method and labels.reduced is not None:

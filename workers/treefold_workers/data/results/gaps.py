@@ -65,11 +65,13 @@ def _widened(location: str, output: Output) -> Output:
             "Make it a float, as in float64(x).",
         )
     wide = replace(output, dtype=I8 if output.dtype == BOOL else np.dtype(f"i{2 * output.dtype.itemsize}"))
-    narrow, whole = array_for(locate(location), output), box_of(output.shape)
+    narrow = array_for(locate(location), output)
+    whole = box_of(output.shape)
     # A task may run twice, so it reads from a copy that it makes first.
     copy = replace(narrow, group=scratch_folder(location).child("narrow"))
     for chunk in chunks_touched(whole, narrow.chunks):
-        box, mask = overlap(chunk, whole), _mask_file(location, output, chunk)
+        box = overlap(chunk, whole)
+        mask = _mask_file(location, output, chunk)
         if not copy.file_of(chunk).exists():
             narrow.file_of(chunk).copy_to(copy.file_of(chunk))
         values = copy.read(box).astype(wide.dtype)

@@ -144,7 +144,8 @@ class ResultArray:
         dtype = BF16 if attrs.pop("treefold_dtype", None) else _dtype(document["data_type"])
         chunks = tuple(document["chunk_grid"]["configuration"]["chunk_shape"])
         dims = tuple(document["dimension_names"])
-        shape, compressed = tuple(document["shape"]), _is_compressed(document)
+        shape = tuple(document["shape"])
+        compressed = _is_compressed(document)
         return cls(group, key, dtype, shape, chunks, dims, attrs, coordinates, compressed)
 
 

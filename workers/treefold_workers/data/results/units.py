@@ -41,7 +41,9 @@ def _powers(units: str | None) -> dict[str, int] | None:
     if raised := _RAISED.fullmatch(units):
         inner = _powers(raised[1])
         return inner and {symbol: power * int(raised[2]) for symbol, power in inner.items()}
-    powers, position, text = Counter[str](), 0, units.strip()
+    powers = Counter[str]()
+    position = 0
+    text = units.strip()
     is_divisor = False
     while position < len(text):
         factor = _FACTOR.match(text, position)

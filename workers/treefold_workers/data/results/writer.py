@@ -106,7 +106,8 @@ def _bounds_files(
     taken = {name.casefold() for array in arrays.values() for name in (array.key, *array.dims)}
     keys = []
     for dim, (bounds, *others) in claims.items():
-        coordinate, key = arrays.get(key_for(dim)), key_for(f"{dim}_{_ENDS}", spaces=False)
+        coordinate = arrays.get(key_for(dim))
+        key = key_for(f"{dim}_{_ENDS}", spaces=False)
         if bounds is None or coordinate is None or not len(bounds) or {key.casefold(), _ENDS} & taken:
             continue
         if any(other is None or not np.array_equal(other, bounds) for other in others):

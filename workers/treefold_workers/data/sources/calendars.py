@@ -62,7 +62,8 @@ def date_of(days: Array, calendar: str) -> tuple[Array, Array, Array]:
         months, into_month = cycles * (len(starts) - 1) + within, into_cycle - starts[within]
     else:
         whole_months = np.asarray(days, I64).view("M8[D]").astype("M8[M]")
-        months, into_month = whole_months.view(I64), days - whole_months.astype("M8[D]").view(I64)
+        months = whole_months.view(I64)
+        into_month = days - whole_months.astype("M8[D]").view(I64)
     year, month, day = months // 12 + 1970, months % 12 + 1, into_month + 1
     if calendar == "standard" and np.any(early := days < _REFORM):
         year, month, day = np.where(early, date_of(days - _JULIAN_LAG, "julian"), (year, month, day))

@@ -77,7 +77,8 @@ def to_times(values: Array, attrs: Mapping[str, Any]) -> Times | None:
     if unit == 1:
         micros, nanos = np.divmod(whole.astype(I64), 1000)
     else:
-        micros, nanos = whole.astype(I64) * (unit // 1000), np.zeros((), I64)
+        micros = whole.astype(I64) * (unit // 1000)
+        nanos = np.zeros((), I64)
         if (whole != values).any():
             micros = micros + _fraction_in_micros(values, whole, unit)
     carried, nanos = np.divmod(nanos + origin % 1000, 1000)

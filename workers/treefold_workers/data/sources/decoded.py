@@ -20,7 +20,8 @@ def read_decoded(source: Source, box: Box | None = None) -> tuple[Array, Array]:
     """
     info = source.info
     box = box_of(info.shape) if box is None else box
-    values, missing = np.empty(shape_of(box), info.dtype), np.zeros(shape_of(box), bool)
+    values = np.empty(shape_of(box), info.dtype)
+    missing = np.zeros(shape_of(box), bool)
     parts = list(product(*map(AxisChunks.by_file, info.chunks, box)))
     if parts:
         for block, part in zip(source.blocks(parts), parts, strict=True):

@@ -20,7 +20,10 @@ class GivenVariable(Variable):
     def __init__(
         self, title: str, name: str | None, source: Source, dims: list[str] | None, attrs: dict[str, Any]
     ) -> None:
-        self.title, self.name, self.attrs, self.warnings = title, name, dict(attrs), []
+        self.title = title
+        self.name = name
+        self.attrs = dict(attrs)
+        self.warnings = []
         self._source, self.shape = source, source.info.shape
         self.dims = None if dims is None else tuple(dims)
         self.coordinates: dict[str, Variable] = {}
@@ -51,7 +54,8 @@ def open_given(spec: InlineSource | UploadSource, access: Access, allow_text: bo
         values = parse_inline(spec.data, spec.dtype, access.limits.max_rank, allow_text)
         title, source = "the inline data", array_source(values)
     else:
-        title, source = f"upload {brief(spec.upload)}", _upload(spec.upload, access)
+        title = f"upload {brief(spec.upload)}"
+        source = _upload(spec.upload, access)
     variable = GivenVariable(title, None, source, spec.dims, spec.attrs)
     for name, given in spec.coords.items():
         coordinate = _coordinate(name, given, variable, access)

@@ -136,7 +136,8 @@ def _time(cell: Any, dtype: DType) -> Any:
     try:
         if not (isinstance(cell, str) and cell.lstrip("-")[:4].isdecimal()):
             raise ValueError
-        exact, year = _dates([cell])[0], _dates([cell], "datetime64[Y]")[0]
+        exact = _dates([cell])[0]
+        year = _dates([cell], "datetime64[Y]")[0]
         held = exact.astype(dtype)
     except (ValueError, OverflowError):
         raise _misfit(cell, dtype, 'Give ISO dates, such as "2000-01-31T12:00", or "NaT".') from None

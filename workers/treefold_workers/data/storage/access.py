@@ -43,9 +43,10 @@ class Access:
         roots = (*self.roots, *self.writable_roots)
         location = self._admit(uri, roots, field)
         if location is None:
-            remedy = (
-                f"Use a location under {', '.join(roots)}." if roots else "Start the service with --root."
-            )
+            if roots:
+                remedy = f"Use a location under {', '.join(roots)}."
+            else:
+                remedy = "Start the service with --root."
             raise forbidden(f"{brief(uri, 300)} is outside the roots. {remedy}", field)
         return location
 
@@ -61,11 +62,10 @@ class Access:
         roots = self.roots if self.anywhere else self.writable_roots
         location = self._admit(uri, roots, field)
         if location is None:
-            remedy = (
-                f"Use a location under {', '.join(roots)}."
-                if roots
-                else "Start the service with --writable-root, or leave `output` out."
-            )
+            if roots:
+                remedy = f"Use a location under {', '.join(roots)}."
+            else:
+                remedy = "Start the service with --writable-root, or leave `output` out."
             raise forbidden(f"{brief(uri, 300)} is outside the writable roots. {remedy}", field)
         if not location.writable:
             raise forbidden(f"{location} is on a web server, which can only be read. Use a bucket.", field)

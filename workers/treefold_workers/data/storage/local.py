@@ -83,11 +83,9 @@ class LocalPath(Location):
         with suppress(OSError, TreefoldError):
             if entry.is_symlink() or (self.fence and entry.path in self.fence.hidden):
                 self.child(entry.name)._real()
-            return (
-                Entry(entry.name, True, 0)
-                if entry.is_dir()
-                else Entry(entry.name, False, entry.stat().st_size)
-            )
+            if entry.is_dir():
+                return Entry(entry.name, True, 0)
+            return Entry(entry.name, False, entry.stat().st_size)
         return Entry(entry.name, False, 0)
 
     def open(self, stamp: Stamp | None = None) -> LocalFile:

@@ -78,9 +78,10 @@ def _pool(scheme: str, host: str, _authorities: str | None) -> PoolManager:
     if not proxy or proxy_bypass(host):
         return PoolManager(maxsize=_KEPT_CONNECTIONS, ssl_context=context)
     parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-    login = (
-        {"Proxy-Authorization": _basic(unquote(parts.netloc.rpartition("@")[0]))} if parts.username else {}
-    )
+    if parts.username:
+        login = {"Proxy-Authorization": _basic(unquote(parts.netloc.rpartition("@")[0]))}
+    else:
+        login = {}
     return ProxyManager(parts.geturl(), proxy_headers=login, maxsize=_KEPT_CONNECTIONS, ssl_context=context)
 
 

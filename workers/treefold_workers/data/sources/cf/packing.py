@@ -26,7 +26,8 @@ def find_packing(array: StoredArray, seen: DType, warnings: list[str]) -> Packin
         warnings += _misspelled(array)
         return Packing(seen)
     numbers = {name: _number(array, name, seen) for name in given}
-    scale, offset = numbers.get("scale_factor", 1), numbers.get("add_offset", 0)
+    scale = numbers.get("scale_factor", 1)
+    offset = numbers.get("add_offset", 0)
     if (scale, offset) == (1, 0) and seen.kind in "iu" and seen.itemsize == 8:
         return Packing(seen)  # No float holds them all.
     floats = [dtype for value in given.values() if (dtype := np.asarray(value).dtype).kind == "f"]

@@ -91,7 +91,9 @@ def _is_unpacked(numbers: list[Any], stored: DType, seen: DType, packing: Packin
 
 def _packed(numbers: list[Any], seen: DType, packing: Packing) -> list[Any]:
     """Each limit rounds as a value at it did when it was packed."""
-    scale, offset, bounds = float(packing.scale or 1), float(packing.offset or 0), np.iinfo(seen)
+    scale = float(packing.scale or 1)
+    offset = float(packing.offset or 0)
+    bounds = np.iinfo(seen)
     steps = [None if number is None else (number - offset) / scale for number in numbers]
     limits = [
         None if step is None else seen.type(round(min(max(step, bounds.min), bounds.max))) for step in steps

@@ -98,10 +98,12 @@ class _Header:
         if rank > 1024:
             raise ValueError(f"{name} claims {rank} dimensions")
         dimensions = [self._dimensions[self._count()] for _ in range(rank)]
-        dims, lengths = tuple(dim for dim, _ in dimensions), tuple(length for _, length in dimensions)
+        dims = tuple(dim for dim, _ in dimensions)
+        lengths = tuple(length for _, length in dimensions)
         if 0 in lengths[1:]:
             raise ValueError(f"the record dimension of {name} is not its first")
-        attrs, dtype = self._attrs(), np.dtype(_TYPES[self._number(4)])
+        attrs = self._attrs()
+        dtype = np.dtype(_TYPES[self._number(4)])
         self._count()  # The variable's size, which overflows for large ones.
         return _Declared(name, dims, lengths, attrs, dtype, self._number(self._offset_bytes))
 

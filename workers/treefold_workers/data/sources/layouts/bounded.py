@@ -82,7 +82,9 @@ def _zstd_ceiling(data: Array) -> int:
         in_blocks, is_last = 0, False
         while not is_last:
             low, high = unpack_header("<HB", data[position:])
-            is_last, form, size = bool(low & 1), low >> 1 & 3, (high << 16 | low) >> 3
+            is_last = bool(low & 1)
+            form = low >> 1 & 3
+            size = (high << 16 | low) >> 3
             in_blocks += size if form in (_RAW_BLOCK, _RUN_BLOCK) else _ZSTD_BLOCK
             position += 3 + (1 if form == _RUN_BLOCK else size)
         # A frame may declare less than it holds. Only its last block is usually not full.

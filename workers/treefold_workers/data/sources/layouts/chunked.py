@@ -121,7 +121,9 @@ def most_encoded(chunk_bytes: int) -> int:
 
 def _cut(positions: range, chunk: int) -> tuple[list[int], list[slice], list[slice]]:
     numbers, wanted, places = [], [], []
-    done, count, step = 0, len(positions), positions.step
+    done = 0
+    count = len(positions)
+    step = positions.step
     while done < count:
         number, first = divmod(positions[done], chunk)
         taken = min(count - done, (chunk - 1 - first) // step + 1)
@@ -140,7 +142,10 @@ class _BoxReader:
         self._find = find
         self._size = layout.chunk_bytes
         self._fill = np.frombuffer(layout.fill, layout.dtype).reshape(())
-        self._box, self._chunk, self._encoded, self._between = Buffer(), Buffer(), Buffer(), Buffer()
+        self._box = Buffer()
+        self._chunk = Buffer()
+        self._encoded = Buffer()
+        self._between = Buffer()
         self._last_index: Index | None = None
         self._last: Array | None = None
         self._absent: list[str] = []

@@ -193,7 +193,8 @@ def _stream(name: str, data: Array, out: Array) -> None:
 
 def _unshuffle(width: int, data: Array, out: Array) -> None:
     whole = len(out) - len(out) % width
-    planes, values = data[:whole].reshape(width, -1), out[:whole].reshape(-1, width)
+    planes = data[:whole].reshape(width, -1)
+    values = out[:whole].reshape(-1, width)
     for byte, plane in enumerate(planes):
         values[:, byte] = plane
     out[whole:] = data[whole:]

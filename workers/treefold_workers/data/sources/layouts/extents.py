@@ -39,9 +39,10 @@ class _Run:
         """False if the chunk does not belong, which the first always does."""
         if len(self._chunks) == _MOST_IN_RUN or self._held >= RUN_BYTES:
             return False
-        span = (
-            None if extent is None or _is_at_hand(extent) else extent.file.span(extent.start, extent.length)
-        )
+        if extent is None or _is_at_hand(extent):
+            span = None
+        else:
+            span = extent.file.span(extent.start, extent.length)
         if span is not None:
             widened = span if self._range is None else _both(self._range, span)
             if widened is None:
@@ -96,7 +97,8 @@ def _runs(extents: Iterable[Extent | None]) -> Iterator[_Run]:
 
 def _both(first: Span, second: Span) -> Span | None:
     """The range that covers them, if they are neighbours."""
-    start, stop = min(first.start, second.start), max(first.stop, second.stop)
+    start = min(first.start, second.start)
+    stop = max(first.stop, second.stop)
     gap = stop - start - first.length - second.length
     if first.file != second.file or gap > _WIDEST_GAP or stop - start > 2 * RUN_BYTES:
         return None

@@ -104,10 +104,8 @@ class _Inflated(File):
         """Reads grow as they go on, since opening wants only a header and a request to S3 is slow."""
         if not self._input_start <= consumed < self._input_start + len(self._input):
             length = min(self._stream.length - consumed, 8 * MIB, max(16_384, 8 * len(self._input)))
-            self._input, self._input_start = (
-                self._file.view(self._stream.start + consumed, length).data,
-                consumed,
-            )
+            self._input = self._file.view(self._stream.start + consumed, length).data
+            self._input_start = consumed
         return self._input[consumed - self._input_start :][: _STEP // 4]
 
     def _corrupt(self, reason: str) -> TreefoldError:

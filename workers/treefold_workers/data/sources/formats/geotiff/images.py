@@ -92,7 +92,8 @@ class Image:
         dtype = U8 if page.dtype.kind == "b" else page.dtype
         contiguous = None
         if page.is_final and _has_whole_samples(page) and sum(page.databytecounts) >= page.nbytes:
-            stored, strides = dtype.newbyteorder(page.parent.byteorder), packed_strides(shape, dtype.itemsize)
+            stored = dtype.newbyteorder(page.parent.byteorder)
+            strides = packed_strides(shape, dtype.itemsize)
             contiguous = Contiguous(location, stamp, page.dataoffsets[0], shape, stored, strides)
         return cls(location, stamp, page.index, shape, (1, *block, samples), dtype, contiguous)
 
@@ -176,7 +177,8 @@ class _Finder:
 
     def find(self, index: Index) -> Extent | None:
         image, blocks = self._image, self._blocks
-        start, length = int(blocks.starts[index]), int(blocks.lengths[index])
+        start = int(blocks.starts[index])
+        length = int(blocks.lengths[index])
         if length == 0:
             return None
         is_short = not blocks.is_tiled and (index[1] + 1) * image.chunk_shape[1] > image.shape[1]

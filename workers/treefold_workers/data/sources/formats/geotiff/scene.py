@@ -106,7 +106,8 @@ class GeoTiff(Container):
         if (mask := self._mask_of(number)) is not None:
             attrs["_FillValue"] = self._unused_value() if nodata is None else nodata
             layout = Masked(band, mask, attrs["_FillValue"])
-        title, checked = self.title_of(name), partial(self._checked, layout)
+        title = self.title_of(name)
+        checked = partial(self._checked, layout)
         return StoredArray(title, band.shape, layout.dtype, checked, ("y", "x"), attrs, band.chunk_shape)
 
     def _checked(self, layout: Layout) -> Layout:

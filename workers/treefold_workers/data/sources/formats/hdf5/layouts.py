@@ -251,7 +251,8 @@ class ThroughLibrary:
             skipped, content = dataset.id.read_direct_chunk(corner)
         except (RuntimeError, OSError):  # It was never written.
             return
-        data, most = np.frombuffer(content, U8), most_encoded(self.chunk_bytes)
+        data = np.frombuffer(content, U8)
+        most = most_encoded(self.chunk_bytes)
         try:
             for bit, code in reversed(list(enumerate(self.filters))):
                 name = None if skipped >> bit & 1 else _FILTERS.get(code, "unknown")

@@ -61,7 +61,9 @@ class Hdf5File:
         """Links are followed one by one here, since HDF5 would follow an external one unasked."""
         import h5py
 
-        node, parts, followed = root, path.split("/"), 0
+        node = root
+        parts = path.split("/")
+        followed = 0
         while parts:
             part = parts.pop(0)
             if part in ("", "."):

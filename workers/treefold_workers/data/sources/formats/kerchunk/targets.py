@@ -58,7 +58,9 @@ class _Reopened(File):
     """Holds no descriptor, since references may name more files than a process can keep open."""
 
     def __init__(self, location: Location, stamp: Stamp) -> None:
-        self.name, self.stamp, self._location = str(location), stamp, location
+        self.name = str(location)
+        self.stamp = stamp
+        self._location = location
 
     def view(self, start: int, length: int) -> Array:
         with self._location.open(self.stamp) as file:

@@ -23,7 +23,8 @@ def has_rounded_fill(metadata: Metadata) -> bool:
 def as_meant(metadata: Metadata) -> Metadata:
     """With NetCDF's dimensions, scalars, typed attributes and fill value."""
     own = {name.lower(): value for name, value in (metadata.document | metadata.attrs).items()}
-    array, types = own.get("_nczarr_array", {}), own.get("_nczarr_attr", {}).get("types", {})
+    array = own.get("_nczarr_array", {})
+    types = own.get("_nczarr_attr", {}).get("types", {})
     attrs = {
         name: _typed(value, types.get(name))
         for name, value in metadata.attrs.items()
