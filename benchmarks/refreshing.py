@@ -1,4 +1,4 @@
-"""What a refresh saves, and what saving costs a long job."""
+"""What a refresh saves, what a kill loses, and what saving costs a long job."""
 
 import shutil
 import tempfile
@@ -12,16 +12,17 @@ import zarr
 import treefold
 from benchmarks.measure import heading, row
 from tests.support.saving import SavingJob
+from tests.support.servers import ServiceProcess
 from treefold_engine.errors import human_bytes
 from treefold_workers import tasks
-from treefold_workers.tasks.saving.saver import Saver
+from treefold_workers.tasks.saving import saver
 
 DAYS, GRID = 3650, (180, 360)
 CLIMATOLOGY = {"op": "mean", "groupby": "time.month"}
 LONG_JOBS = {
     "Mean and std of everything": {"of": "sin(x)", "op": ["mean", "std"]},
     "Mean and std over time": {"of": "sin(x)", "op": ["mean", "std"], "axis": 0},
-    "Rolling maximum": {"of": "sin(x)", "op": "max", "window": {"size": [4, 1, 1], "stride": [4, 1, 1]}},
+    "Maximum of blocks": {"of": "sin(x)", "op": "max", "window": {"size": [16, 1, 1], "stride": [16, 1, 1]}},
 }
 
 
@@ -67,39 +68,60 @@ def refreshing(folder):
             job = timed(name, job.refresh, fresh)
 
 
-def saving(folder):
-    """The saver times itself, since a difference of two runs would be lost in their noise."""
-    store = zarr.create_array(folder / "x.zarr", shape=(4096, 512, 512), chunks=(4, 512, 512), dtype="f4")
+def write_long_source(folder):
+    """16 GiB, of which the disk holds one chunk."""
+    store = zarr.create_array(folder / "x.zarr", shape=(16384, 512, 512), chunks=(4, 512, 512), dtype="f4")
     store[:4] = np.random.default_rng(0).normal(280, 10, (4, 512, 512))
-    for chunk in range(1, 1024):
+    for chunk in range(1, store.nchunks):
         (folder / f"x.zarr/c/{chunk}/0").mkdir(parents=True)
         (folder / f"x.zarr/c/{chunk}/0/0").hardlink_to(folder / "x.zarr/c/0/0/0")
-    heading("Saving progress, on 4 GiB of Zarr", "Job", "Seconds of tasks", "Saves", "Saving's share")
-    spent = {"run": [], "run_step": [], "_save": []}
 
-    def timing(owner, name):
-        function = getattr(owner, name)
 
-        def call(*arguments):
-            started = time.perf_counter()
-            outcome = function(*arguments)
-            spent[name].append(time.perf_counter() - started)
-            return outcome
+def timing(owner, name):
+    """From now on, the seconds of each call are added to the list."""
+    function, seconds = getattr(owner, name), []
 
-        setattr(owner, name, call)
+    def call(*arguments):
+        started = time.perf_counter()
+        outcome = function(*arguments)
+        seconds.append(time.perf_counter() - started)
+        return outcome
 
-    for name in spent:
-        timing(tasks if name == "run_step" else Saver, name)
+    setattr(owner, name, call)
+    return seconds
+
+
+def saving(folder):
+    """The parts of a task are timed, since a difference of two runs would be lost in their noise."""
+    write_long_source(folder)
+    heading("Saving progress, on 16 GiB of Zarr", "Job", "Seconds of tasks", "Saves", "Saving's share")
+    whole, saves = timing(saver.Saver, "run"), timing(saver.Saver, "_save")
+    steps, syncs = timing(tasks, "run_step"), timing(saver, "sync")
     for name, fields in LONG_JOBS.items():
-        for each in spent.values():
+        for each in (whole, saves, steps, syncs):
             each.clear()
         SavingJob({"inputs": {"x": "x.zarr"}, **fields}, folder, folder / "storage").run()
-        whole, work = sum(spent["run"]), sum(spent["run_step"])
-        row(name, work, len(spent["_save"]), f"{1 - work / whole:.2%}")
+        work = sum(steps) + sum(syncs)
+        row(name, work, len(saves), f"{1 - work / sum(whole):.2%}")
         shutil.rmtree(folder / "storage")
 
 
+def resuming(folder):
+    write_long_source(folder)
+    heading("The service is killed at about 80%", "Job", "Tasks done", "Read after the restart")
+    with ServiceProcess(folder / "service", root=[folder]) as service:
+        for name, fields in LONG_JOBS.items():
+            job = service.ready().submit(inputs={"x": "x.zarr"}, **fields)
+            while (share := job["progress"]["done"] / job["progress"]["total"]) < 0.8:
+                job = service.job(job, wait=0.05)
+            service.kill()
+            service.start()
+            plan = service.ready().job(job, wait=80)["plan"]
+            row(name, f"{share:.0%}", f"{plan['counted']['bytes_read'] / plan['bytes_read']:.0%}")
+            service.http.delete(f"/v1/jobs/{job['id']}")
+
+
 def main():
-    for suite in (refreshing, saving):
+    for suite in (refreshing, resuming, saving):
         with tempfile.TemporaryDirectory() as folder:
             suite(Path(folder))

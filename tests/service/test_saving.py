@@ -13,7 +13,9 @@ import xarray as xr
 
 import treefold
 from tests.service.rig import SMALL, refusal, values
+from tests.support.climate import climate, write_climate
 from tests.support.days import DailyFiles
+from tests.support.docs import examples
 from tests.support.servers import ServiceProcess, eventually
 
 
@@ -94,6 +96,13 @@ def test_a_refresh_replaces_its_own_output_and_outlives_the_job_before(team, bob
 
     team.submit(60, source=SMALL, op="sum", output="monthly.zarr", overwrite=True)
     assert "exists" in refusal(team.http.post(f"/v1/jobs/{third['id']}/refresh"), 409, "conflict")
+
+
+def test_the_manual_s_example(client, root, capsys):
+    write_climate(root)
+    (example,) = examples("docs/refreshing.md", "python")
+    exec(example.code, {"client": client})
+    assert capsys.readouterr().out == f"0 {climate().t2m.nbytes}\n"
 
 
 def test_only_a_refreshable_job_that_succeeded_is_refreshed_and_a_key_gives_one_refresh(team):
