@@ -48,8 +48,7 @@ def _title(kind: str, job_id: str) -> str:
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
-        return (
-            "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells) + "</tr>"
-        )
+        joined = "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells)
+        return f"<tr>{joined}</tr>"
 
     return f"<table>{row('th', head) if head else ''}{''.join(row('td', cells) for cells in rows)}</table>"

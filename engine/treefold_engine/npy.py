@@ -1,6 +1,7 @@
 """The header of a `.npy` file. NumPy's own reader is not public for format 3."""
 
 import ast
+import io
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -51,3 +52,11 @@ def read_header(read: Callable[[int], bytes]) -> Header:
     if not all(type(size) is int and size >= 0 for size in shape) or not isinstance(is_fortran, bool):
         raise ValueError(f"its header gives the shape {shape} and the order {is_fortran}")
     return Header(shape, dtype, is_fortran, len(start) + width + length)
+
+
+def header_of(shape: tuple[int, ...], dtype: np.dtype[Any], is_fortran: bool = False) -> bytes:
+    descr = "|V2" if dtype.name == "bfloat16" else dtype.str
+    fields = {"descr": descr, "fortran_order": is_fortran, "shape": tuple(map(int, shape))}
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, fields)
+    return header.getvalue()

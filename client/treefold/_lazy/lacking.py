@@ -37,9 +37,8 @@ def lacking(name: str, kind: type, variables: Iterable[str] = ()) -> Lacking:
     if name.startswith("_"):
         return Lacking(f"A {kind.__name__} has no {name}.")
     names = list(variables)
-    if name in _NEAREST or (
-        not hasattr(kind, name) and (hasattr(xr.DataArray, name) or hasattr(xr.Dataset, name))
-    ):
+    is_in_xarray = hasattr(xr.DataArray, name) or hasattr(xr.Dataset, name)
+    if name in _NEAREST or (is_in_xarray and not hasattr(kind, name)):
         return Lacking(
             f"A {kind.__name__} lacks xarray's .{name}. The nearest is {_NEAREST.get(name, _COMPUTE)}."
         )

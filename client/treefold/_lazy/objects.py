@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from treefold._lazy import labels, running, showing
 from treefold._lazy.arguments import named
 from treefold._lazy.combining import Operand, frame_of
 from treefold._lazy.computing import Computing
-from treefold._lazy.dates import SPELLED_PARTS, date_part
+from treefold._lazy.date_accessor import Dates
 from treefold._lazy.errors import Mistake, Unsupported, check_dims, not_computed
 from treefold._lazy.methods import Dims
 from treefold._lazy.operands import as_operand, described
@@ -81,8 +82,8 @@ class LazyArray(Shorthands["LazyArray"], Computing["LazyArray"]):
         return Coordinates(self)
 
     @property
-    def dt(self) -> Dates:
-        return Dates(self)
+    def dt(self) -> Dates[LazyArray, LazyDataset]:
+        return Dates(self, partial(LazyDataset, self._client))
 
     @property
     def T(self) -> LazyArray:
@@ -204,49 +205,6 @@ class LazyArray(Shorthands["LazyArray"], Computing["LazyArray"]):
 
     def _operand(self, other: Any) -> Operand:
         return _operand(self._client, other, self._given)
-
-
-class Dates:
-    """The parts of an array's dates, as attributes: `month`, `season`, `dayofyear`, ..."""
-
-    def __init__(self, dates: LazyArray) -> None:
-        self._dates = dates
-
-    def strftime(self, date_format: str) -> LazyArray:
-        return self._by_xarray("strftime", date_format)
-
-    def floor(self, freq: str) -> LazyArray:
-        return self._by_xarray("floor", freq)
-
-    def ceil(self, freq: str) -> LazyArray:
-        return self._by_xarray("ceil", freq)
-
-    def round(self, freq: str) -> LazyArray:
-        return self._by_xarray("round", freq)
-
-    def isocalendar(self) -> LazyDataset:
-        parts = self._labels("isocalendar").isocalendar()
-        return LazyDataset(self._dates._client, {name: self._holding(part) for name, part in parts.items()})
-
-    def _by_xarray(self, method: str, argument: str) -> LazyArray:
-        return LazyArray(self._dates._client, self._holding(getattr(self._labels(method), method)(argument)))
-
-    def _labels(self, method: str) -> Any:
-        if self._dates._frame.known is None:
-            raise not_computed(f".dt.{method}")
-        return xr.DataArray(self._dates._frame.variable).dt
-
-    def _holding(self, found: xr.DataArray) -> Value:
-        known, name = found.values, str(found.name)
-        return replace(self._dates._frame, node=None, dtype=known.dtype, known=known, name=name, attrs={})
-
-    def __getattr__(self, part: str) -> LazyArray:
-        if part.startswith("_"):
-            raise AttributeError(part)
-        return self._dates._each(lambda value: date_part(value, part))
-
-    def __dir__(self) -> Iterable[str]:
-        return SPELLED_PARTS
 
 
 class LazyDataset(Shorthands["LazyDataset"], Computing["LazyDataset"]):
@@ -406,9 +364,8 @@ class LazyDataset(Shorthands["LazyDataset"], Computing["LazyDataset"]):
         cut = labels.cut_to_shared([each._frame for each in datasets] + [each._frame for each in arrays])
 
         def result(name: str) -> Value:
-            chosen = (
-                self._operand(each[name] if isinstance(each, LazyDataset) else each) for each in wrapped
-            )
+            picked = (each[name] if isinstance(each, LazyDataset) else each for each in wrapped)
+            chosen = map(self._operand, picked)
             return function(*(cut(each) if isinstance(each, Value) else each for each in chosen))
 
         return LazyDataset(self._client, {name: result(name) for name in names}, self.attrs)
@@ -436,9 +393,8 @@ def _wrap(client: Client, other: Any) -> Any:
             f"One operand is on {client.url} and another on {other._client.url}. Compute one first."
         )
     if isinstance(other, xr.Dataset):
-        return LazyDataset(
-            client, {str(name): from_xarray(each) for name, each in other.items()}, other.attrs
-        )
+        variables = {str(name): from_xarray(each) for name, each in other.items()}
+        return LazyDataset(client, variables, other.attrs)
     return LazyArray(client, from_xarray(other)) if isinstance(other, xr.DataArray) else other
 
 

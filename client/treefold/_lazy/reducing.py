@@ -91,9 +91,8 @@ def _spelled(op: Op, value: Value, dtype: DType) -> Any:
 def reduced(value: Value, op: Op, dims: Sequence[str]) -> Value | None:
     """None for a variable that a dataset leaves out."""
     has_some = any(dim in value.sizes for dim in dims)
-    if not has_some and (
-        op.needs_dimension or op.name in _KEEP_ONE_ELEMENT or value.dtype.kind not in op.kinds
-    ):
+    is_left_alone = op.needs_dimension or op.name in _KEEP_ONE_ELEMENT or value.dtype.kind not in op.kinds
+    if not has_some and is_left_alone:
         return value
     if value.dtype.kind not in op.kinds:
         return None

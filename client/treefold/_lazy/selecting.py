@@ -178,9 +178,8 @@ class Selecting(Base[T]):
         else:
             coordinate = from_variable(xr.Variable([name][: np.ndim(given)], given))
         check_dims(coordinate.dims, sizes)
-        if any(sizes[dim] != size for dim, size in coordinate.sizes.items()) or (
-            name in sizes and coordinate.dims != (name,)
-        ):
+        has_other_size = any(sizes[dim] != size for dim, size in coordinate.sizes.items())
+        if has_other_size or (name in sizes and coordinate.dims != (name,)):
             raise Mistake(f"{name!r} has the sizes {dict(coordinate.sizes)}, which do not fit {dict(sizes)}.")
         if name in sizes and coordinate.known is None:
             raise not_computed(f"Labelling {name!r}")

@@ -1,6 +1,5 @@
 """An array as a stream of `.npy` bytes, never holding more than a slab of it in a copy."""
 
-import io
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.errors import unreadable
+from treefold_engine.npy import header_of
 
 SLAB_BYTES = 64 * 2**20
 
@@ -16,14 +16,8 @@ class NpyStream:
     """`array` has a shape and a dtype and can be sliced: NumPy's, or a lazy one from xarray or Dask."""
 
     def __init__(self, array: Any) -> None:
-        is_fortran = (
-            isinstance(array, np.ndarray) and array.flags.f_contiguous and not array.flags.c_contiguous
-        )
-        descr = "<V2" if array.dtype.name == "bfloat16" else array.dtype.str
-        header = io.BytesIO()
-        fields = {"descr": descr, "fortran_order": is_fortran, "shape": tuple(map(int, array.shape))}
-        np.lib.format.write_array_header_1_0(header, fields)
-        self._header = header.getvalue()
+        is_fortran = isinstance(array, np.ndarray) and np.isfortran(array)
+        self._header = header_of(array.shape, array.dtype, is_fortran)
         self._array = array.T if is_fortran else array
         self.size: int = len(self._header) + math.prod(array.shape) * array.dtype.itemsize
 

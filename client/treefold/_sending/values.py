@@ -33,9 +33,8 @@ def plain(value: Any, field: str, depth: int = 0) -> Any:
         return {key: plain(end, field, depth + 1) for key, end in ends.items() if end is not None}
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if isinstance(value, np.dtype) or (
-        isinstance(value, type) and issubclass(value, np.generic | int | float | complex)
-    ):
+    is_scalar_type = isinstance(value, type) and issubclass(value, np.generic | int | float | complex)
+    if isinstance(value, np.dtype) or is_scalar_type:
         return np.dtype(value).name
     if isinstance(value, np.timedelta64 | datetime.timedelta) and "sel" in field.split("."):
         return duration(value, field)

@@ -180,9 +180,9 @@ def typed(value: Value) -> Expr:
 
 def cast(value: Value, dtype: DType) -> Expr:
     """Convert. Integers wrap; floats saturate on the way to integers, and NaN gives 0."""
-    if (isinstance(value, float) and dtype.kind in "iu") or (
-        isinstance(value, complex) and dtype.kind != "c"
-    ):
+    drops_fraction = isinstance(value, float) and dtype.kind in "iu"
+    drops_imaginary = isinstance(value, complex) and dtype.kind != "c"
+    if drops_fraction or drops_imaginary:
         value = typed(value)
     if not isinstance(value, Expr):
         return const(value, dtype)

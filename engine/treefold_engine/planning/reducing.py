@@ -140,10 +140,10 @@ class Trees:
             states = math.prod(tile) * ((fan_in + 1) * state_bytes + 2 * output_bytes)
             return self.reading_memory + lane_bytes + states
 
-        most, wanted = self.budget.memory - self._for_holding, self.budget.wanted_leaves(self.bytes)
-        for_comfort = min(
-            tuning.MOST_LEAVES, ceil_div(math.prod(self.cells) * state_bytes, tuning.COMFORTABLE_STATE)
-        )
+        most = self.budget.memory - self._for_holding
+        wanted = self.budget.wanted_leaves(self.bytes)
+        whole_state = math.prod(self.cells) * state_bytes
+        for_comfort = min(tuning.MOST_LEAVES, ceil_div(whole_state, tuning.COMFORTABLE_STATE))
         tile = choose_tile(self.axes, lambda tile: memory(tile) <= most, max(wanted, for_comfort))
         state = math.prod(tile) * state_bytes
         leaves = self._leaves(tile, state, wanted)
@@ -163,9 +163,8 @@ class Trees:
         most = self.budget.memory - self._for_holding
         least = max(self.budget.settings.leaf_bytes // 2, memory((1,) * len(self.cells)) * 2)
         most = min(most, max(memory(self.cells) * 3 // 4, least))
-        tile = choose_tile(
-            self.axes, lambda tile: memory(tile) <= most, self.budget.wanted_leaves(self.bytes)
-        )
+        wanted = self.budget.wanted_leaves(self.bytes)
+        tile = choose_tile(self.axes, lambda tile: memory(tile) <= most, wanted)
         return self._costed(tile, 1, 2, memory(tile))
 
     def _spans(self, tile: Box) -> Runs:
@@ -180,7 +179,8 @@ class Trees:
             math.prod(sum(map(len, spans[axis])) for axis in self.reading.inner)
             for spans in map(self._spans, tiles)
         )
-        return max(rows) * (4 + (weight > 1)) // 4
+        longest = max(rows)
+        return longest * 5 // 4 if weight > 1 else longest  # A sample may have missed the longest.
 
     def _tile_axis(self, axis: int, keys: int) -> TileAxis:
         whole = box_of(self.cells)
@@ -195,9 +195,8 @@ class Trees:
         tiles = max(1, tile_count(self.cells, tile))
         share = self.bytes // tiles
         worthwhile = min(ceil_div(wanted, tiles), share // (self._read_per_state * state))
-        spread = min(
-            tuning.MOST_LARGE_STATE_LEAVES, self.bytes // tuning.LARGE_STATE_LEAF_BYTES, share // state
-        )
+        large_leaves = self.bytes // tuning.LARGE_STATE_LEAF_BYTES
+        spread = min(tuning.MOST_LARGE_STATE_LEAVES, large_leaves, share // state)
         paired = min(2, wanted, share // (2 * state))
         leaves = max(1, worthwhile, max(spread, paired) // tiles)
         return leaves if leaves >= 16 else 1 << (leaves.bit_length() - 1)  # A few share a few cores evenly.

@@ -93,7 +93,6 @@ def tiles_of(box: Box, tile: Shape) -> Iterator[Box]:
     """The pieces of `box` on a grid that starts at zero."""
     if not all(box):
         return iter(())
-
     return itertools.product(*(_on_grid(span, size) for span, size in zip(box, tile, strict=True)))
 
 

@@ -84,9 +84,8 @@ class ScratchArray:
         buffer = np.zeros(self.scratch.chunk, native(values.dtype))
         for chunk in chunks_touched(whole, self.scratch.chunk):
             part = overlap(chunk, whole)
-            buffer = (
-                buffer.copy() if self.folder.remote else buffer
-            )  # An upload holds on to what it is given.
+            if self.folder.remote:  # An upload holds on to what it is given.
+                buffer = buffer.copy()
             buffer[slices_within(part, chunk)] = part_of(values, slices_within(part, whole))
             yield buffer
 

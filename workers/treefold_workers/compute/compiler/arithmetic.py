@@ -113,11 +113,8 @@ def complex_operation(name: str, a: Pair, *others: Pair) -> tuple[Expr, ...]:
     if name == "divide":
         return _complex_divide(a, b)
     if name in ("minimum", "maximum"):
-        keep = (
-            isnan(a[0])
-            | isnan(a[1])
-            | _complex_order("greater_equal" if name == "maximum" else "less_equal", a, b)
-        )
+        comparison = "greater_equal" if name == "maximum" else "less_equal"
+        keep = isnan(a[0]) | isnan(a[1]) | _complex_order(comparison, a, b)
         return where(keep, a[0], b[0]), where(keep, a[1], b[1])
     if name in ("equal", "not_equal"):
         equal = (a[0] == b[0]) & (a[1] == b[1])

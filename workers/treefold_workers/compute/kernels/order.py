@@ -61,9 +61,8 @@ def neighbours(count: Array, picks: Sequence[Pick]) -> tuple[Array, Array]:
         ranks, fractions = neighbours(np.arange(most), picks)
         return ranks.take(count, axis=1), fractions.take(count, axis=1)
     last = np.maximum(count - 1, 0)
-    places = (
-        np.array([position(pick, count) for pick in picks]).reshape(len(picks), *count.shape).clip(0, last)
-    )
+    places = np.array([position(pick, count) for pick in picks])
+    places = places.reshape(len(picks), *count.shape).clip(0, last)
     below = np.minimum(places.astype(I64), last)
     return np.concatenate([below, np.minimum(below + 1, last)]), places - below
 

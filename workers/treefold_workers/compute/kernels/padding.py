@@ -88,11 +88,8 @@ def window_origins(sweeps: Sweeps, outputs: Box) -> Array:
     total = np.zeros((), I64)
     for axis, (window, weight) in enumerate(zip(sweeps.windows, tap_numbers(sweeps), strict=True)):
         starts = np.arange(outputs[axis].start, outputs[axis].stop) * window.stride // window.dilation
-        total = (
-            total
-            + along(axis, len(outputs), (starts if window.size > 1 else starts[:1] * 0) - window.first_tap)
-            * weight
-        )
+        positions = (starts if window.size > 1 else starts[:1] * 0) - window.first_tap
+        total = total + along(axis, len(outputs), positions) * weight
     return total
 
 

@@ -72,10 +72,8 @@ class _Ticket:
                 return
             self.file.delete_tree()
             for name, content in rivals:
-                if (
-                    time.monotonic() - first_seen.setdefault((name, content), time.monotonic())
-                    > ABANDONED_AFTER
-                ):
+                since = first_seen.setdefault((name, content), time.monotonic())
+                if time.monotonic() - since > ABANDONED_AFTER:
                     self.file.parent.child(name).delete_tree()
             time.sleep(random.uniform(0, _LONGEST_PAUSE))
 

@@ -113,9 +113,8 @@ def _bounds_files(
         if any(other is None or not np.array_equal(other, bounds) for other in others):
             continue
         bounds = np.sort(bounds)
-        bounds = (
-            bounds[:, ::-1] if bounds[0, 0] > bounds[-1, 0] else bounds
-        )  # CF has them run as the labels do.
+        if bounds[0, 0] > bounds[-1, 0]:  # CF has them run as the labels do.
+            bounds = bounds[:, ::-1]
         dims = (coordinate.key, _ENDS)
         arrays[key] = ResultArray(coordinate.group, key, bounds.dtype, bounds.shape, bounds.shape, dims)
         arrays[coordinate.key] = replace(coordinate, attrs={**coordinate.attrs, "bounds": key})

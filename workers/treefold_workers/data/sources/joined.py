@@ -84,11 +84,8 @@ def held_together(parts: list[Source], axis: int) -> Source | None:
     for other in others:
         if not (isinstance(other, ArraySource) and isinstance(other.layout, InMemory)):
             return None
-        if (other.decoding, other.seen_as, other.layout.dtype) != (
-            first.decoding,
-            first.seen_as,
-            first.layout.dtype,
-        ):
+        decodes_alike = (other.decoding, other.seen_as) == (first.decoding, first.seen_as)
+        if not decodes_alike or other.layout.dtype != first.layout.dtype:
             return None
         pieces.append(other.layout.values)
     own = in_memory(first.layout)

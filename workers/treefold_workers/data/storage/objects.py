@@ -146,10 +146,9 @@ class ObjectFile(File):
         return self._location.download(start, length, self.stamp) if length else np.empty(0, U8)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ObjectFile) and (self._location, self.stamp) == (
-            other._location,
-            other.stamp,
-        )
+        if not isinstance(other, ObjectFile):
+            return False
+        return (self._location, self.stamp) == (other._location, other.stamp)
 
     def __hash__(self) -> int:
         return hash((self.name, self.stamp))

@@ -152,6 +152,7 @@ class Contiguous:
         if buffer is None or self.unwrap:
             content = file.view(piece.start, piece.length)
         else:
-            file.read_into(piece.start, content := buffer.take(piece.length))
+            content = buffer.take(piece.length)
+            file.read_into(piece.start, content)
         strides = [s * a.step if len(a) > 1 else s for a, s in zip(piece.box, self.strides, strict=True)]
         return np.ndarray(shape_of(piece.box), self.dtype, content, strides=strides)

@@ -237,9 +237,8 @@ class ThroughLibrary:
         # HDF5 leaves the memory as it is for chunks that were never written, if the file has no fill value.
         values[...] = np.frombuffer(self.fill, self.dtype)[0]
         if all(written):
-            if self.chunks and any(
-                code == _LZ4 or _FILTERS.get(code) in COMPRESSORS for code in self.filters
-            ):
+            compressing = (code == _LZ4 or _FILTERS.get(code) in COMPRESSORS for code in self.filters)
+            if self.chunks and any(compressing):
                 for chunk in chunks_touched(written, self.chunks):
                     self._check_expansion(dataset, tuple(span.start for span in chunk))
             dataset.read_direct(values, slices_of(written), tuple(map(slice, shape_of(written))))

@@ -50,10 +50,8 @@ def named(extension: Json | str) -> tuple[str, Json]:
 
 
 def sizes(values: Any, least: int, rank: int | None = None) -> tuple[int, ...]:
-    if not all(type(size) is int and least <= size < 2**63 for size in values) or rank not in (
-        None,
-        len(values),
-    ):
+    are_sizes = all(type(size) is int and least <= size < 2**63 for size in values)
+    if not are_sizes or rank not in (None, len(values)):
         raise ValueError(f"{brief(values)} cannot be its shape or its chunks' shape")
     return tuple(values)
 
