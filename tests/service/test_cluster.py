@@ -218,7 +218,7 @@ def test_a_scheduler_of_another_version_is_named(rig, tls_dir, tmp_path):
         assert scheduler.terminate() == 0
 
 
-def test_gpu_steps_go_to_the_workers_that_have_one(cluster, rig, tls_dir, tmp_path):
+def test_gpu_tasks_go_to_the_workers_that_have_one(cluster, rig, tls_dir, tmp_path):
     service, env = cluster.service, rig.env | {"FAULT_GPUS": "2"}
     with WorkerProcess(tmp_path / "log", cluster.scheduler.address, tls_dir, env, gpu=True) as supervisor:
         pids = {worker["pid"] for worker in service.ready(3).workers() if worker["gpu"]}

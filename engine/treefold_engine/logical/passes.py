@@ -80,7 +80,7 @@ def _nested(
     pinned: Sequence[Node],
     fits_a_block: Callable[[Reduction], bool],
 ) -> set[Reduction]:
-    """Those that are computed block by block within the one pass that uses them, and are never stored."""
+    """The reductions that are computed block by block in the one pass that uses them, and never stored."""
     stored = {node.reduction for node in pinned if isinstance(node, Result)}
     users: dict[Reduction, dict[Root, int]] = defaultdict(dict)
     """The roots that each serves, and how deep below them it lies."""
@@ -92,11 +92,16 @@ def _nested(
         if isinstance(root, Reduction) and may_nest and fits_a_block(root):
             nested.add(root)
             serves = users[root]
-        for node in walk(_operands(root), lambda node: () if isinstance(node, Result) else node.inputs):
-            for user, depth in serves.items() if isinstance(node, Result) else ():
-                known = users[node.reduction]  # type: ignore[attr-defined]
-                known[user] = max(depth + 1, known.get(user, 0))
+        for used in _used_by(root):
+            for user, depth in serves.items():
+                users[used][user] = max(depth + 1, users[used].get(user, 0))
     return nested
+
+
+def _used_by(root: Root) -> list[Reduction]:
+    """The reductions whose results it uses directly."""
+    nodes = walk(_operands(root), lambda node: () if isinstance(node, Result) else node.inputs)
+    return [node.reduction for node in nodes if isinstance(node, Result)]
 
 
 def _may_nest(reduction: Reduction, users: dict[Root, int]) -> bool:
@@ -123,10 +128,12 @@ def _sharing(roots: list[Root], reads: dict[Root, list[Node]]) -> list[list[Root
     groups: list[tuple[list[Root], set[Node]]] = []
     for root in roots:
         largest = max((node.size for node in reads[root]), default=0)
-        members, arrays = [root], {node for node in reads[root] if 4 * node.size >= largest}
+        members = [root]
+        arrays = {node for node in reads[root] if 4 * node.size >= largest}
         for group in [group for group in groups if group[1] & arrays]:
             if len(group[0]) + len(members) <= MOST_TOGETHER:
                 groups.remove(group)
-                members, arrays = group[0] + members, group[1] | arrays
+                members = group[0] + members
+                arrays = group[1] | arrays
         groups.append((members, arrays))
     return [members for members, _ in groups]

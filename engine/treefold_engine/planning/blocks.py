@@ -28,7 +28,7 @@ class Budget:
 
     @property
     def memory(self) -> int:
-        """The most for one task."""
+        """The most bytes that one task may use."""
         settings = self.settings
         if self.device == "gpu":
             return min(settings.task_memory, settings.device_memory)
@@ -53,6 +53,7 @@ class _Met(NamedTuple):
 
 
 def below(roots: Iterable[Node], stored: Storage) -> list[Node]:
+    """The roots and what they are made of, down to the stored arrays."""
     return walk(roots, lambda node: () if node in stored else node.inputs)
 
 
@@ -112,11 +113,11 @@ def _met(roots: Sequence[Node], nodes: list[Node], stored: Storage) -> Iterator[
 
 
 def _widths(reduction: Reduction) -> dict[str, int]:
+    """How wide a block must be along each dimension to hold the reduction."""
     dims, shape = reduction.elements.dims, reduction.elements.shape
     if isinstance(reduction, Window):
-        return {
-            d: WINDOWS_IN_A_BLOCK * w.span for d, w in zip(dims, reduction.windows, strict=True) if w.span > 1
-        }
+        sides = zip(dims, reduction.windows, strict=True)
+        return {dim: WINDOWS_IN_A_BLOCK * window.span for dim, window in sides if window.span > 1}
     assert isinstance(reduction, Reduce)
     return {dims[axis]: shape[axis] for axis in reduction.axes}
 
@@ -127,8 +128,8 @@ def _least_widths(nodes: list[Node], stored: Storage) -> dict[str, int]:
     for node in nodes:
         if isinstance(node, Result) and node not in stored:
             for dim, width in _widths(node.reduction).items():
-                step = node.reduction.elements.shape[node.reduction.elements.dims.index(dim)]
-                scale = step // max(1, node.sizes.get(dim, step))
+                length = node.reduction.elements.shape[node.reduction.elements.dims.index(dim)]
+                scale = length // max(1, node.sizes.get(dim, length))
                 is_window = isinstance(node.reduction, Window)
                 least[dim] = max(least.get(dim, 1), ceil_div(width, max(1, scale)) if is_window else width)
     return least
@@ -172,6 +173,7 @@ def _grown(reading: Reading, free: list[int], element_bytes: int, budget: Budget
 
 
 def _outweighing(reading: Reading, state_bytes: int, element_bytes: int, budget: Budget) -> Reading:
+    """With thicker blocks where a block would load more state than it brings elements."""
     state = state_bytes * math.prod(n for axis, n in enumerate(reading.block) if axis not in reading.inner)
     if not reading.inner or state <= tuning.CACHED_STATE:
         return reading

@@ -45,14 +45,15 @@ class Plan:
                 each = self.passes[number]
                 for tile in tiles_of(each.region, each.tile):
                     each.add_tasks(graph, number, tile)
-            waves += [tuple(graph.tasks)] if graph.tasks else []
+            if graph.tasks:
+                waves.append(tuple(graph.tasks))
         has_scratch = any(each.writes for each in self.passes)
         loads = (each.bytes_read / max(1, each.tiles * each.leaves) / self.leaf_bytes for each in self.passes)
         nothing_to_compute = ((Task("describe", detail=frozenset()),),)
         return Outline(tuple(waves) or nothing_to_compute, has_scratch, self.device, tuple(loads))
 
     def stage(self) -> Stage:
-        """The first."""
+        """The first stage."""
         return Stage(self.outline.waves[0])
 
     @cached_property
@@ -134,9 +135,8 @@ class Plan:
         computed = [node for node in below(each.made, stored) if node not in stored]
         steps = [node.reduction.step for node in computed if isinstance(node, Result)]
         outputs = zip(self.outputs, self.sources, strict=True)
-        steps += [
-            output.name for output, node in outputs if node in each.made and not isinstance(node, Result)
-        ]
+        expressions = [node for node in each.made if not isinstance(node, Result)]
+        steps += [output.name for output, node in outputs if node in expressions]
         return {
             "steps": list(dict.fromkeys(steps)),
             "reads": list(dict.fromkeys(array.name for array in stored.values())),

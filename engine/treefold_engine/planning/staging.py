@@ -22,7 +22,7 @@ _CHUNKS_WITH_HALO = 8
 
 
 class Way(NamedTuple):
-    """To compute something: the passes that stage arrays, then those that do the work."""
+    """One way to compute something: the passes that stage arrays, then those that do the work."""
 
     staging: list[Pass]
     passes: list[Pass]
@@ -45,6 +45,7 @@ class Way(NamedTuple):
 def cheapest(
     plan: Callable[[Storage], Pass], storage: Storage, budget: Budget, numbers: Iterator[int]
 ) -> Way:
+    """The pass as it is, or after staging arrays that it would reread: whichever moves fewer bytes."""
     direct = plan(storage)
     sizes = everything(direct.reading)
     worth = sum(sizes.values()) / 10
@@ -54,10 +55,8 @@ def cheapest(
         if size > tuning.WORTH_STAGING * sizes[node] and size > worth and storage[node].info.chunk_bytes
     ]
     choices = [reread, *([node] for node in reread[:4] if len(reread) > 1)] if reread else []
-    ways = [
-        Way([], [direct]),
-        *(_staged(plan, direct.reading, each, storage, budget, numbers) for each in choices),
-    ]
+    ways = [Way([], [direct])]
+    ways += [_staged(plan, direct.reading, each, storage, budget, numbers) for each in choices]
     most = tuning.MOST_REREADING * sum(sizes.values())
     return min(ways, key=lambda way: (not way.fits(budget), way.bytes_read > most, way.bytes_moved))
 
@@ -79,9 +78,8 @@ def _staged(
         copy = plan_compute([node], storage, replace(budget, device="cpu"), _hull(reading, node))
         chunk = tuple(map(min, copy.piece, _wanted_chunk(ideal, node, budget)))
         scratch = Scratch(next(numbers), node.shape, copy.piece, chunk)
-        staged[node] = Stored(
-            f"{stored.name}, staged", scratch.info(node, stored.info.stored_itemsize), scratch, True
-        )
+        info = scratch.info(node, stored.info.stored_itemsize)
+        staged[node] = Stored(f"{stored.name}, staged", info, scratch, is_staged=True)
         staging.append(replace(copy, writes={node: staged[node]}))
     return Way(staging, [plan({**storage, **staged})])
 

@@ -34,7 +34,7 @@ def overflow() -> TreefoldError:
 
 
 class Evaluator:
-    """It remembers what it has worked out, so it serves one block of a pass."""
+    """Works out nodes. It remembers each, so one evaluator serves one block of a pass."""
 
     def __init__(self, stored: Container[Node], read: Callable[[Node, Need], Block]) -> None:
         self._stored, self._read = stored, read
@@ -144,24 +144,24 @@ def as_array(positions: Positions) -> Array:
 
 
 def picked(values: Array, need: Need) -> Array:
-    """A view, if the positions allow."""
-    values = part_of(
-        values, (slice(at.start, at.stop, at.step) if isinstance(at, range) else slice(None) for at in need)
-    )
+    """The values at these positions: a view, if they allow it."""
+    slices = (slice(at.start, at.stop, at.step) if isinstance(at, range) else slice(None) for at in need)
+    values = part_of(values, slices)
     for axis, at in enumerate(need):
-        values = values if isinstance(at, range) else values.take(at, axis)
+        if not isinstance(at, range):
+            values = values.take(at, axis)
     return values
 
 
 def _key(block: Block) -> Array:
-    """One that is the same throughout shrinks to one position, which then needs no gathering."""
+    """A key's positions. If they are all the same they shrink to one, which needs no gathering."""
     positions = positions_in(*block[:2])
     first = picked(positions, (range(1),) * positions.ndim)
     return first if (positions == first).all() else positions
 
 
 def _places(wanted: Array, positions: Positions) -> Array:
-    """Where each lies among the positions; anywhere for a negative one."""
+    """Where each wanted position lies among those read; anywhere for a negative one."""
     if isinstance(positions, range):
         return np.asarray(np.maximum((wanted - positions.start) // positions.step, 0))
     return np.asarray(np.searchsorted(positions, wanted))
@@ -189,9 +189,8 @@ class Computed:
                 info = source.info
                 return ArrayInfo(node.shape, node.dtype, info.chunks, info.stored_itemsize, info.chunk_bytes)
         widths = contiguous_chunks(node.shape, node.dtype.itemsize, range(len(node.shape)))
-        return ArrayInfo(
-            node.shape, node.dtype, tuple(map(AxisChunks.regular, node.shape, widths)), node.dtype.itemsize, 0
-        )
+        chunks = tuple(map(AxisChunks.regular, node.shape, widths))
+        return ArrayInfo(node.shape, node.dtype, chunks, node.dtype.itemsize, 0)
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         for box in boxes:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from treefold_engine.chunking import Box, shape_of, slices_within
+from treefold_engine.chunking import AxisChunks, Box, shape_of, slices_within
 from treefold_engine.logical.regions import Need, Positions, runs
 from treefold_engine.planning.stored import Runs, bytes_decoded, runs_of
 from treefold_workers.data.assembly import Assembly
@@ -18,7 +18,7 @@ from treefold_workers.data.sources.protocol import Block, Source
 
 
 class Pieces:
-    """A piece is a chunk if the array is held, and else just what a block needs."""
+    """One array's reader. It loads pieces: chunks if the array is held, and else just what a block needs."""
 
     def __init__(
         self, source: Source, needs: Sequence[list[Need]], hold: bool, note: Callable[[Sequence[str]], None]
@@ -26,18 +26,10 @@ class Pieces:
         self._info, self._note = source.info, note
         self._hull = _hull(runs_of([need for each in needs for need in each], self._info)) if hold else None
         wanted = [dict.fromkeys(piece for need in each for piece in self._pieces(need)) for each in needs]
-        last_use = {piece: number for number, pieces in enumerate(wanted) for piece in pieces}
-        self._turns: list[tuple[list[Box], list[Box]]] = []
-        """For each block, the pieces to load before it and those to drop after it."""
-        resident: set[Box] = set()
-        for number, (pieces, following) in enumerate(itertools.pairwise([*wanted, {}])):
-            spent = [p for p in pieces if (last_use[p] == number if hold else p not in following)]
-            self._turns.append(([piece for piece in pieces if piece not in resident], spent))
-            resident.update(pieces)
-            resident.difference_update(spent)
+        turns = _turns(wanted, hold)
         self._wanted = iter(wanted)
-        self._turn = iter(self._turns)
-        parts = (part for loads, _ in self._turns for piece in loads for part in self._parts(piece))
+        self._turns = iter(turns)
+        parts = (part for loads, _ in turns for piece in loads for part in self._parts(piece))
         self._stream = source.blocks(parts)
         self._loaded: dict[Box, Block] = {}
         self._current: list[Box] = []
@@ -51,7 +43,7 @@ class Pieces:
         """Go on to the next block."""
         for piece in self._spent:
             self._held_bytes -= self._loaded.pop(piece).values.nbytes
-        loads, self._spent = next(self._turn)
+        loads, self._spent = next(self._turns)
         self._current = list(next(self._wanted))
         for piece in loads:
             # The source may use a block's memory again for the next.
@@ -78,20 +70,12 @@ class Pieces:
         spans = [runs(at, chunks.width) for at, chunks in zip(need, self._info.chunks, strict=True)]
         if self._hull is None:
             return itertools.product(*spans)
-        sides = []
-        for along, chunks, hull in zip(spans, self._info.chunks, self._hull, strict=True):
-            numbers = (
-                n for span in along for n in range(chunks.chunk_at(span.start), chunks.chunk_at(span[-1]) + 1)
-            )
-            borders = ((chunks.border(number), chunks.border(number + 1)) for number in numbers)
-            sides.append([range(max(start, hull.start), min(stop, hull.stop)) for start, stop in borders])
-        return itertools.product(*sides)
+        return itertools.product(*map(_chunks_met, spans, self._info.chunks, self._hull))
 
     def _parts(self, piece: Box) -> list[Box]:
         """A source reads from one file at a time."""
-        return list(
-            itertools.product(*(c.by_file(span) for c, span in zip(self._info.chunks, piece, strict=True)))
-        )
+        sides = (chunks.by_file(span) for chunks, span in zip(self._info.chunks, piece, strict=True))
+        return list(itertools.product(*sides))
 
     def _load(self, piece: Box, copy: bool) -> Block:
         parts = self._parts(piece)
@@ -132,12 +116,36 @@ class Pieces:
         return whole.block()
 
 
+def _turns(wanted: Sequence[Collection[Box]], hold: bool) -> list[tuple[list[Box], list[Box]]]:
+    """For each block, the pieces to load before it and those to drop after it."""
+    last_use = {piece: number for number, pieces in enumerate(wanted) for piece in pieces}
+    resident: set[Box] = set()
+    turns = []
+    for number, (pieces, following) in enumerate(itertools.pairwise([*wanted, ()])):
+        loads = [piece for piece in pieces if piece not in resident]
+        if hold:
+            spent = [piece for piece in pieces if last_use[piece] == number]
+        else:
+            spent = [piece for piece in pieces if piece not in following]
+        turns.append((loads, spent))
+        resident.update(pieces)
+        resident.difference_update(spent)
+    return turns
+
+
+def _chunks_met(spans: list[range], chunks: AxisChunks, hull: range) -> Iterator[range]:
+    """Each chunk that a span meets, cut to the hull."""
+    for span in spans:
+        for number in range(chunks.chunk_at(span.start), chunks.chunk_at(span[-1]) + 1):
+            yield range(max(chunks.border(number), hull.start), min(chunks.border(number + 1), hull.stop))
+
+
 def _hull(spans: Runs) -> Box:
     return tuple(range(along[0].start, along[-1].stop) if along else range(0) for along in spans)
 
 
 def _within(positions: Positions, spans: list[range]) -> Positions:
-    """Where they lie once the spans are side by side."""
+    """Where the positions lie once the spans are side by side."""
     if len(spans) == 1 and isinstance(positions, range):
         return range(0, len(spans[0]), positions.step)
     at = as_array(positions)

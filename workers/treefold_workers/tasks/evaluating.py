@@ -65,11 +65,8 @@ def lookup_keys(reading: Reading) -> list[Table]:
     """The keys of the pass's lookups that lie along one of its dimensions."""
     takes = (node for node in below(reading.roots, reading.stored) if isinstance(node, Take))
     keys = (key for take in takes for key in take.keys if isinstance(key, Table))
-    return [
-        key
-        for key in keys
-        if len(key.dims) == 1 and key.sizes.items() <= set(zip(reading.dims, reading.shape, strict=True))
-    ]
+    frame = set(zip(reading.dims, reading.shape, strict=True))
+    return [key for key in keys if len(key.dims) == 1 and key.sizes.items() <= frame]
 
 
 def cut_at_changes(reading: Reading, keys: Sequence[Table], box: Box) -> list[Box]:
@@ -80,7 +77,8 @@ def cut_at_changes(reading: Reading, keys: Sequence[Table], box: Box) -> list[Bo
         span = box[axis]
         changes = np.flatnonzero(np.diff(key.values[span.start : span.stop])) + span.start + 1
         borders.setdefault(axis, {span.start, span.stop}).update(changes.tolist())
-    if math.prod(len(each) - 1 for each in borders.values()) * _LEAST_BETWEEN_CUTS > math.prod(shape_of(box)):
+    parts = math.prod(len(each) - 1 for each in borders.values())
+    if parts * _LEAST_BETWEEN_CUTS > math.prod(shape_of(box)):
         return [box]
     ends = (sorted(borders.get(axis, (span.start, span.stop))) for axis, span in enumerate(box))
     return list(itertools.product(*(itertools.starmap(range, itertools.pairwise(each)) for each in ends)))
@@ -97,9 +95,8 @@ class _Kernels(Evaluator):
             return super()._mapped(node, box)
         device, terms = self._work.device, _largest_first(node)
         blocks = [self.aligned(term, node.dims, box) for term in terms]
-        feed = elements(
-            _formula(node), [Stored(device.upload(values), decoding) for values, decoding, _ in blocks]
-        )
+        stored = [Stored(device.upload(values), decoding) for values, decoding, _ in blocks]
+        feed = elements(_formula(node), stored)
         value = operand(0, node.dtype)
         overflows = operand(1, BOOL) & VALID
         if (has_nan(node.dtype) or node.missing is FALSE) and node.overflow is FALSE:
