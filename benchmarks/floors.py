@@ -14,6 +14,12 @@ numcodecs.blosc.use_threads = False
 PIECE = 2**20
 
 
+def _aligned(size):
+    """The kernel copies three times as slowly to where NumPy would put it, 16 bytes into a page."""
+    memory = np.empty(size + 4096, "uint8")
+    return memory[-memory.ctypes.data % 4096 :][:size]
+
+
 def _on_every_core(pieces, read_share, threads=CORES):
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(read_share, [pieces[k::threads] for k in range(threads)]))
@@ -21,7 +27,7 @@ def _on_every_core(pieces, read_share, threads=CORES):
 
 def plain_files(paths):
     def read_share(share):
-        buffer = bytearray(PIECE)
+        buffer = _aligned(PIECE)
         for path, start, stop in share:
             with open(path, "rb", buffering=0) as file:
                 for offset in range(start, stop, PIECE):
@@ -46,7 +52,7 @@ def zarr_chunks(store, codec, chunks, threads=CORES, names="t"):
     )
 
     def read_share(share):
-        encoded, decoded = np.empty(2 * size, "uint8"), np.empty(size, "uint8")
+        encoded, decoded = _aligned(2 * size), _aligned(size)
         for path in share:
             with open(path, "rb", buffering=0) as file:
                 decode(encoded[: file.readinto(encoded)], decoded)
@@ -60,7 +66,7 @@ def netcdf_chunks(path):
         file["t"].id.chunk_iter(chunks.append)
 
     def read_share(share):
-        decoded, unshuffle = np.empty(size, "uint8"), numcodecs.Shuffle(4).decode
+        decoded, unshuffle = _aligned(size), numcodecs.Shuffle(4).decode
         with open(path, "rb", buffering=0) as file:
             for chunk in share:
                 unshuffle(
