@@ -106,9 +106,8 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> 
     along = _Along(material, arrays)
     groups = tuple(grouped for grouped, _ in found)
     products = lower(spec, Subject(material.step, material.dimensions, elements, groups, along.labels))
-    labels = replace(
-        _labels(dims, material.coords, material.operands[0], spec.attrs), groups=tuple(c for _, c in found)
-    )
+    labels = _labels(dims, material.coords, material.operands[0], spec.attrs)
+    labels = replace(labels, groups=tuple(coordinate for _, coordinate in found))
     indexes = _indexes(dims, material.coords)
     windows = resolve_window(spec.window, material.dimensions, shape) if spec.window else ()
     made = []
@@ -124,9 +123,8 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> 
         )
         made.append(Made(product, own, material.coords))
     if not all(shape) and all(product.node.size for product in products):
-        arrays.warnings.append(
-            f"Nothing was reduced, since {brief(shown(dims[shape.index(0)]))} has length 0."
-        )
+        empty = shown(dims[shape.index(0)])
+        arrays.warnings.append(f"Nothing was reduced, since {brief(empty)} has length 0.")
     return made
 
 
@@ -175,7 +173,7 @@ class _Along:
     def __init__(self, material: Material, arrays: Arrays) -> None:
         self._material, self._arrays = material, arrays
         self._attrs: dict[str, Mapping[str, Any]] = {}
-        """Of the labels, by what the ops do with them and in which unit."""
+        """The labels' attributes, by what the ops do with them and in which unit."""
 
     def labels(self, dim: str | None, spec: OpSpec, field: str) -> Node:
         op = op_of(spec, field)

@@ -38,7 +38,7 @@ def corner_in(reduction: Reduce, tile: Box, box: Box) -> list[int]:
 
 
 class Folder:
-    """The states of one tile."""
+    """Folds blocks into the states of one tile."""
 
     def __init__(self, device: Device, reduction: Reduce, reducer: Reducer, tile: Box) -> None:
         self._device, self._reduction, self._reducer, self._tile = device, reduction, reducer, tile
@@ -56,7 +56,7 @@ class Folder:
         return states.new_state(self._device, self._reducer, self.shape)
 
     def go_on_from(self, fields: Sequence[Array]) -> None:
-        """The CPU changes them in place."""
+        """Fold on into another leaf's states, which the CPU changes in place."""
         self._begun = tuple(fields)
         self._begin(self._device.upload(*fields))
 
@@ -93,7 +93,7 @@ def finished(work: Work, device: Device, reducer: Reducer, state: View, shape: S
 
 
 def fold_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dict[str, Block]:
-    """For a reduction without groups whose elements are all at hand, so that its doubts are settled here."""
+    """Fold a reduction without groups whose elements are all at hand, and settle its doubts here."""
     box = reduction.reads(cells)
     folder = Folder(work.device, reduction, reduction.reducer, cells)
     folder.add(box, terms)
@@ -108,7 +108,7 @@ def fold_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dic
 
 
 def doubtful_cells(finishing: Finishing) -> Array | None:
-    """Their positions, with a row for each axis."""
+    """The positions of the cells in doubt, with a row for each axis."""
     doubtful = finishing.doubtful
     return None if doubtful is None else np.array(np.nonzero(doubtful))
 
@@ -130,7 +130,7 @@ class ExactFolder:
         self._fold = Fold(device, self.reducer, axes, _slots(reduction, self._state, self._shape))
 
     def add(self, numbers: range, points: Array, box: Box, terms: Terms) -> None:
-        """`points` are the positions in the block of those that have these numbers."""
+        """`numbers` say which of the cells these are, and `points` where they lie in the block."""
         axes = self._reduction.axes
         feed = terms.changed(partial(gathered, points=points, axes=axes)).feed(self._device, self._groups)
         feed = feed if feed.views else feed.with_index(index_view([0] * (1 + len(axes))))
@@ -142,7 +142,7 @@ class ExactFolder:
 
 
 def gathered(values: Array, points: Array, axes: Sequence[int]) -> Array:
-    """With an axis for the points, and then the reduced ones."""
+    """The points' elements, with an axis for the points and then the reduced axes."""
     kept = [axis for axis in range(values.ndim) if axis not in axes]
     index = (points[axis] if values.shape[axis] > 1 else np.zeros(1, int) for axis in kept)
     return np.asarray(values.transpose(*kept, *axes)[np.newaxis][(np.zeros(1, int), *index)])

@@ -17,7 +17,7 @@ class Prepared:
     plan: Plan
     sources: tuple[Source, ...]
     labels: tuple[Labels, ...]
-    """Of each output."""
+    """One for each output."""
     warnings: tuple[str, ...]
     settings: PlanSettings = field(default_factory=PlanSettings)
     token: bytes = field(default_factory=lambda: os.urandom(16))
