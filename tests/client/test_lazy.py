@@ -237,3 +237,47 @@ def test_an_array_file_a_dataset_in_memory_and_a_reducer(client, root):
     sums, maxima = treefold.compute(plain, sent)
     assert sums.values.tolist() == [3, 5, 7]
     xr.testing.assert_equal(maxima, REAL.pr[:40].groupby("time.month").max())
+
+
+def test_a_refresh_follows_the_selection_as_it_was_written_or_fails(client, root):
+    folder = root / "growing"
+    folder.mkdir()
+    days = pd.date_range("2000-12-01", periods=40)
+    values = np.where(np.arange(40) % 10 == 9, np.nan, np.arange(40.0))
+    real = xr.Dataset({"t": ("time", values)}, {"time": days}).t
+    following = {
+        "latest": lambda t: t.tail(time=5).sum(),
+        "yesterday": lambda t: t.isel(time=-2),
+        "backward": lambda t: t[::-1].cumsum("time").sum(),
+        "year": lambda t: t.sel(time="2000").sum(),
+        "day": lambda t: t.sel(time=days[3]),
+        "since": lambda t: t.sel(time=slice(days[5].to_datetime64(), None)).sum(),
+    }
+    real[:20].to_netcdf(folder / "a.nc")
+    lazy = client.open(folder / "*.nc", concat="time")
+    steps = lazy.assign(
+        {name: spell(lazy.t).drop_vars("time", errors="ignore") for name, spell in following.items()}
+    )
+    job = steps[list(following)].submit(refreshable=True).wait()
+    masked = lazy.t.sel(time=lazy.time.dt.day > 3).sum()
+    frozen = masked.submit(refreshable=True).wait()
+    real[20:].to_netcdf(folder / "b.nc")
+
+    result = job.refresh().result()
+    assert {name: result[name] for name in following} == {
+        name: spell(real).item() for name, spell in following.items()
+    }
+    for stale in (masked.compute, lambda: frozen.refresh().result()):
+        with pytest.raises(treefold.TreefoldError, match=r"40 positions.*worked out for 20"):
+            stale()
+
+
+def test_bins_are_an_interval_index(ds):
+    zones = [each.t2m.groupby_bins("lat", [-90, 0, 90]).max(...) for each in (ds, REAL)]
+    xr.testing.assert_equal(zones[0].compute(), zones[1])
+
+
+def test_a_data_array_is_called_by_its_name_or_x(client):
+    rain = xr.DataArray([1, 2, 4], dims="day", name="rain")
+    for source in (rain, client.upload(rain)):
+        assert client.reduce(source, "sum", of="rain * x")["sum"] == 21

@@ -1,20 +1,24 @@
 """Selecting by label. xarray finds the positions, so its rules hold and a mistake shows at once."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from treefold._lazy import elementwise
 from treefold._lazy.combining import aligned, frame_of
 from treefold._lazy.errors import Mistake, NotFound, OutOfRange, Unsupported, not_computed
 from treefold._lazy.nodes import literal, method
-from treefold._lazy.positions import Positions, relabelled, take, without
+from treefold._lazy.positions import Positions, relabelled, take, take_as_written, without
 from treefold._lazy.value import Value, along_itself, constant, is_same, within
 from treefold._receiving.arrays import Array
 from treefold_engine.errors import brief
+
+_ISO_DATE = re.compile(r"\d{4}(-\d\d(-\d\d(T\d\d:\d\d:\d\d)?)?)?")
 
 
 def isel(value: Value, dim: str, indexer: Any) -> Value:
@@ -26,7 +30,12 @@ def isel(value: Value, dim: str, indexer: Any) -> Value:
         if indexer.dims not in ((), (dim,)):
             return _gathered(value, dim, indexer, _positions(value, dim, indexer.known.ravel()), None)
         indexer = indexer.known
-    return take(value, dim, _positions(value, dim, indexer))
+    positions = _positions(value, dim, indexer)
+    if isinstance(indexer, slice):
+        return take_as_written(value, dim, indexer)
+    if isinstance(positions, int):
+        return take_as_written(value, dim, int(indexer))
+    return take(value, dim, positions)
 
 
 def _at_lazy_positions(value: Value, dim: str, places: Value) -> Value:
@@ -77,22 +86,37 @@ def sel(value: Value, dim: str, indexer: Any, how: str | None = None, tolerance:
             return _gathered(value, dim, indexer, positions, indexer if how is None and name == dim else None)
         indexer = indexer.known
     positions = _found(labels, name, indexer, how, tolerance)
-    if name == dim and _is_period(indexer, value.index(dim)) and np.size(positions):
-        ends = f"slice({literal(indexer.start)}, {literal(indexer.stop)})"
-        return take(value, dim, positions, lambda node: method(node, "sel", dim, ends))
-    return take(value, dim, positions)
+    text = _dates_text(indexer, value.index(dim), positions) if name == dim and how is None else None
+    if text is None:
+        return take(value, dim, positions)
+    return take(value, dim, positions, lambda node: method(node, "sel", dim, text))
 
 
-def _is_period(indexer: Any, index: Any) -> bool:
-    """Such a range is kept in the job as it was written, so that the job still holds when the data grows."""
-    if not isinstance(indexer, slice) or indexer.step is not None or index.dtype.kind not in "MO":
-        return False
-    ends = [end for end in (indexer.start, indexer.stop) if end is not None]
-    is_iso = all(
-        isinstance(end, str) and [*map(len, end.split("-"))] in ([4], [4, 2], [4, 2, 2]) for end in ends
-    )
+def _dates_text(indexer: Any, index: Any, positions: Positions) -> str | None:
+    """A date or a range of them stays in the job as dates, which still hold when the data grows."""
     is_dates = index.dtype.kind == "M" or hasattr(index, "calendar")
-    return bool(ends and is_iso and is_dates and index.is_monotonic_increasing)
+    if not (is_dates and index.is_monotonic_increasing and np.size(positions)):
+        return None
+    if isinstance(positions, int):
+        label = _iso(index[positions])
+        return label and literal(label)
+    period = slice(indexer, indexer) if isinstance(indexer, str) else indexer
+    if not isinstance(period, slice) or period.step is not None:
+        return None
+    ends = [period.start, period.stop]
+    texts = [_iso(end) for end in ends]
+    if any(end is not None and text is None for end, text in zip(ends, texts, strict=True)):
+        return None
+    return f"slice({', '.join(map(literal, texts))})"
+
+
+def _iso(date: Any) -> str | None:
+    """None for one that the service might read in another way than xarray does."""
+    if isinstance(date, np.datetime64):
+        date = pd.Timestamp(date)
+    if hasattr(date, "microsecond"):
+        date = date.isoformat()
+    return date if isinstance(date, str) and _ISO_DATE.fullmatch(date) else None
 
 
 def _found(labels: Value, name: str, indexer: Any, how: str | None, tolerance: Any) -> Positions:

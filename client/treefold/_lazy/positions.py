@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -20,25 +21,52 @@ MOST_LISTED = 24
 
 
 def take(value: Value, dim: str, positions: Positions, spell: Callable[[Node], Node] | None = None) -> Value:
-    """`spell` says the same selection in other words."""
+    """`spell` says the same selection in words that still hold when the data has grown."""
     if dim not in value.sizes:
         return value
     length = value.sizes[dim]
     positions = _compact(positions)
-    if isinstance(positions, range) and positions == range(length) and spell is None:
-        return value
+    if spell is None:
+        spell = partial(_as_found, dim, positions, length, _may_grow(value, dim))
     sizes = dict(value.sizes)
     if isinstance(positions, int):
         del sizes[dim]
     else:
         sizes[dim] = len(positions)
-    node = value.node and (spell(value.node) if spell else _taken(value.node, dim, positions, length))
+    node = value.node and spell(value.node)
     known = value.known
     if known is not None:
         chosen = positions if isinstance(positions, int) else np.asarray(positions, np.intp)
         known = np.asarray(known.take(chosen, value.dims.index(dim)), known.dtype)
     coords = {name: take(labels, dim, positions, spell) for name, labels in value.coords.items()}
     return replace(value, node=node, sizes=sizes, known=known, coords=coords)
+
+
+def take_as_written(value: Value, dim: str, index: int | slice) -> Value:
+    """An open end, or a position that counts from the end, follows the data as it grows."""
+    if dim not in value.sizes or index == slice(None):
+        return value
+    positions = range(value.sizes[dim])[index]
+    text = _slice_text(index) if isinstance(index, slice) else str(index)
+    return take(value, dim, positions, lambda node: method(node, "isel", dim, text))
+
+
+def _slice_text(index: slice) -> str:
+    parts = [index.start, index.stop, *([] if index.step is None else [index.step])]
+    return f"slice({', '.join('None' if part is None else str(int(part)) for part in parts)})"
+
+
+def _may_grow(value: Value, dim: str) -> bool:
+    labels = value.labels(dim)
+    return "time" in dim.lower() or (labels is not None and labels.dtype.kind == "M")
+
+
+def _as_found(dim: str, positions: Positions, length: int, may_grow: bool, node: Node) -> Node:
+    """Positions that were worked out from today's labels, and would quietly leave out tomorrow's."""
+    if may_grow:
+        node = method(node, "of_length", dim, str(length))
+    is_all = isinstance(positions, range) and positions == range(length)
+    return node if is_all else _taken(node, dim, positions, length)
 
 
 def _compact(positions: Positions) -> Positions:

@@ -10,7 +10,7 @@ from treefold._lazy import elementwise
 from treefold._lazy.combining import aligned, frame_of, nodes_of
 from treefold._lazy.errors import Mistake, Unsupported
 from treefold._lazy.nodes import Call, Node, Step, literal
-from treefold._lazy.positions import relabelled, take, transposed
+from treefold._lazy.positions import relabelled, take_as_written, transposed
 from treefold._lazy.value import Value, within
 
 DType: TypeAlias = np.dtype[Any]
@@ -121,7 +121,7 @@ def scanned(value: Value, op: Op, dim: str, **fields: Any) -> Value:
 
 
 def reversed_along(value: Value, dim: str) -> Value:
-    return take(value, dim, range(value.sizes[dim])[::-1]) if dim in value.sizes else value
+    return take_as_written(value, dim, slice(None, None, -1))
 
 
 def filled_forward(value: Value, dim: str, limit: int | None) -> Value:
@@ -139,9 +139,8 @@ def differences(value: Value, dim: str, has_lower_labels: bool) -> Value:
     """Of each element from the one before it."""
     if dim not in value.sizes:
         return value
-    positions = range(value.sizes[dim])
     whole = elementwise.astype(value, np.int64) if value.dtype.kind in "biu" else value
-    later = take(whole, dim, positions[1:])
+    later = take_as_written(whole, dim, slice(1, None))
     if whole.known is not None:
         known = np.diff(whole.known, axis=value.dims.index(dim))
         result = replace(later, node=None, known=known, dtype=known.dtype, attrs={})
@@ -149,7 +148,7 @@ def differences(value: Value, dim: str, has_lower_labels: bool) -> Value:
         node = Call(f"{{}}.diff({literal(dim)})", (whole.spelled(),))
         result = replace(later, node=node, dtype=np.diff(np.ones(2, whole.dtype)).dtype, attrs={})
     if has_lower_labels:
-        coords = take(value, dim, positions[:-1]).coords
+        coords = take_as_written(value, dim, slice(-1)).coords
         result = replace(relabelled(result, dim, coords[dim]) if dim in coords else result, coords=coords)
     return elementwise.astype(result, bool) if value.dtype.kind == "b" else result
 

@@ -8,7 +8,9 @@ from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from pandas.api.types import infer_dtype
 
 from treefold._lazy.errors import Mistake
 from treefold._lazy.nodes import Step
@@ -62,13 +64,20 @@ def computed(client: Client, values: Sequence[Value], fields: Mapping[str, Any])
         xr.DataArray(
             variable(value),
             {
-                name: variable(each if each.known is not None else coords[id(each.node)])
+                name: _indexable(variable(each if each.known is not None else coords[id(each.node)]))
                 for name, each in value.coords.items()
             },
             name=value.name,
         )
         for value in values
     ]
+
+
+def _indexable(labels: xr.Variable) -> xr.Variable:
+    """Bins as xarray's own are: an `IntervalIndex`, in which `sel` finds the bin that holds a number."""
+    if labels.ndim == 1 and labels.dtype.kind == "O" and infer_dtype(labels.values) == "interval":
+        return xr.Variable(labels.dims, pd.IntervalIndex(labels.values), labels.attrs)
+    return labels
 
 
 def _apart(values: Sequence[Value]) -> dict[str, Value]:

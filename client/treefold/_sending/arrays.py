@@ -53,7 +53,10 @@ class Uploads:
             values = self.coordinate(value, field, inline)
         else:
             values = self._values(getattr(value, "variable", value), field, inline)
+        name = getattr(value, "name", None)
+        is_named = field == "source" and isinstance(name, str) and 0 < len(name) < 256
         return {
+            **({"name": name} if is_named else {}),
             "attrs": _descriptions(value.attrs),
             **values,
             "dims": [str(dim) for dim in value.dims],

@@ -61,6 +61,8 @@ class Coordinate(Part):
 
 
 class Labelled(Part):
+    name: Name | None = None
+    """What an expression may call it."""
     dims: list[str] | None = None
     coords: dict[str, list[Any] | Coordinate] = Field(default_factory=dict)
     attrs: dict[str, str] = Field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The methods of an expression's values: `sel`, `isel`, `shift`, `diff`, `rename` and `assign_coords`."""
+"""The methods of an expression's values: `sel`, `isel`, `shift`, `diff`, `rename` and a few more."""
 
 from __future__ import annotations
 
@@ -79,6 +79,21 @@ def shift(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
         if not isinstance(steps, int):
             raise invalid(f"a shift is a whole number of positions, as in .shift({dim}=1)")
         value = value.taken({dim: shifted(dim, length, max(-length, min(length, steps)))})
+    return value
+
+
+def of_length(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
+    """The value itself, if positions that were worked out for these lengths can still be trusted."""
+    for dim, length in wanted.items():
+        if not isinstance(length, int):
+            raise invalid(f"a length is a whole number, as in .of_length({dim}=365)")
+        if _length(value, dim) != length:
+            raise TreefoldError(
+                "conflict",
+                f"{brief(dim)} has {_length(value, dim):,} positions, but this selection was worked out for "
+                f"{length:,}. Open the data again. To follow data that grows, select with a slice, or mask "
+                "with where",
+            )
     return value
 
 

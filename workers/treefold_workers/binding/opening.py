@@ -87,7 +87,7 @@ class Opener:
             names = [*outputs, *(name for each in result.outputs.values() for name in each.coordinates)]
             return Members(lambda name: outputs.get(name) or first.find(name), names.copy, list(outputs).copy)
         if not isinstance(spec, StoredSource):
-            return of_array(self._array(spec, field, as_labels=True))
+            return of_array(self._array(spec, field, as_labels=True), spec.name)
         files = Files(spec, self.access, field)
         if spec.variable is not None or files.first.only is not None:
             return of_array(self._labelled(files.array(), as_labels=False))
@@ -140,9 +140,9 @@ class Opener:
         return LabelledArray(variable, source, variable.attrs, result.true_names)
 
 
-def of_array(array: LabelledArray) -> Members:
-    """One that has no name is called `source`, or `x` as in a custom reducer."""
-    own = [array.name] if array.name else ["source", "x"]
+def of_array(array: LabelledArray, alias: str | None = None) -> Members:
+    """One that has no name is called `alias`, `source`, or `x` as in a custom reducer."""
+    own = [array.name] if array.name else [*filter(None, [alias]), "source", "x"]
 
     def find(name: str) -> LabelledArray | None:
         return array if name == array.name else array.find(name) or (array if name in own else None)
