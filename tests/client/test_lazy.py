@@ -179,6 +179,9 @@ def test_a_models_calendar_packed_integers_and_a_curved_grid(client, root):
     )
     ds = client.open("model.nc")
     assert ds["class"].dtype == np.float32
+    assert (ds.time.min().compute().item(), ds.time.max().compute().item()) == (time[0], time[-1])
+    with pytest.raises(treefold.TreefoldError, match="cannot be padded"):
+        ds.coarsen(time=7, boundary="pad").mean()
     codes = (
         "ds['class'].resample(time='QS').max()",
         "(ds['class'] != 2).sel(time=slice('2000-02-30', '2001')).sum('time')",

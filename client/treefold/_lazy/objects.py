@@ -19,7 +19,7 @@ from treefold._lazy.date_accessor import Dates
 from treefold._lazy.errors import Mistake, Unsupported, check_dims, not_computed
 from treefold._lazy.methods import Dims
 from treefold._lazy.operands import as_operand, described
-from treefold._lazy.reducing import Op
+from treefold._lazy.reducing import Op, is_end_of_calendar_dates
 from treefold._lazy.shorthands import Coordinates, Shorthands, by_position
 from treefold._lazy.value import Value, from_variable, from_xarray, within
 from treefold._receiving.arrays import Array
@@ -191,7 +191,7 @@ class LazyArray(Shorthands["LazyArray"], Computing["LazyArray"]):
         return LazyArray(self._client, function(*map(self._operand, wrapped)))
 
     def _check(self, op: Op) -> None:
-        if self.dtype.kind not in op.kinds:
+        if self.dtype.kind not in op.kinds and not is_end_of_calendar_dates(self._frame, op):
             raise Unsupported(f"{op.name} does not take {self.dtype} values.")
 
     def _reduce(self, op: Op, dim: Dims) -> LazyArray:

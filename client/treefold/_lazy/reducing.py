@@ -12,6 +12,7 @@ from treefold._lazy.errors import Mistake, Unsupported
 from treefold._lazy.nodes import Call, Node, Step, literal
 from treefold._lazy.positions import relabelled, take_as_written, transposed
 from treefold._lazy.value import Value, within
+from treefold._receiving.arrays import Array
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -91,6 +92,10 @@ def _spelled(op: Op, value: Value, dtype: DType) -> Any:
 def reduced(value: Value, op: Op, dims: Sequence[str]) -> Value | None:
     """None for a variable that a dataset leaves out."""
     has_some = any(dim in value.sizes for dim in dims)
+    if has_some and is_end_of_calendar_dates(value, op):
+        sizes = {dim: size for dim, size in value.sizes.items() if dim not in dims}
+        known = _extreme(value, op, dims)
+        return replace(value, node=None, sizes=sizes, known=known, coords=within(value.coords, sizes))
     is_left_alone = op.needs_dimension or op.name in _KEEP_ONE_ELEMENT or value.dtype.kind not in op.kinds
     if not has_some and is_left_alone:
         return value
@@ -99,10 +104,18 @@ def reduced(value: Value, op: Op, dims: Sequence[str]) -> Value | None:
     result = reduction(value, op, dims)
     if value.known is None or op.name not in ("min", "max") or not value.size:
         return result
-    extreme = getattr(value.variable, op.name)([dim for dim in dims if dim in value.sizes], skipna=op.skipna)
-    return replace(
-        result, known=extreme.values
-    )  # The ends of a coordinate are wanted at once, for a title or a slice.
+    # The ends of a coordinate are wanted at once, for a title or a slice.
+    return replace(result, known=_extreme(value, op, dims))
+
+
+def is_end_of_calendar_dates(value: Value, op: Op) -> bool:
+    """No other op takes such objects."""
+    return op.name in ("min", "max") and value.is_calendar_dates
+
+
+def _extreme(value: Value, op: Op, dims: Sequence[str]) -> Array:
+    own = [dim for dim in dims if dim in value.sizes]
+    return np.asarray(getattr(value.variable, op.name)(own, skipna=op.skipna).values)
 
 
 def weighted(value: Value, op: Op, dims: Sequence[str], weights: Value, **fields: Any) -> Value:

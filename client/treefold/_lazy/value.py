@@ -48,6 +48,11 @@ class Value:
         return self.dtype.kind in "biufcV"  # bfloat16 is "V"
 
     @property
+    def is_calendar_dates(self) -> bool:
+        """It is at hand, and holds cftime's objects."""
+        return self.known is not None and self.size > 0 and hasattr(self.known.flat[0], "calendar")
+
+    @property
     def can_be_missing(self) -> bool:
         return self.dtype.kind not in "biuU"
 

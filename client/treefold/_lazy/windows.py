@@ -103,6 +103,9 @@ class Coarsening:
         )
         if is_text:
             raise Mistake("Labels that are text or intervals have no mean. Use .drop_vars on them first.")
+        is_padded = self.boundary == "pad" and any(labels.sizes[dim] % size for dim, size in sizes.items())
+        if is_padded and labels.is_calendar_dates:
+            raise Mistake("Dates of this calendar cannot be padded. Give boundary='trim', or use .resample.")
         sides = {dim: self.sides[dim] for dim in sizes}
         return from_variable(xr.Variable.coarsen(labels.variable, sizes, "mean", self.boundary, sides))  # type: ignore[no-untyped-call]
 
