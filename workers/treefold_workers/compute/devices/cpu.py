@@ -47,9 +47,10 @@ def _schedule(walk: Walk) -> Schedule:
     *panels, rows = reduced or [single(walk, True)]
     if not walk.in_memory:
         return Schedule(walk, others, lanes, panels, rows, rows.length, lanes.length > 1)
-    in_one_vector = lanes.length <= LANES or abs(rows.strides[0]) < abs(lanes.strides[0])
+    # A large state takes even 16 lanes in several vectors, and each of those walks the visit's rows.
+    walks_memory_once = lanes.length == 1 or abs(rows.strides[0]) < abs(lanes.strides[0])
     streams = STREAMS if lanes.length < LONG_LANES else STREAMS_FOR_LONG_LANES
-    visit = rows.length if in_one_vector else max(streams, VISIT_ELEMENTS // lanes.length)
+    visit = rows.length if walks_memory_once else max(streams, VISIT_ELEMENTS // lanes.length)
     if len(panels) < 2:
         starts = sorted(others + panels, key=lambda run: -abs(run.strides[0]))
     else:
