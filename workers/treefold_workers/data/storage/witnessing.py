@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-import deflate
-
 from treefold_workers.data.storage.files import Bytes, Stamp
 from treefold_workers.data.storage.location import Location, flat
 
@@ -78,7 +76,7 @@ def write_noted(file: Location, pieces: Iterable[Bytes]) -> None:
     def summed() -> Iterator[Bytes]:
         nonlocal checksum
         for piece in pieces:
-            checksum = deflate.crc32(flat(piece), checksum)
+            checksum = _crc32(flat(piece), checksum)
             yield piece
 
     is_at_risk = log is not None and not file.remote
@@ -90,5 +88,11 @@ def write_noted(file: Location, pieces: Iterable[Bytes]) -> None:
 def checksum_of(file: Location) -> int:
     checksum = 0
     for piece in file.stream():
-        checksum = deflate.crc32(piece, checksum)
+        checksum = _crc32(piece, checksum)
     return checksum
+
+
+def _crc32(content: Bytes, checksum: int) -> int:
+    import deflate  # Here, so that the kernels' tests run on a GPU machine that lacks it.
+
+    return int(deflate.crc32(content, checksum))
