@@ -2,7 +2,7 @@
 
 import shutil
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import dask
 import numpy as np
@@ -10,12 +10,15 @@ import xarray as xr
 
 import treefold
 from benchmarks import datasets, peers
-from benchmarks.measure import best, heading, row
+from benchmarks.measure import heading, row, seconds
 
 SHAPE = (2190, 360, 720)
 CHUNKS = {"Maps": (1, 360, 720), "Series": (2190, 24, 24), "Cubes": (73, 72, 72)}
 ALONG_TIME = {"time": -1, "lat": 24, "lon": 240}
 ROLLING = {"size": {"time": 90}, "padding": "trailing"}
+SAMPLES = {"lon": slice(9, 10), "time": slice(40)}
+WHOLE_SERIES = ("Rolling mean of 90", "Median")
+"""The questions for which the peer tries a rechunk."""
 
 QUESTIONS = {
     "Time mean": ({"of": "t", "op": "mean", "axis": "time"}, lambda t, _: t.mean("time")),
@@ -34,7 +37,7 @@ QUESTIONS = {
     ),
     "Covariance of two grids": (
         {"of": ["t", "other.t"], "op": {"name": "cov", "ddof": 1}, "axis": "time"},
-        lambda t, other: xr.cov(t, other.chunk(t.chunksizes), "time"),
+        lambda t, other: xr.cov(t, other.chunk(t.chunksizes or {}), "time"),
     ),
 }
 
@@ -52,6 +55,7 @@ def job_on(path, other, job):
     return {"source": source, **inputs, **job}
 
 
+@cache
 def opened(path):
     """In chunks of about 32 MiB, each of whole stored ones."""
     if not path.suffix:
@@ -61,38 +65,54 @@ def opened(path):
         return xr.open_zarr(path, chunks="auto", consolidated=False).t
 
 
-def peer_variants(path, other, question):
+def peer_seconds(path, other, name):
     """The peer stores its result too, and its files are open before the clock starts."""
-    arrays, target = (opened(path), opened(other)), datasets.FOLDER / "peer.zarr"
+    question, target = QUESTIONS[name][1], datasets.FOLDER / "peer.zarr"
 
-    def run(rechunked, accelerated):
-        shutil.rmtree(target, ignore_errors=True)
+    def run(arrays, accelerated):
         with peers.accelerators(accelerated), dask.config.set(scheduler="threads"):
-            result = question(*(each.chunk(ALONG_TIME) if rechunked else each for each in arrays))
+            result = question(*arrays)
             result = result.chunk({dim: max(sizes) for dim, sizes in result.chunksizes.items()})
             stored = result.drop_encoding().to_dataset(name="result")
             stored.to_zarr(target, encoding={"result": {"compressors": None}}, consolidated=False)
 
-    ways = {"as stored": (False, False), "numbagg": (False, True), "rechunked, numbagg": (True, True)}
-    return {name: partial(run, *way) for name, way in ways.items()}
+    def timed(arrays, accelerated):
+        taken = seconds(partial(run, arrays, accelerated))
+        shutil.rmtree(target)
+        return taken
+
+    stored = opened(path), opened(other)
+    timed([each[:100, :2, :2] for each in stored], True)  # numba compiles once.
+    ways = [(stored, True)]
+    if name not in WHOLE_SERIES:
+        ways.append((stored, False))
+    elif len(stored[0].chunks[0]) > 1:
+        ways.append(([each.chunk(ALONG_TIME) for each in stored], True))
+    return min(timed(*way) for way in ways)
+
+
+@cache
+def sample(path, dim):
+    return opened(path).isel({dim: SAMPLES[dim]}).astype("float64").load()
 
 
 def check(job, path, other, question):
     """Against the peer in float64: on one column, or on the first days if the answer is a series."""
     (ours,) = job.result().to_xarray().data_vars.values()
-    part = {"lon": slice(9, 10)} if "lon" in ours.dims else {"time": slice(40)}
-    wanted = question(*(opened(each).isel(part).astype("float64").load() for each in (path, other)))
-    np.testing.assert_allclose(ours.isel(part), wanted, rtol=2**-23, atol=1e-9)
+    dim = "lon" if "lon" in ours.dims else "time"
+    wanted = question(sample(path, dim), sample(other, dim).chunk())
+    np.testing.assert_allclose(ours.isel({dim: SAMPLES[dim]}), wanted, rtol=2**-23, atol=1e-9)
 
 
 def measured(client, request, *arguments):
-    def run():
-        client.submit(request).wait().delete()
-
-    job = client.submit(request).wait()
-    check(job, *arguments)
-    job.delete()
-    return best(run, runs=2), job.plan["counted"]["bytes_read"]
+    """The better of two runs, and the bytes that one decoded."""
+    jobs = []
+    times = [seconds(lambda: jobs.append(client.submit(request).wait())) for _ in range(2)]
+    check(jobs[0], *arguments)
+    bytes_read = jobs[0].plan["counted"]["bytes_read"]
+    for job in jobs:
+        job.delete()
+    return min(times), bytes_read
 
 
 def main():
@@ -105,8 +125,6 @@ def main():
             size = 4 * np.prod(SHAPE) * (len(job["of"]) if isinstance(job["of"], list) else 1)
             for path, other in every.values():
                 ours, bytes_read = measured(client, job_on(path, other, job), path, other, question)
-                theirs, _ = peers.fastest(peer_variants(path, other, question), runs=0)
-                cells.append(f"{ours:.2f} / {theirs:.1f} ({bytes_read / size:.1f})")
+                cells.append(f"{ours:.2f} / {peer_seconds(path, other, name):.1f} ({bytes_read / size:.1f})")
                 times.append(ours)
             row(name, *cells, max(times) / min(times))
-    shutil.rmtree(datasets.FOLDER / "peer.zarr")
