@@ -107,7 +107,7 @@ def check(job, path, other, question):
 def measured(client, request, *arguments):
     """The better of two runs, and the bytes that one decoded."""
     jobs = []
-    times = [seconds(lambda: jobs.append(client.submit(request).wait())) for _ in range(2)]
+    times = [seconds(lambda: jobs.append(client.submit(**request).wait())) for _ in range(2)]
     check(jobs[0], *arguments)
     bytes_read = jobs[0].plan["counted"]["bytes_read"]
     for job in jobs:
