@@ -86,8 +86,8 @@ def daily_netcdf(days, per_file, shape=(360, 720)):
 
     def write(folder):
         folder.mkdir()
-        lat = ("lat", np.linspace(-89.75, 89.75, shape[0]), {"units": "degrees_north"})
-        lon = ("lon", np.arange(shape[1]) * 360 / shape[1], {"units": "degrees_east"})
+        lat = ("lat", np.linspace(-90, 90, shape[0]), {"units": "degrees_north"})
+        lon = ("lon", np.linspace(0, 359, shape[1]), {"units": "degrees_east"})
         time = pd.date_range("2001-01-01", periods=days)
         encoding = {
             "t": {"chunksizes": (1, *shape)},
