@@ -81,11 +81,11 @@ def test_a_histogram_is_read_bar_by_bar(page, client):
 
 
 def test_refresh_reads_only_the_new_file(page, root):
-    (root / "growing").mkdir()
+    (root / "arriving").mkdir()
     years = sorted((root / "years").iterdir())
     for year in years[:2]:
-        (root / "growing" / year.name).hardlink_to(year)
-    page.open("growing/*.nc", "pr")
+        (root / "arriving" / year.name).hardlink_to(year)
+    page.open("arriving/*.nc", "pr")
     page.tick("step0.axis.lat", "step0.axis.lon", "step0.axis.time")
     page.fill({"step0.key.0.by": "time.year"})
     page.start()
@@ -93,7 +93,7 @@ def test_refresh_reads_only_the_new_file(page, root):
     page.tick("refreshable")
     page.planned("States")
     first = page.start()
-    (root / "growing" / years[2].name).hardlink_to(years[2])
+    (root / "arriving" / years[2].name).hardlink_to(years[2])
     page.start("#refresh")
     page.find("#job-facts", "reused")
     page.find("#jobs [aria-current=true]", f"refreshes {first[:8]}")
