@@ -9,14 +9,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from treefold_engine.chunking import Box, box_of
+from treefold_engine.chunking import box_of
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.logical.nodes import Node, Take
 from treefold_engine.logical.regions import Need
 from treefold_engine.planning import tuning
 from treefold_engine.planning.blocks import below
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Runs, bytes_decoded, bytes_held, bytes_in, runs_in_file, runs_of
+from treefold_engine.planning.stored import (
+    Runs,
+    bytes_decoded,
+    bytes_held,
+    bytes_in,
+    hull_of,
+    runs_in_file,
+    runs_of,
+)
 
 T = TypeVar("T")
 
@@ -64,15 +72,11 @@ def effort(reading: Reading, spans: Runs) -> float:
     """What tiles are chosen by: the bytes decoded, and what the separate ranges of plain files cost."""
     total = sum(once(reading, spans).values())
     plain = {node for node, each in reading.stored.items() if not (each.info.chunk_bytes or each.is_staged)}
-    for node, needs in reading.needs(_hull(spans)).items() if plain and all(spans) else ():
+    for node, needs in reading.needs(hull_of(spans)).items() if plain and all(spans) else ():
         if node in plain:
             info = reading.stored[node].info
             total += tuning.BYTES_PER_RANGE * (runs_in_file(runs_of(needs, info), info) - 1)
     return total
-
-
-def _hull(spans: Runs) -> Box:
-    return tuple(range(along[0].start, along[-1].stop) for along in spans)
 
 
 def everything(reading: Reading) -> dict[Node, float]:
@@ -127,7 +131,7 @@ def _streamed(reading: Reading, cuts: Runs) -> Counter[Node]:
 
 def _resident(reading: Reading, spans: Runs, cuts: Runs) -> Counter[Node]:
     """The most that is held at once. What lies behind along the slowest axis is not needed again."""
-    hull = [[range(along[0].start, along[-1].stop)] if along else [] for along in spans]
+    hull = [[span] if along else [] for span, along in zip(hull_of(spans), spans, strict=True)]
     ahead = list(hull)
     for axis in [axis for axis in reading.order if len(cuts[axis]) > 1][:1]:
         middle = (len(cuts[axis]) - 1) // 2

@@ -15,7 +15,7 @@ from treefold_engine.planning.costs import everything
 from treefold_engine.planning.memory import block_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Scratch, Storage, Stored, runs_of
+from treefold_engine.planning.stored import Scratch, Storage, Stored, hull_of, runs_of
 
 _CHUNKS_WITH_HALO = 8
 """Along a block and its halo. The two at the ends are read in part."""
@@ -75,7 +75,7 @@ def _staged(
     staged: dict[Node, Stored] = {}
     for node in nodes:
         stored = storage[node]
-        copy = plan_compute([node], storage, replace(budget, device="cpu"), _hull(reading, node))
+        copy = plan_compute([node], storage, replace(budget, device="cpu"), _part_read(reading, node))
         chunk = tuple(map(min, copy.piece, _wanted_chunk(ideal, node, budget)))
         scratch = Scratch(next(numbers), node.shape, copy.piece, chunk)
         info = scratch.info(node, stored.info.stored_itemsize)
@@ -84,9 +84,9 @@ def _staged(
     return Way(staging, [plan({**storage, **staged})])
 
 
-def _hull(reading: Reading, node: Node) -> Box:
+def _part_read(reading: Reading, node: Node) -> Box:
     spans = runs_of(reading.needs(box_of(reading.shape))[node], reading.stored[node].info)
-    return tuple(range(along[0].start, along[-1].stop) for along in spans)
+    return hull_of(spans)
 
 
 def _wanted_chunk(ideal: Pass, node: Node, budget: Budget) -> Shape:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from treefold_engine.chunking import AxisChunks, Stretch
+from treefold_engine.chunking import AxisChunks, Box, Stretch
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.logical.regions import Need, joined, runs
@@ -56,6 +56,11 @@ def runs_of(needs: Sequence[Need], info: ArrayInfo) -> Runs:
         joined([span for need in needs for span in runs(need[axis], chunks.width)])
         for axis, chunks in enumerate(info.chunks)
     ]
+
+
+def hull_of(spans: Runs) -> Box:
+    """The least box that holds them."""
+    return tuple(range(along[0].start, along[-1].stop) if along else range(0) for along in spans)
 
 
 def bytes_in(spans: Runs, info: ArrayInfo) -> int:

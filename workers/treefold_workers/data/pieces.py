@@ -9,7 +9,7 @@ import numpy as np
 
 from treefold_engine.chunking import AxisChunks, Box, shape_of, slices_within
 from treefold_engine.logical.regions import Need, Positions, runs
-from treefold_engine.planning.stored import Runs, bytes_decoded, runs_of
+from treefold_engine.planning.stored import Runs, bytes_decoded, hull_of, runs_of
 from treefold_workers.data.assembly import Assembly
 from treefold_workers.data.evaluation import as_array, picked
 from treefold_workers.data.sources.boxes import overlap
@@ -24,7 +24,7 @@ class Pieces:
         self, source: Source, needs: Sequence[list[Need]], hold: bool, note: Callable[[Sequence[str]], None]
     ) -> None:
         self._info, self._note = source.info, note
-        self._hull = _hull(runs_of([need for each in needs for need in each], self._info)) if hold else None
+        self._hull = hull_of(runs_of([need for each in needs for need in each], self._info)) if hold else None
         wanted = [dict.fromkeys(piece for need in each for piece in self._pieces(need)) for each in needs]
         turns = _turns(wanted, hold)
         self._wanted = iter(wanted)
@@ -138,10 +138,6 @@ def _chunks_met(spans: list[range], chunks: AxisChunks, hull: range) -> Iterator
     for span in spans:
         for number in range(chunks.chunk_at(span.start), chunks.chunk_at(span[-1]) + 1):
             yield range(max(chunks.border(number), hull.start), min(chunks.border(number + 1), hull.stop))
-
-
-def _hull(spans: Runs) -> Box:
-    return tuple(range(along[0].start, along[-1].stop) if along else range(0) for along in spans)
 
 
 def _within(positions: Positions, spans: list[range]) -> Positions:

@@ -34,7 +34,8 @@ def sort_windows(work: Work, reduction: Window, cells: Box, terms: Terms) -> dic
     wholes: dict[str, Assembly] = {}
     for slab in tiles_of(cells, slab_of(reduction, shape_of(cells))):
         work.checkpoint()
-        parts = [part_of(each, slices_within(taps(slab), taps(cells))) for each in padded]
+        place = slices_within(taps(slab), taps(cells))
+        parts = [part_of(each, place) for each in padded]
         ranking = _ranked(work, reduction, shape_of(slab), *parts)
         for name, block in blocks_of(work, ranking, shape_of(slab)).items():
             own = block.values.shape[: block.values.ndim - len(cells)]
