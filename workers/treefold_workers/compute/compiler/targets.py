@@ -106,8 +106,12 @@ def listing(pieces: Iterable[str], target: Target, assembly: bool) -> str:
 
 @lru_cache(1)
 def _linker(_generation: int) -> Any:
-    """ORC, because it raises on a missing symbol where MCJIT would crash later."""
-    return llvm.create_lljit_compiler(host().machine())
+    """ORC, because it raises on a missing symbol where MCJIT would crash later.
+
+    JITLink keeps a kernel's code and constants in one mapping. The default linker maps them apart, and
+    aborts the process when they land over 2 GiB from each other, as they can in a worker that has run long.
+    """
+    return llvm.create_lljit_compiler(host().machine(), use_jit_link=True)
 
 
 class Kernel:
