@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from treefold_engine.chunking import Box, box_of, part_of
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.elements import Elements
-from treefold_engine.logical.nodes import Node, Shape
+from treefold_engine.logical.nodes import Node, Shape, Table
 from treefold_engine.ops.ranks import RankOp
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.reducer import Reducer
@@ -26,6 +28,13 @@ class Key(NamedTuple):
     node: Node
     """Each element's group as int32; -1 for none."""
     groups: int
+
+    @property
+    def has_runs(self) -> bool:
+        """Whether neighbours are known to share their group, as days do their month."""
+        if not isinstance(self.node, Table):
+            return False
+        return 4 * np.count_nonzero(np.diff(self.node.values.ravel())) <= self.node.size
 
 
 class Ranks(NamedTuple):

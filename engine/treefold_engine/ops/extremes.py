@@ -4,12 +4,23 @@ import operator
 from collections.abc import Callable
 from typing import TypeAlias
 
-from treefold_engine.dtypes import I64, has_nan
-from treefold_engine.expr.functions import from_parts, isnan, maximum, minimum, not_a_value, parts, where
+import numpy as np
+
+from treefold_engine.dtypes import F32, F64, I64, has_nan
+from treefold_engine.expr.functions import (
+    bitcast,
+    from_parts,
+    isnan,
+    maximum,
+    minimum,
+    not_a_value,
+    parts,
+    where,
+)
 from treefold_engine.expr.nodes import Expr, Limit, cast, const
 from treefold_engine.ops.registry import ANY, op
-from treefold_engine.reducers.reducer import State
-from treefold_engine.reducers.tracing import Accumulator, Call, choose
+from treefold_engine.reducers.reducer import VALID, State
+from treefold_engine.reducers.tracing import Accumulator, Batched, Call, choose
 
 Beats: TypeAlias = Callable[[Expr, Expr], Expr]
 
@@ -67,7 +78,16 @@ def _extreme(call: Call, pick: Callable[[Expr, Expr], Expr], identity: Limit) ->
     if dtype.kind == "c":
         # Values that compare equal must be the same bits, or the winner would depend on the order.
         x = where(isnan(x), not_a_value(dtype), from_parts([part + 0 for part in parts(x)], dtype))
-    (best,) = call.fold(Accumulator((const(identity, dtype),), (x,), lambda a, b: [pick(a[0], b[0])]))
+
+    def batched() -> Batched | None:
+        if dtype not in (F32, F64):
+            return None
+        best = _best_of_batch(call, identity)
+        return Batched(lambda a: [pick(a[0], best)])
+
+    (best,) = call.fold(
+        Accumulator((const(identity, dtype),), (x,), lambda a, b: [pick(a[0], b[0])], batched=batched)
+    )
     if has_nan(dtype) and (call.program.skipna or dtype.kind in "mM"):
         return where(call.n == 0, not_a_value(dtype), best)
     if has_nan(dtype) or not (call.program.skipna or call.program.marks_missing):
@@ -77,6 +97,25 @@ def _extreme(call: Call, pick: Callable[[Expr, Expr], Expr], identity: Limit) ->
         detail = f"Cells of {call.name!r} with no valid element hold {limit.value}: {dtype} has no NaN."
         call.warn_if(call.n == 0, detail)
     return call.or_limit(call.n == 0, best, limit)
+
+
+def _best_of_batch(call: Call, identity: Limit) -> Expr:
+    """One plain comparison for each element. NaN and the sign of zero are tracked beside it."""
+    worst, whole = const(identity, call.x.dtype), np.dtype(f"i{call.x.dtype.itemsize}")
+    x = where(VALID, call.x, worst)
+    # The greatest is negative if all are, and the least if any is.
+    beats, join = (operator.gt, operator.and_) if identity is Limit.LOWEST else (operator.lt, operator.or_)
+
+    def merge(a: State, b: State) -> State:
+        return where(beats(b[0], a[0]), b[0], a[0]), join(a[1], b[1])
+
+    start, lift = ((each, bitcast(each, whole)) for each in (worst, x))
+    best, signs = call.gather(Accumulator(start, lift, merge, minds_validity=True))
+    is_nan = -cast(VALID & isnan(call.x), whole)
+    (nans,) = call.gather(
+        Accumulator((const(0, whole),), (is_nan,), lambda a, b: [a[0] | b[0]], minds_validity=True)
+    )
+    return bitcast(bitcast(abs(best), whole) | (signs & np.iinfo(whole).min) | nans, x.dtype)
 
 
 def _position(call: Call, beats: Beats, worst: Limit) -> Expr:

@@ -17,6 +17,7 @@ from treefold_engine.expr.functions import (
     where,
 )
 from treefold_engine.expr.nodes import Expr, cast, const
+from treefold_engine.ops.batches import subtotal
 from treefold_engine.ops.ratios import nearest_ratio, words_for
 from treefold_engine.ops.registry import ANY, float_for, op, result_dtype
 from treefold_engine.ops.tallies import exact_tally
@@ -84,6 +85,12 @@ def _part(call: Call, x: Expr, part: int, dtype: DType, average: bool) -> Expr:
     n = cast(call.n, F64) if average else None
     if x.dtype.kind in "biu" and not weight:
         return rounded(*as_two_floats(*integer_total(call, x)), n, dtype)
+
+    if call.program.hasty and is_narrow(x.dtype) and not weight:
+        (hasty,), is_exact = subtotal(call.fold, [x])
+        call.doubt_if(usually(is_exact, FALSE, ~is_exact & isfinite(hasty)), part, tuple)
+        # A quotient by so small a count is never rounded onto a narrower float's tie.
+        return cast(hasty if n is None else hasty / n, dtype)
 
     total = product_total(call, [x, *weight])
     (high, low), radius = total.ball.words, total.ball.radius

@@ -13,8 +13,9 @@ from treefold_engine.expr.floats import ZERO, round_to_odd, two_sum, two_sum_of_
 from treefold_engine.expr.floats import words as words_of
 from treefold_engine.expr.functions import TRUE, fma, isfinite, sign, usually, where
 from treefold_engine.expr.nodes import Expr, cast, const
+from treefold_engine.ops.batches import subtotal
 from treefold_engine.reducers.reducer import VALID, State
-from treefold_engine.reducers.tracing import Accumulator, Call, plain_sum
+from treefold_engine.reducers.tracing import Accumulator, Batched, Call, plain_sum
 from treefold_engine.rounding import float_format
 
 _SMALL = 2.0**-860
@@ -69,9 +70,9 @@ def exact_product(factors: Sequence[Expr]) -> tuple[Terms, list[Expr]]:
     return terms, losses
 
 
-def _float_total(call: Call, factors: Sequence[Expr], most_words: int) -> Total:
+def _float_total(call: Call, given: Sequence[Expr], most_words: int) -> Total:
     """Add without error into a few words, keeping the magnitude of what even the last of them loses."""
-    factors = [where(VALID, factor, const(0, factor.dtype)) for factor in factors]
+    factors = [where(VALID, factor, const(0, factor.dtype)) for factor in given]
     terms, losses = exact_product(factors)
     # So many words nearly always hold the total exactly.
     enough = 1 if significant_bits(factors) <= 24 else 1 + -(-significant_bits(factors) // 53)
@@ -92,7 +93,7 @@ def _float_total(call: Call, factors: Sequence[Expr], most_words: int) -> Total:
         specials = (special + where(is_finite, 0, reduce(mul, signs)) for special in state[count + 1 :])
         return (*added(state, terms, losses), *specials)
 
-    def shortcut(state: State) -> tuple[Expr, State]:
+    def shortcut(state: State, terms: Terms = terms, losses: Sequence[Expr] = losses) -> tuple[Expr, State]:
         holds = reduce(and_, (loss == 0 for loss in losses), TRUE)
         if enough > count:
             return holds & isfinite(terms[0][1]), (*added(state, terms, ()), *state[count + 1 :])
@@ -103,6 +104,25 @@ def _float_total(call: Call, factors: Sequence[Expr], most_words: int) -> Total:
             last += term
         return holds, (*words, last, *state[enough:])
 
+    def batched() -> Batched | None:
+        weight = [factor for factor in given if any(factor is each for each in weight_of(call))]
+        values = given[: len(given) - len(weight)]
+        if not all(is_narrow(value.dtype) for value in values):
+            return None
+        words, is_exact = subtotal(call.gather, values)
+        if weight:
+            is_taken = is_exact = is_exact & isfinite(weight[0])
+        else:
+            is_taken = usually(is_exact, TRUE, is_exact | ~isfinite(words[0]))
+
+        def end(state: State) -> State:
+            holds, quick = shortcut(state, *_weighed(words, weight))
+            taken = ([where(is_taken, each, 0) for each in parts] for parts in (words, weight))
+            careful = (*added(state, *_weighed(*taken)), *state[count + 1 :])
+            return tuple(usually(is_exact & holds, *each) for each in zip(quick, careful, strict=True))
+
+        return Batched(end, is_taken)
+
     def merge(a: State, b: State) -> State:
         specials = (p + q for p, q in zip(a[count + 1 :], b[count + 1 :], strict=True))
         merged = (*added(a, list(enumerate(b[:count])), [b[count]]), *specials)
@@ -112,9 +132,21 @@ def _float_total(call: Call, factors: Sequence[Expr], most_words: int) -> Total:
         return tuple(usually(holds, *each) for each in zip((a[0] + b[0], *a[1:]), merged, strict=True))
 
     identity = (ZERO,) * (count + 1 + can_overflow)
-    state = call.fold(Accumulator(identity, step(identity), merge, step, shortcut, minds_validity=True))
+    state = call.fold(
+        Accumulator(identity, step(identity), merge, step, shortcut, minds_validity=True, batched=batched)
+    )
     grain = sum(exponents(factor.dtype)[0] for factor in factors)
     return Total(Ball(state[:count], state[count], grain).tidied(), state[-1 if can_overflow else 0])
+
+
+def _weighed(words: Sequence[Expr], weight: Sequence[Expr]) -> tuple[Terms, list[Expr]]:
+    """As `exact_product`. A batch's one weight multiplies its total, and not each element."""
+    terms, losses = list[tuple[int, Expr]](), list[Expr]()
+    for level, word in enumerate(words):
+        parts, lost = exact_product([*weight, word])
+        terms += [(level + below, part) for below, part in parts]
+        losses += lost
+    return terms, losses
 
 
 def _adds_exactly(a: Expr, b: Expr) -> Expr:

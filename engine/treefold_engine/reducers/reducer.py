@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from treefold_engine.dtypes import BOOL, F64, I64, DType, kind
 from treefold_engine.expr.nodes import Expr, substitute, var, variables, walk
@@ -14,6 +14,9 @@ INDEX = var("index", I64)
 VALID = var("valid", BOOL)
 """False for an element that is left out: skipped, masked, or a window's padding."""
 WEIGHT = var("weight", F64)
+
+BATCH_BITS = 7
+"""A batch has at most `2 ** BATCH_BITS` elements."""
 
 _ROUNDING = frozenset({"add", "subtract", "multiply", "divide", "fma"})
 
@@ -90,6 +93,29 @@ class Doubt:
     formula: Formula = PLAIN_RATIO
 
 
+class Batch(NamedTuple):
+    """A quicker way to step `a` through a run of elements that all have one weight.
+
+    Some accumulators gather the run in light fields of their own, and take it in at its end. Where that
+    would not have been exact, they go through the run again, element by element.
+    """
+
+    fields: State
+    start: State
+    step: State
+    """The `fields` after one more element."""
+    meanwhile: State
+    """`a` after one more element, in the accumulators that have no batch."""
+    end: State
+    """`a` after the run, in those that have one and for which it holds."""
+    holds: State
+    """The conditions for that."""
+    again: State
+    """`a` after one more element, in those for which it does not hold."""
+    steady: State
+    """What must be the same for every element of the run."""
+
+
 @dataclass(frozen=True, eq=False)
 class Reducer:
     """Expressions over the running state `a`, another state `b`, and one element."""
@@ -105,6 +131,7 @@ class Reducer:
     doubts: tuple[Doubt, ...]
     ordered: bool = False
     """In every merge, `a` must hold the elements that come before those of `b`."""
+    batch: Batch | None = None
 
     @cached_property
     def dtypes(self) -> tuple[DType, ...]:

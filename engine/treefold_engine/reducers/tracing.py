@@ -6,10 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from treefold_engine.dtypes import I32, I64, DType, has_nan
 from treefold_engine.expr.functions import (
     FALSE,
+    TRUE,
     any_of,
     from_parts,
     isnan,
@@ -18,13 +20,14 @@ from treefold_engine.expr.functions import (
     usually,
     where,
 )
-from treefold_engine.expr.nodes import Expr, cast, const
+from treefold_engine.expr.nodes import Expr, cast, const, substitute, variables
 from treefold_engine.job.specs import OpSpec
 from treefold_engine.reducers.reducer import (
     INDEX,
     PLAIN_RATIO,
     VALID,
     WEIGHT,
+    Batch,
     Doubt,
     Fault,
     Finished,
@@ -53,12 +56,22 @@ class Program:
     windowed: bool = False
     exact: bool = False
     """Keep exact totals too, to settle doubts."""
+    hasty: bool = False
+    """Keep as little as ordinary data needs, and doubt the rest."""
     marks_missing: bool = False
     """Whole numbers that have no value are missing. Otherwise they hold a limit, and the job is warned."""
 
     def only(self, wanted: Callable[[OpSpec, str], bool]) -> Program:
         kept = {field: op for op, field in zip(self.ops, self.fields, strict=True) if wanted(op, field)}
         return replace(self, ops=tuple(kept.values()), fields=tuple(kept))
+
+
+class Batched(NamedTuple):
+    """How an accumulator takes in a run of elements, from what `Call.gather` has kept of them."""
+
+    end: Callable[[State], Sequence[Expr]]
+    """It leaves the state as it is unless the batch `holds`."""
+    holds: Expr = TRUE
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +86,12 @@ class Accumulator:
     shortcut: Callable[[State], tuple[Expr, Sequence[Expr]]] | None = None
     """A still cheaper one that is only right under a condition, which usually holds: the two together."""
     minds_validity: bool = False
-    """Both of those leave the state as it is for an element that is left out, which saves choosing."""
+    """An element that is left out lifts to the identity and steps to no change, which saves choosing."""
     ordered: bool = False
     """Its merge does not commute."""
     left_out: State | None = None
     """What an element that is left out lifts to, if not the identity."""
+    batched: Callable[[], Batched | None] = lambda: None
 
 
 @dataclass
@@ -94,6 +108,7 @@ class Trace:
     doubts: list[Doubt] = field(default_factory=list)
     folded: dict[State, State] = field(default_factory=dict)
     ordered: bool = False
+    batching: _Batching = field(default_factory=lambda: _Batching())
 
     def fold(self, accumulator: Accumulator) -> State:
         dtypes = [value.dtype for value in accumulator.identity]
@@ -103,21 +118,21 @@ class Trace:
             a, b = (fields(side, dtypes, first=len(self.identity)) for side in "ab")
             stepped = accumulator.step(a) if accumulator.step else accumulator.merge(a, accumulator.lift)
             left_out = accumulator.left_out
-            stepped = choose(VALID, stepped, accumulator.merge(a, left_out) if left_out else a)
+            counts = TRUE if accumulator.minds_validity else VALID
+            stepped = choose(counts, stepped, accumulator.merge(a, left_out) if left_out else a)
             if accumulator.shortcut:
                 holds, quick = accumulator.shortcut(a)
+                holds = holds if accumulator.minds_validity else holds | ~VALID
                 stepped = [
-                    usually(holds | ~VALID, *each)
-                    for each in zip(choose(VALID, quick, a), stepped, strict=True)
+                    usually(holds, *each) for each in zip(choose(counts, quick, a), stepped, strict=True)
                 ]
-            if accumulator.minds_validity and accumulator.step and accumulator.shortcut:
-                stepped = [usually(holds, *each) for each in zip(quick, accumulator.step(a), strict=True)]
             self.identity += accumulator.identity
             self.lift += choose(VALID, accumulator.lift, left_out or accumulator.identity)
             self.ordered |= accumulator.ordered
             self.step += stepped
             self.merge += accumulator.merge(a, b)
             self.folded[key] = a
+            self.batching.add(a, stepped, None if self.program.exact else accumulator.batched())
         return self.folded[key]
 
     def reducer(self) -> Reducer:
@@ -132,7 +147,48 @@ class Trace:
             tuple(self.faults),
             tuple(self.doubts),
             self.ordered,
+            self.batching.batch(),
         )
+
+
+@dataclass
+class _Batching:
+    """The reducer's batch so far."""
+
+    start: list[Expr] = field(default_factory=list)
+    step: list[Expr] = field(default_factory=list)
+    meanwhile: list[Expr] = field(default_factory=list)
+    end: list[Expr] = field(default_factory=list)
+    holds: list[Expr] = field(default_factory=list)
+    again: list[Expr] = field(default_factory=list)
+    gathered: dict[State, State] = field(default_factory=dict)
+
+    def gather(self, accumulator: Accumulator) -> State:
+        assert accumulator.minds_validity
+        dtypes = [value.dtype for value in accumulator.identity]
+        key = (*accumulator.identity, *accumulator.merge(fields("c", dtypes), accumulator.lift))
+        if key not in self.gathered:
+            self.gathered[key] = fields("c", dtypes, first=len(self.start))
+            self.start += accumulator.identity
+            self.step += accumulator.merge(self.gathered[key], accumulator.lift)
+        return self.gathered[key]
+
+    def add(self, a: State, stepped: Sequence[Expr], batched: Batched | None) -> None:
+        self.meanwhile += a if batched else stepped
+        self.end += batched.end(a) if batched else a
+        if batched is None or batched.holds is TRUE:
+            self.again += a
+            return
+        self.holds.append(batched.holds)
+        self.again += substitute(stepped, {VALID: VALID & ~batched.holds})
+
+    def batch(self) -> Batch | None:
+        if not self.start:
+            return None
+        own = fields("c", (value.dtype for value in self.start))
+        steady = [WEIGHT] if WEIGHT.value in variables(self.end) else []
+        parts = own, self.start, self.step, self.meanwhile, self.end, self.holds, self.again, steady
+        return Batch(*map(tuple, parts))
 
 
 def choose(condition: Expr, yes: Sequence[Expr], no: Sequence[Expr]) -> State:
@@ -166,6 +222,10 @@ class Call:
     def fold(self, accumulator: Accumulator) -> State:
         """The accumulator's state after every element."""
         return self._trace.fold(accumulator)
+
+    def gather(self, accumulator: Accumulator) -> State:
+        """The accumulator's state after a batch alone. It only ever merges with a lifted element."""
+        return self._trace.batching.gather(accumulator)
 
     @property
     def n(self) -> Expr:

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from treefold_engine.inputs import Decoding
+from treefold_workers import memory
 from treefold_workers.data.sources.joined import join
-from treefold_workers.data.sources.layouts import buffers
 from treefold_workers.data.sources.layouts.buffers import Buffer
 from treefold_workers.data.sources.layouts.layout import InMemory
 from treefold_workers.data.sources.layouts.prefetch import AHEAD_BYTES, prefetched
@@ -42,7 +42,7 @@ def test_requests_within_requests_also_run_side_by_side():
 def test_the_threads_that_read_ahead_keep_no_buffers():
     def kept(_):
         Buffer().take(2**20)
-        return len(buffers._pool.slabs)
+        return len(memory._pool.slabs)
 
     assert kept(0) and not any(prefetched(kept, range(4), 1))
 

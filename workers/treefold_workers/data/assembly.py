@@ -7,13 +7,13 @@ import numpy as np
 
 from treefold_engine.decoding import decode_array, form_of, with_gaps
 from treefold_engine.dtypes import Array, DType, native
-from treefold_workers.data.sources.layouts.buffers import Buffer
 from treefold_workers.data.sources.protocol import Block
+from treefold_workers.memory import borrow
 
 
 def empty(shape: tuple[int, ...], dtype: DType) -> Array:
     """In memory that the thread has used before, if it can."""
-    return np.ndarray(shape, dtype, Buffer().take(math.prod(shape) * dtype.itemsize))
+    return np.ndarray(shape, dtype, borrow(math.prod(shape) * dtype.itemsize))
 
 
 class Assembly:

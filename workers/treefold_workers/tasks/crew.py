@@ -5,6 +5,8 @@ import queue
 import threading
 from collections.abc import Callable
 
+from treefold_workers.memory import keep_little
+
 _crews: dict[int, "Crew"] = {}
 _hiring = threading.Lock()
 _thread = threading.local()
@@ -28,6 +30,9 @@ class Crew:
             _thread.seats = self._seats
             while hasattr(_thread, "seats"):
                 self._waiting.get()[-1]()
+                if self._waiting.empty():
+                    keep_little()
+            keep_little()
 
 
 def give_up_seat() -> None:

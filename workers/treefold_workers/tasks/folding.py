@@ -85,7 +85,9 @@ class Folder:
 
 
 def _slots(reduction: Reduce, state: View, shape: Sequence[int]) -> Slots | None:
-    return Slots(group_slot(len(reduction.keys)), shape[0], state.strides[0]) if reduction.keys else None
+    if not (keys := reduction.keys):
+        return None
+    return Slots(group_slot(len(keys)), shape[0], state.strides[0], all(key.has_runs for key in keys))
 
 
 def finished(work: Work, device: Device, reducer: Reducer, state: View, shape: Sequence[int]) -> Finishing:

@@ -1,5 +1,6 @@
 """Folding the windows of one block."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,10 @@ from treefold_engine.chunking import Box, part_of, shape_of, slices_within
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.nodes import Map
 from treefold_engine.logical.reductions import Window
+from treefold_engine.ops.batches import MOST_HASTY
 from treefold_engine.planning.tiles import tiles_of
 from treefold_engine.planning.windows import Sweeps, strip_of, sweeps_of
-from treefold_engine.reducers.build import exact_program
+from treefold_engine.reducers.build import build_reducer, exact_program
 from treefold_engine.reducers.reducer import Reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_workers.compute.devices.device import Device
@@ -29,18 +31,31 @@ def fold_windows(work: Work, reduction: Window, cells: Box, terms: Terms) -> dic
     device, reducer = work.device, reduction.reducer
     patch = _Patch(device, reduction, cells, terms)
     results = device.allocate(dtypes_of(reducer.finish), shape_of(cells))
-    for strip in tiles_of(cells, strip_of(reduction, shape_of(cells), work.task.device)):
-        work.checkpoint()
-        target = results.at(span.start - whole.start for span, whole in zip(strip, cells, strict=True))
-        patch.reduce(reducer, strip, target)
-    finishing = work.finishing(reducer, device.download(results, shape_of(cells)))
+    strips = list(tiles_of(cells, strip_of(reduction, shape_of(cells), work.task.device)))
+    for each_try in _tries(reduction):
+        for strip in strips:
+            work.checkpoint()
+            target = results.at(span.start - whole.start for span, whole in zip(strip, cells, strict=True))
+            patch.reduce(each_try, strip, target)
+        finishing = work.finishing(reducer, device.download(results, shape_of(cells)))
+        if (doubtful := finishing.doubtful) is None:
+            break
+        strips = [strip for strip in strips if doubtful[slices_within(strip, cells)].any()]
     for output in reducer.outputs:
         if patch.by_position and output.is_position:
             positions = finishing.values[output.name]
             np.subtract(positions, window_origins(patch.sweeps, cells), out=positions, where=positions >= 0)
-    if (doubtful := finishing.doubtful) is not None:
+    if doubtful is not None:
         _settle(work, reduction, cells, terms, doubtful, finishing.values)
     return finishing.blocks()
+
+
+def _tries(reduction: Window) -> list[Reducer]:
+    """A hasty reducer comes first, if the ops have one. It has the same outputs, and doubts more of them."""
+    assert isinstance(reduction.method, Program)
+    hasty, careful = build_reducer(replace(reduction.method, hasty=True)), reduction.reducer
+    is_small = math.prod(window.size for window in reduction.windows) <= MOST_HASTY
+    return [hasty, careful] if is_small and hasty.dtypes != careful.dtypes else [careful]
 
 
 def _settle(

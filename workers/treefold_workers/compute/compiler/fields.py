@@ -1,6 +1,7 @@
 """Moving a loop's fields between memory and registers, for one vector of lanes."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from treefold_engine.dtypes import I64, DType
@@ -26,6 +27,9 @@ class Fields:
 
     def values(self, exprs: Iterable[Expr], known: dict[Expr, str]) -> list[str]:
         return self.lanes.compute((part for parts in lower(exprs) for part in parts), known)
+
+    def unless_all(self, condition: Expr, known: dict[Expr, str]) -> AbstractContextManager[None]:
+        return self.lanes.unless_all(self.values([condition], known)[0])
 
     def scalars(self) -> dict[Expr, str]:
         f, known = self.lanes.f, dict[Expr, str]()

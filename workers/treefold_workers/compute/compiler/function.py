@@ -1,6 +1,6 @@
 """The text of one LLVM function: its values, variables, branches and loops."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
@@ -44,13 +44,30 @@ class Function:
         self.do(f"br label %{label}.end\n{label}.end:")
 
     @contextmanager
-    def count(self, start: str, stop: str, step: int = 1) -> Iterator[str]:
-        """A loop that runs at least once."""
+    def runs(self, start: str, stop: str, end_of: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+        """A loop over the parts of a range that is not empty. `end_of` takes a part's start."""
         label, counter = f"b{len(self._lines)}", self.variable("i64")
         self.do(f"store i64 {start}, ptr {counter}\nbr label %{label}.loop\n{label}.loop:")
-        current = self.let(f"load i64, ptr {counter}")
-        yield current
-        following = self.let(f"add nsw i64 {current}, {step}")
-        more = self.let(f"icmp slt i64 {following}, {stop}")
-        self.do(f"store i64 {following}, ptr {counter}")
+        first = self.let(f"load i64, ptr {counter}")
+        end = end_of(first)
+        yield first, end
+        more = self.let(f"icmp slt i64 {end}, {stop}")
+        self.do(f"store i64 {end}, ptr {counter}")
         self.do(f"br i1 {more}, label %{label}.loop, label %{label}.end\n{label}.end:")
+
+    @contextmanager
+    def count(self, start: str, stop: str, step: int = 1) -> Iterator[str]:
+        """A loop that runs at least once."""
+        with self.runs(start, stop, lambda first: self.let(f"add nsw i64 {first}, {step}")) as (first, _):
+            yield first
+
+    def first_after(self, start: str, stop: str, is_found: Callable[[str], str]) -> str:
+        """The first number past `start` that is found, or else `stop`."""
+        label, counter = f"b{len(self._lines)}", self.variable("i64")
+        self.do(f"store i64 {start}, ptr {counter}\nbr label %{label}.loop\n{label}.loop:")
+        number = self.let(f"add nsw i64 {self.let(f'load i64, ptr {counter}')}, 1")
+        self.do(f"store i64 {number}, ptr {counter}")
+        is_inside = self.let(f"icmp slt i64 {number}, {stop}")
+        self.do(f"br i1 {is_inside}, label %{label}.test, label %{label}.end\n{label}.test:")
+        self.do(f"br i1 {is_found(number)}, label %{label}.end, label %{label}.loop\n{label}.end:")
+        return number

@@ -10,12 +10,14 @@
 A loop with a `start` writes `emit` once, after the last row. Any other keeps its state in memory, and
 writes `emit` at every row, from the state before the step. Folds, merges, finishes, scans, decoding and
 histograms are all this loop with different expressions.
+
+Rows are taken in runs. A run ends where the slot changes, or when it fills a `batch`.
 """
 
 from typing import NamedTuple
 
 from treefold_engine.expr.nodes import Expr
-from treefold_engine.reducers.reducer import INDEX, State
+from treefold_engine.reducers.reducer import INDEX, Batch, State
 
 
 class Loop(NamedTuple):
@@ -30,6 +32,8 @@ class Loop(NamedTuple):
     """Which of several states a row goes to. A row whose slot is out of range is skipped."""
     prefetches: bool = True
     """Of no use where it walks the same few lines again and again."""
+    batch: Batch | None = None
+    """It takes the place of `step` wherever a launch's rows allow."""
 
     @property
     def views(self) -> tuple[State, ...]:
@@ -55,6 +59,8 @@ class Variant(NamedTuple):
     """Which views are in the other byte order."""
     widest: int
     """The most lanes that a vector may have."""
+    has_runs: bool = False
+    """Neighbouring rows mostly share their slot, so its state is worth holding between them."""
 
 
 HEADER = ("starts", "lanes", "panels", "start_table", "panel_table", "slots", "slot_stride")

@@ -64,12 +64,15 @@ def host() -> Target:
 
 def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
     """A register of the narrowest input, as long as the state then stays in registers."""
-    sizes = [
-        dtype.itemsize for field in dict.fromkeys((*loop.step, *loop.emit)) for dtype in held_as(field.dtype)
-    ]
-    narrowest = min(
-        (each.dtype.itemsize for each in walk((*loop.step, *loop.emit)) if each.op == "var"), default=8
-    )
+    stepped = loop.step
+    if batch := loop.batch:
+        changing = (
+            step for step, field in zip(batch.meanwhile, loop.state, strict=True) if step is not field
+        )
+        stepped = (*batch.step, *changing)
+    held = dict.fromkeys(stepped if batch else (*stepped, *loop.emit))
+    sizes = [dtype.itemsize for field in held for dtype in held_as(field.dtype)]
+    narrowest = min((each.dtype.itemsize for each in walk(held) if each.op == "var"), default=8)
     width = max(16, target.register_bytes // narrowest) if None not in variant.lane_strides else 16
     while (
         width > 2
@@ -77,7 +80,8 @@ def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
         and width * max(sizes) > target.register_bytes
     ):
         width //= 2
-    return min(width, variant.widest)
+    # A batch of float32 does better with a few fields spilled than with registers half empty.
+    return min(max(width, target.register_bytes // 4 if batch and narrowest <= 4 else 1), variant.widest)
 
 
 def _optimised(pieces: Iterable[str], target: Target) -> tuple[Any, Any]:

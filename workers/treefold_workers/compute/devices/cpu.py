@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from treefold_engine.dtypes import Array
 from treefold_engine.shapes import Run
 from treefold_workers.compute.compiler.loop import Loop, Variant
@@ -17,6 +15,7 @@ from treefold_workers.compute.devices.device import Device, host_view
 from treefold_workers.compute.devices.launch import Runner
 from treefold_workers.compute.devices.schedule import Schedule, Split, Walk, single
 from treefold_workers.compute.devices.view import View, address_of
+from treefold_workers.memory import borrow
 
 LANES = 16
 """The same on every CPU, so that no result's bits depend on the machine."""
@@ -65,7 +64,7 @@ class Cpu(Device):
         self._live: list[tuple[weakref.ref[Array], int]] = []
 
     def _reserve(self, size: int) -> tuple[Any, int]:
-        memory = np.empty(size, np.uint8)
+        memory = borrow(size)
         self._live = [each for each in self._live if each[0]() is not None] + [(weakref.ref(memory), size)]
         self.peak_bytes = max(self.peak_bytes, sum(size for _, size in self._live))
         return self._to_host(memory)

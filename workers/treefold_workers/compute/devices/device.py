@@ -11,6 +11,7 @@ from typing import Any
 
 from treefold_engine.dtypes import Array, DType, native
 from treefold_engine.expr.nodes import variables
+from treefold_engine.reducers.reducer import State
 from treefold_engine.shapes import Run
 from treefold_workers.compute.compiler.loop import Loop, Variant
 from treefold_workers.compute.devices.launch import Launch, Runner
@@ -18,6 +19,8 @@ from treefold_workers.compute.devices.schedule import Schedule, Split, Walk
 from treefold_workers.compute.devices.view import View, address_of, dense_strides, in_elements, reach
 
 ALIGNMENT = 256
+LEAST_BATCH = 4
+"""Fewer rows do not repay taking a batch in."""
 
 
 class Device(ABC):
@@ -101,8 +104,12 @@ class Device(ABC):
         views: Sequence[View],
         axes: Sequence[int] = (),
         slots: tuple[int, int] = (1, 0),
+        has_runs: bool = False,
     ) -> Launch:
-        """All of a launch that does not depend on where its views lie. It must have work to do."""
+        """All of a launch that does not depend on where its views lie. It must have work to do.
+
+        `has_runs` says that neighbouring elements mostly share their slot.
+        """
         swapped = _check_dtypes(loop, tuple(view.dtypes for view in views))
         strides = tuple(view.strides for view in views)
         walk = Walk(tuple(shape), tuple(axes), strides, loop.start is None, slot_views(loop))
@@ -113,18 +120,30 @@ class Device(ABC):
         if beyond := (slots[0] - 1) * slots[1]:
             state = reaches[len(loop.inputs)]
             reaches[len(loop.inputs)] = range(state.start, state.stop + beyond)
-        runner = self._runner(loop, Variant(schedule.fixed_lane_strides, swapped, schedule.widest), schedule)
+        rows = schedule.rows
+        shares_state = loop.slot is not None and not rows.strides[len(loop.inputs)]
+        has_runs = shares_state and (has_runs or not walk.changes_slot(rows))
+        if loop.batch and not _suits_batches(loop, schedule, has_runs):
+            loop = loop._replace(batch=None)
+        variant = Variant(schedule.fixed_lane_strides, swapped, schedule.widest, has_runs)
+        runner = self._runner(loop, variant, schedule)
         return Launch(runner, [*slots, *schedule.stride_words], reaches, len(loop.scalars))
 
 
-@lru_cache(maxsize=1024)
+def _suits_batches(loop: Loop, schedule: Schedule, has_runs: bool) -> bool:
+    assert loop.batch
+    is_steady = not any(schedule.rows.strides[view] for view in _views_read(loop.inputs, loop.batch.steady))
+    return is_steady and schedule.rows_per_visit >= LEAST_BATCH and (loop.slot is None or has_runs)
+
+
 def slot_views(loop: Loop) -> tuple[int, ...] | None:
-    if loop.slot is None:
-        return None
-    names = variables([loop.slot])
-    return tuple(
-        number for number, view in enumerate(loop.inputs) if any(field.value in names for field in view)
-    )
+    return None if loop.slot is None else _views_read(loop.inputs, (loop.slot,))
+
+
+@lru_cache(maxsize=1024)
+def _views_read(inputs: tuple[State, ...], exprs: State) -> tuple[int, ...]:
+    names = variables(exprs)
+    return tuple(number for number, view in enumerate(inputs) if any(field.value in names for field in view))
 
 
 @lru_cache(maxsize=1024)

@@ -16,7 +16,7 @@ from treefold_engine.expr.nodes import Expr, cast, substitute, var
 from treefold_engine.inputs import Decoding
 from treefold_engine.logical.elements import Formula, term
 from treefold_engine.logical.maps import Scalar
-from treefold_engine.reducers.reducer import INDEX, VALID, WEIGHT, Reducer, State, operand
+from treefold_engine.reducers.reducer import INDEX, VALID, WEIGHT, Batch, Reducer, State, operand
 from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.devices.view import View
@@ -60,6 +60,12 @@ class Feed(NamedTuple):
 
     def step(self, reducer: Reducer) -> State:
         return reducer.merge if self.meaning is None else self.express(reducer.step)
+
+    def loop(self, reducer: Reducer) -> Loop:
+        """What folds this feed into a state in memory."""
+        batch = None if self.meaning is None else reducer.batch
+        expressed = batch and Batch(*map(self.express, batch))
+        return Loop(self.inputs, self.scalars, reducer.a, self.step(reducer), batch=expressed)
 
 
 @lru_cache(maxsize=1024)

@@ -15,7 +15,6 @@ from treefold_engine.expr.functions import where
 from treefold_engine.expr.nodes import Expr, cast, var
 from treefold_engine.reducers.reducer import Reducer
 from treefold_engine.shapes import Run, simplify
-from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.device import Device, slot_views
 from treefold_workers.compute.devices.schedule import Split
 from treefold_workers.compute.devices.view import View, memory_order
@@ -29,6 +28,8 @@ class Slots(NamedTuple):
     which: Expr
     number: int
     stride: int
+    has_runs: bool = False
+    """Neighbouring elements mostly go to the same one."""
 
 
 @cache
@@ -93,11 +94,11 @@ class Fold:
 
     def _prepare(self, feed: Feed, shape: Sequence[int], state: View) -> _Folding:
         device, reducer, slots = self.device, self.reducer, self.slots
-        loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer), slot=slots and slots.which)
+        loop = feed.loop(reducer)._replace(slot=slots and slots.which)
         given = (*feed.views, state)
         runs = _runs(tuple(shape), tuple(self.axes), tuple(view.strides for view in given))
         views = [view.strided(run.strides[number] for run in runs) for number, view in enumerate(given)]
-        count, stride = slots[1:] if slots else (1, 0)
+        count, stride, has_runs = slots[1:] if slots else (1, 0, False)
         fixed_slot = [not any(run.strides[view] for view in slot_views(loop) or ()) for run in runs]
         shape = [run.length for run in runs]
         axes = [number for number, run in enumerate(runs) if run.reduced]
@@ -105,7 +106,7 @@ class Fold:
         # Lanes take elements in turn.
         split = None if reducer.ordered else device.split(runs, fixed_slot, reducer.state_bytes * count)
         if split is None:
-            launch = device.prepare(loop, shape, views, axes, (count, stride))
+            launch = device.prepare(loop, shape, views, axes, (count, stride), has_runs)
             return lambda feed, state: launch.run([*feed.views, state], feed.scalar_bits)
 
         # One state per slot, kept position and lane; the lanes come last, and are folded like any states.
@@ -116,7 +117,9 @@ class Fold:
         fill = device.prepare(fill_loop(reducer), lanes_shape, [lanes])
         per_slot, pieces = lanes.strided(lanes.strides[1:]), []
         for piece_shape, piece in _dealt(shape, views[:-1], split):
-            launch = device.prepare(loop, piece_shape, [*piece, per_slot], axes, (count, lanes.strides[0]))
+            launch = device.prepare(
+                loop, piece_shape, [*piece, per_slot], axes, (count, lanes.strides[0]), has_runs
+            )
             shifts = [moved.offset - view.offset for moved, view in zip(piece, feed.views, strict=True)]
             pieces.append((launch, shifts))
         merging = Fold(device, reducer, [len(lanes_shape) - 1], depth=self.depth + 1)

@@ -7,7 +7,6 @@ from typing import Literal
 from treefold_engine.dtypes import F64, parse_dtype
 from treefold_engine.errors import invalid
 from treefold_engine.expr.functions import TRUE
-from treefold_engine.expr.nodes import substitute
 from treefold_engine.job.specs import OpSpec
 from treefold_engine.ops.registry import check_op, op_of
 from treefold_engine.reducers.build import build_reducer
@@ -16,6 +15,7 @@ from treefold_engine.reducers.tracing import Program
 from treefold_workers.compute.compiler import targets
 from treefold_workers.compute.compiler.loop import Loop, Variant
 from treefold_workers.compute.compiler.nest import cpu_function, gpu_function
+from treefold_workers.compute.kernels.feed import Feed
 from treefold_workers.compute.kernels.states import fill_loop, finish_loop, merge_loop
 
 
@@ -46,9 +46,6 @@ def kernel_listing(op: OpSpec, dtypes: Sequence[str], target: Literal["llvm", "a
 def _loops(reducer: Reducer, program: Program) -> Iterator[tuple[str, Loop]]:
     inputs = [*(operand(*each) for each in enumerate(program.dtypes)), *[INDEX] * reducer.reads_index]
     yield "fill", fill_loop(reducer)
-    yield (
-        "fold",
-        Loop(tuple((each,) for each in inputs), (), reducer.a, substitute(reducer.step, {VALID: TRUE})),
-    )
+    yield "fold", Feed(tuple((each,) for each in inputs), (), ((VALID, TRUE),)).loop(reducer)
     yield "merge", merge_loop(reducer)
     yield "finish", finish_loop(reducer)

@@ -91,7 +91,7 @@ class Strip:
         walk = [*shape, *taps]
         reduced = range(rank, rank + len(axes))
         views = list(map(with_taps, feed.views))
-        loop = Loop(feed.inputs, feed.scalars, reducer.a, feed.step(reducer))
+        loop = feed.loop(reducer)
         if math.prod(taps) <= FEW_TAPS:
             target = results or device.allocate(reducer.dtypes, shape, reuse=self._spare(axes[0]))
             loop = loop._replace(start=reducer.identity, emit=reducer.finish if results else reducer.a)

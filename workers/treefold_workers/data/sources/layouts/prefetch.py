@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from treefold_engine.chunking import Box
 from treefold_engine.settings import MIB
-from treefold_workers.data.sources.layouts.buffers import keep_nothing
 from treefold_workers.data.sources.progress import note_step
+from treefold_workers.memory import keep_nothing
 
 AHEAD_BYTES = 64 * MIB
 AHEAD_REQUESTS = 64
