@@ -18,6 +18,7 @@ import numpy as np
 
 from treefold_workers.compute.compiler import targets
 from treefold_workers.compute.compiler.loop import is_index, word_names
+from treefold_workers.compute.compiler.targets import ptx_kernel
 
 POISON = 0xA5
 
@@ -150,7 +151,7 @@ class Gpu:
 
     def ptx_kernel(self, loop, variant):
         """The real PTX, noting which loop is to run in its place."""
-        ptx = targets.ptx_kernel(loop, variant)
+        ptx = ptx_kernel(loop, variant)
         self._kernels[ptx] = loop, variant
         return ptx
 

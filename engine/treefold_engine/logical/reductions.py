@@ -34,7 +34,7 @@ class Key(NamedTuple):
         """Whether neighbours are known to share their group, as days do their month."""
         if not isinstance(self.node, Table):
             return False
-        return 4 * np.count_nonzero(np.diff(self.node.values.ravel())) <= self.node.size
+        return 4 * int(np.count_nonzero(np.diff(self.node.values.ravel()))) <= self.node.size
 
 
 class Ranks(NamedTuple):

@@ -6,6 +6,7 @@ this module when it unpickles a graph, which is why the compute path is imported
 
 import asyncio
 import json
+import logging
 import os
 import pickle
 import resource
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from treefold_workers.data.shelves import Earlier, Shelves
     from treefold_workers.data.sources.progress import Progress
     from treefold_workers.data.storage import Access
+
+log = logging.getLogger(__name__)
 
 GPU = "GPU"
 """The Dask resource of a worker that has one."""
@@ -157,7 +160,21 @@ def run_bundle(
             if running.done > told:
                 told = running.done
                 worker.log_event(PROGRESS, (key, told))
-    return running.result()
+    try:
+        return running.result()
+    except Exception:
+        if any(task.device == "gpu" for task in bundle.tasks.values()):
+            _end_if_the_gpu_is_lost()
+        raise
+
+
+def _end_if_the_gpu_is_lost() -> None:
+    """The worker is then started again, and Dask reruns its tasks."""
+    from treefold_workers.compute.devices.cuda import fatal_error
+
+    if error := fatal_error():
+        log.error(f"CUDA met a fatal error ({error}). Ending this worker.")
+        end_process()
 
 
 @on_worker

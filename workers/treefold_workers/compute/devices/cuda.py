@@ -63,6 +63,15 @@ def _needing(what: str) -> Iterator[None]:
         ) from None
 
 
+def fatal_error() -> str | None:
+    """After such an error as an illegal address, CUDA fails every call until the process ends."""
+    try:
+        cupy.cuda.runtime.deviceSynchronize()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        return None if error.status == OUT_OF_MEMORY else str(error)
+    return None
+
+
 class _Queue:
     """A stream, and the pinned buffers that its copies have yet to read."""
 
