@@ -10,6 +10,7 @@ from functools import cache
 from treefold_engine.chunking import AxisChunks, Box, box_of, ceil_div
 from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.logical.reductions import Reduction, Result, Scan, Window
+from treefold_engine.planning import tuning
 from treefold_engine.planning.blocks import Budget, plan_reading
 from treefold_engine.planning.costs import cost_of, effort, everything, sample
 from treefold_engine.planning.memory import block_memory, decoder_memory
@@ -18,6 +19,7 @@ from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.stored import Storage
 from treefold_engine.planning.tasks import Graph, Task
 from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count
+from treefold_engine.windows import AxisWindow
 
 _SCANNED_AT_ONCE = 8
 """Blocks. A scan's tile holds its whole axis, so it is stored a piece at a time."""
@@ -59,6 +61,13 @@ def plan_compute(
         return tuple(map(min, tile, fine))
 
     def piece_of(tile: Shape) -> Shape:
+        """Large patches are stored as they come. Others are put together first."""
+        patch = patch_of(tile)
+        is_on_grid = all(
+            n >= whole or n % side == 0 for n, whole, side in zip(tile, shape, patch, strict=True)
+        )
+        if part is None and is_on_grid and 2 * math.prod(patch) * cell_bytes >= tuning.BLOCK_BYTES["cpu"]:
+            return patch
         return tuple(
             min(n, _SCANNED_AT_ONCE * fine[axis]) if axis in scanned else n for axis, n in enumerate(tile)
         )
@@ -107,11 +116,16 @@ def _reading(
     reading = plan_reading(dims, first.reduction.elements.shape, inputs, storage, budget)
     widths = [chunks.width for chunks in reading.grid]
     if isinstance(first.reduction, Window):
-        sides = zip(widths, first.reduction.windows, strict=True)
-        widths = [ceil_div(width * window.base_dilation, window.stride) for width, window in sides]
+        widths = list(map(_outputs_of, widths, first.reduction.windows))
     return replace(
         reading, shape=shape, roots=tuple(made), grid=tuple(map(AxisChunks.regular, shape, widths))
     )
+
+
+def _outputs_of(width: int, window: AxisWindow) -> int:
+    """Over thin chunks it is a window's length, since long windows are scanned in blocks of that."""
+    block = window.size * window.dilation
+    return ceil_div(block if 4 * width <= block else width * window.base_dilation, window.stride)
 
 
 def _tile_axis(reading: Reading, axis: int) -> TileAxis:

@@ -102,15 +102,16 @@ def padded_size(reduction: Window, cells: Shape) -> int:
 
 
 def working_memory(reduction: Window, patch: Shape) -> int:
-    """The bytes of the elements at their padded positions, and of a strip's states."""
-    sweeps = sweeps_of(reduction)
+    """The bytes of a strip's elements at their padded positions, and of its states."""
+    sweeps, strip = sweeps_of(reduction), strip_of(reduction, patch, "cpu")
     element_bytes = 1 + sum(node.dtype.itemsize for node in reduction.elements.operands)
-    states = min(sweeps.states(strip_of(reduction, patch, "cpu")), sweeps.states(patch))
-    return sweeps.size(patch) * element_bytes + states * _state_bytes(reduction)
+    return sweeps.size(strip) * element_bytes + sweeps.states(strip) * _state_bytes(reduction)
 
 
 def _state_bytes(reduction: Window) -> int:
-    return 3 * reduction.reducer.state_bytes + sum(value.dtype.itemsize for value in reduction.reducer.finish)
+    """A scan keeps its suffixes, and sweeps along several axes write to two more buffers in turn."""
+    reducer, buffers = reduction.reducer, 3 if sum(window.size > 1 for window in reduction.windows) > 1 else 1
+    return buffers * reducer.state_bytes + sum(value.dtype.itemsize for value in reducer.finish)
 
 
 @lru_cache(maxsize=256)

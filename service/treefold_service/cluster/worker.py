@@ -20,6 +20,8 @@ log = logging.getLogger("treefold_service.cluster.worker")
 
 # Reading and decoding overlap the GPU's work, but each task also holds device memory.
 TASKS_PER_GPU = 4
+# At Python's 700, a third of the time to open many files goes on looking for cycles among live objects.
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main() -> None:
@@ -51,6 +53,7 @@ def _warm_up() -> None:
         tasks.warm_up()
     finally:
         gc.freeze()
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
 
 

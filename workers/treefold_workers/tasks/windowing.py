@@ -11,7 +11,7 @@ from treefold_engine.logical.nodes import Map
 from treefold_engine.logical.reductions import Window
 from treefold_engine.ops.batches import MOST_HASTY
 from treefold_engine.planning.tiles import tiles_of
-from treefold_engine.planning.windows import Sweeps, strip_of, sweeps_of
+from treefold_engine.planning.windows import strip_of, sweeps_of
 from treefold_engine.reducers.build import build_reducer, exact_program
 from treefold_engine.reducers.reducer import Reducer
 from treefold_engine.reducers.tracing import Program
@@ -78,32 +78,28 @@ def _settle(
 
 
 class _Patch:
-    """The elements that some cells' windows take in, at their padded positions."""
+    """The elements that some cells' windows take in."""
 
     def __init__(self, device: Device, reduction: Window, cells: Box, terms: Terms) -> None:
-        self._device = device
-        self.sweeps = sweeps = sweeps_of(reduction)
-        self.by_position = reduction.reducer.reads_index and not sweeps.whole
-        self._padded = tuple(sweeps.padded(*each) for each in enumerate(cells))
-        feed = _at_padded_positions(device, reduction, sweeps, cells, self._padded, terms)
-        self._feed = with_positions(device, sweeps, self._padded, feed) if self.by_position else feed
+        self._device, self._reduction, self._box = device, reduction, reduction.reads(cells)
+        self.sweeps = sweeps_of(reduction)
+        self.by_position = reduction.reducer.reads_index and not self.sweeps.whole
+        self._feeds = [terms.feed(device)] if all(self._box) else []
         self._weights = None if reduction.taps is None else device.upload(reduction.taps)
 
     def reduce(self, reducer: Reducer, strip: Box, target: View) -> None:
-        starts = (self.sweeps.padded(*each).start for each in enumerate(strip))
-        corner = [start - whole.start for start, whole in zip(starts, self._padded, strict=True)]
-        moved = self._feed.moved(lambda view: view.at(corner))
-        Strip(self._device, reducer, self.sweeps, strip, self._weights).reduce(moved, target)
+        padded = tuple(self.sweeps.padded(*each) for each in enumerate(strip))
+        feed = self._at_padded_positions(self._reduction.reads(strip), padded)
+        if self.by_position:
+            feed = with_positions(self._device, self.sweeps, padded, feed)
+        Strip(self._device, reducer, self.sweeps, strip, self._weights).reduce(feed, target)
 
-
-def _at_padded_positions(
-    device: Device, reduction: Window, sweeps: Sweeps, cells: Box, padded: Box, terms: Terms
-) -> Feed:
-    """An expression is laid out even where nothing is padded, or every tap would work it out again."""
-    elements, box = reduction.elements, reduction.reads(cells)
-    if shape_of(box) == shape_of(padded) and not any(isinstance(node, Map) for node in elements.nodes):
-        return terms.feed(device)
-    holding = Holding(
-        tuple(node.dtype for node in elements.operands), elements.skipna, elements.mask is not None
-    )
-    return lay_out(device, sweeps, padded, [(box, terms.feed(device))] if all(box) else [], holding)
+    def _at_padded_positions(self, box: Box, padded: Box) -> Feed:
+        """An expression is laid out even where nothing is padded, or every tap would work it out again."""
+        elements, corner = self._reduction.elements, [at.start for at in slices_within(box, self._box)]
+        blocks = [(box, feed.moved(lambda view: view.at(corner))) for feed in self._feeds if all(box)]
+        if shape_of(box) == shape_of(padded) and not any(isinstance(node, Map) for node in elements.nodes):
+            return blocks[0][1]
+        dtypes = tuple(node.dtype for node in elements.operands)
+        holding = Holding(dtypes, elements.skipna, elements.mask is not None)
+        return lay_out(self._device, self.sweeps, padded, blocks, holding)

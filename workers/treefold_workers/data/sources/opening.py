@@ -123,17 +123,23 @@ class Files:
             leader, dim, is_new = self.joining
             if name in leader.coordinate_names():
                 return leader.sibling(name)
+            if name == self._leading:
+                return leader
             parts = self._parts(name, allow_text=True)
             if is_new or dim in (parts[0].dims or placeholders(len(parts[0].shape))):
                 return self._joined(parts, dim, dim if is_new else None)
             return same_in_all(parts, dim)
 
     @cached_property
-    def joining(self) -> tuple[Variable, str, bool]:
-        """The variable of highest rank, the dimension that it is joined along, and whether that is new."""
+    def _leading(self) -> str | None:
         arrays = {name: self.first.array(name) for name in data_variables(self.first)}
         ranks = {name: len(array.shape) for name, array in arrays.items() if array}
-        parts = self._parts(max(ranks, key=ranks.__getitem__, default=None), allow_text=True)
+        return max(ranks, key=ranks.__getitem__, default=None)
+
+    @cached_property
+    def joining(self) -> tuple[Variable, str, bool]:
+        """The variable of highest rank, the dimension that it is joined along, and whether that is new."""
+        parts = self._parts(self._leading, allow_text=True)
         stacked = self._stacking(parts)
         leader = self._joined(parts, self._spec.concat, stacked)
         names = leader.dims or placeholders(len(leader.shape))
