@@ -10,7 +10,6 @@ from functools import cache
 from treefold_engine.chunking import AxisChunks, Box, box_of, ceil_div
 from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.logical.reductions import Reduction, Result, Scan, Window
-from treefold_engine.planning import tuning
 from treefold_engine.planning.blocks import Budget, plan_reading
 from treefold_engine.planning.costs import cost_of, effort, everything, sample
 from treefold_engine.planning.memory import block_memory, decoder_memory
@@ -61,13 +60,6 @@ def plan_compute(
         return tuple(map(min, tile, fine))
 
     def piece_of(tile: Shape) -> Shape:
-        """Large patches are stored as they come. Others are put together first."""
-        patch = patch_of(tile)
-        is_on_grid = all(
-            n >= whole or n % side == 0 for n, whole, side in zip(tile, shape, patch, strict=True)
-        )
-        if part is None and is_on_grid and 2 * math.prod(patch) * cell_bytes >= tuning.BLOCK_BYTES["cpu"]:
-            return patch
         return tuple(
             min(n, _SCANNED_AT_ONCE * fine[axis]) if axis in scanned else n for axis, n in enumerate(tile)
         )

@@ -99,11 +99,12 @@ class ResultArray:
     def file_of(self, chunk: Box) -> Location:
         return self.group / self.key / ".".join(["c", *(str(r.start // len(r)) for r in chunk)])
 
-    def _read_bytes(self, file: Location, start: int, stop: int) -> bytes:
+    def _read_bytes(self, file: Location, start: int, stop: int) -> Array:
         try:
             if self.compressed:
-                return bytes(self._decompressed(file.read())[start:stop])
-            return file.read_range(start, stop)
+                return self._decompressed(file.read())[start:stop]
+            with file.open() as opened:
+                return opened.view(start, stop - start)
         except (TreefoldError, CorruptChunk) as error:
             raise unreadable(f"A chunk of the stored result {self.key!r} cannot be read: {error}") from error
 

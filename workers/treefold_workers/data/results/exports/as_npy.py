@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from treefold_engine.errors import invalid
 from treefold_engine.npy import header_of
 from treefold_workers.data.results.stored_output import StoredOutput
 
 BYTES_AT_ONCE = 2**23
+PIECE = 2**20
+"""Sending copies a piece several times, which is quick while it stays in the cache."""
 
 
 def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
@@ -16,4 +20,5 @@ def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
     array = outputs[0].array
     yield header_of(array.shape, array.dtype)
     for _, values in array.stream(BYTES_AT_ONCE // array.dtype.itemsize):
-        yield values.tobytes()
+        data = values.reshape(-1).view(np.uint8)
+        yield from (data[at : at + PIECE].tobytes() for at in range(0, len(data), PIECE))
