@@ -70,7 +70,8 @@ def vector_width(loop: Loop, variant: Variant, target: Target) -> int:
             step for step, field in zip(batch.meanwhile, loop.state, strict=True) if step is not field
         )
         stepped = (*batch.step, *changing)
-    held = dict.fromkeys(stepped if batch else (*stepped, *loop.emit))
+    emits_once = batch or (loop.start is not None and loop.state)
+    held = dict.fromkeys(stepped if emits_once else (*stepped, *loop.emit))
     sizes = [dtype.itemsize for field in held for dtype in held_as(field.dtype)]
     narrowest = min((each.dtype.itemsize for each in walk(held) if each.op == "var"), default=8)
     width = max(16, target.register_bytes // narrowest) if None not in variant.lane_strides else 16
