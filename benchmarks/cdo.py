@@ -1,4 +1,4 @@
-"""The command line beside CDO, from command to exit, on one NetCDF file of 1.1 GiB."""
+"""The command line beside CDO, from command to exit, on one NetCDF file of 1.1 GiB and one of 4.2 GiB."""
 
 import shutil
 import subprocess
@@ -31,12 +31,9 @@ def last_step(path):
         return values[-1].values
 
 
-def main():
-    if shutil.which("cdo") is None:
-        print("\nCDO is not installed, so it was not compared.")
-        return
-    source = datasets.daily_netcdf(1095, 1095) / "00000.nc"
-    heading("Beside CDO, from command to exit (seconds)", "Job", "Treefold", "CDO", "Speed-up")
+def compare(source, runs):
+    size = f"{source.stat().st_size / 2**30:.1f} GiB"
+    heading(f"Beside CDO on {size}, from command to exit (seconds)", "Job", "Treefold", "CDO", "Speed-up")
     with tempfile.TemporaryDirectory(dir=datasets.FOLDER) as folder:
         ours, theirs = Path(folder, "ours.nc"), Path(folder, "theirs.nc")
         for name, (flags, operator) in QUESTIONS.items():
@@ -44,7 +41,15 @@ def main():
             times = in_turns(
                 partial(run, sys.executable, "-m", "treefold", *command),
                 partial(run, "cdo", "-O", "-P", str(CORES), operator, source, theirs),
-                runs=3,
+                runs=runs,
             )
             np.testing.assert_allclose(last_step(ours), last_step(theirs), rtol=1e-5, err_msg=name)
             row(name, *times, times[1] / times[0])
+
+
+def main():
+    if shutil.which("cdo") is None:
+        print("\nCDO is not installed, so it was not compared.")
+        return
+    for days, runs in (1095, 3), (4380, 2):
+        compare(datasets.daily_netcdf(days, days) / "00000.nc", runs)
