@@ -19,8 +19,10 @@ PATCH = {"lat": slice(0, 64)}
 
 
 def histogram(bins):
-    job = {"of": "u", "op": {"name": "histogram", "bins": np.linspace(-20, 20, bins + 1).tolist()}}
-    return f"Histogram in {bins:,} bins", job, lambda d: da.histogram(d.u.data, bins, (-20, 20))[0]
+    """The edges lie between the data's hundredths, since the peer rounds them to float32."""
+    ends = -20.005, 19.995
+    job = {"of": "u", "op": {"name": "histogram", "bins": np.linspace(*ends, bins + 1).tolist()}}
+    return f"Histogram in {bins:,} bins", job, lambda d: da.histogram(d.u.data, bins, ends)[0]
 
 
 def crps(members):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+FETCHED_TOGETHER = 4 * 2**20
+"""Such outputs mostly wait for their round trips. Larger ones come in turn, so that Ctrl-C stops them."""
 WORTH_KEEPING = 256 * 2**20
 
 
@@ -73,6 +76,12 @@ class Result(Mapping[str, "Array"]):
 
     def load(self) -> Result:
         """Fetch every output now. Only results of jobs with an `output` location wait to be asked."""
+        from treefold._receiving.arrays import size_in_bytes
+
+        small = [name for name, output in self.outputs.items() if size_in_bytes(output) <= FETCHED_TOGETHER]
+        if len(small) > 1:
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(self.__getitem__, small))
         for name in self:
             self[name]
         return self
