@@ -113,7 +113,8 @@ class AxisChunks:
         """Cut `span` at chunk borders into pieces that touch at most `chunks` chunks."""
         start = span.start
         while start < span.stop:
-            stop = min(span.stop, self.border(self.chunk_at(start) + chunks))
+            is_short = span.stop - start <= chunks  # With a file a day, this spares a search for each.
+            stop = span.stop if is_short else min(span.stop, self.border(self.chunk_at(start) + chunks))
             yield range(start, stop)
             start = stop
 
