@@ -9,7 +9,7 @@ from functools import cache
 
 from treefold_engine.chunking import AxisChunks, Box, box_of, ceil_div
 from treefold_engine.logical.nodes import Node, Shape
-from treefold_engine.logical.reductions import Reduction, Result, Scan, Window
+from treefold_engine.logical.reductions import Ranks, Reduction, Result, Scan, Window
 from treefold_engine.planning.blocks import Budget, plan_reading
 from treefold_engine.planning.costs import cost_of, effort, everything, sample
 from treefold_engine.planning.memory import block_memory, decoder_memory
@@ -18,7 +18,7 @@ from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.stored import Storage
 from treefold_engine.planning.tasks import Graph, Task
 from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count
-from treefold_engine.windows import AxisWindow
+from treefold_engine.planning.windows import sweeps_of
 
 _SCANNED_AT_ONCE = 8
 """Blocks. A scan's tile holds its whole axis, so it is stored a piece at a time."""
@@ -108,16 +108,20 @@ def _reading(
     reading = plan_reading(dims, first.reduction.elements.shape, inputs, storage, budget)
     widths = [chunks.width for chunks in reading.grid]
     if isinstance(first.reduction, Window):
-        widths = list(map(_outputs_of, widths, first.reduction.windows))
+        widths = [_outputs_of(first.reduction, *each) for each in enumerate(widths)]
     return replace(
         reading, shape=shape, roots=tuple(made), grid=tuple(map(AxisChunks.regular, shape, widths))
     )
 
 
-def _outputs_of(width: int, window: AxisWindow) -> int:
-    """Over thin chunks it is a window's length, since long windows are scanned in blocks of that."""
+def _outputs_of(reduction: Window, axis: int, width: int) -> int:
+    """What a chunk this wide gives. Over thin chunks, it is one of the blocks that a window is scanned in."""
+    window = reduction.windows[axis]
     block = window.size * window.dilation
-    return ceil_div(block if 4 * width <= block else width * window.base_dilation, window.stride)
+    is_scanned = not isinstance(reduction.method, Ranks) and sweeps_of(reduction).scanned[axis]
+    return ceil_div(
+        block if is_scanned and 4 * width <= block else width * window.base_dilation, window.stride
+    )
 
 
 def _tile_axis(reading: Reading, axis: int) -> TileAxis:
