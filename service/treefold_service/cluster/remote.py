@@ -163,7 +163,7 @@ def run_bundle(
     try:
         return running.result()
     except Exception:
-        if any(task.device == "gpu" for task in bundle.tasks.values()):
+        if "cupy" in sys.modules and any(task.device == "gpu" for task in bundle.tasks.values()):
             _end_if_the_gpu_is_lost()
         raise
 
