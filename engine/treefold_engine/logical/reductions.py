@@ -97,6 +97,11 @@ class Reduce(Reduction):
         sides = enumerate(zip(box_of(self.elements.shape), cells[len(self.keys) :], strict=True))
         return tuple(whole if axis in self.axes else span for axis, (whole, span) in sides)
 
+    @cached_property
+    def has_runs(self) -> bool:
+        """Of all its keys. Finding out reads their tables, and every task asks."""
+        return all(key.has_runs for key in self.keys)
+
 
 @dataclass(frozen=True, eq=False)
 class Window(Reduction):

@@ -20,7 +20,7 @@ log = logging.getLogger("treefold_service.cluster.worker")
 
 # Reading and decoding overlap the GPU's work, but each task also holds device memory.
 TASKS_PER_GPU = 4
-# At Python's 700, a third of the time to open many files goes on looking for cycles among live objects.
+# At Python's 700, opening many files is slowed by looking for cycles among objects that all live.
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 

@@ -87,7 +87,7 @@ class Folder:
 def _slots(reduction: Reduce, state: View, shape: Sequence[int]) -> Slots | None:
     if not (keys := reduction.keys):
         return None
-    return Slots(group_slot(len(keys)), shape[0], state.strides[0], all(key.has_runs for key in keys))
+    return Slots(group_slot(len(keys)), shape[0], state.strides[0], reduction.has_runs)
 
 
 def finished(work: Work, device: Device, reducer: Reducer, state: View, shape: Sequence[int]) -> Finishing:
