@@ -45,6 +45,13 @@ def reduce(
     file_labels: Annotated[
         Texts, option("Label a new --concat: a list, or a date's pattern in the names.", metavar="%Y%m%d")
     ] = None,
+    overlap: Annotated[Text, option("Whose values count where files overlap.", metavar="first|last")] = None,
+    units: Annotated[Text, option("Convert each file's values to these units.", metavar="UNITS")] = None,
+    missing: Annotated[
+        Texts, option("The stored values that are missing, or none.", metavar="VALUES")
+    ] = None,
+    scale: Annotated[float | None, option("Multiply stored values by this.", metavar="X")] = None,
+    offset: Annotated[float | None, option("Then add this.", metavar="X")] = None,
     branch: Annotated[Text, option("Of an Icechunk repository. Default: main.", metavar="NAME")] = None,
     tag: Annotated[Text, option("Read this tag instead.", metavar="NAME")] = None,
     snapshot: Annotated[Text, option("Read this snapshot instead.", metavar="ID")] = None,
@@ -107,8 +114,11 @@ def reduce(
         stored["concat"] = spelling.dimension(concat)
     if file_labels:
         stored["labels"] = spelling.file_labels(file_labels)
-    revision = {"branch": branch, "tag": tag, "snapshot": snapshot}
-    stored |= {kind: name for kind, name in revision.items() if name is not None}
+    if missing:
+        stored["missing"] = spelling.missing_values(missing)
+    optional = {"overlap": overlap and overlap.lower(), "units": units, "scale": scale, "offset": offset}
+    optional |= {"branch": branch, "tag": tag, "snapshot": snapshot}
+    stored |= {field: value for field, value in optional.items() if value is not None}
     subject = Subject(stored, of, variable, variables, operand, inputs, where, weights)
     axes = None if axis is None else [spelling.dimension(text) for text in spelling.items(axis)]
     window, axes = _window(rolling, center, coarsen, axes)

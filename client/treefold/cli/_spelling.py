@@ -35,6 +35,10 @@ def edges(texts: list[str]) -> list[float]:
     return [number(edge, "--bins") for edge in texts]
 
 
+def missing_values(flags: list[str]) -> list[float]:
+    return [number(text, "--missing") for text in items(flags) if text.lower() != "none"]
+
+
 def whole(text: str, flag: str) -> int:
     try:
         return int(text)

@@ -12,7 +12,20 @@ Location: TypeAlias = Annotated[str, Field(min_length=1, max_length=4096)]
 Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=255)]
 
 
-class StoredSource(Part):
+class Decode(Part):
+    """How stored values become the values that a job sees. Coordinates go by their own attributes."""
+
+    decode: bool = True
+    missing: Annotated[list[int | float], Field(max_length=16)] | None = None
+    """The stored values that are missing, in place of those that the file declares."""
+    scale: float | None = None
+    offset: float | None = None
+    """With `scale`, in place of the file's packing."""
+    units: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """What each file's values are converted to."""
+
+
+class StoredSource(Decode):
     """A file or store under a root, or several joined along `concat`."""
 
     elsewhere: ClassVar = {"path": "'uri'", "url": "'uri'", "var": "'variable'", "concat_dim": "'concat'"}
@@ -25,7 +38,8 @@ class StoredSource(Part):
     concat: Dim | None = None
     labels: list[Any] | Annotated[str, Field(max_length=200)] | None = None
     """For files stacked along a new dimension: one for each, or a date's pattern to find in its name."""
-    decode: bool = True
+    overlap: Literal["first", "last"] | None = None
+    """Whose values count where files share a label along `concat`."""
     strict: bool = False
     append_only: bool = False
     """A promise that a Zarr store only grows, so that a refresh need not read it again."""

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
+from treefold_engine import units
 from treefold_engine.dtypes import NUMBERS
 from treefold_workers.binding.values import Value
-from treefold_workers.data.results import units
 from treefold_workers.data.results.labels import descriptive
 
 _CHOOSERS = {"where": 1, "fillna": 0, "clip": 0, "minimum": 0, "maximum": 0}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+from treefold_engine import units
 from treefold_engine.chunking import box_of
 from treefold_engine.errors import brief, invalid
 from treefold_engine.inputs import Dimensions
@@ -25,7 +26,6 @@ from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.cells import bounds_by_axis, reduced_names
 from treefold_workers.binding.grouping import find_groups
 from treefold_workers.binding.values import Coord, Value, positions_along, value_of
-from treefold_workers.data.results import units
 from treefold_workers.data.results.attributes import attributes_of
 from treefold_workers.data.results.coordinates import coordinates_of
 from treefold_workers.data.results.labels import Labels, descriptive

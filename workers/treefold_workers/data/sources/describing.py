@@ -39,7 +39,7 @@ def describe(
     locations = expand(uri, access, "uri")
     container = open_container(locations[0], access.limits, access=access)
     if variable is not None:
-        choose_variable(container, variable, decode=True)
+        choose_variable(container, variable)
     names = [variable.strip("/")] if variable else container.names
     data = set(names if container.only is not None else data_variables(container))
     if container.only is not None:
@@ -112,7 +112,7 @@ def _variable(container: Container, name: str, is_data: bool) -> dict[str, Any]:
         entry.update(shape=array.shape, dims=array.dims, chunks=array.chunks, attrs=array.attrs)
         entry["dtype"] = entry["stored_dtype"] = "str" if array.dtype.kind in "SU" else array.dtype.name
         if is_supported(array.dtype):
-            variable = choose_variable(container, name, decode=True)
+            variable = choose_variable(container, name)
             info = variable.source.info
             entry.update(dtype=info.dtype.name, skipna=info.skipna, coords=variable.coordinate_names())
             entry["chunks"] = array.chunks and [axis.stored for axis in info.chunks]

@@ -11,6 +11,7 @@ from typing import Any
 
 from treefold_engine.dtypes import DType, is_supported
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest, too_large
+from treefold_engine.job.sources import Decode
 from treefold_workers.data.sources import cf
 from treefold_workers.data.sources.formats.container import Container, StoredArray, parsing
 from treefold_workers.data.sources.layouts.prefetch import side_by_side
@@ -18,23 +19,24 @@ from treefold_workers.data.sources.protocol import Source
 from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.storage.location import forbidden
 
+AS_DECLARED = Decode()
 _REFERENCES = ("coordinates", "bounds", "climatology", "grid_mapping")
 """Attributes that name variables which only describe others."""
 
 
 class FileVariable(Variable):
-    def __init__(self, container: Container, path: str, array: StoredArray, decode: bool) -> None:
+    def __init__(self, container: Container, path: str, array: StoredArray, decode: Decode) -> None:
         self._container, self._path, self._array, self._decode = container, path, array, decode
         self.title, self.shape, self.dims = array.title, array.shape, array.dims
         self.name = path.rpartition("/")[2] or None
         self.attrs = {
             name: value
             for name, value in array.attrs.items()
-            if name != "treefold_dtype" and not (decode and cf.is_used_up(name))
+            if name != "treefold_dtype" and not (decode.decode and cf.is_used_up(name))
         }
         self.warnings = []
         self.remote = container.remote
-        self.digest = array.digest if decode else None
+        self.digest = array.digest if decode == AS_DECLARED else None
         self._found: dict[str, FileVariable | None] = {}
 
     @property
@@ -54,7 +56,7 @@ class FileVariable(Variable):
         if prod(filter(None, self.shape)) >= 2**63:
             raise too_large(f"{self.title} has the shape {self.shape}; the limit is 2**63 elements.")
         with parsing(self.title, self._container.format):
-            return cf.source_for(self._array, self._decode, self.warnings)
+            return cf.source_for(self._array, self._decode.decode, self.warnings)
 
     @property
     def history(self) -> str:
@@ -108,7 +110,7 @@ class FileVariable(Variable):
     def _find(self, name: str) -> FileVariable | None:
         for path in self._paths_for(name):
             if (array := self._container.array(path)) is not None:
-                return FileVariable(self._container, path, array, decode=True)
+                return FileVariable(self._container, path, array, AS_DECLARED)
         return None
 
     def _paths_for(self, name: str) -> list[str]:
@@ -117,7 +119,7 @@ class FileVariable(Variable):
         return ["/".join([*groups[:depth], _checked(name)]) for depth in range(len(groups), -1, -1)]
 
 
-def choose_variable(container: Container, name: str | None, decode: bool) -> FileVariable:
+def choose_variable(container: Container, name: str | None, decode: Decode = AS_DECLARED) -> FileVariable:
     if container.only == "" and name:
         raise invalid(f"{container.location} holds one array with no name. Leave `variable` out.")
     path = _checked(name) if name else _only_variable(container)

@@ -74,7 +74,7 @@ def _upload(upload: str, access: Access) -> Source:
         container = open_container(location, access.limits)
         if not isinstance(container, Npy):
             raise invalid(f"{location} is {container.format}, but an upload must be a .npy file.")
-        return choose_variable(container, None, decode=True).source
+        return choose_variable(container, None).source
     except TreefoldError as error:
         detail = error.detail.replace(str(location), f"Upload {brief(upload)}")
         raise TreefoldError(error.code, detail) from error

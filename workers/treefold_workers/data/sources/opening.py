@@ -8,7 +8,7 @@ from typing import TypeVar
 from treefold_engine.dtypes import DType, is_supported
 from treefold_engine.errors import TreefoldError, invalid, too_large, unreadable
 from treefold_engine.inputs import Dimensions
-from treefold_engine.job.sources import InlineSource, StoredSource, UploadSource
+from treefold_engine.job.sources import Decode, InlineSource, StoredSource, UploadSource
 from treefold_engine.settings import Limits
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.file_variable import (
@@ -57,7 +57,8 @@ def open_stored(
     allow_text: bool = True,
 ) -> FileVariable:
     """Open a location that is trusted, or that `Access` has admitted."""
-    return _checked(choose_variable(open_container(location, limits, strict), variable, decode), allow_text)
+    container = open_container(location, limits, strict)
+    return _checked(choose_variable(container, variable, Decode(decode=decode)), allow_text)
 
 
 class Files:
@@ -65,6 +66,7 @@ class Files:
 
     def __init__(self, spec: StoredSource, access: Access, field: str) -> None:
         self._spec, self._field = spec, field
+        self._decode = Decode(**{name: getattr(spec, name) for name in Decode.model_fields})
         with _blaming(field):
             locations = _locations(spec, access, field)
             self._is_remote = locations[0].remote
@@ -161,10 +163,10 @@ class Files:
         return join_variables(layers, 0, self._field)
 
     def _parts(self, name: str | None, allow_text: bool) -> list[FileVariable]:
-        first = _checked(choose_variable(self.first, name, self._spec.decode), allow_text)
+        first = _checked(choose_variable(self.first, name, self._decode), allow_text)
 
         def alike(container: Container) -> FileVariable:
-            return _checked(choose_variable(container, first.chosen_as, self._spec.decode), allow_text)
+            return _checked(choose_variable(container, first.chosen_as, self._decode), allow_text)
 
         return [first, *self._each(alike, self._containers[1:])]
 

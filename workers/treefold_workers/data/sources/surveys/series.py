@@ -54,7 +54,7 @@ class Series:
         with self._lock:
             if path in self._asked or self._first.array(path) is None:
                 return
-            related = choose_variable(self._first, path, decode=False).label_paths(self._also)
+            related = choose_variable(self._first, path).label_paths(self._also)
             labels = tuple(each for each in related if each not in self._asked)
             wanted = Wanted(() if path in labels else (path,), labels)
             self._asked.update(wanted.data, wanted.labels)
