@@ -67,7 +67,4 @@ class Output:
     """The stored result's chunk shape. Every task writes whole chunks."""
     unit_power: int | None
     """The output's unit is the source's to this power: 1 for a mean, 2 for a variance; None if neither."""
-
-    fill: int | bool | None = None
-    """What a whole number holds where it has no value, if that is not to be marked as missing."""
     compressed: bool = False

@@ -7,12 +7,14 @@ None stands for unknown units.
 import math
 import re
 from collections import Counter
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 _FACTOR = re.compile(r"([./*]?)\s*(?:(1)(?![\d.eE])|((?:[^\W\d]|[%°])+)(?:(?:\^|\*\*)?([-+]?\d{1,3}))?)\s*")
-_RAISED = re.compile(r"\((.*)\)\^(-?\d{1,3})")
+_PROSE = re.compile(r"(?i)deg(ree)?s?|per|of")
+_RAISED = re.compile(r"\(([^()]*)\)\^(-?\d{1,3})")
 _LONGEST = 200
 
 _ALIASES = {
@@ -27,6 +29,9 @@ _ALIASES = {
     r"(?i:^(\(0 ?- ?1\)|fraction|dimensionless|unitless)$)": "1",
 }
 """What our users' files mean. UDUNITS refuses these, or reads `mb` as millibarn and `C` as coulomb."""
+_TEMPERATURE = re.compile(r"K|degC|degF|(?i:kelvin|fahrenheit)")
+DIFFERENCE = {"units_metadata": "temperature: difference"}
+"""How CF tells a warming of 2 K from a temperature of 2 K."""
 _DEPTHS_OF_WATER = {"kg m-2": "mm", "kg m-2 s-1": "mm s-1"}
 
 
@@ -63,7 +68,11 @@ def conversion(old: str, new: str) -> Conversion | None:
 
 def has_a_zero_point(units: str) -> bool:
     """Whether a difference in these units converts otherwise than a value does, as of temperatures."""
-    return _between(units, "degC") is not None
+    return bool(_TEMPERATURE.fullmatch(_unaliased(units)))
+
+
+def is_difference(attrs: Mapping[str, Any]) -> bool:
+    return DIFFERENCE.items() <= attrs.items()
 
 
 @lru_cache(1024)
@@ -87,53 +96,58 @@ def _tidied(number: float) -> float:
 def _parsed(units: str) -> Any:
     import cf_units
 
-    text = units.strip()
-    if len(text) > _LONGEST or " since " in text or not text.isprintable():
+    if len(units) > _LONGEST or " since " in units or not units.isprintable():
         return None
-    for alias, meant in _ALIASES.items():
-        text = re.sub(rf"(?<![^\W\d])(?:{alias})(?![^\W\d])", meant, text)
     try:
         with cf_units.suppress_errors():
-            unit = cf_units.Unit(text)
+            unit = cf_units.Unit(_unaliased(units))
     except ValueError:
         return None
     return None if unit.is_unknown() or unit.is_no_unit() else unit
 
 
+def _unaliased(units: str) -> str:
+    text = units.strip()
+    for alias, meant in _ALIASES.items():
+        text = re.sub(rf"(?<![^\W\d])(?:{alias})(?![^\W\d])", meant, text)
+    return text
+
+
 def product(*factors: tuple[str | None, float]) -> str | None:
-    """Of units, each to a power. Those that are more than such a product, as `1e-3` is, give None."""
+    """Of units, each to a power. None if one is unknown, or a power would be a fraction."""
     given = [(units, power) for units, power in factors if units != "1"]
     if len(given) == 1 and given[0][1] == 1:
         return given[0][0]
     total: dict[str, Fraction] = {}
     for units, power in given:
-        powers = _powers(units)
-        if powers is None or not abs(power) <= 100:
+        if not units or len(units) > _LONGEST or " since " in units or not abs(power) <= 100:
             return None
-        for symbol, own in powers.items():
+        for symbol, own in _powers(units).items():
             total[symbol] = total.get(symbol, 0) + own * Fraction(power)
+    total = {symbol: power for symbol, power in total.items() if power}
     if any(power.denominator != 1 for power in total.values()):
         return None
-    written = (f"{symbol}{'' if power == 1 else power}" for symbol, power in total.items() if power)
+    if len(total) == 1:
+        ((symbol, exponent),) = total.items()
+        if exponent == 1:
+            return symbol.removeprefix("(").removesuffix(")")
+        return f"{symbol}{'^' * (exponent > 0 or symbol.endswith(')'))}{exponent}"
+    written = (s if n == 1 else f"{s}{'^' * s.endswith(')')}{n}" for s, n in total.items())
     return " ".join(written) or "1"
 
 
-def _powers(units: str | None) -> dict[str, int] | None:
-    if not units or len(units) > _LONGEST or " since " in units:
-        return None
+def _powers(units: str) -> dict[str, int]:
+    """What is more than a product of powers, as `1e-3` and `degrees C` are, is one factor in brackets."""
     if raised := _RAISED.fullmatch(units):
-        inner = _powers(raised[1])
-        return inner and {symbol: power * int(raised[2]) for symbol, power in inner.items()}
-    powers = Counter[str]()
-    position = 0
-    text = units.strip()
-    is_divisor = False
+        return {symbol: power * int(raised[2]) for symbol, power in _powers(raised[1]).items()}
+    text, powers = units.strip(), Counter[str]()
+    position, is_divisor = 0, False
     while position < len(text):
         factor = _FACTOR.match(text, position)
         if factor is None or (is_divisor and factor[1] != "/"):  # People differ on what `W/m2 K` means.
-            return None
+            return {f"({text})": 1}
         is_divisor, position = factor[1] == "/", factor.end()
         if factor[3]:
             powers[factor[3]] += int(factor[4] or 1) * (-1 if is_divisor else 1)
-    is_prose = len(powers) > 1 and any(symbol.lower().startswith(("deg", "per", "of")) for symbol in powers)
-    return None if is_prose else {symbol: power for symbol, power in powers.items() if power}
+    is_prose = len(powers) > 1 and any(_PROSE.fullmatch(symbol) for symbol in powers)
+    return {f"({text})": 1} if is_prose else powers

@@ -47,6 +47,13 @@ class AxisWindow:
     def span(self) -> int:
         return (self.size - 1) * self.dilation + 1
 
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether an output may have only padding and holes."""
+        last_start = (self.outputs - 1) * self.stride
+        has_holes = self.base_dilation > 1 or self.dilation > self.length
+        return has_holes or self.low >= self.span or last_start >= self.low + self.length
+
     def taps(self, outputs: range) -> range:
         """The padded positions from these outputs' first tap to their last."""
         return range(outputs.start * self.stride, (outputs.stop - 1) * self.stride + self.span)
@@ -58,9 +65,8 @@ class AxisWindow:
 
 
 def resolve_window(
-    spec: WindowSpec, dimensions: Dimensions, shape: tuple[int, ...], keeps_labels: bool = False
+    spec: WindowSpec, dimensions: Dimensions, shape: tuple[int, ...]
 ) -> tuple[AxisWindow, ...]:
-    """`keeps_labels`: a centred window of even size is labelled as in xarray, and not half a step off."""
     steps = {name: _per_axis(getattr(spec, name), 1, dimensions, name) for name in _STEPS}
     for name, values in steps.items():
         for dim, value in zip(dimensions.remaining, values, strict=True):
@@ -76,10 +82,10 @@ def resolve_window(
         _axis_window(axis, n, padding[axis], *(steps[name][axis] for name in _STEPS))
         for axis, n in enumerate(shape)
     )
-    centred = ("wrap", "same", "same_lower") if keeps_labels else ("wrap",)
+    # A centred window of even size is labelled as in xarray, and not half a step off.
     windows = tuple(
         replace(window, origin=Kept(axis))
-        if padding[axis] in centred and steps["stride"][axis] == 1
+        if padding[axis] in ("wrap", "same", "same_lower") and steps["stride"][axis] == 1
         else window
         for axis, window in enumerate(windows)
     )

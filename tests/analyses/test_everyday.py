@@ -8,6 +8,7 @@ import xarray as xr
 
 from tests.support import direct, weather
 from tests.support.weather import analyse, assert_agrees
+from treefold_engine.errors import TreefoldError
 
 DAILY, FORECAST = weather.daily().astype("float64"), weather.forecast()
 tas, pr, snow, cover, zone, land, time = (DAILY[name] for name in [*DAILY.data_vars, "time"])
@@ -311,3 +312,30 @@ def test_one_label_of_text_stays_with_the_result(stores):
     source = {"data": [[1, 2], [3, 4]], "dims": ["station", "day"], "coords": {"station": ["Oslo", "Ii"]}}
     result = analyse({"source": source, "of": "x.sel(station='Ii')", "op": "sum"}, stores)
     assert (result["sum"].item(), result.station.item()) == (7, "Ii")
+
+
+def test_roots_of_whole_numbers_are_float64(tmp_path):
+    found = direct.run({"source": {"data": [200, 201], "dtype": "uint8"}, "of": "sqrt(x)"}, tmp_path).only
+    np.testing.assert_array_equal(found, np.sqrt([200.0, 201.0]), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "west", "east", "right"),
+    [
+        (range(-85, -74), -78, -82, None),
+        (range(-85, -74), -78, -79, None),
+        (range(-85, -74), 278, 280, [-82, -81, -80]),
+        (range(-2, 2), 0, 360, [0, 1, -2, -1]),
+        ([0, 10, 20, 340, 350], -10, 10, [350, 0, 10]),
+        ([0, 10, 20, 340, 350], 20, -20, None),
+        (range(0, 360, 90), 200, 100, [270, 0, 90]),
+    ],
+)
+def test_longitudes_wrap_only_where_the_grid_does(tmp_path, labels, west, east, right):
+    source = {"data": list(labels), "dims": ["lon"], "coords": {"lon": list(labels)}}
+    job = {"source": source, "of": "x", "sel": {"lon": {"start": west, "stop": east}}}
+    if right is None:
+        with pytest.raises(TreefoldError, match="both edges"):
+            direct.run(job, tmp_path)
+    else:
+        assert direct.run(job, tmp_path).only.tolist() == right

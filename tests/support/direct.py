@@ -30,6 +30,13 @@ class Outcome:
         (values,) = self.values.values()
         return values
 
+    @property
+    def labelled(self):
+        """The one output as xarray reads it, with NaN where it is missing."""
+        import xarray as xr
+
+        return xr.open_zarr(self.location, chunks=None)[self.plan.outputs[0].name].load()
+
 
 def execute(prepared, location, devices=dispatch.open_device):
     """Every stage's reports."""

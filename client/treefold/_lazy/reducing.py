@@ -66,8 +66,8 @@ def reduction(
         step["weights"] = nodes[-1]
     if op.skipna is False and value.can_be_missing:
         step["skipna"] = False
-    if op.min_count:
-        step["min_count"] = op.min_count
+    if op.min_count or op.name in ("sum", "prod"):
+        step["min_count"] = op.min_count or 0
     sizes = {dim: size for dim, size in frame.sizes.items() if dim not in axes}
     coords = within(frame.coords, sizes)
     if op.leading:  # As xarray's quantile does.

@@ -1,6 +1,7 @@
 """`treefold reduce`: flags to a job."""
 
 import functools
+import math
 from typing import Annotated, Any
 
 from treefold.cli import _spelling as spelling
@@ -47,9 +48,7 @@ def reduce(
     ] = None,
     overlap: Annotated[Text, option("Whose values count where files overlap.", metavar="first|last")] = None,
     units: Annotated[Text, option("Convert each file's values to these units.", metavar="UNITS")] = None,
-    missing: Annotated[
-        Texts, option("The stored values that are missing, or none.", metavar="VALUES")
-    ] = None,
+    missing: Annotated[Texts, option("Stored values that are missing, or none.", metavar="VALUES")] = None,
     scale: Annotated[float | None, option("Multiply stored values by this.", metavar="X")] = None,
     offset: Annotated[float | None, option("Then add this.", metavar="X")] = None,
     branch: Annotated[Text, option("Of an Icechunk repository. Default: main.", metavar="NAME")] = None,
@@ -57,7 +56,7 @@ def reduce(
     snapshot: Annotated[Text, option("Read this snapshot instead.", metavar="ID")] = None,
     sel: Annotated[Texts, option("Select by label: time=2000:2009.", metavar="DIM=RANGE")] = None,
     isel: Annotated[Texts, option("Select by position: time=0:10.", metavar="DIM=RANGE")] = None,
-    rolling: Annotated[Texts, option("A trailing window. See --min-count.", metavar="DIM=SIZE")] = None,
+    rolling: Annotated[Texts, option("A trailing window; missing until full.", metavar="DIM=SIZE")] = None,
     center: Annotated[bool, option("Centre the rolling window.", "--center")] = False,
     coarsen: Annotated[Texts, option("Whole blocks: lat=4,lon=4.", metavar="DIM=SIZE")] = None,
     scan: Annotated[Text, option("A running result along this dimension.", metavar="DIM")] = None,
@@ -122,6 +121,8 @@ def reduce(
     subject = Subject(stored, of, variable, variables, operand, inputs, where, weights)
     axes = None if axis is None else [spelling.dimension(text) for text in spelling.items(axis)]
     window, axes = _window(rolling, center, coarsen, axes)
+    if rolling and window and min_count is None:
+        min_count = math.prod(window["size"].values())
     parameters = {
         "q": spelling.one_or_more([spelling.number(text, "--q") for text in spelling.items(q)]),
         "ddof": None if ddof is None else spelling.number(ddof, "--ddof"),

@@ -59,8 +59,13 @@ def _refuse_complex(name: str, *args: Value) -> None:
 
 
 def _of_reals(name: str, *args: Value) -> Expr:
+    """NumPy would take the root of a byte in float16."""
     _refuse_complex(name, *args)
-    return apply(name, *args)
+    result = apply(name, *args)
+    are_whole = all(arg.dtype.kind in "biu" for arg in args if isinstance(arg, Expr))
+    if are_whole and result.dtype.kind == "f":
+        return apply(name, *(cast(arg, F64) for arg in args))
+    return result
 
 
 def sqrt(x: Value) -> Expr:

@@ -60,7 +60,7 @@ class Reducing(Part):
     axis: Dim | list[Dim] | None = None
     keepdims: bool = False
     skipna: bool | None = None
-    min_count: Annotated[int, Field(ge=0, le=2**62)] = 0
+    min_count: Annotated[int, Field(ge=0, le=2**62)] | None = None
     window: WindowSpec | None = None
     scan: Dim | None = None
     groupby: (
@@ -86,11 +86,6 @@ class Reducing(Part):
     def ops_name_outputs(self) -> bool:
         """Otherwise a step or a variable does."""
         return False
-
-    @property
-    def marks_missing(self) -> bool:
-        """Whole numbers that have no value are missing. Otherwise they hold a limit, with a warning."""
-        return True
 
     def given(self, *fields: str) -> list[str]:
         """Those of the fields that say something."""
@@ -144,10 +139,6 @@ class JobRequest(Reducing):
     @property
     def ops_name_outputs(self) -> bool:
         return self.each_variable_of is None
-
-    @property
-    def marks_missing(self) -> bool:
-        return self.is_analysis or self.each_variable_of is not None
 
     @property
     def operands(self) -> list[SourceSpec]:

@@ -23,10 +23,11 @@ from treefold_engine.logical.products import Product, shown, with_own_axes_named
 from treefold_engine.logical.reductions import Key, Ranks, Reduce, Reduction, Result, Scan, Window
 from treefold_engine.logical.subjects import Subject, check_step
 from treefold_engine.logical.takes import position_key, take
+from treefold_engine.logical.totals import emptiness_of, with_status
 from treefold_engine.ops.histograms import bin_of, edges_of
 from treefold_engine.ops.registry import Op, op_of
 from treefold_engine.outputs import Bins, Collapsed, Groups, Kept, Origin, Quantiles
-from treefold_engine.reducers.tracing import Program
+from treefold_engine.reducers.tracing import Emptiness, Program
 from treefold_engine.windows import AxisWindow, resolve_window, tap_weights, unit_window, unwrapped
 
 
@@ -40,22 +41,28 @@ def lower(spec: Reducing, subject: Subject) -> list[Product]:
     """What the step makes, in the order of its ops."""
     ops = by_field("op", spec.ops)
     check_step(spec, subject, ops)
+    emptiness = _emptiness(spec, subject)
     kinds: dict[object, dict[str, OpSpec]] = {}
     for field, op in ops.items():
-        kinds.setdefault(_kind(op, field), {})[field] = op
-    made = [product for alike in kinds.values() for product in _Lowering(spec, subject, alike).products()]
-    if spec.min_count and not spec.marks_missing and not any(has_nan(p.node.dtype) for p in made):
-        raise invalid(
-            "No output can honour 'min_count', because none is a float that could be NaN. "
-            "Leave it out and add the op 'count', or give a sum or product 'dtype': 'float64'.",
-            "min_count",
-        )
+        kinds.setdefault(_kind(op, field, emptiness), {})[field] = op
+    made = [
+        each for alike in kinds.values() for each in _Lowering(spec, subject, alike, emptiness).products()
+    ]
     places = {field: place for place, field in enumerate(ops)}
     made.sort(key=lambda product: places[product.field])
     return with_own_axes_named(made, {p.name for p in made} if spec.ops_name_outputs else {subject.step})
 
 
-def _kind(spec: OpSpec, field: str) -> object:
+def _emptiness(spec: Reducing, subject: Subject) -> Emptiness:
+    if spec.min_count is not None:
+        return "identity"
+    windows = resolve_window(spec.window, subject.dimensions, subject.elements.shape) if spec.window else ()
+    may_be_empty = bool(subject.groups) or any(window.may_be_empty for window in windows)
+    by_period = spec.scan is None and any(group.is_period for group in subject.groups)
+    return emptiness_of(subject.elements, may_be_empty, by_period)
+
+
+def _kind(spec: OpSpec, field: str, emptiness: Emptiness) -> object:
     """Ops of one kind share a reduction."""
     op = op_of(spec, field)
     if op is None:
@@ -66,18 +73,24 @@ def _kind(spec: OpSpec, field: str) -> object:
         return "ranks", op.tallied
     if op.labels:
         return op.labels, spec.per
+    if op.follows_time or (op.identity is not None and "status" in emptiness):
+        return op.name
     return "ordered" if op.ordered else "plain"
 
 
 class _Lowering:
     """Makes one reduction, for the ops that share it."""
 
-    def __init__(self, spec: Reducing, subject: Subject, ops: dict[str, OpSpec]) -> None:
+    def __init__(
+        self, spec: Reducing, subject: Subject, ops: dict[str, OpSpec], emptiness: Emptiness
+    ) -> None:
         self._spec = spec
         self._subject = subject
         self._ops = ops
         self._field, self._first = next(iter(ops.items()))
         self._op: Op | None = op_of(self._first, self._field)
+        has_total = any(op and op.identity is not None for op in map(op_of, ops.values(), ops))
+        self._emptiness: Emptiness = emptiness if has_total else "identity"
         self._dims = subject.elements.dims
         self._keys = tuple(group.key for group in subject.groups)
 
@@ -104,7 +117,7 @@ class _Lowering:
             return
         for each in reduction.reducer.outputs:
             node = result(each.name, each.value.dtype, each.missing is not None)
-            yield Product(each.name, node, each.op, origins, each.unit_power, each.field, each.fill)
+            yield Product(each.name, node, each.op, origins, each.unit_power, each.field)
 
     def _reduce(self) -> tuple[Reduction, list[_Axis]]:
         subject = self._subject
@@ -172,7 +185,7 @@ class _Lowering:
     def _window(self) -> tuple[Reduction, list[_Axis]]:
         spec, subject = self._spec.window, self._subject
         assert spec is not None
-        windows = resolve_window(spec, subject.dimensions, subject.elements.shape, self._spec.marks_missing)
+        windows = resolve_window(spec, subject.dimensions, subject.elements.shape)
         layout = [_Axis(dim, axis, windows[axis].origin) for axis, dim in enumerate(self._dims)]
         taps = tap_weights(spec, subject.dimensions, windows)
         elements = self._elements([axis for axis, window in enumerate(windows) if window.full_size > 1])
@@ -202,7 +215,16 @@ class _Lowering:
         return Scan(self._subject.step, elements, method, self._keys, axis), layout
 
     def _elements(self, axes: Sequence[int]) -> Elements:
-        """With the reduced dimension's labels as a further operand, for ops that take them."""
+        """With the further operands that the op takes."""
+        op, elements = self._op, self._with_labels(axes)
+        along = [self._dims[axis] for axis in axes if elements.shape[axis] > 1]
+        if op and op.follows_time and len(along) == 1 and (steps := self._subject.time_steps(along[0])):
+            elements = replace(elements, operands=(*elements.operands, steps))
+        if op and op.identity is not None and "status" in self._emptiness:
+            return with_status(elements, op.identity)
+        return elements
+
+    def _with_labels(self, axes: Sequence[int]) -> Elements:
         op, elements, labels = self._op, self._subject.elements, self._subject.labels
         if op is None or not op.labels:
             return elements
@@ -225,16 +247,16 @@ class _Lowering:
                 if op and op.rank:
                     ranks.append(op.rank(spec, dtypes, weights is not None, field))
 
-            return Ranks(tuple(ranks), self._spec.min_count, self._op.tallied)
+            return Ranks(tuple(ranks), self._spec.min_count or 0, self._op.tallied)
         return Program(
             tuple(self._ops.values()),
             tuple(self._ops),
             dtypes,
             weights,
             elements.skipna,
-            self._spec.min_count,
+            self._spec.min_count or 0,
             _count_bits(count),
-            marks_missing=self._spec.marks_missing,
+            emptiness=self._emptiness,
         )
 
 

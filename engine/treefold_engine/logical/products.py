@@ -20,8 +20,6 @@ class Product:
     origins: tuple[Origin, ...]
     unit_power: int | None
     field: str = "op"
-    fill: int | bool | None = None
-    """What a whole number holds where it has no value, if it is not to be marked as missing."""
     names: Dims | None = None
     """What the result calls its dimensions, if not as they are."""
 

@@ -23,6 +23,7 @@ class Grouped(NamedTuple):
     key: Key
     dims: Dims
     """Those that its labels lie along."""
+    is_period: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Subject:
     groups: tuple[Grouped, ...] = ()
     labels: Callable[[str | None, OpSpec, str], Node] | None = None
     """A dimension's labels, or else the last operand, as the op at a field takes them."""
+    time_steps: Callable[[str], Node | None] = lambda dim: None
+    """Along dates, numbers that rise by one exactly where the next element is the next time step."""
 
 
 def plain_skipna(spec: Reducing, operands: Sequence[ArrayInfo]) -> bool:

@@ -88,15 +88,9 @@ def _extreme(call: Call, pick: Callable[[Expr, Expr], Expr], identity: Limit) ->
     (best,) = call.fold(
         Accumulator((const(identity, dtype),), (x,), lambda a, b: [pick(a[0], b[0])], batched=batched)
     )
-    if has_nan(dtype) and (call.program.skipna or dtype.kind in "mM"):
-        return where(call.n == 0, not_a_value(dtype), best)
-    if has_nan(dtype) or not (call.program.skipna or call.program.marks_missing):
-        return best
-    limit = const(identity, dtype)
-    if not call.program.marks_missing:
-        detail = f"Cells of {call.name!r} with no valid element hold {limit.value}: {dtype} has no NaN."
-        call.warn_if(call.n == 0, detail)
-    return call.or_limit(call.n == 0, best, limit)
+    if not has_nan(dtype) or call.program.skipna or dtype.kind in "mM":
+        return call.unless(call.n == 0, best)
+    return best
 
 
 def _best_of_batch(call: Call, identity: Limit) -> Expr:
@@ -120,8 +114,7 @@ def _best_of_batch(call: Call, identity: Limit) -> Expr:
 
 def _position(call: Call, beats: Beats, worst: Limit) -> Expr:
     is_empty, at, _ = _best(call, call.x, beats, worst)
-    position = where(is_empty, -1, cast(at, I64))
-    return call.unless(is_empty, position) if call.program.marks_missing else position
+    return call.unless(is_empty, where(is_empty, -1, cast(at, I64)))
 
 
 def _value_at_best(call: Call, value: Expr, key: Expr, beats: Beats, worst: Limit) -> Expr:

@@ -30,7 +30,7 @@ def holds_anywhere(call: Call, condition: Expr) -> Expr:
 
 
 def _unless_spoilt(call: Call, truth: Expr) -> Expr:
-    """In a plain job NaN is true, as in NumPy. Elsewhere it is missing, and spreads unless it is skipped."""
-    if call.program.skipna or not call.program.marks_missing or not has_nan(call.x.dtype):
+    """NaN is missing, and spreads unless it is skipped."""
+    if call.program.skipna or not has_nan(call.x.dtype):
         return truth
     return call.unless(holds_anywhere(call, isnan(call.x)), truth)

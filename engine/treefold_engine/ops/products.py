@@ -13,7 +13,7 @@ from treefold_engine.reducers.reducer import State
 from treefold_engine.reducers.tracing import Accumulator, Call
 
 
-@op("prod", parameters=("dtype",))
+@op("prod", parameters=("dtype",), identity=1)
 def prod(call: Call) -> Expr:
     """The product: exact for integers, accumulated in float64 with a separate exponent for floats."""
     dtype = result_dtype(call.spec, widened(call.x.dtype), call.field)

@@ -43,6 +43,10 @@ class Op:
     labels: Literal["given", "measured"] | None = None
     """The reduced dimension's labels are its last operand, unless the job gives that: the output is one of
     them, or they are measured as numbers."""
+    identity: int | None = None
+    """It is a total, to which an element of this value adds nothing."""
+    follows_time: bool = False
+    """Along dates with gaps, its second operand is each element's time step."""
     binned: bool = False
     """The bin that an element falls in is a further key."""
     ordered: bool = False

@@ -31,19 +31,25 @@ def _at_an_end(call: Call, is_nearer: Callable[[Expr, Expr], Expr], furthest: Li
     return call.unless(at == nowhere, value)
 
 
-@op("longest_run", kinds=REAL, ordered=True)
+@op("longest_run", kinds=REAL, ordered=True, identity=0, follows_time=True)
 def longest_run(call: Call) -> Expr:
-    """The most true elements in a row. A missing one ends a run."""
+    """The most true elements in a row. A missing one ends a run, and so does a gap in the dates."""
 
     def merge(a: State, b: State) -> State:
-        """A state is whether no element is false, and its first, last and longest runs."""
-        (a_whole, a_start, a_end, a_most), (b_whole, b_start, b_end, b_most) = a, b
-        across = a_end + b_start
-        most = maximum(maximum(a_most, b_most), across)
-        return a_whole & b_whole, where(a_whole, across, a_start), where(b_whole, across, b_end), most
+        """A state is whether it is all one run; its first, last and longest runs; and its end steps."""
+        (a_whole, a_start, a_end, a_most, *a_steps), (b_whole, b_start, b_end, b_most, *b_steps) = a, b
+        joins, steps = TRUE, []
+        if a_steps:
+            a_empty, b_empty = a_whole & (a_start == 0), b_whole & (b_start == 0)
+            joins = a_empty | b_empty | (a_steps[1] + 1 == b_steps[0])
+            steps = [where(a_empty, b_steps[0], a_steps[0]), where(b_empty, a_steps[1], b_steps[1])]
+        across = where(joins, a_end + b_start, 0)
+        start, end = where(a_whole & joins, across, a_start), where(b_whole & joins, across, b_end)
+        return a_whole & b_whole & joins, start, end, maximum(maximum(a_most, b_most), across), *steps
 
     holds = cast(call.x, BOOL) & ~isnan(call.x)
-    none = const(0, call.count_dtype)
-    identity, lift = (TRUE, *[none] * 3), (holds, *[cast(holds, call.count_dtype)] * 3)
-    *_, most = call.fold(Accumulator(identity, lift, merge, ordered=True, left_out=(FALSE, *[none] * 3)))
-    return cast(most, I64)
+    steps = call.operands[1:] * 2
+    nothing = (*[const(0, call.count_dtype)] * 3, *(const(0, step.dtype) for step in steps))
+    lift = (holds, *[cast(holds, call.count_dtype)] * 3, *steps)
+    state = call.fold(Accumulator((TRUE, *nothing), lift, merge, ordered=True, left_out=(FALSE, *nothing)))
+    return cast(state[3], I64)

@@ -44,7 +44,7 @@ def fail_on_overflow(call: Call, fits: Expr, dtype: DType) -> None:
     call.fail_if(~fits, "overflow", detail)
 
 
-@op("sum", parameters=("dtype",), weights=True, unit_power=1, cell_method="sum")
+@op("sum", parameters=("dtype",), weights=True, unit_power=1, cell_method="sum", identity=0)
 def sum_(call: Call) -> Expr:
     """The sum: exact for integers, correctly rounded for floats."""
     default = widened(call.x.dtype) if call.weight is None else float_for(call.x.dtype)

@@ -30,7 +30,6 @@ def output_of(product: Product, piece: Shape) -> Output:
         product.origins,
         chunks,
         product.unit_power,
-        product.fill,
     )
 
 

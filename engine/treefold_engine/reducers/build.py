@@ -21,7 +21,9 @@ def build_reducer(program: Program) -> Reducer:
         if not is_custom(spec):
             op = find_op(spec.name, call.field)
             assert op.trace is not None
-            call.output(call.name, op.trace(call), op.unit_power, op.is_position)
+            value = op.trace(call)
+            value = value if op.identity is None else call.unless_empty(value)
+            call.output(call.name, value, op.unit_power, op.is_position)
             continue
         custom = CustomReducer(spec, program.dtypes, call.field)
         budget -= custom.operations()

@@ -42,16 +42,14 @@ class Finished:
     """It holds an `index`, or -1."""
     missing: Expr | None = None
     """Where it has no value, if its dtype has no NaN to say so."""
-    fill: int | bool | None = None
-    """What it holds there, if results are to show that."""
 
 
 @dataclass(frozen=True, eq=False)
 class Fault:
-    """If `condition` holds for any output, the job fails with `code`, or is warned if that is None."""
+    """If `condition` holds for any output, the job fails with `code`."""
 
     condition: Expr
-    code: str | None
+    code: str
     detail: str
 
 

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Literal, NamedTuple, TypeAlias
 
 from treefold_engine.dtypes import I32, I64, DType, has_nan
 from treefold_engine.expr.functions import (
@@ -15,6 +16,7 @@ from treefold_engine.expr.functions import (
     any_of,
     from_parts,
     isnan,
+    maximum,
     not_a_value,
     parts,
     usually,
@@ -39,6 +41,22 @@ from treefold_engine.reducers.reducer import (
     operand,
 )
 
+Emptiness: TypeAlias = Literal["identity", "count", "status", "status or count"]
+"""It always has one; it lacks one without a valid element; or the last operand is each element's `Status`,
+and it lacks one if they say so, and perhaps if there are none."""
+
+
+class Status(IntEnum):
+    """Why an element does or does not add to a total. The greatest among them stands for all."""
+
+    NO_ELEMENT = 0
+    UNKNOWN = 1
+    """Missing, and not known to be wanted."""
+    UNWANTED = 2
+    """Valid, but left out by `where`: a year without wet days has had no rain, not an unknown amount."""
+    MISSING = 3
+    VALID = 4
+
 
 @dataclass(frozen=True)
 class Program:
@@ -58,8 +76,8 @@ class Program:
     """Keep exact totals too, to settle doubts."""
     hasty: bool = False
     """Keep as little as ordinary data needs, and doubt the rest."""
-    marks_missing: bool = False
-    """Whole numbers that have no value are missing. Otherwise they hold a limit, and the job is warned."""
+    emptiness: Emptiness = "identity"
+    """How a total knows that it has no value."""
 
     def only(self, wanted: Callable[[OpSpec, str], bool]) -> Program:
         kept = {field: op for op, field in zip(self.ops, self.fields, strict=True) if wanted(op, field)}
@@ -210,6 +228,8 @@ class Call:
         self.field = field
         self.name = spec.as_ or (spec.name if spec.merge else spec.name.lower())
         self.operands = tuple(operand(*each) for each in enumerate(self.program.dtypes))
+        if "status" in self.program.emptiness:
+            self.operands, self._status = self.operands[:-1], self.operands[-1]
         self.x = self.operands[0]
         self.weight = None if self.program.weights is None else WEIGHT
         # Narrow counts and positions double the lanes in a register.
@@ -217,7 +237,6 @@ class Call:
         self.index = cast(INDEX, I64 if self.program.windowed else self.count_dtype)
 
         self._missing: Expr | None = None
-        self._fill: int | bool | None = None
 
     def fold(self, accumulator: Accumulator) -> State:
         """The accumulator's state after every element."""
@@ -245,17 +264,20 @@ class Call:
         self._missing = condition
         return value
 
-    def or_limit(self, condition: Expr, value: Expr, limit: Expr) -> Expr:
-        """As `unless`, for a value that holds `limit` there, which a plain job's result shows."""
-        if not self.program.marks_missing:
-            self._fill = limit.value.item()
-        return self.unless(condition, value)
+    def unless_empty(self, total: Expr) -> Expr:
+        """A total of elements that were all missing is missing, and not 0."""
+        emptiness = self.program.emptiness
+        if emptiness == "identity":
+            return total
+        if emptiness == "count":
+            return self.unless(self.n == 0, total)
+        none = const(int(Status.NO_ELEMENT), self._status.dtype)
+        (status,) = self.fold(Accumulator((none,), (self._status,), lambda a, b: [maximum(a[0], b[0])]))
+        is_missing = (status == int(Status.UNKNOWN)) | (status == int(Status.MISSING))
+        return self.unless(is_missing if emptiness == "status" else is_missing | (status == none), total)
 
     def fail_if(self, condition: Expr, code: str, detail: str) -> None:
         self._trace.faults.append(Fault(condition, code, detail))
-
-    def warn_if(self, condition: Expr, detail: str) -> None:
-        self._trace.faults.append(Fault(condition, None, detail))
 
     def doubt_if(
         self,
@@ -282,11 +304,7 @@ class Call:
                 value = from_parts([where(isnan(p), math.nan, p) for p in parts(value)], value.dtype)
             if self.program.min_count:
                 value = where(self.n < self.program.min_count, nan, value)
-        elif self.program.min_count and (self.program.marks_missing or self._missing is not None):
-            too_few = self.n < self.program.min_count
-            if self._fill is None:
-                missing = any_of(too_few, FALSE if missing is None else missing)
+        elif self.program.min_count:
+            missing = any_of(self.n < self.program.min_count, FALSE if missing is None else missing)
         op = self.spec.name if self.spec.merge else self.spec.name.lower()
-        self._trace.outputs.append(
-            Finished(name, op, self.field, value, unit_power, is_position, missing, self._fill)
-        )
+        self._trace.outputs.append(Finished(name, op, self.field, value, unit_power, is_position, missing))

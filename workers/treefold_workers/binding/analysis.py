@@ -141,7 +141,7 @@ class _Analysis:
             latitude = own.find(given.coslat)
             if not isinstance(latitude, Value):
                 raise invalid(own.unknown(given.coslat), COSLAT)
-            return cosine_weights(given.coslat, latitude, self.arrays.warnings)
+            return cosine_weights(given.coslat, latitude)
         if not isinstance(given, GroupSpec):
             if isinstance(given, str):
                 with _unless_a_file(given):

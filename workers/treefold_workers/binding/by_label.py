@@ -12,7 +12,7 @@ from treefold_engine.errors import TreefoldError, brief, invalid, too_large
 from treefold_engine.job.selection import ByLabel, Label, LabelRange, Nearest
 from treefold_workers.binding.agreement import extent
 from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.binding.longitudes import TURN, eastward, is_longitude, rounding
+from treefold_workers.binding.longitudes import TURN, eastward, is_longitude, leaves_the_grid, rounding
 from treefold_workers.data.sources.calendars import GREGORIAN
 from treefold_workers.data.sources.comparing import LabelValues, comparable
 from treefold_workers.data.sources.dates import NAT, to_times
@@ -34,6 +34,34 @@ def by_label(wanted: ByLabel, coordinate: LabelledArray, field: str) -> Position
             "Use 'isel'.",
             field,
         )
+    if coordinate.check_range:
+        coordinate.check_range(wanted, field)
+    if coordinate.periods:
+        return _by_period(wanted, coordinate, coordinate.periods, field)
+    return _by_own_label(wanted, coordinate, field)
+
+
+def _by_period(wanted: ByLabel, stamps: LabelledArray, periods: LabelledArray, field: str) -> Positions:
+    """A date that is too precise to hold the middle of any period can only mean a stamp."""
+    if isinstance(wanted, LabelRange | Nearest) or wanted == []:
+        return _by_own_label(wanted, periods, field)
+    labels = wanted if isinstance(wanted, list) else [wanted]
+    by_middle, by_stamp = _Index(periods, labels, field), _Index(stamps, labels, field)
+
+    def one(label: Label) -> Positions:
+        try:
+            return by_middle.one(label)
+        except TreefoldError:
+            if by_stamp.is_instant(label):
+                return by_stamp.one(label)
+            raise
+
+    return (
+        compact(np.hstack([np.asarray(one(each)) for each in labels])) if labels is wanted else one(labels[0])
+    )
+
+
+def _by_own_label(wanted: ByLabel, coordinate: LabelledArray, field: str) -> Positions:
     if isinstance(wanted, LabelRange):
         return compact(_Index(coordinate, [wanted.start, wanted.stop], field).between(wanted))
     given = wanted.nearest if isinstance(wanted, Nearest) else wanted
@@ -103,6 +131,12 @@ class _Index:
             raise self._absent(label)
         return int(found[0]) if found.size == 1 and self._is_exact(high, low) else compact(found)
 
+    def is_instant(self, label: Label) -> bool:
+        """Whether it names less time than lies between two labels."""
+        low, high = self._span(label)
+        steps = np.diff(np.unique(self._values))
+        return not steps.size or bool(high - low + 1 < steps.min()) or bool(high - low < HOUR // self._tick)
+
     def each(self, labels: Sequence[Label]) -> Array:
         keys = self._keys(labels)
         found = _first_positions(self._values, keys)
@@ -151,7 +185,7 @@ class _Index:
             is_within = least <= west <= east <= most or (west <= least and most <= east)
             keeps_its_meaning = (rises and is_within) or (falls and not rises and west >= east)
             if math.isfinite(west - east) and not keeps_its_meaning:
-                return eastward(values, float(str(first)), float(str(last)))
+                return self._eastward(float(str(first)), float(str(last)))
         if not (rises or falls or self._times):
             start, stop = (None if end is None else self._only_place(end[0]) for end in ends)
             return np.arange(len(values))[start : None if stop is None else stop + 1]
@@ -162,6 +196,18 @@ class _Index:
         if high:
             is_inside &= values <= high[1]
         return np.flatnonzero(is_inside)
+
+    def _eastward(self, west: float, east: float) -> Array:
+        found = eastward(self._values, west, east)
+        is_everything = east - west >= TURN or (west <= east and len(found) == len(self._values))
+        if not is_everything and leaves_the_grid(self._values, found):
+            raise invalid(
+                f"Going east from {west:g} to {east:g} takes both edges of {self._name}, which runs "
+                f"{extent(self._coordinate)} and does not go round the Earth. "
+                "Give the western end as 'start'.",
+                self._field,
+            )
+        return found
 
     def _only_place(self, key: Any) -> int:
         places = np.flatnonzero(self._values == key)

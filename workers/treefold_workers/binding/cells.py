@@ -1,37 +1,21 @@
 """The cells that an output's labels stand for: their bounds, and their names in CF's `cell_methods`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from treefold_engine.dtypes import F64, Array
-from treefold_engine.errors import TreefoldError
 from treefold_engine.logical.products import Product, shown
 from treefold_engine.outputs import Bins, Groups, Kept, Origin, Windowed
 from treefold_engine.windows import AxisWindow
-from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.binding.values import Coord
 from treefold_workers.data.results.labels import MOST_BOUNDED, Coordinate, between
-from treefold_workers.data.sources.bounds import bounds_of
 from treefold_workers.data.sources.dates import is_cf_time
-from treefold_workers.data.sources.labels import read_labels, read_with_gaps
+from treefold_workers.data.sources.labels import read_labels
 from treefold_workers.data.sources.protocol import Source
 
 _BY_UNITS = {"north": "latitude", "n": "latitude", "east": "longitude", "e": "longitude"}
-
-
-def stored_bounds(labels: LabelledArray) -> Array | None:
-    """The bounds that the file gives, if none is missing and they have the labels' units."""
-    found = bounds_of(labels.variable) if len(labels.shape) == 1 and labels.shape[0] <= MOST_BOUNDED else None
-    units = labels.attrs.get("units")
-    if found is None or found.attrs.get("units", units) != units:
-        return None
-    with suppress(TreefoldError):  # The numbers are still worth having.
-        bounds, missing = read_with_gaps(found.source)
-        return None if missing.any() else bounds
-    return None
 
 
 def bounds_by_axis(
@@ -48,13 +32,14 @@ def bounds_by_axis(
                 return groups[key].bounds
             case Bins(edges=edges):
                 return between(np.array(edges, F64))
-            case Kept(axis=axis) if coord := labels[axis]:
+            case Kept(axis=axis) if (coord := labels[axis]) and coord.source.info.shape[0] <= MOST_BOUNDED:
                 return coord.bounds()
             case Windowed(axis=axis) if coord := labels[axis]:
                 return _of_windows(coord, windows[axis])
         return None
 
-    return {axis: found for axis, found in enumerate(map(bounds, origins)) if found is not None}
+    found = enumerate(map(bounds, origins))
+    return {axis: ends for axis, ends in found if ends is not None and (ends == ends).all()}
 
 
 def _of_windows(coord: Coord, window: AxisWindow) -> Array | None:

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.job.model import Reducing
 from treefold_engine.logical.nodes import Dims
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.by_label import by_label
-from treefold_workers.binding.cells import stored_bounds
+from treefold_workers.binding.cut_short import RangeCheck
 from treefold_workers.binding.expressions import Namespace
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.binding.opening import Members
 from treefold_workers.binding.selection import by_position
-from treefold_workers.binding.values import Coord, Value, cut, positions_along, projection_of, remaining
-from treefold_workers.data.results.labels import descriptive
+from treefold_workers.binding.values import (
+    Coord,
+    Value,
+    cut,
+    periods_of,
+    positions_along,
+    projection_of,
+    remaining,
+)
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.views import Positions
 
@@ -98,7 +106,15 @@ class Dataset(Namespace):
         node = self._arrays.read(cut(array.source, dims, wanted), remaining(dims, wanted), title)
         coords = dict(self._coords_of(array, (name or "").rpartition("/")[0], wanted)) | projection_of(array)
         is_coordinate = dims in ((), (name,)) or any(name == known for known, _ in self._coords)
-        return Value(node, coords, array.attrs, name or array.name or self._name, is_coordinate, array)
+        periods = periods_of(Coord.of(title, dims, array).selected(wanted), self._arrays)
+        name = name or array.name or self._name
+        return Value(node, coords, array.attrs, name, is_coordinate, array, periods=periods)
+
+    def _range_check(self, labels: LabelledArray, wanted: dict[str, Positions]) -> RangeCheck | None:
+        if len(labels.shape) != 1 or (kept := wanted.get(_dims(labels)[0])) is None:
+            return None
+        selections = {"isel": self._job.isel, "sel": self._job.sel}
+        return RangeCheck(labels, kept, {field: given for field, given in selections.items() if given})
 
     def _wanted(self, dims: Dims, shape: tuple[int, ...], title: str) -> dict[str, Positions]:
         wanted: dict[str, Positions] = {}
@@ -133,10 +149,8 @@ class Dataset(Namespace):
             try:
                 if key not in self._coords:
                     found = array.sibling(name)
-                    attrs = descriptive(found.attrs)
-                    bounds = cache(partial(stored_bounds, found))
-                    whole = Coord(name, found.dims or (), found.source, attrs, found, bounds=bounds)
-                    self._coords[key] = whole.selected(wanted)
+                    coord = Coord.of(name, found.dims or (), found).selected(wanted)
+                    self._coords[key] = replace(coord, check_range=self._range_check(found, wanted))
             except TreefoldError as error:  # The numbers are still worth having.
                 self._arrays.warnings.append(f"The result lacks the coordinate {brief(name)}. {error}")
                 continue

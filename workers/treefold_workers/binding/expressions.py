@@ -16,10 +16,9 @@ from treefold_engine.expr.text import CONSTANTS, OPERATORS
 from treefold_engine.logical.elementwise import as_node
 from treefold_engine.logical.maps import check_size
 from treefold_engine.ops.registry import OPS
-from treefold_workers.binding import indexing, times
+from treefold_workers.binding import indexing, meaning, times
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.operations import FUNCTIONS, Operations
-from treefold_workers.binding.periods import warnings_of_stamps
 from treefold_workers.binding.values import Value, positions_along
 
 
@@ -46,7 +45,7 @@ _BY_KEYWORD: dict[str, Callable[..., Value]] = {
     "of_length": indexing.of_length,
     "assign_coords": indexing.assign_coords,
 }
-_METHODS = (*_BY_KEYWORD, "diff", "transpose")
+_METHODS = (*_BY_KEYWORD, "diff", "transpose", "to")
 _LITERALS = (bool, int, float, complex, str, type(None))
 
 
@@ -154,7 +153,6 @@ class _Expression:
         if is_dates and name == "dt":
             return owner
         if is_dates and name in times.PARTS:
-            self._arrays.warnings += warnings_of_stamps(owner.origin) if owner.origin else []
             return times.part_of(owner, name)
         if name in owner.coords:
             return owner.coordinate(name, self._arrays)
@@ -202,6 +200,8 @@ class _Expression:
             value = self._differences(
                 owner, dict(zip(("dim", "n"), args, strict=False)) | keywords, len(args)
             )
+        elif name == "to":
+            value = meaning.converted(owner, [*args, *keywords.items()])
         elif name == "transpose":
             value = indexing.transpose(owner, [*args, *keywords.items()])
         elif args or not keywords:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import replace
 
 import numpy as np
@@ -10,20 +11,22 @@ from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import I32, I64, Array
 from treefold_engine.errors import brief, invalid
 from treefold_engine.job.specs import GroupSpec
-from treefold_engine.logical.nodes import Node, applied, table
+from treefold_engine.logical import elementwise
+from treefold_engine.logical.nodes import Apply, Map, Node, applied, table
 from treefold_engine.logical.reductions import Key
 from treefold_engine.logical.subjects import Grouped
 from treefold_engine.logical.takes import take
 from treefold_workers.binding.arrays import Arrays, needs_a_reduction
 from treefold_workers.binding.classes import Classes, Lookup, by_bins, by_value, too_many_groups
 from treefold_workers.binding.indexing import PositionAmong
-from treefold_workers.binding.periods import by_period, check_dates, warnings_of_stamps
-from treefold_workers.binding.times import PARTS, clock_of, micros_of
+from treefold_workers.binding.periods import DatePart, by_period, check_dates
+from treefold_workers.binding.times import DURATION, PARTS, clock_of, in_micros, micros_of
 from treefold_workers.binding.values import Value
 from treefold_workers.data.results.labels import Coordinate, descriptive
 from treefold_workers.data.sources import array_source
 from treefold_workers.data.sources.calendars import canonical
 from treefold_workers.data.sources.comparing import LabelValues
+from treefold_workers.data.sources.dates import MICROS_IN_DAY
 
 _CIRCLES = {
     "dayofyear": 365,
@@ -52,14 +55,21 @@ def find_groups(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> tupl
     name = (key.name or "group").rpartition("/")[2] if spec.by else "group"
     if not key.node.dims:
         raise invalid(f"{brief(name)} is a single label here, so there is nothing to group.", field)
+    key = key.by_period if spec.freq else key
+    made_by = key.node
     key = replace(key, node=arrays.settled(key.node), attrs=descriptive(key.attrs))
     classes = _classes(spec, key, field, arrays)
     codes: Node = applied(key.node, classes.number, I32, -1)
     if spec.window is not None and spec.window > 1:
-        neighbours = table((f"\0{field}", ""), _neighbours(spec, key, classes, field))
-        codes = applied(take(neighbours, {"": codes}), np.asarray, I32, -1)
+        along = f"\0{field}"
+        neighbours = _neighbours(spec, key, classes, field)
+        if days := _days_around(made_by, classes, along, spec.window):
+            codes = applied(days, classes.number, I32, -1)
+        else:
+            codes = applied(take(table((along, ""), neighbours), {"": codes}), np.asarray, I32, -1)
+    is_period = spec.bins is None and (_is_part(made_by) or clock_of(key) not in (None, DURATION))
     name = spec.as_ or (f"{name}_bins" if spec.bins is not None and spec.by else name)
-    grouped = Grouped(name, Key(arrays.settled(codes), len(classes.labels)), key.node.dims)
+    grouped = Grouped(name, Key(arrays.settled(codes), len(classes.labels)), key.node.dims, is_period)
     bounds = classes.bounds if spec.window in (None, 1) else None
     return grouped, Coordinate(array_source(classes.labels), attrs=classes.attrs, bounds=bounds)
 
@@ -87,7 +97,6 @@ def _classes(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> Classes
     if key.name in PARTS and not clock:
         raise invalid(f"'freq' needs dates, and {brief(spec.by)} is a part of one.", f"{field}.by")
     check_dates(source, key.attrs, subject)
-    arrays.warnings += warnings_of_stamps(key.origin) if key.origin else []
     return by_period(source, key.attrs, spec.freq, most)
 
 
@@ -107,6 +116,29 @@ def _by_given_values(values: list[bool | int | float | str], key: Value, field: 
     if clock is None:
         return Classes(labels, key.attrs, PositionAmong(LabelValues(labels, {}), {}, None))
     return Classes(labels, clock.attrs, PositionAmong(LabelValues(labels, clock.attrs), key.attrs, None))
+
+
+def _is_part(node: Node) -> bool:
+    """Whether it is made of parts of dates alone, as `time.month` and `time.year // 10` are."""
+    if isinstance(node, Map):
+        return bool(node.terms) and all(map(_is_part, node.terms))
+    return isinstance(node, Apply) and isinstance(node.function, DatePart)
+
+
+def _days_around(key: Node, classes: Classes, along: str, window: int) -> Node | None:
+    """The days of the year of the dates around each, since New Year follows day 365 or 366 by the year."""
+    if not (
+        isinstance(key, Apply) and isinstance(key.function, DatePart) and key.function.part == "dayofyear"
+    ):
+        return None
+    if classes.labels.dtype.kind != "i" or np.gcd.reduce(np.diff(classes.labels)) > 1:
+        return None
+    dates = Value(key.operand, attrs=key.function.attrs)
+    clock = clock_of(dates)
+    assert clock is not None
+    offsets = table((along,), np.arange(-(window // 2), window // 2 + 1) * MICROS_IN_DAY)
+    around = elementwise.as_node(elementwise.operate(ast.Add(), offsets, in_micros(dates)))
+    return applied(around, DatePart("dayofyear", clock.attrs), I64)
 
 
 def _neighbours(spec: GroupSpec, key: Value, classes: Classes, field: str) -> Array:

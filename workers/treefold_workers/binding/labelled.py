@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from treefold_engine.dtypes import is_supported
+from treefold_engine.dtypes import Array, is_supported
 from treefold_engine.errors import invalid
+from treefold_engine.job.selection import ByLabel
 from treefold_workers.data.sources import Variable, array_source
-from treefold_workers.data.sources.bounds import MIDPOINT, midpoints
-from treefold_workers.data.sources.dates import from_times
+from treefold_workers.data.sources.bounds import MIDPOINT, by_their_periods, midpoints, read_bounds
+from treefold_workers.data.sources.dates import from_times, is_cf_time, to_times
 from treefold_workers.data.sources.dimensions import has_names
 from treefold_workers.data.sources.file_variable import is_plain
 from treefold_workers.data.sources.given import GivenVariable
+from treefold_workers.data.sources.labels import read_labels
 from treefold_workers.data.sources.protocol import Source
 
 
@@ -28,6 +30,10 @@ class LabelledArray:
     true_names: Mapping[str, str] = field(default_factory=dict)
     is_sibling: bool = False
     """Whether it was found beside another variable, whose coordinates it then shares."""
+    given_bounds: Callable[[], Array | None] | None = None
+    """In place of the variable's own."""
+    check_range: Callable[[ByLabel, str], None] | None = None
+    """Refuses a selection that reaches labels which the job's own has left out."""
 
     @property
     def name(self) -> str | None:
@@ -48,6 +54,33 @@ class LabelledArray:
     @cached_property
     def coordinate_names(self) -> list[str]:
         return list(map(self._true, self.variable.coordinate_names()))
+
+    @property
+    def holds_dates(self) -> bool:
+        return is_cf_time(self.attrs) or self.source.info.dtype.kind == "M"
+
+    @cached_property
+    def bounds(self) -> Array | None:
+        """The two ends of each label's cell."""
+        if self.given_bounds:
+            return self.given_bounds()
+        return read_bounds(self.variable, self.attrs, self.source.info.dtype)
+
+    @cached_property
+    def periods(self) -> LabelledArray | None:
+        """What to group and select by, if these are dates at the end of their bounds.
+
+        Some models stamp January's mean on the first of February.
+        """
+        if not self.holds_dates or "climatology" in self.attrs or self.bounds is None:
+            return None
+        stamps, bounds = (to_times(each, self.attrs) for each in (read_labels(self.source), self.bounds))
+        moved = stamps and bounds and by_their_periods(stamps, bounds)
+        if moved is None:
+            return None
+        values, attrs = from_times(moved)
+        names = {key: self.attrs[key] for key in ("standard_name", "long_name", "axis") if key in self.attrs}
+        return replace(self, source=array_source(values), attrs=names | attrs, given_bounds=lambda: None)
 
     def find(self, name: str) -> LabelledArray | None:
         """A coordinate or other variable from the same place."""

@@ -36,3 +36,13 @@ def eastward(labels: Array, west: float, east: float) -> Array:
     is_met &= ~(abs(degrees - np.fmin.reduce(degrees) - TURN) <= slack)
     positions = np.flatnonzero(is_met)
     return positions[np.argsort(travelled[positions], kind="stable")]
+
+
+def leaves_the_grid(labels: Array, path: Array) -> bool:
+    """Whether a way east through these positions jumps from one edge of a regional grid to the other."""
+    meridians = np.unique(labels.astype(F64) % TURN)
+    if len(meridians) < 2:
+        return False
+    *_, widest_cell, outside = np.sort(np.diff(meridians, append=meridians[0] + TURN))
+    jumps = np.diff(labels[path].astype(F64)) % TURN
+    return bool(outside > 1.5 * widest_cell and (jumps > 1.25 * widest_cell).any())

@@ -11,9 +11,7 @@ import numpy as np
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import brief, invalid
 from treefold_workers.binding.classes import Classes, Lookup, by_value, too_many_groups
-from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.data.results.labels import between
-from treefold_workers.data.sources.bounds import MIDPOINT, is_stamped_at_the_end
 from treefold_workers.data.sources.calendars import WITHOUT_YEAR_ZERO, date_of, days_of
 from treefold_workers.data.sources.dates import (
     MICROS_IN_DAY,
@@ -60,16 +58,6 @@ def check_dates(source: Source, attrs: Mapping[str, str], subject: str) -> None:
             "Group by its values or by 'bins', or name a variable of dates.",
             "groupby",
         )
-
-
-def warnings_of_stamps(dates: LabelledArray) -> list[str]:
-    """A mean of January that is stamped on the first of February would be grouped with February."""
-    if not is_stamped_at_the_end(dates.variable):
-        return []
-    return [
-        f"The dates of {brief(dates.name)} lie at the end of their bounds, so a value may be grouped with "
-        f"the period after its own. Group by '{dates.name}{MIDPOINT}' in its place."
-    ]
 
 
 def _times(labels: Array, attrs: Mapping[str, str]) -> Times:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from functools import cache, partial
 
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.expr.syntax import Syntax
@@ -17,7 +16,6 @@ from treefold_engine.logical.products import distinct
 from treefold_engine.logical.subjects import plain_skipna
 from treefold_engine.ops.registry import op_of
 from treefold_workers.binding.arrays import Arrays
-from treefold_workers.binding.cells import stored_bounds
 from treefold_workers.binding.expressions import evaluate
 from treefold_workers.binding.frame import Frame
 from treefold_workers.binding.grouping import check_key
@@ -27,7 +25,6 @@ from treefold_workers.binding.selection import coordinate_axes, select_from
 from treefold_workers.binding.steps import Made, Material, reduce
 from treefold_workers.binding.values import Coord, Value, cut, projection_of, remaining
 from treefold_workers.binding.weights import COSLAT, cosine_weights
-from treefold_workers.data.results.labels import descriptive
 from treefold_workers.data.sources import select
 from treefold_workers.data.sources.protocol import Source
 
@@ -44,9 +41,7 @@ def bind_plain(
     values += [fitting.fitted(operands[at], f"source[{at}]") for at in range(len(whole), len(operands))]
     weights = None
     if isinstance(job.weights, CosLat):
-        weights = cosine_weights(
-            job.weights.coslat, fitting.named(job.weights.coslat, COSLAT), arrays.warnings
-        )
+        weights = cosine_weights(job.weights.coslat, fitting.named(job.weights.coslat, COSLAT))
     elif job.weights is not None:
         weights = fitting.given(job.weights, "weights")
     mask = None if job.where is None else fitting.given(job.where, "where")
@@ -76,7 +71,8 @@ class _Fitting:
         dims = tuple(dim for dim, has in zip(self._dims, own, strict=True) if has)
         wanted = self.selection.wanted
         node = self._arrays.read(cut(source, dims, wanted), remaining(dims, wanted), array.name or field)
-        return Value(node, {}, array.attrs, array.name, origin=array)
+        periods = self.fitted(array.periods, field, axes) if array.periods else None
+        return Value(node, {}, array.attrs, array.name, origin=array, periods=periods)
 
     def fitted(self, array: LabelledArray, field: str, axes: Sequence[int | None] | None = None) -> Value:
         axes = self._frame.axes_of(array, field) if axes is None else axes
@@ -126,9 +122,7 @@ class _Fitting:
                 continue
             if (axes := coordinate_axes(self._frame, array)) is not None:
                 dims = tuple(self._dims[axis] for axis in axes)
-                bounds = cache(partial(stored_bounds, array))
-                whole = Coord(name, dims, array.source, descriptive(array.attrs), bounds=bounds)
-                coords[name] = whole.selected(self.selection.wanted)
+                coords[name] = Coord.of(name, dims, array).selected(self.selection.wanted)
         return coords
 
 

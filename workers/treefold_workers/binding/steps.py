@@ -21,9 +21,10 @@ from treefold_engine.logical.subjects import Subject
 from treefold_engine.ops.registry import OPS, op_of
 from treefold_engine.outputs import Kept
 from treefold_engine.windows import resolve_window
-from treefold_workers.binding import times
+from treefold_workers.binding import meaning, times
 from treefold_workers.binding.arrays import Arrays
 from treefold_workers.binding.cells import bounds_by_axis, reduced_names
+from treefold_workers.binding.cut_short import RangeCheck
 from treefold_workers.binding.grouping import find_groups
 from treefold_workers.binding.values import Coord, Value, positions_along, value_of
 from treefold_workers.data.results.attributes import attributes_of
@@ -32,7 +33,7 @@ from treefold_workers.data.results.labels import Labels, descriptive
 from treefold_workers.data.sources import array_source, cf
 from treefold_workers.data.sources.dates import from_times
 
-_RESERVED_ATTRS = ("coordinates", "grid_mapping", "bounds", "dtype")
+_RESERVED_ATTRS = ("coordinates", "grid_mapping", "bounds", "climatology", "dtype")
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,20 @@ class Made:
             else:
                 labels = each.read(box_of(tuple(node.shape[axis] for axis in each.axes)))
                 bounds = partial(self.labels.bounds.get, each.axes[0] if dims == (each.name,) else -1)
-                coords[each.name] = Coord(each.name, dims, array_source(labels), each.attrs, bounds=bounds)
+                made = Coord(each.name, dims, array_source(labels), each.attrs, bounds=bounds)
+                coords[each.name] = replace(made, check_range=self._range_check(each.name))
         coords = {
             name: each for name, each in coords.items() if name not in node.dims or each.dims == (name,)
         }
         attrs = descriptive(attributes_of(product.op, product.unit_power, node.dtype, self.labels))
         return Value(node, coords, attrs, product.name)
+
+    def _range_check(self, name: str) -> RangeCheck | None:
+        """Monthly and yearly means lack what the job's selection left out of the days."""
+        if name in self.source_coords or name != "year":
+            return self.source_coords[name].check_range if name in self.source_coords else None
+        dates = (each for each in self.source_coords.values() if each.labelled.holds_dates)
+        return next((replace(each.check_range, in_years=True) for each in dates if each.check_range), None)
 
 
 def as_it_stands(name: str, value: Value, attrs: Mapping[str, Any] | None) -> Made:
@@ -95,8 +104,10 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> 
     for each in filter(None, (*material.operands, material.weights, material.mask, *material.keys.values())):
         each.refuse_strays(arrays)
     for field, value in (("weights", material.weights), ("where", material.mask)):
-        if clock := spec.marks_missing and times.clock_of(value):
+        if clock := times.clock_of(value):
             raise invalid(f"{field!r} takes numbers, not {clock}.", field)
+    if any(op and op.broadcasts for op in map(op_of, spec.ops, by_field("op", spec.ops))):
+        meaning.check_alike(material.operands)
     found = [find_groups(spec.keys[field], key, field, arrays) for field, key in material.keys.items()]
     dims = tuple(material.sizes)
     shape = tuple(material.sizes.values())
@@ -105,7 +116,9 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> 
     elements = Elements(dims, shape, tuple(value.node for value in material.operands), weights, mask, skipna)
     along = _Along(material, arrays)
     groups = tuple(grouped for grouped, _ in found)
-    products = lower(spec, Subject(material.step, material.dimensions, elements, groups, along.labels))
+    products = lower(
+        spec, Subject(material.step, material.dimensions, elements, groups, along.labels, along.time_steps)
+    )
     labels = _labels(dims, material.coords, material.operands[0], spec.attrs)
     labels = replace(labels, groups=tuple(coordinate for _, coordinate in found))
     indexes = _indexes(dims, material.coords)
@@ -199,6 +212,18 @@ class _Along:
         self._attrs[f"{op.labels} {spec.per}"] = attrs
         return self._arrays.settled(node) if value.is_labels else node
 
+    def time_steps(self, dim: str) -> Node | None:
+        """None where each element follows the last, and none is taken out into another group."""
+        coords = sorted(self._material.coords.values(), key=lambda each: each.name != dim)
+        dates = next(
+            (each.labelled for each in coords if each.dims == (dim,) and each.labelled.holds_dates), None
+        )
+        found = dates.variable.times() if dates else None
+        if found is None:
+            return None
+        steps = times.time_steps(found.micros)
+        return table((dim,), steps) if self._material.keys or steps[-1] >= len(steps) else None
+
     def attributes(self, product: Product, spec: Reducing) -> dict[str, Any]:
         own = by_field("op", spec.ops)[product.field]
         op = op_of(own, product.field)
@@ -208,8 +233,5 @@ class _Along:
         attrs = self._attrs[f"{op.labels} {own.per}"]
         if op.labels == "given":
             return {key: attrs[key] for key in ("units", "calendar", "dtype") if key in attrs}
-        top = operands[0].attrs.get("units")
-        bottom = attrs.get("units")
-        if not (top and bottom) or " since " in f"{top}{bottom}":
-            return {}
-        return {"units": f"{top} {bottom}-1" if bottom.isalpha() else f"{top} / ({bottom})"}
+        rate = units.product((operands[0].attrs.get("units"), 1), (attrs.get("units"), -1))
+        return {"units": rate} if rate else {}

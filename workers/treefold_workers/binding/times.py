@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treefold_engine.dtypes import I64, Array
+from treefold_engine.dtypes import I32, I64, Array
 from treefold_engine.errors import brief, invalid, suggest
 from treefold_engine.expr import functions
 from treefold_engine.logical import elementwise
@@ -19,7 +19,7 @@ from treefold_engine.logical.nodes import Node, applied
 from treefold_workers.binding.periods import DATE_PARTS, DatePart
 from treefold_workers.binding.values import Value
 from treefold_workers.data.sources.calendars import canonical, count_alike
-from treefold_workers.data.sources.dates import MICROS_IN_DAY, is_cf_duration, is_cf_time, to_times
+from treefold_workers.data.sources.dates import MICROS_IN_DAY, NAT, is_cf_duration, is_cf_time, to_times
 from treefold_workers.data.sources.time_text import parse_date, parse_duration
 
 PARTS = (*DATE_PARTS, "days_in_month")
@@ -62,6 +62,7 @@ def has_time_units(value: object) -> bool:
 
 def part_of(dates: Value, part: str) -> Value:
     dtype = np.dtype("U3") if part == "season" else I64
+    dates = dates.by_period
     return replace(dates, node=applied(dates.node, DatePart(part, dates.attrs), dtype), attrs={}, name=part)
 
 
@@ -101,6 +102,8 @@ def measured(value: Value, unit: str) -> Node:
 def operate(op: ast.AST, args: Sequence[Any]) -> tuple[Operand, Clock | None]:
     """An operator of which some operand is a date or a duration, or text that spells one."""
     compares = isinstance(op, ast.cmpop)
+    if compares and any(isinstance(arg, str) for arg in args) and not isinstance(op, ast.Eq | ast.NotEq):
+        args = [arg.by_period if isinstance(arg, Value) else arg for arg in args]
     scales = isinstance(op, ast.Mult | ast.Div | ast.FloorDiv | ast.USub)
     dated = next((clock for clock in map(clock_of, args) if clock and clock.calendar), None)
     typed = [_typed(arg, dated) for arg in args]
@@ -178,3 +181,18 @@ def _typed(arg: Any, dated: Clock | None) -> tuple[Operand, Clock | None]:
             "nor a duration such as '6h'"
         )
     return length // 1000, DURATION
+
+
+def time_steps(micros: Array) -> Array:
+    """Numbers that rise by one from a date to the next time step, and by two over a gap.
+
+    Months differ in length, and a year's last composite is short, so the step is the lower quartile of the
+    intervals, and half as much again is allowed.
+    """
+    is_known = (micros[1:] != NAT) & (micros[:-1] != NAT)
+    intervals = np.where(is_known, np.diff(micros), 0)
+    intervals *= -1 if np.sign(intervals).sum() < 0 else 1
+    forward = intervals[intervals > 0]
+    step = np.quantile(forward, 0.25, method="lower") if forward.size else 0
+    is_next = (intervals > 0) & (intervals <= 1.5 * step)
+    return np.cumsum(np.append(0, np.where(is_next, 1, 2))).astype(I32)

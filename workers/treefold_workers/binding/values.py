@@ -14,8 +14,9 @@ from treefold_engine.errors import TreefoldError, brief
 from treefold_engine.logical.nodes import Along, Dims, Index, Node, iota
 from treefold_engine.logical.takes import position_key, take
 from treefold_workers.binding.arrays import Arrays
+from treefold_workers.binding.cut_short import RangeCheck
 from treefold_workers.binding.labelled import LabelledArray
-from treefold_workers.data.results.labels import Coordinate, storable
+from treefold_workers.data.results.labels import Coordinate, descriptive, storable
 from treefold_workers.data.sources import arrange, array_source, select
 from treefold_workers.data.sources.given import GivenVariable
 from treefold_workers.data.sources.protocol import Source
@@ -35,19 +36,26 @@ class Coord:
     is_projection: bool = False
     bounds: Callable[[], Array | None] = lambda: None
     """The two ends of each label's cell, if they are known."""
+    check_range: RangeCheck | None = None
+
+    @classmethod
+    def of(cls, name: str, dims: Dims, array: LabelledArray) -> Coord:
+        return cls(name, dims, array.source, descriptive(array.attrs), array, bounds=lambda: array.bounds)
 
     @cached_property
     def labelled(self) -> LabelledArray:
         variable = GivenVariable(brief(self.name), self.name, self.source, list(self.dims), dict(self.attrs))
-        return LabelledArray(variable, self.source, self.attrs)
+        return LabelledArray(
+            variable, self.source, self.attrs, given_bounds=self.bounds, check_range=self.check_range
+        )
 
     def selected(self, wanted: Mapping[str, Positions]) -> Coord:
         if not wanted.keys() & set(self.dims):
             return self
 
         def bounds() -> Array | None:
-            whole, positions = self.bounds(), wanted.get(self.dims[0])
-            return None if whole is None or isinstance(positions, int) else whole[np.asarray(positions, int)]
+            whole = self.bounds()
+            return None if whole is None else whole[np.asarray(wanted[self.dims[0]], int)]
 
         source = cut(self.source, self.dims, wanted)
         return replace(self, dims=remaining(self.dims, wanted), source=source, bounds=bounds)
@@ -76,6 +84,8 @@ class Value:
     """It comes from coordinates alone, so it is worked out before the job runs."""
     origin: LabelledArray | None = None
     strays: tuple[Stray, ...] = ()
+    periods: Value | None = None
+    """Of dates at the end of their bounds: dates within those, to group and select by."""
 
     def selected(self, wanted: Mapping[str, Positions]) -> Value:
         """A single position drops its dimension."""
@@ -85,7 +95,14 @@ class Value:
     def taken(self, index: Mapping[str, Index]) -> Value:
         """With the same coordinates."""
         strays = tuple(each._replace(node=take(each.node, index)) for each in self.strays)
-        return replace(self, node=take(self.node, index), strays=strays)
+        periods = self.periods and self.periods.taken(index)
+        return replace(self, node=take(self.node, index), strays=strays, periods=periods)
+
+    @property
+    def by_period(self) -> Value:
+        if self.periods is None:
+            return self
+        return replace(self, node=self.periods.node, attrs=self.periods.attrs, periods=None)
 
     def refuse_strays(self, arrays: Arrays) -> None:
         for node, placed in self.strays:
@@ -101,7 +118,12 @@ class Value:
 def value_of(coord: Coord, beside: Mapping[str, Coord], arrays: Arrays) -> Value:
     coords = {name: each for name, each in beside.items() if set(each.dims) <= set(coord.dims)}
     node = arrays.read(coord.source, coord.dims, coord.name)
-    return Value(node, coords, coord.attrs, coord.name, is_labels=True, origin=coord.origin)
+    return Value(node, coords, coord.attrs, coord.name, True, coord.origin, periods=periods_of(coord, arrays))
+
+
+def periods_of(coord: Coord, arrays: Arrays) -> Value | None:
+    found = coord.labelled.periods
+    return Value(arrays.read(found.source, coord.dims, coord.name), attrs=found.attrs) if found else None
 
 
 def strays_of(values: Iterable[Value]) -> tuple[Stray, ...]:

@@ -63,7 +63,6 @@ class Work:
     device: Device
     checkpoint: Callable[[], None]
     absent: set[str] = field(default_factory=set)
-    warnings: set[str] = field(default_factory=set)
     marks: set[tuple[str, str]] = field(default_factory=set)
     bytes_read: int = 0
     bytes_held: int = 0
@@ -94,26 +93,23 @@ class Work:
     def take_over(self, report: Report) -> None:
         """Add the notes of an input's report to this task's."""
         self.note_absent(report.absent)
-        self.warnings |= report.warnings
         self.bytes_read += report.bytes_read
         self.earlier_peak = max(self.earlier_peak, report.peak_memory)
 
     def report(self, further: Iterable[Task] = ()) -> Report:
         peak = max(self.earlier_peak, self.bytes_held + self.device.peak_bytes)
-        notes = frozenset(self.absent), frozenset(self.warnings)
+        notes = frozenset(self.absent), frozenset[str]()
         return Report(*notes, tuple(further), frozenset(self.marks), self.bytes_read, peak)
 
     def hand_on(self, value: Any) -> Partial:
         return Partial(value, self.report())
 
     def finishing(self, reducer: Reducer, finished: Iterable[Array]) -> Finishing:
-        """Faults are raised, or noted as warnings."""
+        """Faults are raised."""
         arrays = iter(finished)
         values = {output.name: next(arrays) for output in reducer.outputs}
         gaps = {output.name: next(arrays) for output in reducer.outputs if output.missing is not None}
         for fault in reducer.faults:
             if next(arrays).any():
-                if fault.code is not None:
-                    raise TreefoldError(fault.code, fault.detail)
-                self.warnings.add(fault.detail)
+                raise TreefoldError(fault.code, fault.detail)
         return Finishing(values, gaps, tuple(arrays))

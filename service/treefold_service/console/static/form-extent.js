@@ -26,6 +26,15 @@ function modeOf({ fields, spare }) {
   return fields.scan ? "scan" : spare.mode ?? "axes";
 }
 
+const fullCount = ({ window }) => (window?.padding ? Object.values(window.size).reduce((a, b) => a * b, 1) : undefined);
+
+/** Make a change to the window. Partial windows stay missing, unless another count was typed. */
+function changeWindow(fields, change) {
+  const isFull = [undefined, fullCount(fields)].includes(fields.min_count);
+  change();
+  if (isFull) put(fields, "min_count", fullCount(fields) || undefined);
+}
+
 /** What the last mode had is set aside, and comes back with it. */
 function switchMode(step, mode, firstDim) {
   const { fields, spare } = step;
@@ -47,7 +56,7 @@ export function extentFields(form, step, key) {
   const mode = modeOf(step);
   const isShown = (name) => (fields[name] === undefined ? MODE_FIELDS[mode].includes(name) : EXTENT_FIELDS[name](fields[name]));
   const choose = (chosen) => {
-    switchMode(step, chosen, [...sizes.keys()][0]);
+    changeWindow(fields, () => switchMode(step, chosen, [...sizes.keys()][0]));
     form.redraw();
   };
   const dims = Object.fromEntries([...sizes.keys()].map((dim) => [dim, dim]));
@@ -76,10 +85,12 @@ function axisChips(fields, sizes, key) {
     el("p", { class: "hint" }, isElementwise ? "Over none: each element stands alone." : "With none ticked: all of them, or the grouped ones."));
 }
 
-function windowFields({ window }, sizes, key, mode) {
+function windowFields(fields, sizes, key, mode) {
+  const { window } = fields;
   const sizeField = (dim) => {
     const set = (length) => {
-      put(window.size, dim, length);
+      changeWindow(fields, () => put(window.size, dim, length));
+      document.querySelector(`[data-key="${key}.min_count"]`).value = VALUE.show(fields.min_count);
       if (mode === "blocks") window.stride = window.size;
     };
     return textField(dim, { key: `${key}.size.${dim}`, value: window.size[dim], set, spelling: VALUE, placeholder: "1" });

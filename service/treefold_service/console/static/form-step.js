@@ -40,7 +40,7 @@ export function stepView(form, step, position) {
       el("div", { class: "pair" },
         isNamed && fits("attrs") && textField("Units", units),
         choiceField("Missing values", { ...field("skipna"), choices: MISSING }),
-        textField("Fewest valid values", { ...field("min_count"), spelling: VALUE, placeholder: "0" }),
+        textField("Fewest valid values", { ...field("min_count"), spelling: VALUE, placeholder: "any" }),
         fits("op") && parameterFields(form, step, key, true)),
       others));
 }

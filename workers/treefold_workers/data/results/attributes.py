@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from treefold_engine import __version__
+from treefold_engine import __version__, units
 from treefold_engine.dtypes import DType
 from treefold_engine.ops.registry import OPS
 from treefold_workers.data.results.labels import Labels
@@ -17,7 +17,9 @@ _LONGEST_METHODS = 1000
 
 def attributes_of(op: str, unit_power: int | None, dtype: DType, labels: Labels) -> dict[str, Any]:
     """An output with no `op` is an expression's value as it stands. One given as None is left out."""
-    derived = _names(op, unit_power, labels) | _units(op, unit_power, dtype, labels) if op else labels.attrs
+    derived = (
+        {**_names(op, unit_power, labels), **_units(op, unit_power, dtype, labels)} if op else labels.attrs
+    )
     return {name: value for name, value in {**derived, **labels.given}.items() if value is not None}
 
 
@@ -45,17 +47,18 @@ def renamed_in(methods: str, names: Mapping[str, str]) -> str:
     return re.sub(r"([^\s(]+):", lambda found: f"{names.get(found[1], found[1])}:", methods)
 
 
-def _units(op: str, unit_power: int | None, dtype: DType, labels: Labels) -> dict[str, str]:
-    units = labels.attrs.get("units")
-    if not units or unit_power is None or dtype.kind in "mM":
+def _units(op: str, unit_power: int | None, dtype: DType, labels: Labels) -> Mapping[str, str | None]:
+    own = labels.attrs.get("units")
+    if not own or unit_power is None or dtype.kind in "mM":
         return {}
+    gives_values = op in OPS and OPS[op].gives_values
     if is_cf_time(labels.attrs):
-        if op in OPS and OPS[op].gives_values:
+        if gives_values:
             return {key: labels.attrs[key] for key in ("units", "calendar") if key in labels.attrs}
-        units = units.partition(" since ")[0]
-    if unit_power != 1 and units != "1":
-        units = f"{units if re.fullmatch(r'[A-Za-z_]+', units) else f'({units})'}^{unit_power}"
-    return {"units": units}
+        own = own.partition(" since ")[0]
+    is_spread = op == "std" and units.has_a_zero_point(own)
+    is_difference = unit_power == 1 and (is_spread or units.is_difference(labels.attrs))
+    return {"units": units.product((own, unit_power)), **(units.DIFFERENCE if is_difference else {})}
 
 
 def group_attributes(names: Sequence[str], labels: Labels) -> dict[str, str]:

@@ -21,18 +21,16 @@ from treefold_workers.data.storage import Location, locate
 from treefold_workers.data.storage.witnessing import write_noted
 
 LIMIT_MARK = "treefold_missing"
-"""An attribute: the limit that a plain job's empty cells hold. A job that reads the result leaves it out."""
+"""An attribute: in results of earlier releases, what empty cells hold. A job that reads one leaves it out."""
 
 
 def filled(location: str, output: Output, box: Box, values: Array, gaps: Array) -> tuple[Array, list[str]]:
     """The values to store, and their marks."""
-    fill = _fill(output.dtype) if output.fill is None else output.fill
+    fill = _fill(output.dtype)
     if not gaps.any():
         return values, ["clash"] if (values == fill).any() else []
     marks = ["gap", "clash"] if ((values == fill) & ~gaps).any() else ["gap"]
-    for chunk in (
-        chunks_touched(box, array_for(locate(location), output).chunks) if output.fill is None else ()
-    ):
+    for chunk in chunks_touched(box, array_for(locate(location), output).chunks):
         own = np.asarray(gaps[slices_within(overlap(chunk, box), box)])
         if own.any():
             write_noted(_mask_file(location, output, chunk), [np.packbits(own)])
@@ -41,8 +39,6 @@ def filled(location: str, output: Output, box: Box, values: Array, gaps: Array) 
 
 def marked(location: str, output: Output, clashes: bool) -> tuple[Output, dict[str, Any]]:
     """An output that has gaps as it is finally stored, and the attributes that tell them."""
-    if output.fill is not None:
-        return output, {} if clashes or output.dtype == BOOL else {LIMIT_MARK: output.fill}
     if clashes or output.dtype == BOOL:
         output = _widened(location, output)
     return output, {"_FillValue": _fill(output.dtype)}

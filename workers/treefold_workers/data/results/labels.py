@@ -13,7 +13,7 @@ from treefold_workers.data.sources.protocol import Source
 # Packing and fill attributes describe stored bytes, and `bounds` names a variable of the source.
 DESCRIPTIVE = (
     *("units", "calendar", "long_name", "standard_name", "cell_methods"),
-    *("axis", "positive", "treefold_intervals"),
+    *("axis", "positive", "climatology", "units_metadata", "treefold_intervals"),
 )
 MOST_BOUNDED = 2**20
 """A dimension with more labels has no bounds, since those travel with the job."""

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
@@ -12,7 +13,7 @@ from treefold_workers.data.results.attributes import with_job
 from treefold_workers.data.results.excerpt import Excerpt
 from treefold_workers.data.results.exports.as_json import json_ready, labels_of
 from treefold_workers.data.results.layout import METADATA, ResultArray, read_group_document
-from treefold_workers.data.results.stored_output import StoredOutput
+from treefold_workers.data.results.stored_output import Bounds, StoredOutput
 from treefold_workers.data.storage import Location, locate
 
 
@@ -29,11 +30,11 @@ class StoredResult:
             key: ResultArray.from_document(group, key, metadata)
             for key, metadata in document["consolidated_metadata"]["metadata"].items()
         }
-        bounds = {key: arrays[each.attrs["bounds"]] for key, each in arrays.items() if "bounds" in each.attrs}
-        for key in bounds:  # Most formats cannot hold them.
-            arrays[key] = replace(
-                arrays[key], attrs={k: v for k, v in arrays[key].attrs.items() if k != "bounds"}
-            )
+        bounds = {}
+        for (key, array), pointer in product(arrays.items(), ("bounds", "climatology")):
+            if pointer in array.attrs:  # Most formats cannot hold them.
+                bounds[key] = Bounds(pointer, arrays[array.attrs[pointer]])
+                arrays[key] = replace(array, attrs={k: v for k, v in array.attrs.items() if k != pointer})
         about = {key: attributes[key] for key in ("Conventions", "title", "history") if key in attributes}
         about = with_job(about, job_id)
         self.group = group

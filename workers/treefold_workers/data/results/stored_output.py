@@ -2,9 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from treefold_engine.dtypes import DType
 from treefold_workers.data.results.layout import ResultArray
+
+
+class Bounds(NamedTuple):
+    attribute: str
+    """The coordinate's that names them: `bounds`, or `climatology`."""
+    array: ResultArray
 
 
 @dataclass(frozen=True)
@@ -15,7 +22,7 @@ class StoredOutput:
     dims: tuple[str, ...]
     array: ResultArray
     coordinates: Mapping[str, ResultArray]
-    bounds: Mapping[str, ResultArray] = field(default_factory=dict)
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
     """By their coordinates' keys."""
     about: Mapping[str, str] = field(default_factory=dict)
     """The attributes of the whole result that a file of it carries."""

@@ -79,6 +79,9 @@ def _metadata_files(
         arrays[array.key] = replace(array, attrs=attrs, coordinates=tuple(auxiliary))
 
     bounded = yield from _bounds_files(arrays, outputs, of_each)
+    for key, array in arrays.items():
+        if array.attrs.get("climatology") not in (None, *bounded):
+            arrays[key] = replace(array, attrs={k: v for k, v in array.attrs.items() if k != "climatology"})
     documents = {key: array.document() for key, array in arrays.items()}
     for key, document in documents.items():
         yield group / key / METADATA, _serialised(document)
@@ -117,7 +120,8 @@ def _bounds_files(
             bounds = bounds[:, ::-1]
         dims = (coordinate.key, _ENDS)
         arrays[key] = ResultArray(coordinate.group, key, bounds.dtype, bounds.shape, bounds.shape, dims)
-        arrays[coordinate.key] = replace(coordinate, attrs={**coordinate.attrs, "bounds": key})
+        pointer = "climatology" if "climatology" in coordinate.attrs else "bounds"
+        arrays[coordinate.key] = replace(coordinate, attrs={**coordinate.attrs, pointer: key})
         yield from arrays[key].encode(box_of(bounds.shape), bounds)
         keys.append(key)
     return keys

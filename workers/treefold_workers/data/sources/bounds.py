@@ -1,10 +1,12 @@
 """The intervals that a time coordinate's stamps stand for, by its `bounds`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from treefold_engine.dtypes import Array
+from treefold_engine.dtypes import Array, DType
 from treefold_engine.errors import TreefoldError
 from treefold_workers.data.sources.dates import NAT, Times, to_times
 from treefold_workers.data.sources.labels import read_labels
@@ -16,8 +18,8 @@ MIDPOINT = "_midpoint"
 
 def bounds_of(labels: Variable) -> Variable | None:
     """The two ends of each label's cell, if all files give them alike."""
-    name = labels.attrs.get("bounds")
-    with suppress(TreefoldError):  # Nothing depends on them.
+    name = labels.attrs.get("bounds", labels.attrs.get("climatology"))
+    with suppress(TreefoldError):
         bounds = labels.find(name) if isinstance(name, str) and labels.same_units else None
         if bounds and bounds.shape == (*labels.shape, 2) and bounds.same_units:
             return bounds if bounds.source.info.dtype.kind in "iufmM" else None
@@ -50,9 +52,29 @@ def midpoints(time: Variable) -> Times | None:
     return Times(np.where(starts == NAT, NAT, starts // 2 + stops // 2), stamps.calendar)
 
 
-def is_stamped_at_the_end(time: Variable) -> bool:
-    found = intervals(time) if len(time.shape) < 2 else None
-    if found is None:
-        return False
-    stamps, starts, stops = found
-    return bool(((stamps.micros >= stops) & (starts < stops) & (starts != NAT)).any())
+def read_bounds(labels: Variable, attrs: Mapping[str, Any], dtype: DType) -> Array | None:
+    """The two ends of each label's cell, in the units and dtype that the labels are read in."""
+    if len(labels.shape) > 1:
+        return None
+    found, units = bounds_of(labels), attrs.get("units")
+    if found and found.attrs.get("units", units) == units:
+        return read_labels(found.source)
+    dated = intervals(labels)
+    if dated is None:
+        return None
+    micros = np.stack(dated[1:], axis=-1)
+    if dtype.kind == "M":
+        return micros.view("M8[us]").astype(np.promote_types(dtype, "M8[s]"))
+    scale = to_times(np.arange(2), attrs)
+    if scale is None or not np.diff(scale.micros).all():
+        return None
+    return np.where(micros == NAT, np.nan, (micros - scale.micros[0]) / np.diff(scale.micros))
+
+
+def by_their_periods(stamps: Times, bounds: Times) -> Times | None:
+    """The dates, with each that lies at the end of its bounds moved to their middle. None if none does."""
+    starts, stops = bounds.micros.min(-1), bounds.micros.max(-1)
+    is_at_the_end = (stamps.micros >= stops) & (starts < stops) & (starts != NAT)
+    if not is_at_the_end.any():
+        return None
+    return Times(np.where(is_at_the_end, starts // 2 + stops // 2, stamps.micros), stamps.calendar)

@@ -69,10 +69,7 @@ class Names:
     @cached_property
     def _of_job(self) -> Mark:
         plan = self._plan
-        outputs = [
-            (each.name, each.shape, each.dtype, each.chunks, each.fill, each.compressed)
-            for each in plan.outputs
-        ]
+        outputs = [(each.name, each.shape, each.dtype, each.chunks, each.compressed) for each in plan.outputs]
         sources = list(map(self._prints.of_whole, plan.sources))
         mark = mark_of(self._circumstances, outputs, sources, list(map(_cutting, plan.passes)))
         return mark_of(mark, self._token) if mark.is_blind else mark

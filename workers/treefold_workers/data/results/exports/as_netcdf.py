@@ -31,7 +31,8 @@ _CF_UNITS = {
 
 def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
     arrays = {a.key: a for output in outputs for a in (*output.coordinates.values(), output.array)}
-    bounds = {key: each for output in outputs for key, each in output.bounds.items()}
+    named = {key: each for output in outputs for key, each in output.bounds.items()}
+    bounds = {key: each.array for key, each in named.items()}
     needed = sum(array.size * max(4, array.dtype.itemsize) for array in (*arrays.values(), *bounds.values()))
     about = outputs[0].about
 
@@ -49,7 +50,7 @@ def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
                 _write(file, replace(array, attrs={**attrs, **array.attrs}), unit)
                 if ends:
                     _write(file, ends, unit, is_bounds=True)
-                    _describe(file[key], {"bounds": ends.key})
+                    _describe(file[key], {named[key].attribute: ends.key})
 
     return built_on_disk("NetCDF", needed, write)
 
