@@ -23,7 +23,8 @@ class Scripted(BaseHTTPRequestHandler):
         for name, value in (
             {"Content-Length": len(body), "ETag": '"1"', "Last-Modified": DATE} | headers
         ).items():
-            self.send_header(name, value)
+            if value is not None:
+                self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
 
@@ -105,3 +106,27 @@ def test_a_cloud_that_ignores_ranges(scripted, blob):
     scripted.script = [(200, {}, CONTENT)] * 2
     with refused("unreadable_source", "ignores Range"):
         blob.read_range(10, 20)
+
+
+@pytest.mark.parametrize(
+    ("count", "rest", "headers", "flaw"),
+    [
+        (10_000, "", {}, "Caddy stops"),
+        (9_999, '<a href="https://caddyserver.com">Caddy</a>', {}, "Caddy stops"),
+        (2, '<a href="?page=2">More</a>', {}, "further pages"),
+        (2, '<link rel="next" href="/more">', {}, "further pages"),
+        (2, "", {"Link": '</more>; rel="next"'}, "further pages"),
+        (2, "<html>", {"Content-Length": None}, "breaks off"),
+        (2, '<html><a href="?C=N;O=D&page=1&offset=0">Name</a></html>', {"Content-Length": None}, None),
+        (10_000, "<title>Index of /a/</title>", {}, None),
+        (10_001, '<a href="https://caddyserver.com">Caddy</a>', {}, None),
+    ],
+)
+def test_a_listing_that_was_cut_short_does_not_pass_for_the_whole(scripted, count, rest, headers, flaw):
+    page = rest + "".join(f'<a href="./{number}.nc">a</a>' for number in range(count))
+    scripted.script = [(200, {"Content-Type": "text/html"} | headers, page.encode())]
+    if flaw is None:
+        assert len(locate(f"{scripted.url}/a").list()) == count
+    else:
+        with refused("unreadable_source", "cut short", flaw):
+            locate(f"{scripted.url}/a").list()

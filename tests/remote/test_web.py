@@ -1,7 +1,10 @@
 """Web servers, as nginx is commonly set up."""
 
+import os
+
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 
 from tests.support.archives import (
@@ -48,6 +51,19 @@ def test_names_with_spaces_as_typed_and_as_a_browser_copies_them(tmp_path, nginx
     root = nginx.upload(tmp_path, nginx.new_bucket())
     for uri in ("run 1/my data/é 1.npy", "run%201/my%20data/%C3%A9%201.npy", "run%20*/my%20data/*.npy"):
         assert values_of(root, uri).tolist() == [0, 1, 2]
+
+
+def test_a_new_job_sees_a_file_that_was_replaced_under_its_old_etag(nginx):
+    folder = nginx.folder / "files/replaced"
+    folder.mkdir()
+    for offset in (100.0, 700.0):
+        for day in range(2):
+            packing = {"v": {"dtype": "i2", "add_offset": offset, "_FillValue": -1}}
+            xr.Dataset({"v": ("time", [offset])}, {"time": [day]}).to_netcdf(
+                folder / f"{day}.nc", encoding=packing
+            )
+            os.utime(folder / f"{day}.nc", (1e9, 1e9))
+        assert values_of(f"{nginx.endpoint}/replaced", "*.nc").tolist() == [offset] * 2
 
 
 def test_a_denied_chunk_is_not_an_absent_one(tmp_path, nginx):

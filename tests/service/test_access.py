@@ -48,6 +48,15 @@ def test_a_caller_cannot_reach_another_s_jobs_or_uploads(team, bob, rig):
     assert values(team.job(running, 60)) == [10]
 
 
+def test_an_output_stays_its_caller_s_after_its_job_is_gone(team, bob):
+    request = {"source": SMALL, "op": "sum", "output": "ann.zarr"}
+    job = team.submit(60, **request)
+    assert team.http.delete(f"/v1/jobs/{job['id']}").is_success
+    for fields in ({}, {"overwrite": True}, {"output": "ann.zarr/sum", "overwrite": True}):
+        refusal(bob.post("/v1/jobs", json=request | fields), 403, "forbidden")
+    assert values(team.submit(60, **request, overwrite=True)) == [10]
+
+
 def test_the_state_folder_stays_closed_under_a_root(team, bob):
     job = team.submit(60, source=SMALL, op="sum")
     (result,) = team.state.glob(f"storage/results/{job['id']}*")

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 
-from tests.service.rig import values
+from tests.service.rig import SMALL, refusal, values
 from tests.support.servers import ServiceProcess
 from treefold_service.jobs.schema import MIGRATIONS, migrate
 
@@ -49,6 +50,24 @@ def test_its_jobs_uploads_and_results_are_all_there(tmp_path, database):
         assert values(service.submit(60, source=request["source"], op="sum")) == [15]
         result = {"job": succeeded["id"], "name": "mean"}
         assert values(service.submit(60, source=result, op="sum", sel={"site": "port"})) == [7]
+
+
+def test_an_output_that_names_only_its_job_stays_its_caller_s(tmp_path, database):
+    job_id, root = ANSWERS["succeeded"]["id"], tmp_path / "root"
+    for name, job in (("known", job_id), ("expired", "0" * 32)):
+        shutil.copytree(next(database.parent.glob(f"storage/results/{job_id}*")), root / name)
+        zarr.open_group(root / name).attrs["treefold_job"] = f"{job}-0"
+    with closing(sqlite3.connect(database)) as db, db:
+        edit = "UPDATE jobs SET record = json_set(record, '$.target', ?), expires_at = 1 WHERE id = ?"
+        db.execute(edit, (str(root / "known"), job_id))
+    (tmp_path / "tokens").write_text("default:own\nbob:other\n")
+    request = {"source": SMALL, "op": "sum", "output": "known", "overwrite": True}
+    with ServiceProcess(
+        tmp_path, token="own", token_file=tmp_path / "tokens", writable_root=[root]
+    ) as service:
+        refusal(service.ready().as_caller("other").post("/v1/jobs", json=request), 403, "forbidden")
+        for name in ("known", "expired"):
+            assert values(service.submit(60, **request | {"output": name})) == [10]
 
 
 def test_a_migration_that_fails_leaves_the_store_as_it_was(database):

@@ -22,6 +22,7 @@ from treefold_service.jobs.store import Store
 from treefold_service.jobs.titles import title_of
 from treefold_service.settings import Settings
 from treefold_workers.data import results
+from treefold_workers.data.storage.paths import holds
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ class Intake:
         if earlier := submission.refreshes:
             secret, snapshots = earlier.recipe.secret, earlier.recipe.snapshots
             recipe = replace(recipe, secret=secret, refreshes=earlier.id, earlier_snapshots=snapshots)
-        target, overwrite = await self._preparer.target(submission.request, recipe.refreshes)
+        target, overwrite = await self._preparer.target(caller, submission.request, recipe.refreshes)
         patience = self._settings.submit_timeout
         preparation = await self._preparer.prepare(caller, submission.text, recipe, patience)
         recipe = replace(recipe, snapshots=preparation.snapshots)
@@ -186,7 +187,7 @@ class Intake:
 
     def _require_unclaimed(self, target: str) -> None:
         for other in (*self._targets, *(job.target for job in self._ledger.live() if job.target)):
-            if f"{other}/".startswith(f"{target}/") or target.startswith(f"{other}/"):
+            if holds(target, other) or holds(other, target):
                 raise TreefoldError(
                     "conflict",
                     f"An unfinished job is writing to {other}. Wait for it, or choose another `output`.",

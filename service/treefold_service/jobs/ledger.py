@@ -172,7 +172,7 @@ class Ledger:
         job = live.job
         if job.target:
             await self._store.update(replace(job, publishing=True))
-            await _move_to_target(job, locate(job.target))
+            await _move_to_target(job, locate(job.target), await self._store.as_writer(job.caller))
         outputs = await asyncio.to_thread(_describe_outputs, job.target or job.staging)
         kept = await asyncio.to_thread(self._storage.shelves(job).states.sizes) if job.states else {}
         return {"status": "succeeded", "outputs": outputs, "state_bytes": sum(kept.values())}
@@ -199,11 +199,11 @@ class Ledger:
         log.info("A job has ended.", extra=facts | (job.error or {}))
 
 
-async def _move_to_target(job: Job, target: Location) -> None:
+async def _move_to_target(job: Job, target: Location, caller: results.Caller) -> None:
     """S3 cannot swap two stores in one step, so an outage is sat out rather than leave the move half done."""
     for pause in (*(OUTAGE_PAUSES if target.remote else ()), None):
         try:
-            await asyncio.to_thread(results.publish, job.staging, target, job.overwrite)
+            await asyncio.to_thread(results.publish, job.staging, target, job.overwrite, caller)
             return
         except TreefoldError as error:
             if pause is None or error.code not in ("storage_failed", "unreadable_source"):

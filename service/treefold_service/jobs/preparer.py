@@ -53,13 +53,16 @@ class Preparer:
             )
         return location
 
-    async def target(self, request: JobRequest, refreshes: str | None) -> tuple[str | None, bool]:
+    async def target(
+        self, caller: str, request: JobRequest, refreshes: str | None
+    ) -> tuple[str | None, bool]:
         """The job's `output`, if it may be written, and whether it overwrites. A refresh replaces its own."""
+        writer = await self._store.as_writer(caller)
 
         def check(output: str) -> tuple[str, bool]:
             location = self.access.writable(output, "output")
             is_own = refreshes is not None and is_of_family(results.publisher_of(location), refreshes)
-            results.check_target(location, request.overwrite or is_own)
+            results.check_target(location, request.overwrite or is_own, writer)
             return str(location), request.overwrite or is_own
 
         return (None, False) if request.output is None else await asyncio.to_thread(check, request.output)

@@ -62,7 +62,18 @@ def _add_origins_and_sizes(db: Connection) -> None:
         db.execute("UPDATE jobs SET size = ? WHERE id = ?", (Job.from_json(record).holds.total, job_id))
 
 
-MIGRATIONS: Sequence[Migration] = (_create, _add_origins_and_sizes)
+def _add_earlier_owners(db: Connection) -> None:
+    """Up to format 2 a result at an `output` named only its job, whose record expires before the result."""
+    _run(
+        db,
+        """
+        CREATE TABLE earlier_owners (job TEXT PRIMARY KEY, caller TEXT NOT NULL);
+        INSERT INTO earlier_owners SELECT id, caller FROM jobs WHERE json_extract(record, '$.target') NOT NULL
+        """,
+    )
+
+
+MIGRATIONS: Sequence[Migration] = (_create, _add_origins_and_sizes, _add_earlier_owners)
 """The nth makes format n. One that was released never changes: add another."""
 
 FORMAT_VERSION = len(MIGRATIONS)

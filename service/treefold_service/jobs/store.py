@@ -11,6 +11,7 @@ from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.database import Database
 from treefold_service.jobs.record import Job, Status
 from treefold_service.jobs.usage import Usage
+from treefold_workers.data.results import Caller
 
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
 
@@ -22,6 +23,7 @@ SWEEP_DELAYS = (1.0, 120.0)
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._earlier_owners: dict[str, str] | None = None
 
     async def add(self, job: Job, request: str, echo: str, sources: Sequence[str]) -> None:
         """The whole `request` is kept while the job may run or be refreshed, the rest as long as the job."""
@@ -95,6 +97,12 @@ class Store:
     async def sources(self, job_id: str) -> list[str]:
         rows = await self._database.rows("SELECT sources FROM origins WHERE id = ?", job_id)
         return await asyncio.to_thread(json.loads, rows[0][0]) if rows else []
+
+    async def as_writer(self, caller: str) -> Caller:
+        """The caller, with what it takes to tell its outputs from those of others."""
+        if self._earlier_owners is None:  # Only a migration writes them.
+            self._earlier_owners = dict(await self._database.rows("SELECT job, caller FROM earlier_owners"))
+        return Caller(caller, self._earlier_owners)
 
     async def delete(self, job_id: str) -> list[str]:
         """Gives the locations that became litter."""

@@ -9,6 +9,7 @@ import xarray as xr
 
 from tests.support.results import store_one
 from tests.support.s3 import s3, s3_server  # noqa: F401
+from tests.support.sources import refused
 from treefold_engine.errors import TreefoldError
 from treefold_workers.data import results
 from treefold_workers.data.results import turns
@@ -16,6 +17,7 @@ from treefold_workers.data.results.exports import as_npy
 from treefold_workers.data.storage import S3Key, locate
 
 OLD, NEW = {"old": [1.0, 2.0]}, {"new": [3.0, 4.0]}
+ANN, BOB = results.Caller("ann"), results.Caller("bob")
 
 
 class Killed(BaseException):
@@ -157,6 +159,40 @@ def test_the_turn_of_a_dead_publisher_lapses(s3, monkeypatch):  # noqa: F811
         results.publish(dead, target, overwrite=True)
     assert turns.ticket_of(locate(dead).parent).exists()
     results.publish(living, target, overwrite=True)
+    results.discard(dead)
+    assert (visible(target), names(target.parent)) == (NEW, ["out.zarr"])
+
+
+def test_no_caller_changes_another_s_output(folder):
+    around = folder / "around.zarr"
+    target = around / "out.zarr"
+    results.publish(stage(target, OLD, "first"), target, False, ANN)
+    (around / "zarr.json").write(b'{"zarr_format": 3, "node_type": "group"}')
+    for place in (target, target / "old", target / "new/deep.zarr", around):
+        with refused("forbidden", "another caller"):
+            results.check_target(place, True, BOB)
+        results.check_target(place, True, ANN)
+    with refused("forbidden", "another caller"):
+        results.publish(stage(target, NEW, "late"), target, True, BOB)
+    assert visible(target) == OLD
+    results.publish(stage(target, NEW), target, True, ANN)
+    assert visible(target) == NEW
+
+
+def test_no_output_lies_where_a_job_prepares_its_own(tmp_path):
+    with refused("forbidden", "prepare"):
+        results.check_target(locate(results.staging_for(locate(tmp_path / "a"), f"{'a' * 32}-0")), True, BOB)
+
+
+def test_a_killed_publisher_does_not_replace_what_another_caller_has_put_there_since(s3):  # noqa: F811
+    target = locate(s3.new_bucket()) / "out.zarr"
+    dead = stage(target, OLD, "dead")
+    with pytest.raises(Killed), killed_after(3, remote=True):
+        results.publish(dead, target, True, ANN)
+    turns.ticket_of(locate(dead).parent).delete_tree()
+    results.publish(stage(target, NEW), target, True, BOB)
+    with refused("forbidden", "another caller"):
+        results.publish(dead, target, True, ANN)
     results.discard(dead)
     assert (visible(target), names(target.parent)) == (NEW, ["out.zarr"])
 

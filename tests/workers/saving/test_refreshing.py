@@ -1,5 +1,6 @@
 """A refresh reads what has changed, and gives the bits of a fresh run."""
 
+import os
 from functools import partial
 
 import icechunk
@@ -167,6 +168,57 @@ def test_a_chunk_that_arrives_late_in_a_growing_store_is_read(tmp_path, random):
     assert ending.bytes_read == 0 and "absent" in ending.warnings[0]
     (tmp_path / "late").rename(path / "v/c/9")
     assert not refreshed(job)[1].warnings
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_that_is_replaced_under_its_old_size_and_time_is_read(tmp_path, name):
+    def write(value):
+        WRITERS[name](tmp_path / name, np.full((1, 1, 1), value, "u1" if name.endswith("tif") else "f4"))
+        os.utime(tmp_path / name, (1e9, 1e9))
+        return (tmp_path / name).stat().st_size
+
+    size = write(5)
+    job = first_run(tmp_path, source=name, op="max")
+    assert write(6) == size
+    assert refreshed(job)[1].plan["bytes_reused"] == 0
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [{"chunks": (1, 1), "shards": (50, 2)}, {"chunks": (50, 2)}, {"chunks": (25, 1), "shards": (50, 2)}],
+    ids=["a chunk in a shard", "steps in a chunk", "steps in a chunk in a shard"],
+)
+@pytest.mark.parametrize("where", [np.s_[60:62, 1], np.s_[62]], ids=["beside others", "a whole step"])
+def test_values_that_arrive_in_an_array_that_was_made_beforehand_are_read(tmp_path, layout, where):
+    array = zarr.create_array(tmp_path / "a", shape=(100, 2), dtype="f8", fill_value=0, **layout)
+    array[:60], array[60:62, 0] = 1, 1
+    job = first_run(tmp_path, source={"uri": "a", "append_only": True}, op="sum")
+    assert refreshed(job)[1].bytes_read == 0
+    array[where] = 1
+    assert refreshed(job)[1].bits["sum"][2] == np.float64(124).tobytes()
+
+
+@pytest.mark.parametrize("uri", ["days.zarr", "days.zarr/v"])
+@pytest.mark.parametrize("moved", ["numbers", "epoch"])
+def test_a_store_whose_dates_have_moved_is_read_again(tmp_path, random, uri, moved):
+    DailyStore(tmp_path / "days.zarr", random, 60)
+    job = first_run(tmp_path, source={"uri": uri, "append_only": True}, op="sum")
+    group = zarr.open_group(tmp_path / "days.zarr")
+    group["v"][:] = np.concatenate([group["v"][1:], maps(random, 1)])
+    if moved == "numbers":
+        group["time"][:] += 1
+    else:
+        group["time"].attrs["units"] = "days since 2001-01-02"
+    job, ending = refreshed(job)
+    assert ending.plan["bytes_reused"] == 0
+    assert refreshed(job)[1].bytes_read == 0
+
+
+def test_a_zipped_store_is_known_by_its_file_whatever_is_promised(tmp_path):
+    write_zipped(tmp_path / "a.zip", np.zeros(4))
+    job = first_run(tmp_path, source={"uri": "a.zip", "append_only": True}, op="sum")
+    write_zipped(tmp_path / "a.zip", np.ones(4))
+    assert refreshed(job)[1].bits["sum"][2] == np.float64(4).tobytes()
 
 
 def test_the_plan_says_why_quantiles_are_read_again(tmp_path, random):

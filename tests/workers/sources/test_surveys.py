@@ -50,6 +50,17 @@ def test_each_file_is_opened_once_and_again_only_if_it_changes(tmp_path, opens):
     assert sorted(opens) == ["day0.nc", "day2.nc", "day31.nc"]
 
 
+def test_a_file_that_is_replaced_under_its_old_size_and_time_has_its_own_dates(tmp_path):
+    for day in (0, 1, 40):
+        write(tmp_path, day, value=1)
+        os.utime(tmp_path / f"day{day}.nc", (1e9, 1e9))
+    (tmp_path / "day40.nc").rename(tmp_path / "next")
+    assert total(tmp_path) == [[2, 2]]
+    (tmp_path / "day1.nc").write_bytes((tmp_path / "next").read_bytes())
+    os.utime(tmp_path / "day1.nc", (1e9, 1e9))
+    assert total(tmp_path) == [[1, 1], [1, 1]]
+
+
 def test_every_variable_of_a_file_opens_it_once(tmp_path, opens):
     names = [f"v{number}" for number in range(20)]
     dataset = xr.Dataset({name: ("x", np.full(4, n)) for n, name in enumerate(names)}, {"x": np.arange(4)})

@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from tests.support.sources import refused
+from treefold_workers.data.results import check_apart
 from treefold_workers.data.storage import Access
 
 ON_S3 = Access(("s3://bucket/data/",), ("s3://bucket/out",), hidden=("s3://bucket/data/state",))
@@ -53,6 +56,41 @@ def test_a_root_may_itself_be_a_link(tmp_path):
     (tmp_path / "real/a").write_bytes(b"1")
     (tmp_path / "root").symlink_to(tmp_path / "real")
     assert Access((str(tmp_path / "root"),)).readable("a", "source").read() == b"1"
+
+
+@pytest.mark.parametrize("keeps_numbers", [True, False], ids=["as on a Mac", "as through FUSE"])
+def test_a_disk_that_ignores_case_opens_nothing_hidden(tmp_path, monkeypatch, keeps_numbers):
+    def ignoring_case(function):
+        def call(path, *arguments, **options):
+            head, root, rest = str(path).partition(f"{tmp_path}/")
+            found = function(head + root + rest.lower(), *arguments, **options)
+            if isinstance(found, os.stat_result) and not keeps_numbers:
+                return os.stat_result((found.st_mode, abs(hash(str(path))), *found[2:]))
+            return found
+
+        return call
+
+    (tmp_path / "data/deep/.treefold").mkdir(parents=True)
+    root = str(tmp_path / "data")
+    access = Access((root,), (root,), hidden=(f"{root}/deep/.treefold",))
+    assert access.readable("deep/.TREEFOLD", "source").name == ".TREEFOLD"  # Here it is another folder.
+    for name in ("stat", "lstat", "listdir"):
+        monkeypatch.setattr(os, name, ignoring_case(getattr(os, name)))
+    for uri in ("deep/.TREEFOLD", "DEEP/.Treefold/token"):
+        with refused("forbidden"):
+            access.readable(uri, "source")
+    with refused("forbidden", "holds a root"):
+        access.writable("DEEP", "output")
+    with refused("conflict", "lies inside"):
+        check_apart(f"{root}/DEEP/new", [f"{root}/deep"])
+    assert access.readable(f"{tmp_path}/DATA/deep", "source").is_dir()
+
+
+def test_a_hidden_file_stays_closed_under_a_second_name(tmp_path):
+    (tmp_path / "tokens").write_text("ann:secret")
+    os.link(tmp_path / "tokens", tmp_path / "other")
+    with refused("forbidden"):
+        Access((str(tmp_path),), hidden=(str(tmp_path / "tokens"),)).readable("other", "source")
 
 
 def test_anywhere(tmp_path):

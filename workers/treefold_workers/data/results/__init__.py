@@ -2,13 +2,15 @@
 
 from treefold_workers.data.results.exports import FORMATS
 from treefold_workers.data.results.labels import Coordinate, Labels
-from treefold_workers.data.results.publishing import discard, is_staging, publish, publisher_of, staging_for
+from treefold_workers.data.results.owners import Caller, publisher_of
+from treefold_workers.data.results.publishing import discard, is_staging, publish, staging_for
 from treefold_workers.data.results.reader import StoredResult, open_result
 from treefold_workers.data.results.targets import check_apart, check_target
 from treefold_workers.data.results.writer import read_box, write_box, write_metadata
 
 __all__ = [
     "FORMATS",
+    "Caller",
     "Coordinate",
     "Labels",
     "StoredResult",

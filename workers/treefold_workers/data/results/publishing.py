@@ -13,6 +13,7 @@ from contextlib import nullcontext
 from treefold_engine.errors import TreefoldError
 from treefold_workers.data.results.attributes import with_job
 from treefold_workers.data.results.layout import METADATA, key_for, read_group_document
+from treefold_workers.data.results.owners import CALLER, JOB, Caller, owner_of, publisher_of
 from treefold_workers.data.results.targets import NODE_FILES, check_target
 from treefold_workers.data.results.turns import ticket_of, turn_at
 from treefold_workers.data.storage import Location, locate
@@ -34,27 +35,43 @@ def is_staging(location: str) -> bool:
     return locate(location).parent.name.startswith(_PREFIX)
 
 
-def publish(staging: str, target: Location, overwrite: bool) -> None:
+def publish(staging: str, target: Location, overwrite: bool, caller: Caller | None = None) -> None:
     new = locate(staging)
     work = new.parent
     with turn_at(target, work) if target.remote else nullcontext(lambda: None) as check_turn:
         if not _is_published(work, target):
-            if not (work / _CLAIM).exists():
-                check_target(target, overwrite)
-                _finish_off(new)
+            # Asked before the check, so that a result which arrives after it is not replaced unchecked.
+            replaces = overwrite and not target.remote and target.exists()
+            if (work / _CLAIM).exists():
+                _check_claim(new, target)
+            else:
+                check_target(target, overwrite, caller)
+                _finish_off(new, caller)
             if target.remote:
                 (work / _CLAIM).write(str(target).encode())
                 _copy_over(new, target, check_turn)
             else:
-                _swap(new, target, overwrite)
+                _swap(new, target, replaces, caller)
         (work / _CLAIM).delete_tree()  # Or a repeat would put this result over the next turn's.
     _clear(work)
 
 
-def _finish_off(new: Location) -> None:
+def _check_claim(new: Location, target: Location) -> None:
+    """While a killed service was away, another caller may have taken the place that it had emptied."""
+    try:
+        if owner := owner_of(new):
+            owner.check_owns(target, target)
+    except TreefoldError as error:
+        if error.code == "forbidden":
+            (new.parent / _CLAIM).delete_tree()
+        raise
+
+
+def _finish_off(new: Location, caller: Caller | None) -> None:
     document = read_group_document(new)
     job_id = new.parent.name.removeprefix(_PREFIX)
-    document["attributes"] = with_job(document["attributes"], job_id) | {"treefold_job": job_id}
+    writer = {JOB: job_id} | ({CALLER: caller.name} if caller else {})
+    document["attributes"] = with_job(document["attributes"], job_id) | writer
     for name in filter(_is_draft, _files(new)):
         (new / name).delete_tree()
     (new / METADATA).write(json.dumps(document).encode(), durable=True)
@@ -77,20 +94,6 @@ def discard(staging: str) -> None:
     _clear(work)
 
 
-def _is_mark(file: Location) -> bool:
-    return file.stamp() is not None
-
-
-def publisher_of(target: Location) -> str | None:
-    """The id that the result there was staged under."""
-    if not _is_mark(target / METADATA):
-        return None
-    try:
-        return str(json.loads((target / METADATA).read())["attributes"]["treefold_job"])
-    except (ValueError, LookupError, TypeError):
-        return None
-
-
 def _is_published(work: Location, target: Location) -> bool:
     return publisher_of(target) == work.name.removeprefix(_PREFIX)
 
@@ -103,15 +106,15 @@ def _clear(work: Location) -> None:
     work.delete_tree()
 
 
-def _swap(new: Location, target: Location, overwrite: bool) -> None:
-    if overwrite and target.exists():
+def _swap(new: Location, target: Location, replaces: bool, caller: Caller | None) -> None:
+    if replaces:
         aside = new.parent / "old" / target.name
         aside.delete_tree()
         _rename(target, aside)
     try:
         _rename(new, target)
     except TreefoldError:
-        check_target(target, overwrite=False)  # Another job got there first.
+        check_target(target, overwrite=False, caller=caller)  # Another job got there first.
         raise
 
 

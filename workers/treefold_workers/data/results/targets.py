@@ -2,14 +2,16 @@
 
 import json
 import os
-import posixpath
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import cache
 
 from treefold_engine.errors import TreefoldError, brief, too_large
 from treefold_engine.settings import MIB
+from treefold_workers.data.results.owners import Caller
 from treefold_workers.data.storage import Location
+from treefold_workers.data.storage.location import forbidden
+from treefold_workers.data.storage.paths import caseless, holds, identity_of
 
 NODE_FILES = ("zarr.json", ".zgroup", ".zarray")
 DEEPEST = 100
@@ -22,13 +24,18 @@ _BOOKKEEPING = re.compile(
     r"|.*\.[0-9a-f]{16,}\.partial"
 )
 _CHUNK = re.compile(r"(c|\d+)(\.\d+)*")
+_WORK_FOLDER = re.compile(r"/\.treefold-(turns|[0-9a-f]{32}-\d+)(/|$)")
 
 
-def check_target(target: Location, overwrite: bool) -> None:
-    """Raise `conflict` unless a result may be put at `target`."""
+def check_target(target: Location, overwrite: bool, caller: Caller | None = None) -> None:
+    """Raise unless a result may be put at `target`. Without a `caller`, whose it is does not matter."""
     if (depth := str(target).count("/")) > DEEPEST:
         detail = f"{brief(str(target))} is {depth:,} folders deep, and the limit is {DEEPEST}. Shorten it."
         raise too_large(detail, "output")
+    if _WORK_FOLDER.search(caseless(str(target))):
+        raise forbidden(f"{target} is where jobs prepare their outputs. Choose another.", "output")
+    if caller:
+        caller.check_owns_upwards(target)
     if not target.exists():
         return
     if not target.is_dir() or (_node_kind(target) is None and target.list()):
@@ -37,7 +44,7 @@ def check_target(target: Location, overwrite: bool) -> None:
         )
     if not overwrite:
         raise _conflict(f"{target} exists. Choose another output, or set 'overwrite'.")
-    if stranger := _stranger_in(target):
+    if stranger := _stranger_in(target, caller):
         raise _conflict(
             f"{target} is not a Zarr store alone: overwriting it would delete {stranger}. "
             "Move that away, or choose another output."
@@ -46,25 +53,13 @@ def check_target(target: Location, overwrite: bool) -> None:
 
 def check_apart(target: str, opened: Iterable[str]) -> None:
     """Raise `conflict` if `target` is, holds or lies inside one of the `opened` locations."""
-    identity = cache(_identity)
-
-    @cache
-    def lineage(url: str) -> tuple[Hashable, ...]:
-        """The location and the folders above it."""
-        found = [identity(url)]
-        while (above := posixpath.dirname(url)) not in (url, ""):
-            found.append(identity(above))
-            url = above
-        return tuple(found)
-
-    place, *around = lineage(_real(target))
+    identity, place = cache(identity_of), _real(target)
     for url in sorted(opened):
         real = _real(url)
-        if identity(real) == place:
-            relation = "is"
-        elif identity(real) in around:
-            relation = f"lies inside {url},"
-        elif place in lineage(posixpath.dirname(real)):
+        is_around = holds(place, real, identity)
+        if holds(real, place, identity):
+            relation = "is" if is_around else f"lies inside {url},"
+        elif is_around:
             relation = f"holds {url},"
         else:
             continue
@@ -77,17 +72,6 @@ def _conflict(detail: str) -> TreefoldError:
 
 def _real(url: str) -> str:
     return url.rstrip("/") if "://" in url else os.path.realpath(url)
-
-
-def _identity(url: str) -> Hashable:
-    """A file has several names where a disk ignores letter case, or is mounted twice."""
-    if not url.startswith("/"):
-        return url
-    try:
-        status = os.stat(url)
-    except OSError:
-        return url
-    return status.st_dev, status.st_ino
 
 
 def _node_kind(folder: Location) -> str | None:
@@ -106,8 +90,8 @@ def _node_kind(folder: Location) -> str | None:
     return None
 
 
-def _stranger_in(store: Location) -> Location | None:
-    """A file or link that is neither metadata nor a chunk."""
+def _stranger_in(store: Location, caller: Caller | None) -> Location | None:
+    """A file or link that is neither metadata nor a chunk. Another caller's result in it raises."""
     waiting = [(store, False)]
     while waiting:
         folder, in_array = waiting.pop()
@@ -117,6 +101,8 @@ def _stranger_in(store: Location) -> Location | None:
             if kind is None:
                 return folder
             in_array = kind == "array"
+            if caller and not in_array:
+                caller.check_owns(folder, store)
         for name, is_dir, _ in entries:
             child = folder.child(name)
             is_chunk = in_array and _CHUNK.fullmatch(name) is not None

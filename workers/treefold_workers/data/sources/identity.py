@@ -1,4 +1,4 @@
-"""The identity of the data in a box of a source, from its metadata alone.
+"""The identity of the data in a box of a source, from its metadata and labels alone.
 
 A kind of source or layout that is not known here has none, so no state that was made from it is used again.
 """
@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from treefold_engine.chunking import Box, ceil_div
+from treefold_engine.errors import TreefoldError
 from treefold_engine.inputs import Decoding
 from treefold_workers.data.marks import Mark, blind, mark_of
 from treefold_workers.data.sources.formats.zarr.chunks import ZarrChunks
@@ -17,6 +18,7 @@ from treefold_workers.data.sources.joined import Joined
 from treefold_workers.data.sources.layouts.chunked import Chunked
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout, origin_of, part_of, slices_of
 from treefold_workers.data.sources.protocol import Source
+from treefold_workers.data.sources.store_labels import StoreLabels, labels_of
 from treefold_workers.data.sources.stored import ArraySource
 from treefold_workers.data.sources.views import Arranged, Selected
 from treefold_workers.data.storage import Stamp
@@ -25,6 +27,7 @@ from treefold_workers.data.storage.archives import Member
 _UNKNOWN = blind("nothing tells whether this kind of source has changed")
 _UNPROVEN = Mark(b"", "a Zarr store's chunks may have been rewritten. If it only grows, set 'append_only'")
 _UNTAGGED = blind("its server gives neither an ETag nor a date")
+_UNDATED = blind("its dates cannot be read, so nothing tells whether they have moved")
 _UNCHANGED, _CHANGED = Mark(b""), Mark(b"", has_changed=True)
 
 
@@ -36,6 +39,7 @@ class Identities:
         self._earlier = earlier
         self._of_store = cache(lambda layout: mark_of(_of_zarr(layout, layout.store)))
         self._changes = cache(self._changed_chunks)
+        self._labels = cache(_labels_to_keep)
 
     def of(self, source: Source, box: Box) -> Any:
         """The box is not empty, and its ranges rise."""
@@ -70,7 +74,9 @@ class Identities:
             return part_of(layout.values, slices_of(box)), layout.absent
         ends = [(span[0], span[-1], len(span)) for span in box]
         if isinstance(layout, Chunked) and isinstance(layout.store, ZarrChunks):
-            return self._of_store(layout), ends, _UNCHANGED if self._stands(layout, box) else _CHANGED
+            labels = self._labels(layout)
+            dates = _UNDATED if labels is None else [each.within(box) for each in labels]
+            return self._of_store(layout), ends, dates, _UNCHANGED if self._stands(layout, box) else _CHANGED
         origin = origin_of(layout)
         if origin is None:
             return _UNKNOWN
@@ -103,12 +109,25 @@ def _of_decoding(decoding: Decoding) -> Any:
     ]
 
 
+def _is_on_trust(store: ZarrChunks) -> bool:
+    return store.append_only and not store.is_in_closed_archive
+
+
+def _labels_to_keep(layout: Chunked) -> list[StoreLabels] | None:
+    """The promise that a store only grows is believed where its dates stand. None if they cannot be read."""
+    assert isinstance(layout.store, ZarrChunks)
+    try:
+        return labels_of(layout.store.folder) if _is_on_trust(layout.store) else []
+    except TreefoldError:
+        return None
+
+
 def _of_zarr(layout: Chunked, store: ZarrChunks) -> Any:
     """Without its shape, which may grow."""
     keys = store.folder, store.key_prefix, store.separator
     meaning = store.codecs, store.sharding, layout.dtype, layout.chunk_shape, layout.fill, layout.order
     archive = store.folder.archive if isinstance(store.folder, Member) else None
-    if store.append_only:
+    if _is_on_trust(store):
         return keys, meaning
     if archive is None:
         return keys, meaning, store.stamp if store.stamp.is_tagged else _UNTAGGED, _UNPROVEN

@@ -1,15 +1,19 @@
 """Which locations a job may read and write."""
 
 import os
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.settings import Limits
+from treefold_workers.data.storage.fences import Fence
 from treefold_workers.data.storage.local import LocalPath
-from treefold_workers.data.storage.location import Fence, Location, forbidden
+from treefold_workers.data.storage.location import Location, forbidden
+from treefold_workers.data.storage.paths import holds
 from treefold_workers.data.storage.urls import check_no_secret, is_url, parse_url
+from treefold_workers.data.storage.web import HttpKey
 
 _ALIASES = {"gcs": "gs", "abfs": "az"}
 """How fsspec also spells them."""
@@ -71,7 +75,7 @@ class Access:
             raise forbidden(f"{location} is on a web server, which can only be read. Use a bucket.", field)
         # Overwriting a folder would delete whatever else is kept there.
         kept = (*self.roots, *self.writable_roots, *self.hidden)
-        if any(f"{_resolved(folder)}/".startswith(f"{str(location).rstrip('/')}/") for folder in kept):
+        if any(holds(str(location), _resolved(folder)) for folder in kept):
             raise forbidden(f"{brief(uri, 300)} is or holds a root. Name a location inside it.", field)
         return location
 
@@ -79,6 +83,8 @@ class Access:
         url = self._absolute(uri, roots, field)
         if is_url(url):
             key = parse_url(url, field)
+            if isinstance(key, HttpKey):  # Most web servers make an ETag of the size and the time alone.
+                key = replace(key, cache_scope=secrets.randbits(64))
             if self.anywhere:
                 return key
             fence = Fence(_prefixes(roots), _prefixes(self.hidden))

@@ -20,6 +20,8 @@ class Stamp(NamedTuple):
     size: int
     tag: int | str
     """Its modification time or ETag."""
+    ctime: int = 0
+    """When a local file last changed in any way. Unlike the modification time, no program can set it back."""
 
     @property
     def is_tagged(self) -> bool:
@@ -108,7 +110,7 @@ class Window(File):
 
     def __init__(self, name: str, whole: File, start: int, length: int) -> None:
         whole.check_range(start, length)
-        self.name, self.stamp = name, Stamp(length, whole.stamp.tag)
+        self.name, self.stamp = name, whole.stamp._replace(size=length)
         self._whole, self._start = whole, start
 
     def view(self, start: int, length: int) -> Array:

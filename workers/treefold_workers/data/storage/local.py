@@ -13,9 +13,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from treefold_engine.errors import TreefoldError, unreadable
+from treefold_workers.data.storage.fences import Fence
 from treefold_workers.data.storage.files import Bytes, Stamp, changed
 from treefold_workers.data.storage.local_file import LocalFile, cannot_read, stamp_of
-from treefold_workers.data.storage.location import Entry, Fence, Location, flat, forbidden, unwritable
+from treefold_workers.data.storage.location import Entry, Location, flat, forbidden, unwritable
 from treefold_workers.data.storage.witnessing import note_written
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
@@ -81,7 +82,7 @@ class LocalPath(Location):
 
     def _entry(self, entry: os.DirEntry[str]) -> Entry:
         with suppress(OSError, TreefoldError):
-            if entry.is_symlink() or (self.fence and entry.path in self.fence.hidden):
+            if entry.is_symlink() or (self.fence and self.fence.may_hide(entry.name)):
                 self.child(entry.name)._real()
             if entry.is_dir():
                 return Entry(entry.name, True, 0)

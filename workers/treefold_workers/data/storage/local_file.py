@@ -49,7 +49,8 @@ class LocalFile(File):
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_size, status.st_mtime_ns)
+    """Without the inode, which a mounted bucket numbers differently on each machine."""
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def cannot_read(path: str, error: OSError) -> TreefoldError:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import builtins
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -30,26 +28,6 @@ class CannotList(TreefoldError):
 
 class Denied(TreefoldError):
     """The server refuses the credentials. Some do so for a file that does not exist."""
-
-
-@dataclass(frozen=True)
-class Fence:
-    """Where a location may lead: real paths, or URLs."""
-
-    roots: tuple[str, ...]
-    hidden: tuple[str, ...] = ()
-
-    def admits(self, url: str) -> bool:
-        inside = url + "/"
-        return inside.startswith(self._open) and not inside.startswith(self._closed)
-
-    @cached_property
-    def _open(self) -> tuple[str, ...]:
-        return tuple(root.rstrip("/") + "/" for root in self.roots)
-
-    @cached_property
-    def _closed(self) -> tuple[str, ...]:
-        return tuple(folder.rstrip("/") + "/" for folder in self.hidden)
 
 
 def forbidden(detail: str, field: str | None = None) -> TreefoldError:

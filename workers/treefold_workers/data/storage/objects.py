@@ -12,8 +12,9 @@ import numpy as np
 
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, unreadable
+from treefold_workers.data.storage.fences import Fence
 from treefold_workers.data.storage.files import Bytes, File, MemoryFile, Stamp, changed
-from treefold_workers.data.storage.location import Denied, Fence, Location, forbidden, unwritable
+from treefold_workers.data.storage.location import Denied, Location, forbidden, unwritable
 from treefold_workers.data.storage.retrying import DENIED, RequestFailed, broke_off, retried
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -32,6 +33,8 @@ class ObjectKey(Location):
     """Or the container, or the host and port."""
     key: str
     fence: Fence | None = None
+    cache_scope: int = 0
+    """Caches are keyed by location and stamp, so keys that differ in this share nothing in them."""
 
     remote = True
     scheme: ClassVar[str]
@@ -68,7 +71,9 @@ class ObjectKey(Location):
         return f"{self.scheme}{self.bucket}/{self.key}".rstrip("/")
 
     def child(self, name: str) -> Self:
-        return type(self)(self.bucket, f"{self.key}/{name}" if self.key else name, self.fence)
+        return type(self)(
+            self.bucket, f"{self.key}/{name}" if self.key else name, self.fence, self.cache_scope
+        )
 
     @property
     def name(self) -> str:
@@ -76,7 +81,7 @@ class ObjectKey(Location):
 
     @property
     def parent(self) -> Self:
-        return type(self)(self.bucket, self.key.rpartition("/")[0], self.fence)
+        return type(self)(self.bucket, self.key.rpartition("/")[0], self.fence, self.cache_scope)
 
     def stamp(self) -> Stamp | None:
         return self._request(self._head) if self.key else None

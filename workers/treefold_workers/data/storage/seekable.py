@@ -14,7 +14,7 @@ _PAGE_BYTES = 256 * 1024
 _CACHED_PAGES = 256
 
 
-@cached(LRUCache(_CACHED_PAGES), key=lambda file, page: (file.name, file.stamp, page), lock=threading.Lock())
+@cached(LRUCache(_CACHED_PAGES), lock=threading.Lock())
 def _page(file: File, page: int) -> bytes:
     start = page * _PAGE_BYTES
     return file.read(start, min(_PAGE_BYTES, file.size - start))

@@ -16,7 +16,7 @@ from treefold_workers.data.storage.location import CannotList, Entry, forbidden,
 from treefold_workers.data.storage.objects import Download, ObjectKey
 from treefold_workers.data.storage.retrying import DENIED, Busy, RequestFailed, broke_off, refusal
 from treefold_workers.data.storage.web_client import answering, login_for
-from treefold_workers.data.storage.web_index import entries_of
+from treefold_workers.data.storage.web_index import Listing, listing_of
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -174,14 +174,15 @@ class HttpKey(ObjectKey):
             content = _read_without_ranges(answer)
             return Download(_stamp_of(answer, len(content)), content[start:stop])
 
-    def _index(self) -> builtins.list[Entry] | None:
+    def _index(self) -> Listing | None:
         with self._answer({}, "/") as (answer, url):
             if answer.status in (*_ABSENT, *DENIED, 400, 405):
                 return None
             self._check(answer)
             if not _is_page(answer):
                 return None
-            return entries_of(self._body(answer, _MOST_INDEX_BYTES).decode(errors="replace"), url)
+            page = self._body(answer, _MOST_INDEX_BYTES).decode(errors="replace")
+            return listing_of(page, url, answer.headers)
 
     def _is_dir(self) -> bool:
         try:
@@ -199,13 +200,18 @@ class HttpKey(ObjectKey):
         return not self.key or self._request(self._is_dir)
 
     def list(self) -> builtins.list[Entry]:
-        entries = self._request(self._index)
-        if entries is None:  # It may not exist, but to say so could drop files from a glob unseen.
+        listing = self._request(self._index)
+        if listing is None:  # It may not exist, but to say so could drop files from a glob unseen.
             raise CannotList(
                 "unreadable_source",
                 f"The web server gives no list of {self}. Check the URL, or name the files one by one.",
             )
-        return entries
+        if listing.flaw:
+            raise CannotList(
+                "unreadable_source",
+                f"The list of {self} may be cut short: {listing.flaw}. Name the files one by one.",
+            )
+        return listing.entries
 
     def write_stream(self, pieces: Iterable[Bytes], durable: bool = False) -> int:
         raise unwritable(self, _READ_ONLY)

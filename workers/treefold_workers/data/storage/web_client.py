@@ -91,7 +91,7 @@ def login_for(host: str) -> dict[str, str]:
     if not path:
         return {}
     try:
-        entry = _logins(path, os.stat(path).st_mtime_ns).hosts.get(host)
+        entry = _logins(path, os.stat(path).st_ctime_ns).hosts.get(host)
     except (OSError, NetrcParseError, UnicodeError):
         raise RequestFailed(f"NETRC names {path}, which is no readable netrc file.") from None
     return {"Authorization": _basic(f"{entry[0]}:{entry[2]}")} if entry else {}

@@ -18,7 +18,14 @@ from treefold_workers.data.storage.local import sync_path
 from treefold_workers.data.storage.witnessing import Witness, checksum_of
 from treefold_workers.tasks.prepared import Prepared
 from treefold_workers.tasks.saving.naming import Names, place_of
-from treefold_workers.tasks.saving.records import Loading, SavedFile, SavedState, SavedTile, as_recalled
+from treefold_workers.tasks.saving.records import (
+    Loading,
+    SavedFile,
+    SavedState,
+    SavedTile,
+    as_recalled,
+    tile_stamp,
+)
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -178,6 +185,6 @@ def _restore(tile: SavedTile, target: Location) -> bool:
 def _is_intact(location: Location, file: SavedFile) -> bool:
     if file.content is not None:
         return True
-    if file.stamp is None or location.stamp() != file.stamp:
+    if file.stamp is None or tile_stamp(location) != file.stamp:
         return False
     return file.checksum is None or checksum_of(location) == file.checksum

@@ -13,7 +13,7 @@ from treefold_engine.planning.growing import GrowingPass
 from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.view import memory_order
 from treefold_workers.compute.kernels import states
-from treefold_workers.data.storage import Stamp
+from treefold_workers.data.storage import Location, Stamp
 from treefold_workers.data.storage.witnessing import Witness
 from treefold_workers.tasks.folding import flat_shape
 from treefold_workers.tasks.saving.naming import Name
@@ -53,6 +53,12 @@ class Loading(NamedTuple):
     file: str
     name: Name | None
     """If the state is a kept one."""
+
+
+def tile_stamp(file: Location) -> Stamp | None:
+    """Without the ctime, which changes when a later attempt takes the file over by a hard link."""
+    stamp = file.stamp()
+    return stamp and stamp._replace(ctime=0)
 
 
 def as_recalled(report: Report) -> Report:

@@ -166,7 +166,9 @@ class Saver:
         folder = locate(tile.location)
 
         def stamped(file: SavedFile) -> SavedFile:
-            return file._replace(stamp=folder.child(file.name).stamp()) if file.content is None else file
+            if file.content is not None:
+                return file
+            return file._replace(stamp=records.tile_stamp(folder.child(file.name)))
 
         return tile._replace(files=tuple(side_by_side(stamped, tile.files, folder.remote)))
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -34,6 +34,13 @@ class ChunkFinder(Protocol):
         """Raise if the array has changed. Unless `surely`, a costly check may be put off."""
 
     def close(self) -> None: ...
+
+
+class GrowingFinder(ChunkFinder, Protocol):
+    """That of a store which is `append_only`."""
+
+    def note_unwritten(self, index: Index) -> None:
+        """Values may yet arrive in a chunk that has been found."""
 
 
 class ChunkStore(Protocol):
@@ -90,6 +97,9 @@ class Chunked:
                         finder.check_unchanged(True)  # If it has, that is the better explanation.
                         raise
                     finder.check_unchanged(False)
+                    if getattr(self.store, "append_only", False) and _has_room(stored[0], self.fill):
+                        for index, _, _ in self.parts(box):
+                            cast(GrowingFinder, finder).note_unwritten(index)
                 yield stored
             finder.check_unchanged(True)
 
@@ -117,6 +127,19 @@ class Chunked:
 def most_encoded(chunk_bytes: int) -> int:
     """No codec has reason to make a chunk larger than this; storing bytes as float64 comes nearest."""
     return 8 * chunk_bytes + MIB
+
+
+def _has_room(values: Array, fill: bytes) -> bool:
+    """Whether a whole step along some axis is the fill value, as in an array that is made before its data."""
+    bits = np.dtype(f"{'u' if len(fill) in (1, 2, 4, 8) else 'V'}{len(fill)}")
+    values, unwritten = np.atleast_1d(values).view(bits), np.frombuffer(fill, bits)[0]
+    for axis in range(values.ndim):
+        steps = np.moveaxis(values, axis, 0)
+        # Only a step whose middle is unwritten is worth a look.
+        middles = steps[(slice(None), *(length // 2 for length in steps.shape[1:]))]
+        if any((steps[at] == unwritten).all() for at in np.flatnonzero(middles == unwritten)):
+            return True
+    return False
 
 
 def _cut(positions: range, chunk: int) -> tuple[list[int], list[slice], list[slice]]:

@@ -57,7 +57,7 @@ class _Inflated(File):
     """A view is valid until the next is taken. The checksum is verified when the end is read."""
 
     def __init__(self, stream: Deflated, file: File) -> None:
-        self.name, self.stamp = file.name, Stamp(stream.size, file.stamp.tag)
+        self.name, self.stamp = file.name, file.stamp._replace(size=stream.size)
         self._stream, self._file = stream, file
         self._marks = _marks(file.name, file.stamp, stream.start)
         self._interval = max(_LEAST_INTERVAL, stream.size // _MOST_MARKS)

@@ -26,7 +26,6 @@ _CACHE_BYTES = 256 * MIB
 """About 60,000 files."""
 _cache = LRUCache[_Key, bytes](_CACHE_BYTES, getsizeof=lambda survey: min(_CACHE_BYTES, len(survey) + 500))
 _cache_lock = threading.Lock()
-"""From a web server that gives neither an ETag nor a time."""
 
 
 class Series:

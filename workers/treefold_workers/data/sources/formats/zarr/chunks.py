@@ -47,6 +47,11 @@ class ZarrChunks:
     def remote(self) -> bool:
         return self.folder.remote
 
+    @property
+    def is_in_closed_archive(self) -> bool:
+        """If so, the archive's version vouches for every chunk."""
+        return isinstance(self.folder, Member) and self.folder.archive.is_closed
+
     def open(self) -> ChunkFinder:
         return _KeyFinder(self) if self.sharding is None else _ShardFinder(self, self.sharding)
 
@@ -72,13 +77,21 @@ class _Finder:
     def __init__(self, store: ZarrChunks) -> None:
         self._store = store
         self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS[True] if store.remote else 0.0
-        is_vouched_for = isinstance(store.folder, Member) and store.folder.archive.is_closed
-        self._seen = {} if is_vouched_for else stamps_seen_in(store.folder)
+        self._seen = {} if store.is_in_closed_archive else stamps_seen_in(store.folder)
+        self._trusted: dict[str, Stamp] = {}
+        """The files of a store that only grows. They are not witnessed, unless they have room left."""
 
     def _note(self, key: str, file: File | None) -> None:
-        """A store that only grows may yet be given a chunk that it lacks."""
-        if file is None or not self._store.append_only:
+        if file is not None and self._store.append_only:
+            self._trusted.setdefault(key, file.stamp)
+        else:
             self._seen.setdefault(key, None if file is None else file.stamp)
+
+    def note_unwritten(self, index: Index) -> None:
+        sharding = self._store.sharding
+        key = self._store.key(index if sharding is None else _in_shard(index, sharding)[0])
+        if key in self._trusted:
+            self._seen.setdefault(key, self._trusted[key])
 
     def check_unchanged(self, surely: bool) -> None:
         store, now = self._store, time.monotonic()
@@ -124,7 +137,10 @@ class _ShardFinder(_Finder):
             return None
         file, table = opened
         start, length = table[inner].tolist()
-        return None if start == length == _ABSENT else Extent(file, start, length, self._store.codecs)
+        if start == length == _ABSENT:
+            self.note_unwritten(index)
+            return None
+        return Extent(file, start, length, self._store.codecs)
 
     def _opened(self, shard: Index) -> tuple[File, Array] | None:
         """Threads that want the same shard wait for the first to read its index."""
