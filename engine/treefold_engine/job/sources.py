@@ -1,8 +1,8 @@
 """The ways to name an array."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, FiniteFloat, Tag, model_validator
 
 from treefold_engine.job.base import Dim, Part
 
@@ -10,19 +10,58 @@ MAX_VARIABLES = 1000
 
 Location: TypeAlias = Annotated[str, Field(min_length=1, max_length=4096)]
 Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=255)]
+Missing: TypeAlias = Annotated[list[int | float], Field(max_length=16)]
+Units: TypeAlias = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Overrides(NamedTuple):
+    """What a source says of one variable, in place of what its file says."""
+
+    missing: list[int | float] | None = None
+    scale: float | None = None
+    offset: float | None = None
+    units: str | None = None
+
+    @property
+    def fields(self) -> list[str]:
+        """Those that are set."""
+        return [name for name, value in zip(self._fields, self, strict=True) if value is not None]
 
 
 class Decode(Part):
-    """How stored values become the values that a job sees. Coordinates go by their own attributes."""
+    """How stored values become the values that a job sees. A map gives a value for each variable it names."""
 
     decode: bool = True
-    missing: Annotated[list[int | float], Field(max_length=16)] | None = None
-    """The stored values that are missing, in place of those that the file declares."""
-    scale: float | None = None
-    offset: float | None = None
-    """With `scale`, in place of the file's packing."""
-    units: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    missing: Missing | dict[str, Missing] | None = None
+    """The stored values that are missing, in place of the file's markers and valid range."""
+    scale: FiniteFloat | dict[str, FiniteFloat] | None = None
+    """In place of the file's `scale_factor`."""
+    offset: FiniteFloat | dict[str, FiniteFloat] | None = None
+    """In place of the file's `add_offset`."""
+    units: Units | dict[str, Units] | None = None
     """What each file's values are converted to."""
+
+    @model_validator(mode="after")
+    def _converts_decoded_values(self) -> Self:
+        if self.units is not None and not self.decode:
+            raise ValueError("'units' converts decoded values. Leave out 'units' or 'decode'")
+        return self
+
+    def overrides_for(self, variable: str | None) -> Overrides:
+        """For None, only those that are not maps."""
+        values = (getattr(self, name) for name in Overrides._fields)
+        return Overrides(*(value.get(variable) if isinstance(value, dict) else value for value in values))
+
+    @property
+    def named_variables(self) -> list[str]:
+        return [variable for values in self._maps().values() for variable in values]
+
+    def only_by_name(self) -> "Decode":
+        """For coordinates and bounds, which a single value is never meant for."""
+        return Decode(decode=self.decode, **self._maps())
+
+    def _maps(self) -> dict[str, Any]:
+        return {name: value for name in Overrides._fields if isinstance(value := getattr(self, name), dict)}
 
 
 class StoredSource(Decode):

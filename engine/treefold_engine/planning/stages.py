@@ -6,12 +6,6 @@ from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.tasks import Graph, Outline, Stage, Task
 
 MOST_ABSENT_NAMED = 10_000
-_MOST_REMARKS = 5
-"""Each of thousands of joined files may give the same one."""
-
-
-class Remark(str):
-    """A reader's warning about values that it met. It travels among the names of absent chunks."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +50,12 @@ def _outline(plan: Plan | Outline) -> Outline:
 
 
 def warnings_from(reports: list[Report]) -> list[str]:
-    remarks = {str(note) for report in reports for note in report.absent if isinstance(note, Remark)}
     warnings = frozenset().union(*(report.warnings for report in reports))
-    return [*_absences(reports), *sorted(remarks)[:_MOST_REMARKS], *sorted(warnings)]
+    return [*_absences(reports), *sorted(warnings)]
 
 
 def _absences(reports: list[Report]) -> list[str]:
-    absent = {note for report in reports for note in report.absent if not isinstance(note, Remark)}
+    absent = {name for report in reports for name in report.absent}
     if not absent:
         return []
     is_capped = any(len(report.absent) >= MOST_ABSENT_NAMED for report in reports)

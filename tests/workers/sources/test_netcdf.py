@@ -88,7 +88,7 @@ def test_random_attributes_decode_as_in_netcdf4_python(tmp_path, format):
         attrs = {name: value for name, value in choices.items() if rng.random() < 0.35}
         if dtype == "i1" and "_Unsigned" in attrs:
             attrs["_FillValue"] = np.int8(-5)  # Without one, netCDF4-python fails.
-        if dtype == "f4" or (dtype.kind == "i" and attrs.keys() & {"scale_factor", "add_offset"}):
+        if dtype != "f8":
             # Limits of another type are where we depart from it.
             attrs |= {name: dtype.type(attrs[name]) for name in attrs.keys() & {"valid_min", "valid_max"}}
         variables[f"v{number}"] = (("x",), np.arange(-10, 10).astype(dtype), attrs)
@@ -107,7 +107,9 @@ def test_markers_of_another_dtype(tmp_path):
     write(tmp_path / "f", variables)
     assert read_decoded(opened(tmp_path, "f", variable="rounded").source)[1].tolist() == [False, True]
     never = opened(tmp_path, "f", variable="never")
-    assert not read_decoded(never.source)[1].any() and len(never.warnings) == 2
+    assert len(never.warnings) == 1
+    with refused("invalid_request", "valid_range", "int16 cannot hold"):
+        read_decoded(never.source)
     nan = opened(tmp_path, "f", variable="nan").source
     assert nan.info.declares_missing and next(nan.blocks([(range(2),)])).decoding.missing == ()
     with refused("unreadable_source", "scale_factor", "decode"):
@@ -202,4 +204,8 @@ def test_every_variable_of_the_real_files_decodes_as_in_netcdf4_python():
         with netCDF4.Dataset(path) as file:
             names = list(file.variables)
         for name in names:
-            assert_as_netcdf4(path, name)
+            if name == "l2p_flags":  # Its valid range leaves out some of its own flags.
+                with refused("invalid_request", "flag_masks"):
+                    assert_as_netcdf4(path, name)
+            else:
+                assert_as_netcdf4(path, name)

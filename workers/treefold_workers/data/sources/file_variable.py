@@ -25,7 +25,15 @@ _REFERENCES = ("coordinates", "bounds", "climatology", "grid_mapping")
 
 
 class FileVariable(Variable):
-    def __init__(self, container: Container, path: str, array: StoredArray, decode: Decode) -> None:
+    def __init__(
+        self,
+        container: Container,
+        path: str,
+        array: StoredArray,
+        decode: Decode,
+        is_referred_to: bool = False,
+    ) -> None:
+        self._given, self._is_referred_to = decode.overrides_for(path), is_referred_to
         self._container, self._path, self._array, self._decode = container, path, array, decode
         self.title, self.shape, self.dims = array.title, array.shape, array.dims
         self.name = path.rpartition("/")[2] or None
@@ -34,9 +42,13 @@ class FileVariable(Variable):
             for name, value in array.attrs.items()
             if name != "treefold_dtype" and not (decode.decode and cf.is_used_up(name))
         }
+        if decode.decode and cf.holds_booleans(array.attrs, array.dtype):
+            del self.attrs["dtype"]
+        if (units := self._given.units) and cf.unit_conversion(array, units):
+            self.attrs["units"] = units
         self.warnings = []
         self.remote = container.remote
-        self.digest = array.digest if decode == AS_DECLARED else None
+        self.digest = array.digest if decode.decode and not self._given.fields else None
         self._found: dict[str, FileVariable | None] = {}
 
     @property
@@ -56,7 +68,20 @@ class FileVariable(Variable):
         if prod(filter(None, self.shape)) >= 2**63:
             raise too_large(f"{self.title} has the shape {self.shape}; the limit is 2**63 elements.")
         with parsing(self.title, self._container.format):
-            return cf.source_for(self._array, self._decode.decode, self.warnings)
+            return cf.source_for(self._array, self._decode.decode, self._given, self._role, self.warnings)
+
+    @property
+    def _role(self) -> cf.Role:
+        if self.dims == (self.name,):
+            return cf.Role.DIMENSION
+        if self._is_referred_to:
+            return cf.Role.AUXILIARY
+        # Only a fill of zero makes it worth reading every other array's attributes.
+        if self._array.fill_is_missing and self._array.fill == 0 and self._container.only != self._path:
+            with suppress(TreefoldError):  # Not every store can be listed.
+                if self._path not in data_variables(self._container):
+                    return cf.Role.AUXILIARY
+        return cf.Role.DATA
 
     @property
     def history(self) -> str:
@@ -110,8 +135,15 @@ class FileVariable(Variable):
     def _find(self, name: str) -> FileVariable | None:
         for path in self._paths_for(name):
             if (array := self._container.array(path)) is not None:
-                return FileVariable(self._container, path, array, AS_DECLARED)
+                is_referred_to = name in (*self._listed, *_words(self._array.attrs, _REFERENCES))
+                return FileVariable(self._container, path, array, self._decode_of_siblings, is_referred_to)
         return None
+
+    @property
+    def _decode_of_siblings(self) -> Decode:
+        if not self._decode.named_variables:
+            return AS_DECLARED
+        return self._decode.only_by_name().model_copy(update={"decode": True})
 
     def _paths_for(self, name: str) -> list[str]:
         """As in NetCDF, a name is looked for in the variable's group, then in those above it."""

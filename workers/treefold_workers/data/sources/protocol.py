@@ -13,7 +13,7 @@ class Block(NamedTuple):
     """As stored: any byte order and strides, not yet decoded. Read-only."""
     decoding: Decoding
     absent: tuple[str, ...] = ()
-    """The names of the chunks that were not there, and were read as the fill value; and any `Remark`."""
+    """The names of the chunks that were not there, and were read as the fill value."""
 
 
 class Source(Protocol):

@@ -9,6 +9,7 @@ import numpy as np
 
 from treefold_engine.chunking import AxisChunks, Box
 from treefold_engine.dtypes import Array, DType, native
+from treefold_engine.errors import invalid
 from treefold_engine.inputs import ArrayInfo, Decoding
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout
 from treefold_workers.data.sources.protocol import Block, Source
@@ -44,13 +45,13 @@ class ArraySource(TakesSteps):
         )
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
-        unmet = self.suspects
         with closing(self.layout.read(map(self._checked, boxes))) as stored:
             for values, absent in stored:
                 seen = self._seen(values)
-                remarks = [suspect.remark for suspect in unmet if suspect.is_in(seen)]
-                unmet = tuple(suspect for suspect in unmet if suspect.remark not in remarks)
-                yield Block(seen, self.decoding, (*absent, *remarks))
+                for suspect in self.suspects:
+                    if suspect.is_in(seen):
+                        raise invalid(suspect.refusal)
+                yield Block(seen, self.decoding, absent)
 
     def _checked(self, box: Box) -> Box:
         for axis, length in zip(box, self.layout.shape, strict=True):

@@ -1,40 +1,53 @@
-"""Values that deserve a warning if a job meets them, which metadata alone cannot tell."""
+"""Stored values whose meaning a file leaves open. A job that reads one is refused, and any other runs."""
 
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from treefold_engine.dtypes import Array
-from treefold_engine.planning.stages import Remark
+
+
+class Span(NamedTuple):
+    low: np.generic | None = None
+    high: np.generic | None = None
+
+    def exclude(self, values: Array) -> Array:
+        beyond = np.zeros(values.shape, bool)
+        if self.low is not None:
+            beyond |= values < self.low
+        if self.high is not None:
+            beyond |= values > self.high
+        return beyond
 
 
 class Equal(NamedTuple):
     value: np.generic
-    remark: Remark
+    refusal: str
 
     def is_in(self, values: Array) -> bool:
         return bool(np.any(values == self.value))
 
 
-class Outside(NamedTuple):
-    """Beyond a limit, and not one of the `markers`."""
+class Disputed(NamedTuple):
+    """Outside one reading of a valid range, inside the other, and not one of the `markers`."""
 
-    low: np.generic | None
-    high: np.generic | None
+    one: Span
+    other: Span
     markers: tuple[np.generic, ...]
-    remark: Remark
+    refusal: str
 
     def is_in(self, values: Array) -> bool:
-        for is_beyond, limit in ((np.less, self.low), (np.greater, self.high)):
-            if limit is None:
-                continue
-            found = is_beyond(values, limit)
-            for marker in self.markers:
-                if is_beyond(marker, limit):
-                    found &= values != marker
-            if found.any():
-                return True
-        return False
+        found = self.one.exclude(values) & ~self.other.exclude(values)
+        return not np.isin(values[found], self.markers).all()
 
 
-Suspect: TypeAlias = Equal | Outside
+class Every(NamedTuple):
+    """Refusing these only once they are read leaves a file's other variables, and its description, usable."""
+
+    refusal: str
+
+    def is_in(self, values: Array) -> bool:
+        return True
+
+
+Suspect: TypeAlias = Equal | Disputed | Every

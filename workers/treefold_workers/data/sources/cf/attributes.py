@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,14 @@ PACKING = ("scale_factor", "add_offset")
 _OTHERS = ("_Unsigned", "valid_range", "valid_min", "valid_max")
 _MARKERS = {"fillvalue", "missingvalue", "codemissingvalue", "nodata", "nodatavalue", "nodatavals"}
 """As `spelled` gives them. Beside CF's are those of HDF-EOS, GPM, GDAL and Open Data Cube."""
+
+
+class Role(Enum):
+    DATA = auto()
+    AUXILIARY = auto()
+    """Any other coordinate, or bounds."""
+    DIMENSION = auto()
+    """The labels of the dimension that it is named for."""
 
 
 def spelled(name: str) -> str:
@@ -30,6 +39,11 @@ def is_used_up(name: str) -> bool:
 
 def says(attrs: Mapping[str, Any], name: str, word: str) -> bool:
     return str(attrs.get(name)).lower() == word
+
+
+def holds_booleans(attrs: Mapping[str, Any], dtype: DType) -> bool:
+    """NetCDF has none, so xarray writes them as bytes with this attribute."""
+    return dtype.kind in "iu" and dtype.itemsize == 1 and says(attrs, "dtype", "bool")
 
 
 def shown(value: Any) -> str:

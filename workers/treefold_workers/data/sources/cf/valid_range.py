@@ -7,95 +7,124 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treefold_engine.dtypes import DType
-from treefold_engine.planning.stages import Remark
-from treefold_workers.data.sources.cf.attributes import as_stored, numbers_in, shown
+from treefold_engine.dtypes import DType, kind
+from treefold_workers.data.sources.cf.attributes import Role, as_stored, numbers_in, shown
 from treefold_workers.data.sources.cf.packing import Packing
 from treefold_workers.data.sources.formats.container import StoredArray
-from treefold_workers.data.sources.suspects import Outside
+from treefold_workers.data.sources.suspects import Disputed, Span
+
+_EVERYTHING = Span()
 
 
 class ValidRange(NamedTuple):
-    low: np.generic | None = None
-    high: np.generic | None = None
-    wording: str = ""
-    """The attributes, as their writer gave them."""
+    span: Span = _EVERYTHING
+    suspects: tuple[Disputed, ...] = ()
 
     @property
     def declared(self) -> bool:
-        return self.low is not None or self.high is not None
-
-    def suspects(self, title: str, markers: tuple[np.generic, ...]) -> list[Outside]:
-        text = (
-            f"Values of {title} that no fill value marks lie outside its {self.wording}, and were taken as "
-            "missing. If the range is wrong, correct it, or set `decode` to false to read the stored values."
-        )
-        return [Outside(self.low, self.high, markers, Remark(text))] if self.declared else []
+        return self.span != _EVERYTHING
 
 
 def find_valid_range(
-    array: StoredArray, stored: DType, seen: DType, packing: Packing, warnings: list[str]
+    array: StoredArray,
+    stored: DType,
+    seen: DType,
+    packing: Packing,
+    role: Role,
+    markers: tuple[np.generic, ...],
 ) -> ValidRange:
     pair = numbers_in(array.attrs.get("valid_range")) or []
     names = ["valid_range"] * 2 if len(pair) == 2 else ["valid_min", "valid_max"]
     given = {name: array.attrs[name] for name in names if array.attrs.get(name) is not None}
-    if not given or seen.kind == "c":
+    # CF allows no missing label, and longitudes often keep the range of the other convention.
+    if not given or seen.kind == "c" or role is Role.DIMENSION:
         return ValidRange()
-    wording = " and ".join(f"{name} of {shown(value)}" for name, value in given.items())
     if len(pair) != 2:
         pair = [(numbers_in(given.get(name)) or [None])[0] for name in names]
     numbers = [number if isinstance(number, int | float) and number == number else None for number in pair]
 
-    if _is_unpacked(numbers, stored, seen, packing):
-        low, high = _packed(numbers, seen, packing)
-        wording += " (in unpacked units)"
-    else:
-        low, high = (_limit(number, stored, seen) for number in numbers)
-        unusable = {
-            name
-            for name, number, limit in zip(names, pair, (low, high), strict=True)
-            if name in given and limit is None and number == number
-        }
-        for name in sorted(unusable):
-            warnings.append(
-                f"The {name} of {array.title}, {shown(given[name])}, was ignored: {seen} cannot hold it."
-            )
-        if "valid_range" in unusable:
-            return ValidRange()
-    if low is not None and high is not None and low > high:
-        warnings.append(f"The {wording} of {array.title} was ignored: the limits run backwards.")
-        return ValidRange()
-    return ValidRange(low, high, wording)
+    def disputed(span: Span, why: str, other: Span = _EVERYTHING) -> ValidRange:
+        wording = " and ".join(f"{name} of {shown(value)}" for name, value in given.items())
+        refusal = (
+            f"Values of {array.title} lie outside its {wording}, which {why}. Set the source's `missing` to "
+            f"the stored values that are missing, such as [{', '.join(map(str, markers))}]. "
+            "The range is then not applied, and `where` can leave out what it should."
+        )
+        return ValidRange(span, (Disputed(span, other, markers, refusal),))
 
-
-def _limit(number: float | None, stored: DType, seen: DType) -> Any:
-    """A float64 limit of float32 data means its nearest float32, which is what a value at the limit holds."""
-    return as_stored(number, stored, seen, may_round=True)
-
-
-def _is_unpacked(numbers: list[Any], stored: DType, seen: DType, packing: Packing) -> bool:
-    """CF wants limits in stored units and the stored type. Those of another type often are not."""
+    # A float64 limit of float32 data means its nearest float32, which is what a value at the limit holds.
+    span = Span(*(as_stored(number, stored, seen, may_round=True) for number in numbers))
+    is_held = all(
+        limit is not None for number, limit in zip(numbers, span, strict=True) if number is not None
+    )
     known = [number for number in numbers if number is not None]
-    is_packed = packing.scale is not None or packing.offset is not None
-    if seen.kind not in "iu" or not is_packed or packing.scale == 0 or not all(map(math.isfinite, known)):
-        return False
-    if all(isinstance(number, int) and _limit(number, stored, seen) is not None for number in known):
-        return False
-    if len(known) == 1 or any(number != int(number) for number in known):
+    if not is_held:
+        span = _nearest(numbers, seen)
+    if (
+        span.low is not None
+        and span.high is not None
+        and (span.low.item() > span.high.item() if is_held else known[0] > known[1])
+    ):
+        # Signed limits of what was unsigned start at a true value and end below zero.
+        is_wrapped = seen.kind == "i" and known[0] >= 0 > known[1]
+        return disputed(Span(span.low) if is_wrapped else Span(span.high, span.low), "runs backwards")
+    is_whole = all(isinstance(number, int) for number in known)
+    if seen.kind in "iu" and packing.is_packed and not (is_held and is_whole):
+        # CF wants limits in stored units and the stored type. Those of another type often are not.
+        unpacked = _packed(numbers, seen, packing)
+        if any(math.isfinite(number) and number != int(number) for number in known):
+            span, is_held = unpacked, True
+        else:
+            likelier, other = (unpacked, span) if _is_unpacked(known, seen, packing) else (span, unpacked)
+            return disputed(likelier, "may be in stored or in unpacked units", other)
+    if not is_held:
+        return disputed(span, f"{seen} cannot hold")
+    if why := _sign_of_error(array, given, span, seen, packing):
+        return disputed(span, why)
+    return ValidRange(span)
+
+
+def _sign_of_error(
+    array: StoredArray, given: dict[str, Any], span: Span, seen: DType, packing: Packing
+) -> str | None:
+    """A range outlives the values that it was written for, since most tools copy it without reading it."""
+    attrs = array.attrs
+    fill = array.fill if array.fill_is_missing else attrs.get("_FillValue")
+    if kind(seen) == "f" and any(number != number for number in numbers_in(fill) or ()):
+        return "may be out of date, as its missing cells are NaN"
+    types = [np.asarray(value).dtype for value in given.values()]
+    if kind(seen) == "f" and any(dtype.kind in "iu" and dtype.itemsize <= 2 for dtype in types):
+        return "may be left from when it was packed"
+    for name in ("flag_masks", "flag_values", *(() if packing.is_packed else ("actual_range",))):
+        stated = [as_stored(each, seen, seen, may_round=True) for each in numbers_in(attrs.get(name)) or ()]
+        if span.exclude(np.array([each for each in stated if each is not None], seen)).any():
+            return f"its {name} contradicts"
+    return None
+
+
+def _is_unpacked(known: list[Any], seen: DType, packing: Packing) -> bool:
+    """Packing spreads the valid values over most of the type, so take the reading nearer to that."""
+    if len(known) == 1 or not all(map(math.isfinite, known)):
         return True
-    # Packing spreads the valid values over most of the type, so take the reading that comes nearer to that.
     share = max(1, abs(known[1] - known[0])) / 256**seen.itemsize
-    unpacked_share = share / abs(float(packing.scale or 1))
-    return abs(math.log(unpacked_share)) <= abs(math.log(share))
+    return abs(math.log(share / abs(float(packing.scale or 1)))) <= abs(math.log(share))
 
 
-def _packed(numbers: list[Any], seen: DType, packing: Packing) -> list[Any]:
+def _packed(numbers: list[Any], seen: DType, packing: Packing) -> Span:
     """Each limit rounds as a value at it did when it was packed."""
-    scale = float(packing.scale or 1)
-    offset = float(packing.offset or 0)
+    steps = [None if number is None else float(np.rint(packing.packed(number))) for number in numbers]
+    return _nearest(steps if (packing.scale or 1) > 0 else steps[::-1], seen)
+
+
+def _nearest(numbers: list[Any], seen: DType) -> Span:
+    """The values of the dtype that lie between the numbers, or else its nearest."""
+    if seen.kind not in "iu":
+        with np.errstate(over="ignore"):
+            return Span(*(None if number is None else seen.type(number * 1.0) for number in numbers))
     bounds = np.iinfo(seen)
-    steps = [None if number is None else (number - offset) / scale for number in numbers]
-    limits = [
-        None if step is None else seen.type(round(min(max(step, bounds.min), bounds.max))) for step in steps
-    ]
-    return limits if scale > 0 else limits[::-1]
+    return Span(
+        *(
+            None if number is None else seen.type(inward(min(max(number, bounds.min), bounds.max)))
+            for number, inward in zip(numbers, (math.ceil, math.floor), strict=True)
+        )
+    )

@@ -29,12 +29,13 @@ _DEFAULT_FILLS = {
 }
 
 
-def default_fill(dtype: DType, is_padded: bool = False) -> np.generic | None:
+def default_fill(dtype: DType, is_padded: bool = False, is_dimension: bool = False) -> np.generic | None:
     """What cells that were never written hold.
 
-    Bytes have too few values to give one up, unless the variable is known to be shorter than its dimension.
+    Bytes have too few values to give one up, and so have a dimension's labels of two bytes, unless the
+    variable is known to be shorter than its dimension.
     """
-    if dtype.name not in _DEFAULT_FILLS or (dtype.itemsize == 1 and not is_padded):
+    if dtype.name not in _DEFAULT_FILLS or (dtype.itemsize <= (2 if is_dimension else 1) and not is_padded):
         return None
     fill: np.generic = native(dtype).type(_DEFAULT_FILLS[dtype.name])
     return fill

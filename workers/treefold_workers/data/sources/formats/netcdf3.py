@@ -169,6 +169,6 @@ class NetCdf3(Container):
             variable.dims,
             variable.attrs,
             is_netcdf=True,
-            default_fill=default_fill(variable.dtype),
+            default_fill=default_fill(variable.dtype, is_dimension=variable.dims == (name,)),
         )
         return as_text(array) if variable.dtype.kind == "S" else array

@@ -87,7 +87,7 @@ class Hdf5(Container):
         if is_netcdf:
             shape = tuple(map(partial(self._full_length, root), shape, dataset.maxshape, scales))
         attrs = _attrs(dataset)
-        default = default_fill(dataset.dtype, is_padded=shape != dataset.shape) if is_netcdf else None
+        default = default_fill(dataset.dtype, shape != dataset.shape, dataset.is_scale) if is_netcdf else None
         declared = attrs.get("_FillValue")
         unwritten = declared if is_netcdf and isinstance(declared, np.number) else default
         array = StoredArray(
@@ -100,6 +100,7 @@ class Hdf5(Container):
             dataset.chunks,
             is_netcdf,
             default,
+            fill=dataset.fillvalue if not is_netcdf and dataset.dtype.kind in "iuf" else None,
         )
         text = h5py.check_string_dtype(dataset.dtype)
         if text is None:

@@ -63,7 +63,7 @@ def parse_v2(document: Json, attrs: Json) -> Metadata:
         dtype: DType = np.dtype([(field[0], "u1") for field in description])  # Only ever named, to refuse it.
     else:
         dtype = BF16 if description in ("bfloat16", "<V2") else np.dtype(description)
-    attrs = dict(attrs)
+    attrs = _with_plain_markers(attrs, dtype)
     dims = attrs.pop("_ARRAY_DIMENSIONS", None)
     fill = _fill(document.get("fill_value"), dtype)
     grid = sizes([max(1, c) if n == 0 else c for c, n in zip(document["chunks"], shape, strict=True)], 1)
@@ -84,9 +84,7 @@ def parse_v3(document: Json, title: str) -> Metadata:
     if unsupported:
         raise unreadable(f"{title} uses {unsupported[0]}, which is not supported. Write it without.")
     dtype = _data_type(document["data_type"], title)
-    attrs = dict(document.get("attributes") or {})
-    if "_FillValue" in attrs and kind(dtype) in "fc":
-        attrs["_FillValue"] = _from_base64(attrs["_FillValue"])
+    attrs = _with_plain_markers(document.get("attributes") or {}, dtype)
     chunks = zip(grid_settings["chunk_shape"], shape, strict=True)
     grid = sizes([max(1, chunk) if length == 0 else chunk for chunk, length in chunks], 1)
     prefix = ("c",) if key_name == "default" else ()
@@ -157,10 +155,19 @@ def _fill(value: Any, dtype: DType) -> Any:
     return dtype.type(int(value))
 
 
+def _with_plain_markers(attrs: Json, dtype: DType) -> Json:
+    """xarray and VirtualiZarr write a float marker as the bytes of a float64, and a complex one as two."""
+    plain = dict(attrs)
+    for name in attrs.keys() & {"_FillValue", "missing_value"} if kind(dtype) in "iufc" else ():
+        value = attrs[name]
+        if name == "_FillValue" and kind(dtype) == "c" and isinstance(value, list) and len(value) == 2:
+            plain[name] = complex(*map(float, map(_from_base64, value)))
+        else:
+            plain[name] = _from_base64(value)
+    return plain
+
+
 def _from_base64(value: Any) -> Any:
-    """xarray writes a float's `_FillValue` as the bytes of a float64, and a complex one as two such."""
-    if isinstance(value, list) and len(value) == 2:
-        return complex(*map(float, map(_from_base64, value)))
     if isinstance(value, str):
         with suppress(ValueError, struct.error):
             return struct.unpack("<d", base64.b64decode(value, validate=True))[0]
