@@ -84,7 +84,7 @@ def given_markers(
     declared += _not_a_time(array, seen)
     if (masked := getattr(layout, "marker", None)) is not None:  # What it reads under a mask of its own.
         declared.append(masked)
-    unwritten = [] if array.default_fill is None or stored.itemsize <= 2 else [array.default_fill.view(seen)]
+    unwritten = [each.view(seen) for each in _always_missing(array)]
     return Markers(_distinct(declared + unwritten), bool(declared))
 
 
@@ -136,10 +136,20 @@ def _is_customary(number: Any) -> bool:
     return number < 0 or number >= 1e9 or number in _GREATEST or bool(_NINES.fullmatch(f"{number:.7g}"))
 
 
+def as_missing_field(array: StoredArray, markers: Sequence[np.generic]) -> str:
+    """The `missing` that keeps these markers."""
+    implied = _always_missing(array)
+    return f"[{', '.join(str(marker) for marker in markers if marker not in implied)}]"
+
+
+def _always_missing(array: StoredArray) -> list[np.generic]:
+    return [] if array.default_fill is None or array.dtype.itemsize <= 2 else [array.default_fill]
+
+
 def _suspect(array: StoredArray, value: np.generic, why: str, sure: tuple[np.generic, ...]) -> Equal:
-    with_it, without = (", ".join(map(str, each)) for each in ((*sure, value), sure))
+    with_it, without = as_missing_field(array, (*sure, value)), as_missing_field(array, sure)
     return Equal(
         value,
         f"Cells of {array.title} equal {value}, {why}. If they are missing, set the source's `missing` to "
-        f"[{with_it}]. If they are data, set it to [{without}].",
+        f"{with_it}. If they are data, set it to {without}.",
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from treefold_engine.dtypes import DType, kind
 from treefold_workers.data.sources.cf.attributes import Role, as_stored, numbers_in, shown
+from treefold_workers.data.sources.cf.markers import as_missing_field
 from treefold_workers.data.sources.cf.packing import Packing
 from treefold_workers.data.sources.formats.container import StoredArray
 from treefold_workers.data.sources.suspects import Disputed, Span
@@ -47,7 +48,7 @@ def find_valid_range(
         wording = " and ".join(f"{name} of {shown(value)}" for name, value in given.items())
         refusal = (
             f"Values of {array.title} lie outside its {wording}, which {why}. Set the source's `missing` to "
-            f"the stored values that are missing, such as [{', '.join(map(str, markers))}]. "
+            f"the stored values that are missing, such as {as_missing_field(array, markers)}. "
             "The range is then not applied, and `where` can leave out what it should."
         )
         return ValidRange(span, (Disputed(span, other, markers, refusal),))
