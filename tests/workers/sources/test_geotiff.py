@@ -1,5 +1,6 @@
 """GeoTIFF, held to what rasterio reads."""
 
+import os
 import sys
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import rasterio
 
 from tests.support.scenes import TRANSFORM, UTM, bands, write_scene
-from tests.support.sources import assert_reads, loaded, opened, refused
+from tests.support.sources import assert_reads, loaded, opened, refused, values_of
 from treefold_workers.data.sources import describe, read_decoded
 from treefold_workers.data.storage import Access
 
@@ -24,8 +25,8 @@ def assert_as_rasterio(folder, name="a.tif"):
             if (file.scales[band - 1], file.offsets[band - 1]) != (1, 0):
                 expected = expected * file.scales[band - 1] + file.offsets[band - 1]
             values, missing = read_decoded(opened(folder, name, variable=f"band_{band}").source)
-            assert (missing == np.ma.getmaskarray(expected)).all()
-            assert (values[~missing] == expected.compressed()).all()
+            assert (missing == np.ma.getmaskarray(expected) | np.isnan(expected.data)).all()
+            assert (values[~missing] == expected.data[~missing]).all()
 
 
 @pytest.mark.parametrize("blocks", [TILES, STRIPS], ids=["tiles", "strips"])
@@ -52,6 +53,8 @@ def test_layouts_codecs_and_predictors(tmp_path, blocks, interleave, compress):
         ("uint8", {"compress": "webp", "webp_lossless": True, **TILES}),
         ("uint8", {"compress": "jpeg", **TILES}),
         ("uint8", {"nbits": 1}),
+        ("uint8", {"nbits": 1, "compress": "ccittfax4", "interleave": "band"}),
+        ("float32", {"compress": "lerc", "max_z_error": 0.5}),
         ("uint16", {"nbits": 12, "compress": "deflate"}),
         ("float32", {"nbits": 16}),
         ("complex64", {"compress": "zstd"}),
@@ -64,11 +67,131 @@ def test_rarer_encodings(tmp_path, dtype, options):
     assert_as_rasterio(tmp_path)
 
 
-def test_jpeg_in_ycbcr_gives_red_green_and_blue(tmp_path):
-    """Decoders differ in how they spread the colours between pixels, so these are flat."""
-    values = np.broadcast_to(np.array([200, 90, 30], "uint8")[:, None, None], (3, 32, 64))
-    write_scene(tmp_path / "a.tif", values, compress="jpeg", photometric="ycbcr", **TILES)
+def test_inks_give_red_green_and_blue(tmp_path):
+    write_scene(tmp_path / "a.tif", bands(4, "uint8"), photometric="cmyk", **STRIPS)
     assert_as_rasterio(tmp_path)
+
+
+def random_options(rng):
+    def one(*choices):
+        return choices[rng.integers(len(choices))]
+
+    compress = one("none", "deflate", "lzw", "zstd", "packbits", "lzma", "lerc", "lerc_zstd", "jpeg", "webp")
+    dtype = one("uint8", "uint8", "int8", "uint16", "int16", "uint32", "int64", "float32", "float64")
+    dtype = "uint8" if compress in ("jpeg", "webp") or (dtype == "int64" and "lerc" in compress) else dtype
+    count = one(3, 4) if compress == "webp" else one(1, 2, 3, 4)
+    options = {"compress": compress, "bigtiff": one("yes", "no"), "sparse_ok": one(True, False)}
+    options |= one(TILES, STRIPS) | {"interleave": "pixel" if compress == "webp" else one("pixel", "band")}
+    options |= {"endianness": "little" if "lerc" in compress else one("little", "big")}
+    if compress in ("none", "deflate", "lzw", "zstd"):
+        depths = {"uint8": (1, 2, 7), "uint16": (9, 12), "uint32": (17, 24), "float32": (16,)}.get(dtype, ())
+        predictors = () if compress == "none" else (2, 3) if "float" in dtype else (2,)
+        options |= one({}, *({"nbits": n} for n in depths), *({"predictor": n} for n in predictors))
+    if compress == "jpeg" and count == 3 and options["interleave"] == "pixel":
+        options |= {"photometric": "ycbcr", "blockysize": 16}
+    elif count in (2, 4):
+        options["alpha"] = one("yes", "yes", "premultiplied", "unspecified")
+    options["nodata"] = one(None, None, 0, 1)
+    values = bands(count, dtype, (37, 45), rng.integers(99))
+    values = values % 2 ** options["nbits"] if options.get("nbits", 8) < 8 else values
+    values[:, 16:32] = values[-1, :3] = values[0, :, 5] = options["nodata"] or 0
+    gaps = one({}, {}, {"mask": values[0] % 3 > 0}, {"tags": {"NODATA_VALUES": " ".join("0" * count)}})
+    return values, options | ({} if dtype == "int64" else gaps)
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NodataShadowWarning")
+@pytest.mark.parametrize("seed", range(120))
+def test_random_creation_options(tmp_path, seed):
+    values, options = random_options(np.random.default_rng(seed))
+    write_scene(tmp_path / "a.tif", values, **options)
+    assert_as_rasterio(tmp_path)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+@pytest.mark.parametrize("nodata", [-3.4e38, -3.40282e38, 3.4e38, 1e38, 9.96921e36, -9999, 0.1, 0])
+def test_values_near_nodata(tmp_path, dtype, nodata):
+    most = np.finfo("float32").max
+    near = nodata * (1 + np.arange(-20, 21) * 5e-8)
+    values = np.array([*near, -most, most, 3e38, -1e36, -1e30, 1e-40, 50, np.inf, -np.inf]).astype(dtype)
+    write_scene(tmp_path / "a.tif", values[None, None], nodata=nodata, endianness="big")
+    assert_as_rasterio(tmp_path)
+
+
+def test_a_nodata_value_with_a_fraction_on_integers(tmp_path):
+    write_scene(tmp_path / "a.tif", bands(1, "int16"), nodata=7.5)
+    assert_as_rasterio(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.TFW", "A.Tfw", "a.tif.AUX.XML", "A.TIF.Aux.xml"])
+def test_sidecars_in_any_letter_case(tmp_path, name):
+    values, usual = bands(1), name.lower()
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
+        write_scene(tmp_path / "a.tif", values, values[0] > 9, profile="baseline", tfw=usual == "a.tfw")
+    (tmp_path / "a.tif.msk").rename(tmp_path / "a.tif.Msk")
+    (tmp_path / usual).rename(tmp_path / name)
+    variable = opened(tmp_path, "a.tif")
+    assert loaded(variable.sibling("x")).values[0] == TRANSFORM.c + 5
+    assert (read_decoded(variable.source)[1] == (values[0] <= 9)).all()
+
+
+def test_gdal_opens_no_file_that_the_metadata_names(tmp_path):
+    (root := tmp_path / "root").mkdir()
+    write_scene(outside := tmp_path / "outside.tif", bands(1))
+    write_scene(root / "a.tif", bands(4, "uint8"), compress="lerc", alpha="yes")
+    with rasterio.open(root / "a.tif", "r+") as file:
+        file.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=str(outside))
+    os.utime(outside, (0, 1))
+    read_decoded(opened(root, "a.tif", variable="band_1").source)
+    assert outside.stat().st_atime == 0
+
+
+def stack(folder, *scenes):
+    """Each band is a description and the value of all its pixels."""
+    for number, scene in enumerate(scenes):
+        values = np.array([value for _, value in scene], "uint8")[:, None, None]
+        write_scene(folder / f"s{number}.tif", values, properties={"descriptions": [d for d, _ in scene]})
+    return lambda name: values_of(folder, "s*.tif", concat="scene", variable=name).ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        [("nir", 2), ("red", 1)],
+        [("blue", 3), ("NIR", 2), ("Red", 1)],
+        [("red", 1), ("", 2)],
+        [("", 1), ("", 2)],
+    ],
+)
+def test_bands_are_matched_by_description(tmp_path, second):
+    read = stack(tmp_path, [("red", 1), ("nir", 2)], second)
+    assert read("red") == read("band_1") == [1, 1]
+    assert read("nir") == read("band_2") == [2, 2]
+
+
+def test_dates_in_descriptions_do_not_keep_bands_apart(tmp_path):
+    read = stack(tmp_path, [("20200105_B4", 1), ("20200105_B8", 2)], [("20210203_B8", 2), ("20210203_B4", 1)])
+    assert read("band_1") == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "scenes",
+    [
+        ([("B04", 1)], [("B08", 2)]),
+        ([("red", 1), ("nir", 2)], [("", 2), ("", 1)], [("nir", 2), ("red", 1)]),
+        ([("", 1), ("", 2)], [("red", 1), ("nir", 2)], [("nir", 2), ("red", 1)]),
+        ([("", 1), ("nir", 2)], [("nir", 2), ("", 1)]),
+    ],
+)
+def test_bands_that_cannot_be_matched(tmp_path, scenes):
+    with refused("invalid_request", "s1.tif", "same description"):
+        stack(tmp_path, *scenes)("band_1")
+
+
+def test_a_description_that_two_bands_share(tmp_path):
+    read = stack(tmp_path, *[[("t", 1), ("t", 2)]] * 2)
+    assert read("band_2") == [2, 2]
+    with refused("invalid_request", "band_1 or band_2"):
+        read("t")
 
 
 def test_a_cloud_optimised_file_and_its_overviews(tmp_path):
@@ -211,11 +334,11 @@ def test_what_is_refused(tmp_path, monkeypatch):
     import tifffile
 
     tifffile.imwrite(tmp_path / "pages.tif", bands(5), photometric="minisblack")
-    write_scene(tmp_path / "lerc.tif", bands(1, "float32"), compress="lerc")
+    write_scene(tmp_path / "inks.tif", bands(4, "uint8"), photometric="cmyk", interleave="band")
     with refused("unreadable_source", "several images"):
         opened(tmp_path, "pages.tif")
-    with refused("unreadable_source", "LERC"):
-        opened(tmp_path, "lerc.tif")
+    with refused("unreadable_source", "separate planes"):
+        opened(tmp_path, "inks.tif")
     monkeypatch.setitem(sys.modules, "rasterio", None)
     with refused("unreadable_source", "needs rasterio", 'pip install ".[geo]"'):
-        opened(tmp_path, "lerc.tif")
+        opened(tmp_path, "inks.tif")

@@ -105,7 +105,10 @@ class Container(ABC):
         return {}
 
     def check_joins(self, first: Container) -> None:  # noqa: B027
-        """Raise if this cannot be joined to `first`, for a reason that their coordinates would not show."""
+        """Raise if this cannot be joined to `first`, for a reason that their coordinates would not show.
+
+        It comes before any array is asked for. From then on, a name means here what it means in `first`.
+        """
 
     @cached_property
     def names(self) -> list[str]:

@@ -1,11 +1,8 @@
-"""One band of an image, and what a mask leaves of it."""
+"""One band of an image."""
 
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import tee
-
-import numpy as np
 
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import DType
@@ -45,39 +42,3 @@ class Band:
         with closing(self.image.read(whole)) as stored:
             for values, absent in stored:
                 yield values[0, :, :, 0], absent
-
-
-@dataclass(frozen=True)
-class Masked:
-    band: Band
-    mask: Band
-    """Zero where there is no data."""
-    marker: np.generic
-    """Stands there instead. Its dtype holds all of the band's values."""
-
-    @property
-    def origin(self) -> Origin | None:
-        band, mask = self.band.origin, self.mask.origin
-        return band and mask and Origin(band.files + mask.files, (band.place, mask.place, self.marker))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.band.shape
-
-    @property
-    def dtype(self) -> DType:
-        return self.marker.dtype
-
-    @property
-    def chunk_shape(self) -> tuple[int, ...]:
-        return self.band.chunk_shape
-
-    @property
-    def chunk_bytes(self) -> int:
-        return self.band.chunk_bytes + self.mask.chunk_bytes
-
-    def read(self, boxes: Iterable[Box]) -> Generator[Stored, None, None]:
-        boxes, again = tee(boxes)
-        with closing(self.band.read(boxes)) as bands, closing(self.mask.read(again)) as masks:
-            for (values, absent), (valid, _) in zip(bands, masks, strict=True):
-                yield np.where(valid, values, self.marker), absent

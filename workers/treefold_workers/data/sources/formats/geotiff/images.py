@@ -1,4 +1,7 @@
-"""The images in a TIFF file, and where their tiles or strips are. tifffile parses them."""
+"""The images in a TIFF file, and where their tiles or strips are.
+
+tifffile parses them. The common forms are decoded here or by tifffile, and all others by GDAL.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +18,13 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from treefold_engine.chunking import ceil_div
-from treefold_engine.dtypes import I64, U8, Array, DType
+from treefold_engine.dtypes import I64, Array, DType
 from treefold_engine.errors import unreadable
 from treefold_engine.settings import MIB
 from treefold_workers.data.sources.causes import cause_of
 from treefold_workers.data.sources.formats.container import parsing
+from treefold_workers.data.sources.formats.geotiff.excerpts import Excerpt
+from treefold_workers.data.sources.formats.geotiff.meaning import Meaning
 from treefold_workers.data.sources.layouts.chunked import Chunked, Index
 from treefold_workers.data.sources.layouts.codecs import STEPS, Codecs, CorruptChunk, Transform
 from treefold_workers.data.sources.layouts.contiguous import Contiguous, packed_strides
@@ -29,7 +34,8 @@ from treefold_workers.data.storage import File, Location, Stamp
 from treefold_workers.data.storage.seekable import Seekable
 
 _DIRECT = {"NONE": [], "ADOBE_DEFLATE": [STEPS["zlib"]], "DEFLATE": [STEPS["zlib"]], "ZSTD": [STEPS["zstd"]]}
-_BY_LIBRARY = {"LZW", "PACKBITS", "LZMA", "JPEG", "WEBP", "LERC"}
+_COMMON = {*_DIRECT, "LZW", "PACKBITS", "LZMA"}
+_OLD_JPEG = 6
 _NO_PREDICTOR, _HORIZONTAL = 1, 2
 _MOST_PAGES = 1000
 _INDEX_CACHE_BYTES = 128 * MIB
@@ -73,33 +79,32 @@ class Image:
     chunk_shape: tuple[int, ...]
     dtype: DType
     contiguous: Contiguous | None
+    is_common: bool
 
     @classmethod
-    def of(cls, page: Any, location: Location, stamp: Stamp) -> Image:
+    def of(cls, page: Any, meaning: Meaning, location: Location, stamp: Stamp) -> Image:
         planes, depth, rows, columns, samples = page.shaped
-        compression = getattr(page.compression, "name", page.compression)
-        is_known = compression in (*_DIRECT, *_BY_LIBRARY)
-        # LERC keeps NaN in a mask of its own, which tifffile drops.
-        if not is_known or (compression == "LERC" and page.dtype.kind == "f"):
+        # These need more than a block's own bytes to decode it.
+        if depth != 1 or page.compression == _OLD_JPEG or (meaning.is_converted and planes > 1):
             raise unreadable(
-                f"{location} is compressed with {compression}, which is not supported for {page.dtype}. "
-                "Write it with deflate, LZW or zstd."
+                f"{location} has a depth, old-style JPEG, or colours other than RGB in separate planes. "
+                "Write it again with gdal_translate."
             )
-        if page.dtype is None or depth != 1:
-            raise unreadable(f"{location} has a depth or a kind of sample that is not supported.")
+        dtype, is_common = meaning.dtype, _is_common(page, meaning)
+        samples = len(meaning.bands) // planes
         shape = (planes, rows, columns, samples)
         block = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, columns)
-        dtype = U8 if page.dtype.kind == "b" else page.dtype
         contiguous = None
-        if page.is_final and _has_whole_samples(page) and sum(page.databytecounts) >= page.nbytes:
+        is_plain = is_common and page.is_final and _has_whole_samples(page)
+        if is_plain and sum(page.databytecounts) >= page.nbytes:
             stored = dtype.newbyteorder(page.parent.byteorder)
             strides = packed_strides(shape, dtype.itemsize)
             contiguous = Contiguous(location, stamp, page.dataoffsets[0], shape, stored, strides)
-        return cls(location, stamp, page.index, shape, (1, *block, samples), dtype, contiguous)
+        return cls(location, stamp, page.index, shape, (1, *block, samples), dtype, contiguous, is_common)
 
     @property
     def origin(self) -> Origin:
-        return Origin(((self.location, self.stamp),), self.page)
+        return Origin(((self.location, self.stamp),), (self.page, self.is_common))
 
     @property
     def bands(self) -> int:
@@ -126,6 +131,14 @@ class Image:
         return f"Block {list(index[:3])} of {self.location}"
 
 
+def _is_common(page: Any, meaning: Meaning) -> bool:
+    if getattr(page.compression, "name", None) not in _COMMON or meaning.is_converted or page.dtype is None:
+        return False
+    is_mask = page.bitspersample == page.samplesperpixel == 1
+    is_real = page.dtype == meaning.dtype and page.dtype.kind != "c"
+    return bool(is_mask or (is_real and _has_whole_samples(page)))
+
+
 def _has_whole_samples(page: Any) -> bool:
     return bool(page.bitspersample == 8 * page.dtype.itemsize)
 
@@ -136,7 +149,8 @@ class _Blocks(NamedTuple):
     direct: Codecs | None
     """For all but a last strip, which may be short."""
     is_tiled: bool
-    decode: Callable[..., Any]
+    decode: Callable[[bytes, Index], Array]
+    """Gives a plane, rows, columns and samples."""
 
 
 @cached(
@@ -148,8 +162,23 @@ def _blocks_of(image: Image) -> _Blocks:
         page = pages[image.page]
         starts = np.array(page.dataoffsets, I64).reshape(image.grid)
         lengths = np.array(page.databytecounts, I64).reshape(image.grid)
-        decode = partial(page.decode, jpegtables=page.jpegtables)
-        return _Blocks(starts, lengths, _direct(page, image), page.is_tiled, decode)
+        if image.is_common:
+            decode = partial(_by_tifffile, page.decode, image)
+            return _Blocks(starts, lengths, _direct(page, image), page.is_tiled, decode)
+        excerpt = Excerpt.of(page) if image.shape[0] == 1 else Excerpt.of(page).one_plane()
+        return _Blocks(starts, lengths, None, page.is_tiled, partial(_by_gdal, excerpt, image))
+
+
+def _by_tifffile(decode: Callable[..., Any], image: Image, block: bytes, index: Index) -> Array:
+    values: Array = decode(block, int(np.ravel_multi_index(index, image.grid)))[0]
+    return values
+
+
+def _by_gdal(excerpt: Excerpt, image: Image, block: bytes, index: Index) -> Array:
+    rows, columns = image.chunk_shape[1:3]
+    if not excerpt.is_tiled:
+        rows = min(rows, image.shape[1] - index[1] * rows)
+    return excerpt.decode(block, rows, columns)[None]
 
 
 def _direct(page: Any, image: Image) -> Codecs | None:
@@ -188,9 +217,8 @@ class _Finder:
 
     def _decode(self, index: Index, data: Array, out: Array) -> None:
         image = self._image
-        number = int(np.ravel_multi_index(index, image.grid))
         try:
-            values = self._blocks.decode(data.tobytes(), number)[0]
+            values = self._blocks.decode(data.tobytes(), index)
         except Exception as error:
             raise CorruptChunk(cause_of(error)) from error
         chunk = out.view(image.dtype).reshape(image.chunk_shape)

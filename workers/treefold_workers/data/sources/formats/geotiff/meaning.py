@@ -1,22 +1,16 @@
-"""What GDAL makes of a file's tags and sidecars: its place on Earth, nodata, scales and offsets.
+"""What GDAL makes of a file's tags and sidecars: its bands, its place on Earth, nodata and scales."""
 
-GDAL is shown a copy of one pixel, in memory. Given the file itself, it would look for others by itself,
-outside the roots.
-"""
-
-import io
 import threading
 import warnings
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
 from treefold_engine.dtypes import DType
+from treefold_workers.data.sources.formats.geotiff.excerpts import Excerpt
 
 NODATA_TAG = 42113
 _PLACING_TAGS = (33550, 33922, 34264)
@@ -36,44 +30,31 @@ class Meaning:
     attrs: dict[str, str]
     bands: tuple[dict[str, Any], ...]
     """Each one's CF attributes."""
+    dtype: DType
+    colours: tuple[Any, ...]
+    """Each band's `ColorInterp`."""
+    is_converted: bool
+    """GDAL gives red, green and blue for colours that are stored otherwise."""
 
 
 def is_placed(page: Any) -> bool:
     return any(code in page.tags for code in _PLACING_TAGS)
 
 
-def meaning_of(page: Any, dtype: DType, sidecars: Mapping[str, bytes]) -> Meaning:
-    """`sidecars` are by what follows the name's stem, if the file were called `.tif`."""
-    import tifffile
-
-    tags = [page.tags[code] for code in _TAGS if code in page.tags]
-    copy = io.BytesIO()
-    tifffile.imwrite(
-        copy,
-        np.zeros((1, 1, page.samplesperpixel), dtype),
-        photometric="minisblack",
-        planarconfig="contig" if page.samplesperpixel > 1 else None,
-        byteorder=page.parent.byteorder,
-        metadata=None,
-        software=False,
-        extratags=[tag.astuple() for tag in tags],
-    )
+def meaning_of(page: Any, sidecars: Mapping[str, bytes]) -> Meaning:
+    excerpt = Excerpt.of(page, _TAGS)
     with _one_at_a_time:
-        return _ask_gdal(copy.getvalue(), tuple(sidecars.items()))
+        return _ask_gdal(excerpt, tuple(sidecars.items()))
 
 
 @lru_cache(maxsize=16)  # The scenes of a stack often have the very same tags.
-def _ask_gdal(content: bytes, sidecars: tuple[tuple[str, bytes], ...]) -> Meaning:
+def _ask_gdal(excerpt: Excerpt, sidecars: tuple[tuple[str, bytes], ...]) -> Meaning:
     from rasterio.errors import NotGeoreferencedWarning
-    from rasterio.io import MemoryFile
 
-    folder = uuid4().hex
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning))
-        for suffix, sidecar in sidecars:
-            stack.enter_context(MemoryFile(sidecar, dirname=folder, filename=f"scene{suffix}"))
-        file = stack.enter_context(MemoryFile(content, dirname=folder, filename="scene.tif"))
-        dataset = stack.enter_context(file.open(driver="GTiff"))
+    with (
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        excerpt.without_pixels(dict(sidecars)) as dataset,
+    ):
         transform = dataset.transform.to_gdal()
         return Meaning(
             dataset.crs or None,
@@ -81,6 +62,9 @@ def _ask_gdal(content: bytes, sidecars: tuple[tuple[str, bytes], ...]) -> Meanin
             tuple((point.row, point.col, point.x, point.y) for point in dataset.gcps[0]),
             dataset.tags(),
             tuple(_band_attrs(dataset)),
+            np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64")),
+            tuple(dataset.colorinterp),
+            "SOURCE_COLOR_SPACE" in dataset.tags(ns="IMAGE_STRUCTURE"),
         )
 
 

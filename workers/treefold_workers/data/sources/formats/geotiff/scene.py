@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
+from treefold_engine.dtypes import DType
 from treefold_engine.errors import invalid, unreadable
-from treefold_engine.settings import MIB
 from treefold_workers.data.sources.cf.attributes import as_stored, numbers_in
 from treefold_workers.data.sources.formats.container import Candidate, Container, StoredArray, require
-from treefold_workers.data.sources.formats.geotiff.bands import Band, Masked
+from treefold_workers.data.sources.formats.geotiff.band_names import BandNames
+from treefold_workers.data.sources.formats.geotiff.bands import Band
+from treefold_workers.data.sources.formats.geotiff.gaps import Marked, Rules, mask_flags
 from treefold_workers.data.sources.formats.geotiff.images import Image, reading_pages
 from treefold_workers.data.sources.formats.geotiff.meaning import NODATA_TAG, is_placed, meaning_of
+from treefold_workers.data.sources.formats.geotiff.sidecars import beside, read_sidecars
 from treefold_workers.data.sources.layouts.layout import InMemory, Layout
 from treefold_workers.data.storage import Location, Stamp
-from treefold_workers.data.storage.location import Denied
 
 _MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PROJECTION = "spatial_ref"
-_ALPHA = (1, 2)
-_MOST_SIDECAR_BYTES = 16 * MIB
 
 
 class GeoTiff(Container):
@@ -34,12 +33,11 @@ class GeoTiff(Container):
             page, *others = (page for page in pages if not page.is_reduced)
             if not all(other.is_mask for other in others):
                 raise unreadable(f"{self.location} holds several images. Write them as bands, or as files.")
-            self._image = Image.of(page, self.location, stamp)
-            self._meaning = meaning_of(page, self._image.dtype, self._sidecars(is_placed(page)))
+            self._meaning = meaning_of(page, read_sidecars(self.location, is_placed(page)))
+            self._image = Image.of(page, self._meaning, self.location, stamp)
             self._nodata_text = page.tags.valueof(NODATA_TAG)
-            self._has_alpha = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
-            self._mask = Image.of(others[0], self.location, stamp) if others else self._mask_beside()
-        self._bands = {f"band_{number + 1}": number for number in range(self._image.bands)}
+            self._mask = _mask(others[0], self.location, stamp) if others else self._mask_beside()
+        self._bands = BandNames(self.location, [band.get("long_name", "") for band in self._meaning.bands])
 
     @classmethod
     def recognise(cls, candidate: Candidate) -> Self | None:
@@ -48,31 +46,17 @@ class GeoTiff(Container):
         require("geo", candidate.location, "rasterio", "tifffile", "imagecodecs")
         return cls(candidate, candidate.stamp)
 
-    def _beside(self, name: str) -> tuple[Location, Stamp] | None:
-        location = self.location.parent.child(name)
-        with suppress(Denied):  # As a server that lists nothing answers for a file that it lacks.
-            if (stamp := location.stamp()) is not None and stamp.size:
-                return location, stamp
-        return None
-
-    def _sidecars(self, is_placed: bool) -> dict[str, bytes]:
-        names = {".tif.aux.xml": f"{self.location.name}.aux.xml"}
-        if not is_placed:
-            stem = self.location.name.rpartition(".")[0]
-            names |= {suffix: stem + suffix for suffix in (".tfw", ".tifw", ".wld")}
-        found = {suffix: self._beside(name) for suffix, name in names.items()}
-        return {suffix: file[0].read(_MOST_SIDECAR_BYTES) for suffix, file in found.items() if file}
-
     def _mask_beside(self) -> Image | None:
-        found = self._beside(f"{self.location.name}.msk")
+        found = beside(self.location, self.location.name, ".msk")
         if found is None:
             return None
         with reading_pages(*found) as pages:
-            return Image.of(pages[0], *found)
+            return _mask(pages[0], *found)
 
     def check_joins(self, first: Container) -> None:
         if not isinstance(first, GeoTiff):
             return
+        self._bands.follow(first._bands)
         ours, theirs = self._meaning, first._meaning
         if ours.crs != theirs.crs:
             difference = f"is in {_named(ours.crs)}, but {first.location} is in {_named(theirs.crs)}"
@@ -88,24 +72,25 @@ class GeoTiff(Container):
         return self._meaning.attrs
 
     def _list_names(self) -> list[str]:
-        return [*self._bands, *self._coordinates]
+        return [*self._bands.numbered, *self._coordinates]
 
     def _read_array(self, name: str) -> StoredArray | None:
-        if name not in self._bands:
+        if name in self._coordinates or (number := self._bands.find(name)) is None:
             return self._coordinates.get(name)
-        number, image = self._bands[name], self._image
+        image = self._image
         attrs = dict(self._meaning.bands[number])
         if _PROJECTION in self._coordinates:
             attrs |= {"grid_mapping": _PROJECTION, "coordinates": _PROJECTION}
         if self._nodata_text and image.dtype.name in ("int64", "uint64"):
             attrs["_FillValue"] = self._nodata_text  # rasterio rounds it to a float.
         (declared,) = numbers_in(attrs.get("_FillValue")) or [None]
-        nodata = as_stored(declared, image.dtype, image.dtype, may_round=True)
+        nodata = _as_pixel(declared, image.dtype)
         band = Band(image.layout(image.dtype.type() if nodata is None else nodata), number)
-        layout: Layout = band
-        if (mask := self._mask_of(number)) is not None:
-            attrs["_FillValue"] = self._unused_value() if nodata is None else nodata
-            layout = Masked(band, mask, attrs["_FillValue"])
+        layout = self._with_gaps(band, nodata)
+        if isinstance(layout, Marked):
+            attrs["_FillValue"] = layout.marker
+        elif nodata is not None and image.dtype.kind in "iu":
+            attrs["_FillValue"] = nodata
         title = self.title_of(name)
         checked = partial(self._checked, layout)
         return StoredArray(title, band.shape, layout.dtype, checked, ("y", "x"), attrs, band.chunk_shape)
@@ -114,24 +99,34 @@ class GeoTiff(Container):
         self.check_chunk(str(self.location), layout.chunk_bytes)
         return layout
 
-    def _mask_of(self, number: int) -> Band | None:
-        """GDAL's rules: a mask, or else without nodata the last of 2 or 4 bands, if that is alpha."""
+    def _with_gaps(self, band: Band, nodata: Any) -> Band | Marked:
         image, mask = self._image, self._mask
         if mask is not None:
             if mask.shape[1:3] != image.shape[1:3] or mask.bands not in (1, image.bands):
                 raise unreadable(f"The mask of {self.location} has another shape than its image.")
-            return Band(mask.layout(mask.dtype.type()), number % mask.bands)
-        is_alpha = self._has_alpha and image.bands in (2, 4) and image.dtype.name in ("uint8", "uint16")
-        if is_alpha and number < image.bands - 1 and "_FillValue" not in self._meaning.bands[number]:
-            return Band(image.layout(image.dtype.type()), image.bands - 1)
-        return None
+            own = Band(mask.layout(mask.dtype.type()), band.number % mask.bands)
+            return Marked(band, self._unused_value(nodata), (own,))
+        # Which rule GDAL picks depends on whether there is a nodata value, not on what it is.
+        nodata_values = self._meaning.attrs.get("NODATA_VALUES")
+        rules = Rules(None if nodata is None else 0, nodata_values, self._meaning.colours)
+        flags = mask_flags(rules, image.dtype)[band.number]
+        if "alpha" in flags:
+            return Marked(band, self._unused_value(nodata), (Band(band.image, image.bands - 1),))
+        if "per_dataset" in flags:
+            every = tuple(Band(band.image, number) for number in range(image.bands))
+            return Marked(band, self._unused_value(nodata), every, Rules(nodata_values=nodata_values))
+        if nodata is not None and image.dtype.kind in "fc" and np.isfinite(nodata):
+            return Marked(band, nodata, rules=Rules(float(nodata.real)))
+        return band
 
-    def _unused_value(self) -> np.generic:
-        """Any of an integer band's own values could be data, so it takes a wider integer."""
+    def _unused_value(self, nodata: np.generic | None) -> np.generic:
+        """Under a mask any of an integer band's own values could be data, so it takes a wider integer."""
         dtype = self._image.dtype
         if dtype.kind in "iu":
             if dtype.itemsize == 8:
-                raise unreadable(f"{self.location} has a mask on {dtype}. Give it a nodata value too.")
+                if nodata is None:
+                    raise unreadable(f"{self.location} has a mask on {dtype}. Give it a nodata value too.")
+                return nodata
             dtype = np.dtype(f"i{2 * dtype.itemsize}")
         marker: np.generic = dtype.type(np.iinfo(dtype).min if dtype.kind == "i" else np.nan)
         return marker
@@ -167,6 +162,16 @@ class GeoTiff(Container):
             attrs |= {"standard_name": f"projection_{name}_coordinate", "units": crs.linear_units}
         self.check_chunk(self.title_of(name), 8 * length)
         return StoredArray(self.title_of(name), (length,), np.dtype(np.float64), centres, (name,), attrs)
+
+
+def _mask(page: Any, location: Location, stamp: Stamp) -> Image:
+    return Image.of(page, meaning_of(page, {}), location, stamp)
+
+
+def _as_pixel(nodata: float | None, dtype: DType) -> np.generic | None:
+    if isinstance(nodata, float) and dtype.kind in "iu" and np.isfinite(nodata):
+        nodata = int(nodata)  # As GDAL does.
+    return as_stored(nodata, dtype, dtype, may_round=True)
 
 
 def _named(crs: Any) -> str:
