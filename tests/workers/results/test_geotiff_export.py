@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import rasterio
+import rasterio.warp
 import xarray as xr
 
 from tests.support.direct import run
@@ -94,6 +95,78 @@ def test_the_manuals_monthly_median_of_scenes(tmp_path):
         np.testing.assert_allclose(
             file.read(), [np.nanmedian(part, 0) for part in (ndvi[:3], ndvi[3:])], 1e-12
         )
+
+
+def projected(mapping, units, x, y):
+    """A map whose first pixel lies at `x` and `y`."""
+    steps = 1 + np.arange(3) / 100
+    coords = {dim: (dim, first * steps, {"units": units}) for dim, first in (("y", y), ("x", x))}
+    values = (("time", "y", "x"), sample((2, 3, 3)), {"grid_mapping": "crs"})
+    return xr.Dataset({"v": values, "crs": ((), 0, mapping)}, coords)
+
+
+CONIC = {
+    "grid_mapping_name": "lambert_conformal_conic",
+    "standard_parallel": 30.0,
+    "latitude_of_projection_origin": 45.0,
+    "longitude_of_central_meridian": 10.0,
+}
+LCC = "+proj=lcc +lat_1=30 +lat_2=30 +lat_0=45 +lon_0=10"
+ROTATED = {
+    "grid_mapping_name": "rotated_latitude_longitude",
+    "grid_north_pole_latitude": 39.25,
+    "grid_north_pole_longitude": -162.0,
+}
+SATELLITE = {"perspective_point_height": 35786023.0, "longitude_of_projection_origin": -75.0}
+GOES = SATELLITE | {"grid_mapping_name": "geostationary", "sweep_angle_axis": "x"}
+POLAR = {
+    "grid_mapping_name": "polar_stereographic",
+    "standard_parallel": 70.0,
+    "straight_vertical_longitude_from_pole": -45.0,
+    "latitude_of_projection_origin": 90.0,
+}
+
+
+@pytest.mark.parametrize(
+    ("mapping", "units", "first", "true", "place"),
+    [
+        (CONIC | {"false_easting": 400.0}, "km", (800, -500), LCC, (4e5, -5e5)),
+        (CONIC | {"semi_major_axis": 6371e3}, "m", (8e5, 5e5), f"{LCC} +R=6371000", (8e5, 5e5)),
+        (POLAR, "100 km", (8, 5), "EPSG:3413", (8e5, 5e5)),
+        ({"crs_wkt": rasterio.CRS.from_string(UTM).wkt}, "km", (500, 5300), UTM, (5e5, 53e5)),
+        ({"crs_wkt": rasterio.CRS.from_epsg(2263).wkt}, "m", (3e5, 6e4), "EPSG:32118", (3e5, 6e4)),
+        ({"epsg_code": "EPSG:2263"}, "US survey foot", (1e6, 2e5), "EPSG:2263", (1e6, 2e5)),
+        ({"proj4": LCC}, "ft", (1e6, 2e5), LCC, (304800, 60960)),
+        (GOES, "rad", (0.05, 0.1), "+proj=geos +h=35786023 +lon_0=-75 +sweep=x", (1789301.15, 3578602.3)),
+        (
+            SATELLITE | {"grid_mapping_name": "vertical_perspective"},
+            "km",
+            (800, 500),
+            "+proj=nsper +h=35786023 +lon_0=-75",
+            (8e5, 5e5),
+        ),
+        (ROTATED, "degrees", (1e-12, 5), "EPSG:4326", (18, 55.75)),
+        (CONIC, "degrees", (10, 50), "EPSG:4326", (10, 50)),
+    ],
+)
+def test_a_map_lies_at_its_true_place(tmp_path, mapping, units, first, true, place):
+    with of(tmp_path, projected(mapping, units, *first), op="max", axis="time") as file:
+        found = rasterio.warp.transform(file.crs, true, *zip(file.xy(0, 0)))
+        np.testing.assert_allclose(np.ravel(found), place, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("mapping", "units", "words"),
+    [
+        ({"grid_mapping_name": "healpix"}, "m", "healpix"),
+        ({"grid_mapping_name": "polar_stereographic"}, "m", "lacks"),
+        ({"proj4": "+init=/a/file:1"}, "m", "names a file"),
+        (CONIC, "K", "no length"),
+    ],
+)
+def test_a_place_that_cannot_be_told(tmp_path, mapping, units, words):
+    with refused("invalid_request", words, "Use nc"):
+        of(tmp_path, projected(mapping, units, 1, 1), op="max", axis="time")
 
 
 def test_without_rasterio(tmp_path, monkeypatch):

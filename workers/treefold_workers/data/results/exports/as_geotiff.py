@@ -11,6 +11,7 @@ import numpy as np
 from treefold_engine.dtypes import BF16, F16, F32, U8, Array, DType
 from treefold_engine.errors import invalid, too_large
 from treefold_workers.data.results.exports.map_grid import MapGrid, grid_of
+from treefold_workers.data.results.exports.map_projection import are_other_projections
 from treefold_workers.data.results.exports.scratch import built_on_disk
 from treefold_workers.data.results.stored_output import StoredOutput
 from treefold_workers.data.sources.dates import as_dates, iso_text
@@ -18,6 +19,7 @@ from treefold_workers.data.sources.dates import as_dates, iso_text
 _TILE = 256
 _VALUES_AT_ONCE = 2**21
 _MOST_BANDS = 2**16 - 1
+_GEOKEYS, _GEOKEY_TEXT = 34735, 34737
 
 
 class _Map(NamedTuple):
@@ -28,9 +30,9 @@ class _Map(NamedTuple):
 
 
 def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
-    if find_spec("rasterio") is None:
+    if absent := [name for name in ("rasterio", "pyproj", "tifffile") if find_spec(name) is None]:
         remedy = 'Run `pip install ".[geo]"` in a clone of Treefold, for the service.'
-        raise invalid(f"Writing tif needs rasterio. {remedy}", "format")
+        raise invalid(f"Writing tif needs {' and '.join(absent)}. {remedy}", "format")
     grid = grid_of(outputs[0])
     if other := next((output for output in outputs[1:] if grid_of(output) != grid), None):
         detail = (
@@ -86,7 +88,10 @@ def _write(path: str, maps: list[_Map], grid: MapGrid, dtype: DType, nodata: flo
 
     height, width = grid.shape
     shape = {"height": height, "width": width, "count": len(maps), "dtype": dtype.name, "nodata": nodata}
-    place = {"crs": grid.crs(), "transform": rasterio.Affine.from_gdal(*grid.transform)}
+    crs = grid.projection and rasterio.CRS.from_wkt(grid.projection)
+    has_keys = crs is None or _fits_geokeys(crs)
+    # Any projection makes GDAL write the tags that `_cite` replaces.
+    place = {"crs": crs if has_keys else "EPSG:4326", "transform": rasterio.Affine.from_gdal(*grid.transform)}
     tiles = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "interleave": "band"}
     encoding = {"compress": "deflate", "zlevel": 1, "bigtiff": "if_safer", "photometric": "minisblack"}
     columns = _VALUES_AT_ONCE // _TILE
@@ -100,6 +105,35 @@ def _write(path: str, maps: list[_Map], grid: MapGrid, dtype: DType, nodata: flo
             for top, left in product(range(0, height, _TILE), range(0, width, columns)):
                 window = ((top, min(top + _TILE, height)), (left, min(left + columns, width)))
                 file.write(_read(each, grid, window, dtype), band, window=window)
+    if not has_keys:
+        _cite(path, str(grid.projection))
+
+
+def _fits_geokeys(crs: Any) -> bool:
+    """GeoTIFF has no keys for a rotated pole, among others. GDAL would put it in a sidecar."""
+    import rasterio
+
+    pixel = {"count": 1, "height": 1, "width": 1, "dtype": "uint8", "transform": rasterio.Affine.scale(2)}
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
+        memory.open(driver="GTiff", crs=crs, **pixel).close()
+        with memory.open() as file:
+            return bool(file.crs) and not are_other_projections(
+                {"crs_wkt": crs.wkt}, {"crs_wkt": file.crs.wkt}
+            )
+
+
+def _cite(path: str, wkt: str) -> None:
+    """Give the projection as text, in the citation where GDAL looks for one."""
+    import tifffile
+
+    text = f"ESRI PE String = {wkt.replace('|', ' ')}|".encode("ascii", "replace")
+    header = (1, 1, 0, 3)
+    user_defined_model, pixel_is_area = (1024, 0, 1, 32767), (1025, 0, 1, 1)
+    citation = (3073, _GEOKEY_TEXT, len(text), 0)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        tags = file.pages.first.tags
+        tags[_GEOKEYS].overwrite((*header, *user_defined_model, *pixel_is_area, *citation))
+        tags[_GEOKEY_TEXT].overwrite(text)
 
 
 def _read(source: _Map, grid: MapGrid, window: tuple[tuple[int, int], ...], dtype: DType) -> Array:

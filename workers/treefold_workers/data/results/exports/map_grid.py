@@ -1,20 +1,24 @@
 """Where an output lies on Earth, by its coordinates."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from treefold_engine.dtypes import F64, Array
 from treefold_engine.errors import TreefoldError, invalid
-from treefold_workers.data.results.layout import ResultArray
+from treefold_workers.data.results.exports.map_projection import crs_of, unit_scale
 from treefold_workers.data.results.stored_output import StoredOutput
 
 _SIGNS = {
-    "Y": {"y", "lat", "latitude", "degrees_north", "projection_y_coordinate"},
-    "X": {"x", "lon", "longitude", "degrees_east", "projection_x_coordinate"},
+    "Y": {"y", "lat", "latitude", "degrees_north", "rlat", "grid_latitude"}
+    | {"projection_y_coordinate", "projection_y_angular_coordinate"},
+    "X": {"x", "lon", "longitude", "degrees_east", "rlon", "grid_longitude"}
+    | {"projection_x_coordinate", "projection_x_angular_coordinate"},
 }
 """A dimension's name, or its coordinate's axis, units or standard name."""
 _DEGREES = {"lon", "longitude", "degrees_east"}
+_ROTATED = {"rlon", "grid_longitude"}
 _UNEVEN = 0.01
 """Of a pixel. Labels in float32 are further from even than one might think."""
 
@@ -26,17 +30,7 @@ class MapGrid(NamedTuple):
     transform: tuple[float, ...]
     """In GDAL's order."""
     projection: str | None
-
-    def crs(self) -> Any:
-        from rasterio.crs import CRS
-        from rasterio.errors import CRSError
-
-        if self.projection in (None, "EPSG:4326"):
-            return self.projection
-        try:
-            return CRS.from_wkt(self.projection)  # As user input, it could name a URL for GDAL to fetch.
-        except CRSError:
-            raise _no_tif("The source's crs_wkt is not a projection that GDAL knows") from None
+    """As WKT."""
 
 
 def grid_of(output: StoredOutput) -> MapGrid:
@@ -46,15 +40,38 @@ def grid_of(output: StoredOutput) -> MapGrid:
     known = [float(number) for number in str(mapping.get("GeoTransform", "")).split()]
     left, width = _edge_and_step(output, x, known[0:2])
     top, height = _edge_and_step(output, y, known[3::2])
-    projection = mapping.get("crs_wkt") or mapping.get("spatial_ref")
-    if projection is None and _signs(x, output.coordinates[x]) & _DEGREES:
-        projection = "EPSG:4326"
+    try:
+        projection, across, down = _projection(mapping, output, x, y)
+    except ValueError as error:
+        raise _no_tif(f"The grid mapping of {output.name} does not tell its place: {error}") from None
     shape = tuple(output.shape[output.dims.index(dim)] for dim in (y, x))
-    return MapGrid((y, x), shape, (left, width, 0, top, 0, height), projection)
+    transform = (left * across, width * across, 0, top * down, 0, height * down)
+    return MapGrid((y, x), shape, transform, projection)
 
 
-def _signs(dim: str, coordinate: ResultArray) -> set[str]:
-    words = (dim, *(coordinate.attrs.get(name) for name in ("axis", "units", "standard_name")))
+def _projection(
+    mapping: Mapping[str, Any], output: StoredOutput, x: str, y: str
+) -> tuple[str | None, float, float]:
+    """Its WKT, and what takes the labels of `x` and `y` to its unit."""
+    x_units, y_units = (str(output.coordinates[dim].attrs.get("units", "")).strip() for dim in (x, y))
+    signs = _signs(x, output.coordinates[x].attrs)
+    crs = crs_of(mapping, x_units)
+    if crs is None and signs & _DEGREES and not signs & _ROTATED:
+        crs = crs_of({"epsg": 4326})
+    if crs is None:
+        return None, 1, 1
+    # True longitudes may come with the mapping of the projection that they were worked out from.
+    if crs.is_projected and (x_units.lower().startswith("deg") or (signs & _DEGREES and not x_units)):
+        crs = crs.geodetic_crs
+    return crs.to_wkt(), unit_scale(crs, x_units), unit_scale(crs, y_units)
+
+
+def is_map_axis(dim: str, attrs: Mapping[str, Any]) -> bool:
+    return any(_signs(dim, attrs) & signs for signs in _SIGNS.values())
+
+
+def _signs(dim: str, attrs: Mapping[str, Any]) -> set[str]:
+    words = (dim, *(attrs.get(name) for name in ("axis", "units", "standard_name")))
     return {str(word).lower() for word in words}
 
 
@@ -62,7 +79,7 @@ def _dimension(output: StoredOutput, axis: str) -> str:
     for dim in reversed(output.dims):
         coordinate = output.coordinates.get(dim)
         is_numeric = coordinate is not None and coordinate.dtype.kind in "iuf" and coordinate.size
-        if coordinate is not None and is_numeric and _signs(dim, coordinate) & _SIGNS[axis]:
+        if coordinate is not None and is_numeric and _signs(dim, coordinate.attrs) & _SIGNS[axis]:
             return dim
     raise _no_tif(
         f"A tif holds maps, on y and x or on lat and lon, with their labels. {output.name} has the "
@@ -74,7 +91,7 @@ def _edge_and_step(output: StoredOutput, dim: str, known: list[float]) -> tuple[
     """`known` is the source's edge and step, which are exact, and tell the size of a single pixel."""
     coordinate = output.coordinates[dim]
     centres = coordinate.read().astype(F64)
-    if _signs(dim, coordinate) & _DEGREES and abs(np.diff(centres)).max(initial=0) > 180:
+    if _signs(dim, coordinate.attrs) & (_DEGREES | _ROTATED) and abs(np.diff(centres)).max(initial=0) > 180:
         centres = np.unwrap(centres, period=360)  # A selection across the seam.
         centres -= 360 if centres.max() > 360 else 0
     if len(known) == 2 and known[1]:
