@@ -9,9 +9,10 @@ import xarray as xr
 
 from tests.support import direct
 from tests.support.sources import refused
+from treefold_engine import units
 from treefold_engine.job import parse_job
 from treefold_workers.binding import bind
-from treefold_workers.data.results import open_result, units
+from treefold_workers.data.results import open_result
 from treefold_workers.data.storage import Access
 
 TAS = {"standard_name": "air_temperature", "long_name": "Air", "units": "K", "cell_methods": "time: point"}

@@ -169,6 +169,32 @@ def test_a_place_that_cannot_be_told(tmp_path, mapping, units, words):
         of(tmp_path, projected(mapping, units, 1, 1), op="max", axis="time")
 
 
+def masked(folder, expression, **job):
+    source = {"uri": "a.tif", "concat": "time"}
+    job |= {"source": source, "inputs": {"land": "mask.tif"}, "of": expression, "op": "max", "axis": "time"}
+    return as_tif(folder, job)
+
+
+@pytest.mark.parametrize("expression", ["where(land > 9, band_1, 0)", "band_1 * (land > 9)"])
+def test_a_mask_of_a_wider_area_keeps_the_place(tmp_path, expression):
+    write_scene(tmp_path / "a.tif", bands(1))
+    wider = TRANSFORM @ rasterio.Affine.translation(-5, 0)
+    write_scene(tmp_path / "mask.tif", bands(1, shape=(50, 80)), transform=wider)
+    with masked(tmp_path, expression, sel={"x": {"start": TRANSFORM.c, "stop": TRANSFORM.c + 700}}) as file:
+        assert (file.crs, file.transform) == (UTM, TRANSFORM)
+
+
+def test_a_mask_in_another_projection(tmp_path):
+    write_scene(tmp_path / "a.tif", bands(1))
+    write_scene(tmp_path / "mask.tif", bands(1), crs="EPSG:32634")
+    with refused("invalid_request", "different projections"):
+        masked(tmp_path, "where(land > 9, band_1, 0)")
+    steps = {"all": {"of": "land", "op": "mean"}, "top": {"of": "all + band_1", "op": "max", "axis": "time"}}
+    job = {"source": {"uri": "a.tif", "concat": "time"}, "inputs": {"land": "mask.tif"}, "steps": steps}
+    with as_tif(tmp_path, job | {"outputs": ["top"]}) as file:
+        assert file.crs == UTM
+
+
 def test_without_rasterio(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rasterio", None)
     with refused("invalid_request", 'pip install ".[geo]"'):

@@ -75,3 +75,33 @@ def test_a_geotiff_keeps_its_mask(tmp_path):
         file.write(np.uint8([[[1, 2, 4]]]))
         file.write_mask(np.array([[False, True, True]]))
     assert total(tmp_path, {"uri": "a.tif", "missing": [2], "scale": 0.5}) == 2
+
+
+@pytest.mark.parametrize("uri", ["a", "[ab]"])
+def test_in_a_dataset_one_value_is_for_data_variables_that_are_stored_alike(tmp_path, uri):
+    for name, time in ("a", 0.0), ("b", 1.0):
+        netcdf(
+            tmp_path / name,
+            t=("t", [time]),
+            x=("x", np.int16([2, 4]), {"bounds": "edges"}),
+            edges=("x two", np.int16([[1, 2], [2, 5]])),
+            u=("t x", np.int16([[2, 6]]), {"units": "m"}),
+            v=("t x", np.int16([[2, 8]]), {"units": "m"}),
+            w=("t x", [[2.0, 3]]),
+        )
+    files = 1 if uri == "a" else 2
+    source = {"uri": uri, "missing": [2], "scale": 0.5, "units": "cm"}
+    assert total(tmp_path, source, of="(u + v) * x") == 700 * 4 * files
+    assert total(tmp_path, source, of="edges") == 10
+    for job in {"source": source, "of": "v * w"}, {"source": source | {"variables": "*"}}:
+        with refused("invalid_request", "'w'", "map"):
+            run(job | {"op": "sum"}, tmp_path)
+    assert total(tmp_path, {"uri": uri, "scale": {"v": 0.5}}, of="v * w") == 14 * files
+    with refused("invalid_request", "no variable 'vv'"):
+        total(tmp_path, {"uri": uri, "scale": {"vv": 0.5}}, of="v")
+
+
+def test_settling_a_suspect_changes_the_identity(tmp_path):
+    netcdf(tmp_path / "a", v=("x", np.int16([4]), {"ScaleFactor": 2, "add_offset": 1.0}))
+    sources = [opened(tmp_path, "a", **each).source for each in ({}, {"scale": 1})]
+    assert len({mark_of(Identities().of(each, (range(1),))).digest for each in sources}) == 2

@@ -12,6 +12,8 @@ from treefold_engine.logical.nodes import Dims
 from treefold_workers.binding.agreement import Agreement, compare_labels, extent
 from treefold_workers.binding.labelled import LabelledArray
 from treefold_workers.binding.values import Coord, Value
+from treefold_workers.data.results.exports.map_grid import is_map_axis
+from treefold_workers.data.results.exports.map_projection import are_other_projections
 from treefold_workers.data.sources import arrange
 from treefold_workers.data.sources.bounds import MIDPOINT
 
@@ -56,11 +58,26 @@ class Joint:
         single = (dim for dim, length in value.node.sizes.items() if length == 1 and dim not in value.coords)
         if dropped := long.intersection(single):
             value = value.selected(dict.fromkeys(dropped, 0))
+        had_map = _has_map(self.coords)
         for dim, length in value.node.sizes.items():
             value = self._matched(value, dim, length)
         for name, coord in value.coords.items():
-            self._take_in(name, coord)
+            if not coord.is_projection:
+                self._take_in(name, coord)
+        self._take_projection(value, had_map)
         return value
+
+    def _take_projection(self, value: Value, had_map: bool) -> None:
+        """The first map's. One whose map has been reduced away says nothing of another's place."""
+        ours, theirs = _projection(self.coords), _projection(value.coords)
+        has_map = _has_map(value.coords)
+        if ours and has_map and not had_map:
+            del self.coords[ours.name]
+            ours = None
+        if theirs and not ours and (has_map or not had_map):
+            self.coords[theirs.name] = theirs
+        elif ours and theirs and has_map and are_other_projections(ours.attrs, theirs.attrs):
+            raise invalid("These maps are in different projections. Warp them to one grid.")
 
     def _matched(self, value: Value, dim: str, length: int) -> Value:
         ours, theirs = self.coords.get(dim), value.coords.get(dim)
@@ -89,6 +106,14 @@ class Joint:
             # Single labels may differ, as the heights of a wind and a temperature do.
             self._disputed.add(name)
             del self.coords[name]
+
+
+def _projection(coords: Mapping[str, Coord]) -> Coord | None:
+    return next((coord for coord in coords.values() if coord.is_projection), None)
+
+
+def _has_map(coords: Mapping[str, Coord]) -> bool:
+    return any(coord.dims and is_map_axis(name, coord.attrs) for name, coord in coords.items())
 
 
 def agreement(ours: Coord, theirs: Coord) -> Agreement:

@@ -44,7 +44,13 @@ class Identities:
     def of(self, source: Source, box: Box) -> Any:
         """The box is not empty, and its ranges rise."""
         if isinstance(source, ArraySource):
-            return self._of_layout(source.layout, box), _of_decoding(source.decoding), source.seen_as
+            # States that were saved once a suspect was settled must not spare a job its refusal.
+            meaning = (
+                _of_decoding(source.decoding),
+                source.seen_as,
+                [each.refusal for each in source.suspects],
+            )
+            return self._of_layout(source.layout, box), *meaning
         if isinstance(source, Joined):
             return source.axis, source.info.dtype, self._of_files(source, box)
         if isinstance(source, Selected):

@@ -23,6 +23,7 @@ from treefold_workers.data.sources.given import open_given
 from treefold_workers.data.sources.globs import expand
 from treefold_workers.data.sources.joined_variable import join_variables, same_in_all, stacking_dimension
 from treefold_workers.data.sources.layouts.prefetch import side_by_side
+from treefold_workers.data.sources.overriding import DatasetDecode
 from treefold_workers.data.sources.progress import counting_files
 from treefold_workers.data.sources.stacked import Layer, date_in, given_labels
 from treefold_workers.data.sources.surveys import Series
@@ -66,11 +67,11 @@ class Files:
 
     def __init__(self, spec: StoredSource, access: Access, field: str) -> None:
         self._spec, self._field = spec, field
-        self._decode = Decode(**{name: getattr(spec, name) for name in Decode.model_fields})
         with _blaming(field):
             locations = _locations(spec, access, field)
             self._is_remote = locations[0].remote
             self._containers = self._opened(locations, access)
+            self._decode = DatasetDecode(spec, self.first)
         for container in self._containers:
             container.append_only = spec.append_only
         self._is_joined = len(locations) > 1 or spec.concat is not None
@@ -120,6 +121,7 @@ class Files:
     def member(self, name: str) -> Variable:
         """A variable of a dataset. One that lacks the joined dimension must be the same in every file."""
         with _blaming(self._field):
+            self._decode.take(name)
             if not self._is_joined:
                 return self._parts(name, allow_text=True)[0]
             leader, dim, is_new = self.joining
@@ -163,10 +165,10 @@ class Files:
         return join_variables(layers, 0, self._field)
 
     def _parts(self, name: str | None, allow_text: bool) -> list[FileVariable]:
-        first = _checked(choose_variable(self.first, name, self._decode), allow_text)
+        first = _checked(choose_variable(self.first, name, self._decode.of(name)), allow_text)
 
         def alike(container: Container) -> FileVariable:
-            return _checked(choose_variable(container, first.chosen_as, self._decode), allow_text)
+            return _checked(choose_variable(container, first.chosen_as, self._decode.of(name)), allow_text)
 
         return [first, *self._each(alike, self._containers[1:])]
 
