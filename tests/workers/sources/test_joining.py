@@ -67,23 +67,11 @@ def test_each_file_is_decoded_with_its_own_attributes(tmp_path):
 @pytest.mark.parametrize(
     ("second", "word"),
     [
-        ({"start": "2000-01-02"}, "overlaps"),
-        ({"start": "1990-01-01"}, "backwards"),
-        ({"units": "C"}, "units"),
-    ],
-)
-def test_doubtful_files_are_joined_with_a_warning(tmp_path, second, word):
-    write(tmp_path / "a.nc", "2000-01-01")
-    write(tmp_path / "b.nc", **{"start": "2001-01-01", **second})
-    (warning,) = opened(tmp_path, "*.nc").warnings
-    assert word in warning and "b.nc" in warning
-
-
-@pytest.mark.parametrize(
-    ("second", "word"),
-    [
         ({"values": [[1.0, 2, 3]], "x": (1, 2, 3)}, "shape (1, 3)"),
         ({"x": (20, 10)}, "other values"),
+        ({"units": "degC"}, "'degC', but"),
+        ({"units": "degC"}, "the source's `units`"),
+        ({"units": ""}, "the source's `units`"),
         ({"calendar": "360_day", "use_cftime": True}, "calendar 360_day"),
         ({"values": [[2**62, 1]]}, "dtype int64"),
     ],

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treefold_engine import units
 from treefold_engine.dtypes import F32, F64, Array
 from treefold_workers.data.sources.calendars import canonical, count_alike
 from treefold_workers.data.sources.dates import NAT, Times, is_cf_time, to_times
@@ -42,6 +43,12 @@ def same_labels(first: LabelValues, second: LabelValues) -> bool:
     return not first.are_dates and _one_grid(ours, theirs)
 
 
+def in_other_units(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Such as km and m. Axes are often given no units, or ones that only people can read, and those pass."""
+    ours, theirs = str(first.get("units", "")), str(second.get("units", ""))
+    return bool(ours and theirs) and units.conversion(ours, theirs) not in (None, (1, 0))
+
+
 def comparable(first: LabelValues, second: LabelValues) -> tuple[Array, Array] | None:
     """Both in a form that NumPy can compare, times as timedelta64. None if they are of different kinds."""
     kinds = {first.values.dtype.kind, second.values.dtype.kind}
@@ -53,6 +60,8 @@ def comparable(first: LabelValues, second: LabelValues) -> tuple[Array, Array] |
     ours, theirs = to_times(*first), to_times(*second)
     if ours is not None and theirs is not None:
         return _in_one_unit(ours, theirs) if count_alike(ours.calendar, theirs.calendar) else None
+    if in_other_units(first.attrs, second.attrs):
+        return None
     is_undecoded = first.scale == second.scale and not kinds & {"m", "M"}  # Such as "months since".
     return (first.values, second.values) if is_undecoded or not needs_times else None
 

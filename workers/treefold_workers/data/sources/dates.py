@@ -12,8 +12,16 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.dtypes import F64, I64, Array
-from treefold_workers.data.sources.calendars import CALENDARS, GREGORIAN, canonical
-from treefold_workers.data.sources.time_text import DAY, HOUR, MINUTE, SECOND, UNITS, parse_date
+from treefold_workers.data.sources.calendars import CALENDARS, GREGORIAN, canonical, date_of
+from treefold_workers.data.sources.time_text import (
+    DAY,
+    HOUR,
+    MINUTE,
+    SECOND,
+    UNITS,
+    parse_date,
+    with_signed_zone,
+)
 
 NAT = -(2**63)
 """A missing time."""
@@ -21,6 +29,7 @@ MICROS_IN_DAY = DAY // 1000
 
 _SINCE = re.compile(r"\ssince\s", re.IGNORECASE)
 _CALENDAR_UNITS = {("360_day", "month"): 30 * DAY, ("noleap", "common_year"): 365 * DAY}
+_MONTHS = {"month": 1, "year": 12}
 _MOST_MICROS = 2**62
 _MOST_MICROS_IN_NANOS = 2**63 // 1000 - 1
 _ROUND_TIMES = (HOUR, 30 * MINUTE, 10 * MINUTE, 5 * MINUTE, MINUTE, SECOND, 10**8, 10**7, 10**6)
@@ -49,15 +58,20 @@ def is_cf_time(attrs: Mapping[str, Any]) -> bool:
     return bool(_SINCE.search(str(attrs.get("units", ""))))
 
 
+def has_time_units(attrs: Mapping[str, Any]) -> bool:
+    """Those of dates or of durations."""
+    return is_cf_time(attrs) or _scale(str(attrs.get("units", "")), "standard") is not None
+
+
 def is_cf_duration(attrs: Mapping[str, Any]) -> bool:
     """How xarray tells a duration from a number of days."""
     return str(attrs.get("dtype")).startswith("timedelta64")
 
 
 def tidy_units(units: str) -> str:
-    """`Hours Since ...` as other readers need it."""
+    """`Hours Since ...`, or an epoch with an unsigned zone, as other readers need it."""
     unit, *reference = _SINCE.split(units, maxsplit=1)
-    return f"{unit.lower()} since {reference[0]}" if reference else units
+    return f"{unit.lower()} since {with_signed_zone(reference[0])}" if reference else units
 
 
 def to_times(values: Array, attrs: Mapping[str, Any]) -> Times | None:
@@ -84,6 +98,17 @@ def to_times(values: Array, attrs: Mapping[str, Any]) -> Times | None:
     carried, nanos = np.divmod(nanos + origin % 1000, 1000)
     micros = np.where(missing, NAT, micros + carried + origin // 1000)
     return Times(micros, calendar, np.broadcast_to(nanos, micros.shape) if nanos.any() else None)
+
+
+def in_months(values: Array, attrs: Mapping[str, Any]) -> Array | None:
+    """Months or years since an epoch, as months since the year 0: no dates, but they have an order."""
+    name, *reference = _SINCE.split(str(attrs.get("units", "")), maxsplit=1)
+    unit = _MONTHS.get(name.strip().lower().removesuffix("s"))
+    origin = parse_date(reference[0], "all_leap") if unit and reference else None
+    if unit is None or origin is None:
+        return None
+    year, month, day = date_of(np.asarray(origin.start // DAY), "all_leap")
+    return np.asarray(values.astype(F64) * unit + (12 * year + month - 1) + (day - 1) / 31)
 
 
 def from_times(times: Times) -> tuple[Array, dict[str, str]]:

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from treefold_engine.dtypes import DType, is_supported
 from treefold_engine.errors import TreefoldError, invalid, too_large, unreadable
-from treefold_engine.inputs import Dimensions
 from treefold_engine.job.sources import Decode, InlineSource, StoredSource, UploadSource
 from treefold_engine.settings import Limits
+from treefold_workers.data.sources.dates import is_cf_duration, is_cf_time
 from treefold_workers.data.sources.dimensions import placeholders
 from treefold_workers.data.sources.file_variable import (
     FileVariable,
@@ -17,15 +17,15 @@ from treefold_workers.data.sources.file_variable import (
     data_variables,
     is_plain,
 )
+from treefold_workers.data.sources.fitting import check_units, same_in_all
 from treefold_workers.data.sources.formats import open_container
 from treefold_workers.data.sources.formats.container import Container, Revision
 from treefold_workers.data.sources.given import open_given
 from treefold_workers.data.sources.globs import expand
-from treefold_workers.data.sources.joined_variable import join_variables, same_in_all, stacking_dimension
+from treefold_workers.data.sources.joining import Joining, plan_joining
 from treefold_workers.data.sources.layouts.prefetch import side_by_side
 from treefold_workers.data.sources.overriding import DatasetDecode
 from treefold_workers.data.sources.progress import counting_files
-from treefold_workers.data.sources.stacked import Layer, date_in, given_labels
 from treefold_workers.data.sources.surveys import Series
 from treefold_workers.data.sources.variable import Variable
 from treefold_workers.data.storage import Access, Location
@@ -68,7 +68,7 @@ class Files:
     def __init__(self, spec: StoredSource, access: Access, field: str) -> None:
         self._spec, self._field = spec, field
         with _blaming(field):
-            locations = _locations(spec, access, field)
+            locations, self._globs = _locations(spec, access, field)
             self._is_remote = locations[0].remote
             self._containers = self._opened(locations, access)
             self._decode = DatasetDecode(spec, self.first)
@@ -110,7 +110,7 @@ class Files:
             parts = self._parts(self._spec.variable, allow_text)
             if not self._is_joined:
                 return parts[0]
-            return self._joined(parts, self._spec.concat, self._stacking(parts))
+            return _in_one_unit(self._plan(parts).of(parts), parts, as_labels=allow_text)
 
     def has(self, name: str) -> bool:
         with _blaming(self._field):
@@ -124,15 +124,20 @@ class Files:
             self._decode.take(name)
             if not self._is_joined:
                 return self._parts(name, allow_text=True)[0]
-            leader, dim, is_new = self.joining
+            leader, joining = self._led
             if name in leader.coordinate_names():
                 return leader.sibling(name)
-            if name == self._leading:
-                return leader
             parts = self._parts(name, allow_text=True)
-            if is_new or dim in (parts[0].dims or placeholders(len(parts[0].shape))):
-                return self._joined(parts, dim, dim if is_new else None)
-            return same_in_all(parts, dim)
+            if joining.layers is None and joining.dim not in (
+                parts[0].dims or placeholders(len(parts[0].shape))
+            ):
+                return same_in_all(parts, joining.dim)
+            if name == self._leading and self._decode.of(name).units is None:
+                joined = leader
+            else:
+                joined = joining.of(parts)
+                joining.check_fit(parts)
+            return _in_one_unit(joined, parts, as_labels=len(joined.shape) < 2)
 
     @cached_property
     def _leading(self) -> str | None:
@@ -140,35 +145,30 @@ class Files:
         ranks = {name: len(array.shape) for name, array in arrays.items() if array}
         return max(ranks, key=ranks.__getitem__, default=None)
 
-    @cached_property
+    @property
     def joining(self) -> tuple[Variable, str, bool]:
         """The variable of highest rank, the dimension that it is joined along, and whether that is new."""
-        parts = self._parts(self._leading, allow_text=True)
-        stacked = self._stacking(parts)
-        leader = self._joined(parts, self._spec.concat, stacked)
-        names = leader.dims or placeholders(len(leader.shape))
-        dim = stacked or names[Dimensions(names).in_source(self._spec.concat or 0, self._field)]
-        return leader, dim, stacked is not None
+        leader, joining = self._led
+        return leader, joining.dim, joining.layers is not None
 
-    def _stacking(self, parts: Sequence[Variable]) -> str | None:
-        return stacking_dimension(parts, self._spec.concat, self._spec.labels is not None)
+    @cached_property
+    def _led(self) -> tuple[Variable, Joining]:
+        """Its labels give every variable one order. The job may not use its values, so their units stand."""
+        parts = self._parts(self._leading, allow_text=True, converts=False)
+        joining = self._plan(parts)
+        return joining.of(parts), joining
 
-    def _joined(self, parts: Sequence[Variable], concat: int | str | None, new: str | None) -> Variable:
-        labels = self._spec.labels
-        if new is None:
-            if labels is not None:
-                raise invalid(f"The files have the dimension {concat!r} already. Leave `labels` out.")
-            return join_variables(parts, concat, self._field)
+    def _plan(self, parts: Sequence[Variable]) -> Joining:
         files = [str(container.location) for container in self._containers]
-        given = [None] * len(parts) if labels is None else given_labels(labels, new, files)
-        layers = [Layer(part, new, label) for part, label in zip(parts, given, strict=True)]
-        return join_variables(layers, 0, self._field)
+        return plan_joining(parts, files, self._globs, self._spec, self._field)
 
-    def _parts(self, name: str | None, allow_text: bool) -> list[FileVariable]:
-        first = _checked(choose_variable(self.first, name, self._decode.of(name)), allow_text)
+    def _parts(self, name: str | None, allow_text: bool, converts: bool = True) -> list[FileVariable]:
+        decode = self._decode.of(name)
+        decode = decode if converts else decode.model_copy(update={"units": None})
+        first = _checked(choose_variable(self.first, name, decode), allow_text)
 
         def alike(container: Container) -> FileVariable:
-            return _checked(choose_variable(container, first.chosen_as, self._decode.of(name)), allow_text)
+            return _checked(choose_variable(container, first.chosen_as, decode), allow_text)
 
         return [first, *self._each(alike, self._containers[1:])]
 
@@ -176,18 +176,25 @@ class Files:
         return side_by_side(function, items, self._is_remote)
 
 
-def _locations(spec: StoredSource, access: Access, field: str) -> list[Location]:
+def _locations(spec: StoredSource, access: Access, field: str) -> tuple[list[Location], list[int]]:
+    """The files, and for each the number of the entry in `uri` that found it."""
     most = access.limits.max_files
     uris = [spec.uri] if isinstance(spec.uri, str) else spec.uri
     locations: list[Location] = []
+    globs: list[int] = []
     for number, uri in enumerate(uris, 1):
         locations += expand(uri, access, field)
+        globs += [number] * (len(locations) - len(globs))
         if len(locations) + len(uris) - number > most:
             raise too_large(f"The source names over {most:,} files, the limit. Split the job.")
-    if isinstance(spec.uri, str) and isinstance(pattern := spec.labels, str):
-        # Names often start with something else, such as the satellite.
-        locations.sort(key=lambda location: date_in(str(location), pattern))
-    return locations
+    return locations, globs
+
+
+def _in_one_unit(joined: Variable, parts: Sequence[Variable], as_labels: bool) -> Variable:
+    """Times that serve as labels are read in each file's own units. Nothing else is converted unasked."""
+    if not (as_labels and (is_cf_time(joined.attrs) or is_cf_duration(joined.attrs))):
+        check_units(parts)
+    return joined
 
 
 def _checked(variable: FileVariable, allow_text: bool) -> FileVariable:

@@ -28,7 +28,16 @@ UNITS = {
 }
 
 _CLOCK = r"(?:[T _]+(\d\d?)(?::?(\d\d?)(?::?(\d\d?)(?:[.,](\d{0,18}))?)?)?)?"
-_ZONE = r" *(?:Z|UTC|GMT)? *(?:([+-])(\d\d?):?(\d\d)?)?"
+_UTC = r" *(?:Z|UTC?|GMT|\(UTC\))?"
+_ZONE = _UTC + r" *(?:([+-])(\d\d?)(?::(\d\d?)|:?(\d\d)?))?" + _UTC
+_UNSIGNED_ZONE = re.compile(
+    r"(?:(?<=\d):\d\d?(?:\.\d*)?|[T ]\d\d?(?= +0+(?::0+)?$)) +(?P<zone>\d\d?:\d\d?|\d{1,4})$"
+)
+_MISREAD_BY_PANDAS = re.compile(
+    r":\d.*[+-]\d|\d{4}.*[T ]\d\d?[+-]\d"  # It drops a zone, and takes 22-00-02 for an hour with one.
+    r"|:[\d.]+ +\d+:"  # Of two clocks it keeps the last.
+    r"|^0?(1[0-2]|[1-9])[-/. ](?!0?\1\D)0?(1[0-2]|[1-9])[-/. ]\d{4}"  # Either may be the month.
+)
 _DATES = [
     re.compile(r"([+-]?\d{1,5})(?:[-/](\d\d?)(?:[-/](\d\d?))?)?" + _CLOCK + _ZONE, re.IGNORECASE),
     re.compile(r"(\d{4})(\d\d)(\d\d)" + _CLOCK + _ZONE, re.IGNORECASE),
@@ -56,10 +65,11 @@ def parse_date(text: str, calendar: str) -> Period | None:
     text = text.strip()
     if len(text) > _LONGEST_TEXT:
         return None
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+    signed = with_signed_zone(text)
+    match = next(filter(None, (pattern.fullmatch(signed) for pattern in _DATES)), None)
     if match is None:
         return _in_words(text, calendar)
-    year, month, day, hour, minute, second, fraction, sign, zone_hours, zone_minutes = match.groups()
+    year, month, day, hour, minute, second, fraction, sign, zone_hours, *zone_minutes = match.groups()
     if day is None and (hour or sign):
         return None
     start = _midnight(int(year), int(month or 1), int(day or 1), calendar)
@@ -72,11 +82,25 @@ def parse_date(text: str, calendar: str) -> Period | None:
     digits = (fraction or "")[:9]
     start += int(hour or 0) * HOUR + int(minute or 0) * MINUTE + int(second or 0) * SECOND
     start += int(digits.ljust(9, "0"))
-    zone = int(zone_hours or 0) * HOUR + int(zone_minutes or 0) * MINUTE
+    zone = int(zone_hours or 0) * HOUR + int(zone_minutes[0] or zone_minutes[1] or 0) * MINUTE
+    if zone >= DAY:
+        return None
     start += zone if sign == "-" else -zone
     if digits:
         return Period(start, start + 1000 ** ((9 - len(digits)) // 3))
     return Period(start, start + (SECOND if second else MINUTE if minute else HOUR if hour else DAY))
+
+
+def with_signed_zone(text: str) -> str:
+    """CF lets an eastern zone go without its sign, and then pandas takes it for the time of day."""
+    found = _UNSIGNED_ZONE.search(text := text.strip())
+    if found is None or not re.match(r"[+-]?\d+[-/]\d|\d{8}", text):
+        return text
+    zone = found["zone"]
+    hours, minutes = (
+        zone.split(":") if ":" in zone else (zone[:-2], zone[-2:]) if len(zone) > 2 else (zone, "")
+    )
+    return f"{text[: found.start('zone')]}+{hours:0>2}:{minutes:0>2}"
 
 
 def _midnight(year: int, month: int, day: int, calendar: str) -> int | None:
@@ -93,7 +117,7 @@ def _in_words(text: str, calendar: str) -> Period | None:
     """Such as "2001 Feb", "2001Q1" or "1 Jan 1970". A time zone is not understood here."""
     import pandas as pd
 
-    if not re.search(r"\d{4}", text) or re.search(r":\d\d.*[+-]\d", text):
+    if not re.search(r"\d{4}", text) or _MISREAD_BY_PANDAS.search(text):
         return None
     try:
         with warnings.catch_warnings():

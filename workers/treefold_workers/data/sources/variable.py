@@ -72,6 +72,7 @@ class Variable(ABC):
         return invalid(f"There is no coordinate or variable {brief(name)} beside {self.title}. {remedy}")
 
     def in_each_file(self) -> Sequence[Variable]:
+        """What it takes from its files, in order. A file comes more than once if others lie in between."""
         return [self]
 
     def labels(self) -> LabelValues:
