@@ -305,8 +305,8 @@ def test_scenes_that_do_not_fit(tmp_path, options, words):
 def test_scenes_that_were_probably_meant_to_be_stacked(tmp_path):
     for name in ("s1.tif", "s2.tif"):
         write_scene(tmp_path / name, bands(1))
-    (warning,) = opened(tmp_path, "s*.tif").warnings
-    assert "along 'y'" in warning and "`concat`" in warning
+    with refused("invalid_request", "s1.tif", "s2.tif", "`concat`"):
+        opened(tmp_path, "s*.tif")
     assert not opened(tmp_path, "s*.tif", concat="scene").warnings
 
 

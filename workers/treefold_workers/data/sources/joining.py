@@ -62,7 +62,7 @@ def plan_joining(
     joined = JoinedVariable(parts, _names(parts[0]).index(dim))
     check_coordinates(parts, dim)
     labels = _ordering_labels(joined, dim, spec)
-    order = labels and order_by(labels, globs, spec.overlap)
+    order = order_by(labels, globs, spec.overlap) if labels else None
     if spec.concat is None and layers is None:
         _check_continue(joined, dim, order, spec.overlap is not None)
     return Joining(dim, layers, order or as_named)
@@ -176,7 +176,7 @@ def _check_continue(joined: JoinedVariable, dim: str, order: Order | None, may_o
             raise _doubt(parts, dim, f"have the same labels along {dim!r}")
     elif others := [name for name in scalars if not _is_time(coordinates[name])]:
         raise _doubt(parts, dim, f"differ in {others[0]!r}")
-    elif is_map:
+    elif is_map and len(first.shape) > 1:
         raise _doubt(parts, dim, f"have no labels along {dim!r}")
 
 

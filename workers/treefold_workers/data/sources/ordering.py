@@ -52,7 +52,7 @@ def order_by(
     ranks = np.full(len(file_of), -1)
     ranks[known] = _ranks(labels, keys, known, file_of[known])
     starts, places = _places(ranks, file_of, len(lengths), is_dated(labels))
-    files = np.lexsort((starts, globs))
+    files = np.lexsort((starts, np.asarray(globs)))
     turn_of = np.argsort(files)[file_of]
     taken = np.lexsort((turn_of, places, np.asarray(globs)[file_of]))
 
