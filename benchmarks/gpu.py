@@ -20,18 +20,18 @@ from treefold_engine.inputs import Decoding
 from treefold_engine.job import parse_job
 from treefold_engine.job.model import OpSpec
 from treefold_engine.logical.elements import Formula, term
-from treefold_engine.planning import Step, first_stage, next_stage
+from treefold_engine.planning import Task, first_stage, next_stage
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_engine.settings import MIB, PlanSettings
+from treefold_workers import results
 from treefold_workers.compute.devices import gpu_problem
 from treefold_workers.compute.devices.view import View
 from treefold_workers.compute.kernels import states
-from treefold_workers.compute.kernels.feed import Stored, elements
+from treefold_workers.compute.kernels.feed import RawTerm, elements
 from treefold_workers.compute.kernels.fold import Fold
-from treefold_workers.data import results
-from treefold_workers.data.storage import Access
-from treefold_workers.tasks import prepare, run_step
+from treefold_workers.storage import Access
+from treefold_workers.tasks import prepare, run_task
 from treefold_workers.tasks.dispatch import open_device
 
 RESIDENT_TARGET, STREAMING_TARGET = 0.7, 0.8
@@ -70,7 +70,7 @@ def resident_sum(resident: Any) -> Callable[[], Any]:
         build_reducer(Program((OpSpec(name="sum"),), ("op",), (F32,), count_bits=40)),
     )
     view = View(resident, (resident.data.ptr,), (F32,), (1,), 0, range(resident.size))
-    feed = elements(Formula((term(0, F32),), None, None, skipna=False), [Stored(view, Decoding(F32))])
+    feed = elements(Formula((term(0, F32),), None, None, skipna=False), [RawTerm(view, Decoding(F32))])
 
     def work() -> Any:
         state = states.new_state(device, reducer, [1])
@@ -86,17 +86,17 @@ def streamed_sum(path: Path, pool: ThreadPoolExecutor) -> Callable[[], Any]:
     job = parse_job({"source": str(path), "op": "sum", "device": "gpu"})
     prepared = prepare(job, Access(roots=(str(path.parent),)), PlanSettings())
 
-    def run(step: Step, location: str, inputs: list[Future[Any]]) -> Any:
-        return run_step(prepared, step, location, [each.result() for each in inputs], lambda: None)
+    def run(step: Task, location: str, inputs: list[Future[Any]]) -> Any:
+        return run_task(prepared, step, location, [each.result() for each in inputs], lambda: None)
 
     def work() -> Any:
         location = f"{tempfile.mkdtemp(dir=path.parent)}/result.zarr"
         stage = first_stage(prepared.plan)
         while True:
             futures: list[Future[Any]] = []
-            for step in stage.steps:
+            for step in stage.tasks:
                 futures.append(pool.submit(run, step, location, [futures[k] for k in step.inputs]))
-            reports = [each.result() for each, step in zip(futures, stage.steps, strict=True) if step.reports]
+            reports = [each.result() for each, step in zip(futures, stage.tasks, strict=True) if step.reports]
             if (following := next_stage(prepared.plan, stage, reports)) is None:
                 return results.read_box(location, prepared.plan.outputs[0], ())[()]
             stage = following

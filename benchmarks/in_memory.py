@@ -4,6 +4,8 @@ from unittest.mock import patch
 
 import numpy as np
 
+from treefold_engine.arrays.boxes import contiguous_chunks
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import AxisChunks
 from treefold_engine.dtypes import native
 from treefold_engine.inputs import ArrayInfo, Decoding, Dimensions, Inputs
@@ -11,8 +13,6 @@ from treefold_engine.job import parse_job
 from treefold_engine.planning import Bundle, make_plan
 from treefold_engine.settings import PlanSettings
 from treefold_workers.compute.devices.view import element_strides, memory_order
-from treefold_workers.data.sources.layouts.layout import contiguous_chunks
-from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks import Prepared, storing
 from treefold_workers.tasks.bundles import BundleRun
 from treefold_workers.tasks.crew import crew_of

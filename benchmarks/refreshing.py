@@ -15,7 +15,7 @@ from tests.support.saving import SavingJob
 from tests.support.servers import ServiceProcess
 from treefold_engine.errors import human_bytes
 from treefold_workers import tasks
-from treefold_workers.tasks.saving import saver
+from treefold_workers.saving import saver
 
 DAYS, GRID = 3650, (180, 360)
 CLIMATOLOGY = {"op": "mean", "groupby": "time.month"}
@@ -96,7 +96,7 @@ def saving(folder):
     write_long_source(folder)
     heading("Saving progress, on 16 GiB of Zarr", "Job", "Seconds of tasks", "Saves", "Saving's share")
     whole, saves = timing(saver.Saver, "run"), timing(saver.Saver, "_save")
-    steps, syncs = timing(tasks, "run_step"), timing(saver, "sync")
+    steps, syncs = timing(tasks, "run_task"), timing(saver, "sync")
     for name, fields in LONG_JOBS.items():
         for each in (whole, saves, steps, syncs):
             each.clear()

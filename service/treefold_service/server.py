@@ -70,7 +70,7 @@ def _check(settings: Settings) -> None:
 
 
 def _check_url(root: str, is_written: bool) -> None:
-    from treefold_workers.data.storage import locate
+    from treefold_workers.storage import locate
 
     try:
         location = locate(root)

@@ -12,19 +12,19 @@ from treefold_service.cluster.link import ClusterLink
 from treefold_service.cluster.opener import Opener
 from treefold_service.jobs.database import Database
 from treefold_service.jobs.downloads import Downloads
+from treefold_service.jobs.files import JobFiles
 from treefold_service.jobs.intake import Intake
 from treefold_service.jobs.janitor import Janitor
 from treefold_service.jobs.ledger import Ledger
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.quota import Quota
 from treefold_service.jobs.runner import Runner
-from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.uploads import Uploads
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
 from treefold_service.state import StateFolder
-from treefold_workers.data.storage import Access
+from treefold_workers.storage import Access
 
 PROBE_SECONDS = 2
 
@@ -44,7 +44,7 @@ class Service:
         self._database = Database(state.database, temporary=state.temporary)
         self.store = store = Store(self._database)
         url = settings.storage or str(state.path / "storage")
-        self._storage = storage = Storage(url, state.path, state.temporary)
+        self._storage = storage = JobFiles(url, state.path, state.temporary)
 
         anywhere = embedded and not settings.root
         secrets = (state.path, storage.location, settings.tls_dir, settings.token_file)

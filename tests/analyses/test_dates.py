@@ -10,8 +10,8 @@ import xarray as xr
 
 from tests.support import direct
 from treefold_engine.errors import TreefoldError
-from treefold_workers.data.results import open_result
-from treefold_workers.data.results.exports import as_netcdf
+from treefold_service.exports import as_netcdf
+from treefold_workers.results import open_result
 
 
 def save(path, times, values):

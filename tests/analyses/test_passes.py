@@ -6,7 +6,7 @@ import xarray as xr
 
 from treefold_engine.job import parse_job
 from treefold_engine.settings import PlanSettings
-from treefold_workers.data.storage import Access
+from treefold_workers.storage import Access
 from treefold_workers.tasks import prepare
 
 SHAPE = (3650, 180, 360)

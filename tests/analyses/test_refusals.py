@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from tests.support import direct, samples
+from treefold_engine.binding.operations import FUNCTIONS
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_engine.settings import PlanSettings
-from treefold_workers.binding.operations import FUNCTIONS
-from treefold_workers.data.storage import Access
+from treefold_workers.storage import Access
 from treefold_workers.tasks import prepare
 
 NORMAL = {"of": "tas", "op": "mean", "groupby": "time.month", "sel": {"time": "2001"}}

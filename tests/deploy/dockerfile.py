@@ -71,7 +71,7 @@ def build(folder: Path, python: str, **arguments: str) -> dict[str, str]:
     for stage in stages():
         root.mkdir()
         env, workdir = index | {"PATH": f"{folder / 'base/bin'}{os.pathsep}{os.defpath}"}, root
-        for instruction, original in stage.steps:
+        for instruction, original in stage.tasks:
             text = _IMAGE_PATH.sub(lambda match: f"{root}{match[0]}", original)
             if instruction == "ARG":
                 env |= {name: arguments.get(name, value) for name, value in _assignments(text).items()}

@@ -9,7 +9,7 @@ from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_engine.planning.windows import strip_of
 from treefold_engine.settings import GIB, MIB, Limits, PlanSettings
-from treefold_workers.data.storage import Access
+from treefold_workers.storage import Access
 from treefold_workers.tasks import prepare
 
 CUBE, SLABS = (1024, 512, 512), (16, 512, 512)
@@ -41,7 +41,7 @@ def test_every_element_is_read_once_by_tiles_that_own_whole_result_chunks(seed):
     )
     plan = plan_for(shape, chunks, op="mean", axis=axes, settings={"leaf_bytes": 4000})
     (part,) = plan.passes
-    seen, steps = np.zeros(shape, int), plan.stage().steps
+    seen, steps = np.zeros(shape, int), plan.stage().tasks
     for number, step in enumerate(steps):
         assert (
             all(earlier < number and steps[earlier].tile == step.tile for earlier in step.inputs)
@@ -109,7 +109,7 @@ def test_a_state_that_dwarfs_the_data_is_cut_by_group():
         settings={"task_memory": 256 * MIB},
     )
     assert plan.task_memory <= 256 * MIB and plan.bytes_read == 3650 * 721 * 1440 * 4
-    (part,), task = plan.passes, plan.stage().steps[0]
+    (part,), task = plan.passes, plan.stage().tasks[0]
     blocks = part.reading.blocks(part.spans(task.tile, task.reads))
     assert sum(len(block[0]) for block in blocks) == 10 * len(task.tile[0])
 

@@ -11,8 +11,8 @@ from tests.support.direct import execute
 from treefold_engine.chunking import box_of
 from treefold_engine.job import parse_job
 from treefold_engine.settings import PlanSettings
-from treefold_workers.data import results
-from treefold_workers.data.storage import Access
+from treefold_workers import results
+from treefold_workers.storage import Access
 from treefold_workers.tasks import prepare
 
 DIMS = ("time", "lat", "lon")

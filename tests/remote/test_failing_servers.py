@@ -10,7 +10,7 @@ import pytest
 from tests.support.clouds import Azurite, Gcs
 from tests.support.sources import refused
 from treefold_engine.errors import TreefoldError
-from treefold_workers.data.storage import cloud_clients, locate, retrying
+from treefold_workers.storage import cloud_clients, locate, retrying
 
 CONTENT = bytes(range(100))
 DATE = "Wed, 01 Jan 2020 00:00:00 GMT"

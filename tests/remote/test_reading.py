@@ -12,8 +12,9 @@ from tests.support.direct import run
 from tests.support.scenes import bands, write_scene
 from tests.support.sources import assert_reads, opened, refused, values_of
 from tests.support.writers import VALUES, WRITERS
-from treefold_workers.data.sources import browse, describe, read_decoded
-from treefold_workers.data.storage import Access
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_workers.sources import browse, describe
+from treefold_workers.storage import Access
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -18,9 +18,10 @@ from tests.support.archives import (
 )
 from tests.support.scenes import bands, write_scene
 from tests.support.sources import opened, refused, values_of
+from treefold_engine.arrays.decoded import read_decoded
 from treefold_engine.job.sources import StoredSource
-from treefold_workers.data.sources import open_source, read_decoded
-from treefold_workers.data.storage import Access, web
+from treefold_workers.sources import open_source
+from treefold_workers.storage import Access, web
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -13,9 +13,9 @@ from tests.support.archives import CLIMATE, commit, new_repository
 from tests.support.clouds import AZURE_KEY, on
 from tests.support.servers import ServiceProcess
 from tests.support.sources import opened, refused, values_of
-from treefold_workers.data.sources import read_decoded
-from treefold_workers.data.storage import cloud as cloud_module
-from treefold_workers.data.storage import locate
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_workers.storage import cloud as cloud_module
+from treefold_workers.storage import locate
 
 EXPIRED = "sv=2021-08-06&sr=c&sp=rl&se=2020-01-01T00:00:00Z&sig=c2VjcmV0"
 WRONG_KEY = base64.b64encode(b"another key that must stay secret").decode()

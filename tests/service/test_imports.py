@@ -12,10 +12,10 @@ from treefold_service.cluster.calls import on_worker
 
 machinery = dict(vars(importlib._bootstrap))
 sys.setswitchinterval(1e-5)
-ours = ["tasks.prepared", "binding.frame", "data.storage.s3", "data.sources.formats.hdf5.layouts"]
+ours = ["tasks.prepared", "sources.joining", "storage.s3", "formats.hdf5.layouts"]
 
 def codec(name):
-    from treefold_workers.data.sources.layouts.codecs import _module
+    from treefold_workers.formats.layouts.codecs import _module
     return _module(name)
 
 with ThreadPoolExecutor(4) as pool:

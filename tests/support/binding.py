@@ -8,21 +8,24 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from treefold_engine.arrays.evaluation import Computed
+from treefold_engine.arrays.views import arrange
+from treefold_engine.binding import arrays, bind
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
+from treefold_engine.labels import agreement, classes
 from treefold_engine.logical import takes
 from treefold_engine.logical.products import shown
-from treefold_workers.binding import agreement, arrays, bind, classes
-from treefold_workers.data.evaluation import Computed
-from treefold_workers.data.sources import arrange
-from treefold_workers.data.storage import Access
+from treefold_workers.storage import Access
+from treefold_workers.tasks.catalog import StorageCatalog
 
 
 def bound(root: Path, source, access: dict | None = None, **fields) -> SimpleNamespace:
     """What a plain job's one reduction takes in, each array with the axes of the selection."""
     op = "cov" if isinstance(source, list) else "mean" if "weights" in fields else "count"
     job = parse_job({"source": source, "op": op, **fields})
-    made = pickle.loads(pickle.dumps(bind(job, Access((str(root),), **access or {}))))
+    access = Access((str(root),), **access or {})
+    made = pickle.loads(pickle.dumps(bind(job, StorageCatalog(access), access.limits)))
     reduction = made.products[0].node.reduction
     elements = reduction.elements
 

@@ -9,8 +9,8 @@ from treefold_engine.chunking import box_of
 from treefold_engine.job import parse_job
 from treefold_engine.planning import Plan, first_stage, next_stage, warnings_from
 from treefold_engine.settings import PlanSettings
-from treefold_workers.data import results
-from treefold_workers.data.storage import Access
+from treefold_workers import results
+from treefold_workers.storage import Access
 from treefold_workers.tasks import dispatch, prepare
 
 
@@ -43,10 +43,10 @@ def execute(prepared, location, devices=dispatch.open_device):
     stage, every = first_stage(prepared.plan), []
     while stage:
         values = []
-        for step in stage.steps:
+        for step in stage.tasks:
             inputs = [values[earlier] for earlier in step.inputs]
             values.append(dispatch.run(prepared, step, location, inputs, lambda: None, devices))
-        every.append([value for step, value in zip(stage.steps, values, strict=True) if step.reports])
+        every.append([value for step, value in zip(stage.tasks, values, strict=True) if step.reports])
         stage = next_stage(prepared.plan, stage, every[-1])
     return every
 

@@ -8,21 +8,21 @@ from collections import ChainMap
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tests.support.results import served
 from treefold_engine.chunking import box_of
 from treefold_engine.job import parse_job
 from treefold_engine.planning import bundled, first_stage, next_stage, warnings_from
 from treefold_engine.settings import PlanSettings
-from treefold_workers.data import results
-from treefold_workers.data.shelf import Shelf
-from treefold_workers.data.shelves import Earlier, Shelves
-from treefold_workers.data.storage import Access
-from treefold_workers.data.storage.noting import pinning_snapshots
+from treefold_workers.saving.outlook import with_states
+from treefold_workers.saving.recall import recall
+from treefold_workers.saving.saver import Saver
+from treefold_workers.saving.shelf import Shelf
+from treefold_workers.saving.shelves import Earlier, Shelves
+from treefold_workers.storage import Access
+from treefold_workers.storage.noting import pinning_snapshots
 from treefold_workers.tasks import prepare
 from treefold_workers.tasks.bundles import BundleRun
 from treefold_workers.tasks.crew import crew_of
-from treefold_workers.tasks.saving.outlook import with_states
-from treefold_workers.tasks.saving.recall import recall
-from treefold_workers.tasks.saving.saver import Saver
 
 
 class Killed(Exception):
@@ -72,14 +72,14 @@ class SavingJob:
         self._started, self._most_tasks = itertools.count(1), most_tasks
         stage = first_stage(prepared.plan)
         while stage:
-            reports, left = recall(prepared, stage.steps, (), location, shelves, lambda: None)
+            reports, left = recall(prepared, stage.tasks, (), location, shelves, lambda: None)
             values = self._run_tasks(prepared, list(left.values()), location, shelves)
             reports |= {at: values[number] for number, at in enumerate(left) if left[at].reports}
             latest = [reports[at] for at in sorted(reports)]
             shelves = replace(shelves, lineage=shelves.lineage + sum(report.seen for report in latest))
             every += latest
             stage = next_stage(prepared.plan, stage, latest)
-        outputs = results.open_result(location).outputs
+        outputs = served(location).outputs
         bits = {
             name: (each.shape, each.dtype, each.array.read(box_of(each.shape)).tobytes())
             for name, each in outputs.items()

@@ -9,11 +9,15 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_engine.arrays.source import Source
+from treefold_engine.arrays.views import select
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job.sources import StoredSource
-from treefold_workers.data.sources import Source, Variable, open_source, read_decoded, select
-from treefold_workers.data.sources.dates import as_objects, is_cf_duration, is_cf_time
-from treefold_workers.data.storage import Access
+from treefold_engine.labels.dates import as_objects, is_cf_duration, is_cf_time
+from treefold_engine.labels.variable import Variable
+from treefold_workers.sources import open_source
+from treefold_workers.storage import Access
 
 
 def opened(root: object, uri: str | list[str], **options) -> Variable:

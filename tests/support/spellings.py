@@ -61,7 +61,9 @@ def draw(random):
     elif way == "scan" and job["op"] != "median":
         job["scan"] = named(pick(*left))
     elif way == "groupby":
-        job["groupby"] = pick("land", *(["time.month", {"by": "time", "freq": "QS"}] if "time" in left else []))
+        job["groupby"] = pick(
+            "land", *(["time.month", {"by": "time", "freq": "QS"}] if "time" in left else [])
+        )
     else:
         job["axis"] = [named(dim) for dim in left if random.random() < 0.5] or [named(left[0])]
         job |= pick({}, {}, {"keepdims": True}, {"min_count": 3})

@@ -1,7 +1,1 @@
-"""What runs on a worker. `data` and `compute` meet only in `binding` and `tasks`."""
-
-import sys
-
-from treefold_workers.moved import FormerNames
-
-sys.meta_path.insert(0, FormerNames())
+"""What runs on a worker: it reads sources, folds them, and writes results."""

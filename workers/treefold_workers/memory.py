@@ -83,3 +83,17 @@ def _aligned(size: int) -> Array:
     memory = np.empty(size + _CACHE_LINE, U8)
     skip = -memory.ctypes.data % _CACHE_LINE
     return memory[skip : skip + size]
+
+
+class Buffer:
+    """A reader's scratch memory. Each `take` may overwrite the one before."""
+
+    def __init__(self) -> None:
+        self._memory: Array = np.empty(0, U8)
+
+    def take(self, size: int, slack: int = 0) -> Array:
+        """`slack` is added when the buffer must grow, for sizes that vary from call to call."""
+        if size > len(self._memory):
+            self._memory = np.empty(0, U8)
+            self._memory = borrow(size + slack)
+        return self._memory[:size]

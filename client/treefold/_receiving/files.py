@@ -38,8 +38,8 @@ def check_destination(path: Path, overwrite: bool, sources: Sources) -> None:
             return
     except OSError as error:
         raise _unwritable(path, error) from None
-    from treefold_workers.data.results import check_apart, check_target
-    from treefold_workers.data.storage import locate
+    from treefold_workers.results import check_apart, check_target
+    from treefold_workers.storage import locate
 
     check_apart(str(path), sources())
     if format == "zarr":

@@ -24,8 +24,8 @@ def info(
         with remote(url, token) as client:
             description = client.info(file)
     else:
-        from treefold_workers.data.sources import describe
-        from treefold_workers.data.storage import Access
+        from treefold_workers.sources import describe
+        from treefold_workers.storage import Access
 
         description = describe(file, Access(roots=(os.getcwd(),), anywhere=True))
     if as_json:

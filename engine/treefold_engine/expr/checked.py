@@ -14,7 +14,7 @@ from treefold_engine.expr import functions
 from treefold_engine.expr.elementary.powers import by_bits
 from treefold_engine.expr.floats import ONE
 from treefold_engine.expr.functions import where
-from treefold_engine.expr.nodes import Expr, ExprTypeError, Value, cast, typed
+from treefold_engine.expr.nodes import Expr, ExprLike, ExprTypeError, cast, typed
 
 Checked: TypeAlias = tuple[Expr, Expr]
 _LOWEST = -(2**63)
@@ -22,7 +22,7 @@ _LOWEST = -(2**63)
 
 def _in_int64(operation: Callable[..., Checked]) -> Callable[..., Checked]:
     @wraps(operation)
-    def widened(*values: Value) -> Checked:
+    def widened(*values: ExprLike) -> Checked:
         args = [typed(value) for value in values]
         if any(arg.dtype.kind not in "biu" for arg in args):
             names = " and ".join(str(arg.dtype) for arg in args)

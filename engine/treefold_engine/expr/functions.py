@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from treefold_engine.dtypes import BOOL, C64, C128, F32, F64, DType, has_nan, kind, real_part
-from treefold_engine.expr.nodes import Expr, ExprTypeError, Value, apply, cast, common, const, node, typed
+from treefold_engine.expr.nodes import Expr, ExprLike, ExprTypeError, apply, cast, common, const, node, typed
 from treefold_engine.rounding import float_format
 
 TRUE, FALSE = const(True, BOOL), const(False, BOOL)
@@ -15,7 +15,7 @@ MOST_FACTORS = 16
 """A constant whole power up to this is multiplied out."""
 
 
-def where(condition: Value, yes: Value, no: Value) -> Expr:
+def where(condition: ExprLike, yes: ExprLike, no: ExprLike) -> Expr:
     yes, no = common(yes, no)
     condition = cast(condition, BOOL)
     if condition.op == "const" or yes is no:
@@ -33,17 +33,17 @@ def usually(condition: Expr, yes: Expr, no: Expr) -> Expr:
     return yes if yes is no else node("usually", yes.dtype, (condition, yes, no))
 
 
-def minimum(a: Value, b: Value) -> Expr:
+def minimum(a: ExprLike, b: ExprLike) -> Expr:
     """NaN wins, and -0 is below +0."""
     return apply("minimum", a, b)
 
 
-def maximum(a: Value, b: Value) -> Expr:
+def maximum(a: ExprLike, b: ExprLike) -> Expr:
     """NaN wins, and +0 is above -0."""
     return apply("maximum", a, b)
 
 
-def clip(x: Value, low: Value, high: Value) -> Expr:
+def clip(x: ExprLike, low: ExprLike, high: ExprLike) -> Expr:
     """NaN wins, then `high`. A whole bound that an integer cannot pass need not fit its dtype."""
     if isinstance(x, Expr) and x.dtype.kind in "iu":
         bounds = np.iinfo(x.dtype)
@@ -53,12 +53,12 @@ def clip(x: Value, low: Value, high: Value) -> Expr:
     return minimum(maximum(x, low), high)
 
 
-def _refuse_complex(name: str, *args: Value) -> None:
+def _refuse_complex(name: str, *args: ExprLike) -> None:
     if any(isinstance(arg, complex) or (isinstance(arg, Expr) and arg.dtype.kind == "c") for arg in args):
         raise ExprTypeError(f"{name} is not available for complex values")
 
 
-def _of_reals(name: str, *args: Value) -> Expr:
+def _of_reals(name: str, *args: ExprLike) -> Expr:
     """NumPy would take the root of a byte in float16."""
     _refuse_complex(name, *args)
     result = apply(name, *args)
@@ -68,67 +68,67 @@ def _of_reals(name: str, *args: Value) -> Expr:
     return result
 
 
-def sqrt(x: Value) -> Expr:
+def sqrt(x: ExprLike) -> Expr:
     return _of_reals("sqrt", x)
 
 
-def exp(x: Value) -> Expr:
+def exp(x: ExprLike) -> Expr:
     return _of_reals("exp", x)
 
 
-def log(x: Value) -> Expr:
+def log(x: ExprLike) -> Expr:
     return _of_reals("log", x)
 
 
-def log1p(x: Value) -> Expr:
+def log1p(x: ExprLike) -> Expr:
     return _of_reals("log1p", x)
 
 
-def log10(x: Value) -> Expr:
+def log10(x: ExprLike) -> Expr:
     return _of_reals("log10", x)
 
 
-def sin(x: Value) -> Expr:
+def sin(x: ExprLike) -> Expr:
     return _of_reals("sin", x)
 
 
-def cos(x: Value) -> Expr:
+def cos(x: ExprLike) -> Expr:
     return _of_reals("cos", x)
 
 
-def tan(x: Value) -> Expr:
+def tan(x: ExprLike) -> Expr:
     return _of_reals("tan", x)
 
 
-def arcsin(x: Value) -> Expr:
+def arcsin(x: ExprLike) -> Expr:
     return _of_reals("arcsin", x)
 
 
-def arccos(x: Value) -> Expr:
+def arccos(x: ExprLike) -> Expr:
     return _of_reals("arccos", x)
 
 
-def arctan(x: Value) -> Expr:
+def arctan(x: ExprLike) -> Expr:
     return _of_reals("arctan", x)
 
 
-def radians(x: Value) -> Expr:
+def radians(x: ExprLike) -> Expr:
     return _of_reals("deg2rad", x)
 
 
-def degrees(x: Value) -> Expr:
+def degrees(x: ExprLike) -> Expr:
     return _of_reals("rad2deg", x)
 
 
-def arctan2(y: Value, x: Value) -> Expr:
+def arctan2(y: ExprLike, x: ExprLike) -> Expr:
     return _of_reals("arctan2", y, x)
 
 
-def hypot(x: Value, y: Value) -> Expr:
+def hypot(x: ExprLike, y: ExprLike) -> Expr:
     return _of_reals("hypot", x, y)
 
 
-def power(base: Value, exponent: Value) -> Expr:
+def power(base: ExprLike, exponent: ExprLike) -> Expr:
     """Integers wrap. A complex base takes only the powers that are multiplied out."""
     general = apply("power", base, exponent)
     base, exponent = general.args
@@ -147,7 +147,7 @@ def power(base: Value, exponent: Value) -> Expr:
     return 1 / product if number < 0 else product
 
 
-def sign(x: Value) -> Expr:
+def sign(x: ExprLike) -> Expr:
     """-1, 0 or 1, and NaN for NaN."""
     (x,) = _of_reals("sign", x).args
     return where(isnan(x), x, cast(x > 0, x.dtype) - cast(x < 0, x.dtype))
@@ -162,7 +162,7 @@ def copysign(size: Expr, signed: Expr) -> Expr:
     return where(signbit(signed), -abs(size), abs(size))
 
 
-def round_(x: Value) -> Expr:
+def round_(x: ExprLike) -> Expr:
     """The nearest whole number, and the even one of two."""
     _refuse_complex("round", x)
     x = typed(x)
@@ -173,7 +173,7 @@ def round_(x: Value) -> Expr:
     return where(abs(x) < whole, copysign((abs(x) + whole) - whole, x), x)
 
 
-def ceil(x: Value) -> Expr:
+def ceil(x: ExprLike) -> Expr:
     _refuse_complex("ceil", x)
     x = typed(x)
     if kind(x.dtype) != "f":
@@ -182,11 +182,11 @@ def ceil(x: Value) -> Expr:
     return where(nearest < x, copysign(nearest + 1, x), nearest)
 
 
-def floor(x: Value) -> Expr:
+def floor(x: ExprLike) -> Expr:
     return typed(x) if typed(x).dtype.kind in "biu" else _of_reals("floor", x)
 
 
-def fma(a: Value, b: Value, c: Value) -> Expr:
+def fma(a: ExprLike, b: ExprLike, c: ExprLike) -> Expr:
     """`a * b + c`, rounded once in float32 and float64."""
     a, b, c = common(a, b, c)
     if a.dtype in (F32, F64):
@@ -194,25 +194,25 @@ def fma(a: Value, b: Value, c: Value) -> Expr:
     return cast(fma(cast(a, F64), b, c), a.dtype) if kind(a.dtype) == "f" else a * b + c
 
 
-def isnan(x: Value) -> Expr:
+def isnan(x: ExprLike) -> Expr:
     """True for NaT too."""
     x = typed(x)
     return x != x if has_nan(x.dtype) else FALSE
 
 
-def isfinite(x: Value) -> Expr:
+def isfinite(x: ExprLike) -> Expr:
     x = typed(x)
     if x.dtype.kind == "c":
         return isfinite(real(x)) & isfinite(imag(x))
     return abs(x) < math.inf if kind(x.dtype) == "f" else ~isnan(x)
 
 
-def real(x: Value) -> Expr:
+def real(x: ExprLike) -> Expr:
     x = typed(x)
     return node("real", real_part(x.dtype), (x,)) if x.dtype.kind == "c" else x
 
 
-def imag(x: Value) -> Expr:
+def imag(x: ExprLike) -> Expr:
     x = typed(x)
     return node("imag", real_part(x.dtype), (x,)) if x.dtype.kind == "c" else const(0, x.dtype)
 

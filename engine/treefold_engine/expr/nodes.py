@@ -47,49 +47,49 @@ class Expr:
     def __bool__(self) -> bool:
         raise ExprTypeError("An expression has no truth value while it is traced. Use where().")
 
-    def __add__(self, other: Value) -> Expr:
+    def __add__(self, other: ExprLike) -> Expr:
         return apply("add", self, other)
 
-    def __radd__(self, other: Value) -> Expr:
+    def __radd__(self, other: ExprLike) -> Expr:
         return apply("add", other, self)
 
-    def __sub__(self, other: Value) -> Expr:
+    def __sub__(self, other: ExprLike) -> Expr:
         return apply("subtract", self, other)
 
-    def __rsub__(self, other: Value) -> Expr:
+    def __rsub__(self, other: ExprLike) -> Expr:
         return apply("subtract", other, self)
 
-    def __mul__(self, other: Value) -> Expr:
+    def __mul__(self, other: ExprLike) -> Expr:
         return apply("multiply", self, other)
 
-    def __rmul__(self, other: Value) -> Expr:
+    def __rmul__(self, other: ExprLike) -> Expr:
         return apply("multiply", other, self)
 
-    def __truediv__(self, other: Value) -> Expr:
+    def __truediv__(self, other: ExprLike) -> Expr:
         return apply("divide", self, other)
 
-    def __rtruediv__(self, other: Value) -> Expr:
+    def __rtruediv__(self, other: ExprLike) -> Expr:
         return apply("divide", other, self)
 
-    def __floordiv__(self, other: Value) -> Expr:
+    def __floordiv__(self, other: ExprLike) -> Expr:
         return apply("floor_divide", self, other)
 
-    def __mod__(self, other: Value) -> Expr:
+    def __mod__(self, other: ExprLike) -> Expr:
         return apply("remainder", self, other)
 
-    def __and__(self, other: Value) -> Expr:
+    def __and__(self, other: ExprLike) -> Expr:
         return apply("bitwise_and", self, other)
 
-    def __or__(self, other: Value) -> Expr:
+    def __or__(self, other: ExprLike) -> Expr:
         return apply("bitwise_or", self, other)
 
-    def __xor__(self, other: Value) -> Expr:
+    def __xor__(self, other: ExprLike) -> Expr:
         return apply("bitwise_xor", self, other)
 
-    def __lshift__(self, other: Value) -> Expr:
+    def __lshift__(self, other: ExprLike) -> Expr:
         return apply("left_shift", self, other)
 
-    def __rshift__(self, other: Value) -> Expr:
+    def __rshift__(self, other: ExprLike) -> Expr:
         return apply("right_shift", self, other)
 
     def __neg__(self) -> Expr:
@@ -101,26 +101,26 @@ class Expr:
     def __abs__(self) -> Expr:
         return apply("absolute", self)
 
-    def __eq__(self, other: Value) -> Expr:  # type: ignore[override]
+    def __eq__(self, other: ExprLike) -> Expr:  # type: ignore[override]
         return apply("equal", self, other)
 
-    def __ne__(self, other: Value) -> Expr:  # type: ignore[override]
+    def __ne__(self, other: ExprLike) -> Expr:  # type: ignore[override]
         return apply("not_equal", self, other)
 
-    def __lt__(self, other: Value) -> Expr:
+    def __lt__(self, other: ExprLike) -> Expr:
         return apply("less", self, other)
 
-    def __le__(self, other: Value) -> Expr:
+    def __le__(self, other: ExprLike) -> Expr:
         return apply("less_equal", self, other)
 
-    def __gt__(self, other: Value) -> Expr:
+    def __gt__(self, other: ExprLike) -> Expr:
         return apply("greater", self, other)
 
-    def __ge__(self, other: Value) -> Expr:
+    def __ge__(self, other: ExprLike) -> Expr:
         return apply("greater_equal", self, other)
 
 
-Value: TypeAlias = Expr | int | float | complex | Limit
+ExprLike: TypeAlias = Expr | int | float | complex | Limit
 """An expression, or a weak literal, which takes its dtype from what it meets."""
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
@@ -171,14 +171,14 @@ def _limit(limit: Limit, dtype: DType) -> Any:
     return by_kind.get(kind(dtype), limit.value * (2**63 - 1))  # For dates, the lowest int64 is NaT.
 
 
-def typed(value: Value) -> Expr:
+def typed(value: ExprLike) -> Expr:
     """A literal that meets nothing becomes bool, int64, float64 or complex128."""
     if isinstance(value, Expr):
         return value
     return const(value, {bool: BOOL, int: I64, complex: C128}.get(type(value), F64))
 
 
-def cast(value: Value, dtype: DType) -> Expr:
+def cast(value: ExprLike, dtype: DType) -> Expr:
     """Convert. Integers wrap; floats saturate on the way to integers, and NaN gives 0."""
     drops_fraction = isinstance(value, float) and dtype.kind in "iu"
     drops_imaginary = isinstance(value, complex) and dtype.kind != "c"
@@ -191,7 +191,7 @@ def cast(value: Value, dtype: DType) -> Expr:
     return value if value.dtype == dtype else node("cast", dtype, (value,))
 
 
-def apply(name: str, *args: Value) -> Expr:
+def apply(name: str, *args: ExprLike) -> Expr:
     """The NumPy ufunc of this name, with the loop that NumPy itself would pick."""
     if not any(isinstance(arg, Expr) for arg in args):
         args = tuple(map(typed, args))
@@ -211,7 +211,7 @@ def apply(name: str, *args: Value) -> Expr:
     return node(name, result, tuple(cast(arg, dtype) for arg, dtype in zip(args, loop, strict=True)))
 
 
-def _strengthen(arg: Value, beside: DType) -> Value:
+def _strengthen(arg: ExprLike, beside: DType) -> ExprLike:
     if isinstance(arg, bool):
         return typed(arg)
     # ml_dtypes does not treat Python's numbers as weak.
@@ -219,12 +219,12 @@ def _strengthen(arg: Value, beside: DType) -> Value:
     return const(arg, C64 if isinstance(arg, complex) else beside) if is_ours_to_type else arg
 
 
-def _is_beyond(args: tuple[Value, ...], dtype: DType) -> bool:
+def _is_beyond(args: tuple[ExprLike, ...], dtype: DType) -> bool:
     bounds = np.iinfo(dtype)
     return any(isinstance(arg, int) and not bounds.min <= arg <= bounds.max for arg in args)
 
 
-def common(*values: Value) -> tuple[Expr, ...]:
+def common(*values: ExprLike) -> tuple[Expr, ...]:
     """The values, converted to the dtype that they promote to."""
     strong = next((value.dtype for value in values if isinstance(value, Expr)), None)
     if strong is None:

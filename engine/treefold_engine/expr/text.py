@@ -15,12 +15,12 @@ from treefold_engine.dtypes import BOOL, NUMBERS
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.expr import functions
 from treefold_engine.expr.interpret import evaluate
-from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, apply, cast, typed
+from treefold_engine.expr.nodes import Expr, ExprLike, ExprTypeError, Limit, apply, cast, typed
 
 MAX_LENGTH = 8000
 MAX_DEPTH = 64
 
-CONSTANTS: dict[str, Value] = {
+CONSTANTS: dict[str, ExprLike] = {
     "inf": math.inf,
     "nan": math.nan,
     "lowest": Limit.LOWEST,
@@ -109,9 +109,9 @@ class Text:
         place = f"{self.field}, {f'line {line}, ' if line > 1 else ''}column {offset + self._margin + 1}"
         return invalid(f"{place}: {problem.removesuffix('.')}.", self.field)
 
-    def run(self, scope: Mapping[str, Value], may_end_bare: bool = False) -> dict[str, Value]:
+    def run(self, scope: Mapping[str, ExprLike], may_end_bare: bool = False) -> dict[str, ExprLike]:
         """The names that the text assigns. A final bare expression, if allowed, is under the name ""."""
-        assigned: dict[str, Value] = {}
+        assigned: dict[str, ExprLike] = {}
         visible = {**CONSTANTS, **scope}
         for statement in self._statements:
             match statement:
@@ -126,7 +126,7 @@ class Text:
             self.places[name] = value
         return assigned
 
-    def _call(self, name: str, *args: Value) -> Value:
+    def _call(self, name: str, *args: ExprLike) -> ExprLike:
         choices = {"where": args[1:], "minimum": args, "maximum": args, "clip": args, "abs": args}.get(
             name, ()
         )
@@ -134,7 +134,7 @@ class Text:
             return next((each for each in choices if isinstance(each, float)), choices[0])
         return FUNCTIONS[name][1](*args)
 
-    def _value(self, at: ast.expr, scope: Mapping[str, Value], depth: int) -> Value:
+    def _value(self, at: ast.expr, scope: Mapping[str, ExprLike], depth: int) -> ExprLike:
         if depth > MAX_DEPTH:
             raise self.error(at, f"it nests deeper than {MAX_DEPTH} levels. Assign parts of it to names")
         try:
@@ -145,7 +145,9 @@ class Text:
             raise self.error(at, "this whole number is too large. Write it as a float")
         return value
 
-    def _build(self, at: ast.expr, scope: Mapping[str, Value], child: Callable[[ast.expr], Value]) -> Value:
+    def _build(
+        self, at: ast.expr, scope: Mapping[str, ExprLike], child: Callable[[ast.expr], ExprLike]
+    ) -> ExprLike:
         match at:
             case ast.Constant(value=bool() as truth):
                 return typed(truth)
@@ -189,21 +191,21 @@ class Text:
         )
 
 
-def _both(a: Value, b: Value) -> Value:
+def _both(a: ExprLike, b: ExprLike) -> ExprLike:
     return functions.where(a, b, a)
 
 
-def _either(a: Value, b: Value) -> Value:
+def _either(a: ExprLike, b: ExprLike) -> ExprLike:
     return functions.where(a, a, b)
 
 
-def _look_up(name: str, scope: Mapping[str, Value]) -> Value:
+def _look_up(name: str, scope: Mapping[str, ExprLike]) -> ExprLike:
     if name not in scope:
         raise ExprTypeError(f"unknown name {brief(name)}. {suggest(name, filter(None, scope))}")
     return scope[name]
 
 
-def operate(op: ast.AST, *args: Value) -> Value:
+def operate(op: ast.AST, *args: ExprLike) -> ExprLike:
     ufunc, fold = OPERATORS[type(op)]
     if fold and all(isinstance(arg, int | float | complex) for arg in args):
         try:
@@ -213,7 +215,7 @@ def operate(op: ast.AST, *args: Value) -> Value:
     return apply(ufunc, *args)
 
 
-def power(base: Value, exponent: Value) -> Value:
+def power(base: ExprLike, exponent: ExprLike) -> ExprLike:
     """A power of two real literals is a literal, which stays weak."""
     if not (isinstance(base, int | float) and isinstance(exponent, int | float)):
         return functions.power(base, exponent)

@@ -103,7 +103,7 @@ class StoredSource(Decode):
         return [(kind, name) for kind, name in named.items() if name is not None]
 
 
-class Coordinate(Part):
+class CoordinateSpec(Part):
     """Labels given inline or as an upload. With CF `units` and `calendar` in `attrs`, numbers are dates."""
 
     dims: list[str] | None = None
@@ -117,7 +117,7 @@ class Labelled(Part):
     name: Name | None = None
     """What an expression may call it."""
     dims: list[str] | None = None
-    coords: dict[str, list[Any] | Coordinate] = Field(default_factory=dict)
+    coords: dict[str, list[Any] | CoordinateSpec] = Field(default_factory=dict)
     attrs: dict[str, str] = Field(default_factory=dict)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from treefold_engine.dtypes import BOOL, F64, I64, DType, has_nan, kind
 from treefold_engine.expr import checked, functions, text
 from treefold_engine.expr.functions import FALSE, TRUE, any_of
-from treefold_engine.expr.nodes import Expr, Limit, Value, cast, typed
+from treefold_engine.expr.nodes import Expr, ExprLike, Limit, cast, typed
 from treefold_engine.logical.maps import Bounds, Scalar, bounds_of, mapped, scalar
 from treefold_engine.logical.nodes import Map, Node
 
@@ -54,7 +54,7 @@ def operate(op: ast.AST, *args: Operand) -> Operand:
     return call(function, *args)
 
 
-def call(function: Callable[..., Value], *args: Operand, keeps_nan: bool = False) -> Map:
+def call(function: Callable[..., ExprLike], *args: Operand, keeps_nan: bool = False) -> Map:
     """A scalar function, missing wherever an argument is."""
     args = _widened(args)
     scalars = [scalar(node) for node in _nodes(args)]
@@ -145,7 +145,7 @@ def _nodes(args: Sequence[Operand]) -> list[Node]:
     return [arg for arg in args if isinstance(arg, Node)]
 
 
-def _value(arg: Operand) -> Value:
+def _value(arg: Operand) -> ExprLike:
     return scalar(arg).value if isinstance(arg, Node) else arg
 
 
@@ -201,7 +201,7 @@ def _in_int64(
     return mapped(_nodes(args), Scalar(value, missing, overflows), bounds if fits else None)
 
 
-def _divided(function: Callable[..., Value], a: Operand, b: Operand, may_overflow: bool) -> Map:
+def _divided(function: Callable[..., ExprLike], a: Operand, b: Operand, may_overflow: bool) -> Map:
     """A whole number has no quotient or remainder by zero."""
     made = call(function, a, b)
     low, high = _bounds(b)

@@ -21,7 +21,7 @@ from treefold_engine.logical.maps import Scalar, mapped, scalar
 from treefold_engine.logical.nodes import iota, joint_sizes
 from treefold_engine.logical.products import Product, shown, with_own_axes_named
 from treefold_engine.logical.reductions import Key, Ranks, Reduce, Reduction, Result, Scan, Window
-from treefold_engine.logical.subjects import Subject, check_step
+from treefold_engine.logical.step_input import StepInput, check_step
 from treefold_engine.logical.takes import position_key, take
 from treefold_engine.logical.totals import emptiness_of, with_status
 from treefold_engine.ops.histograms import bin_of, edges_of
@@ -37,7 +37,7 @@ class _Axis(NamedTuple):
     origin: Origin
 
 
-def lower(spec: Reducing, subject: Subject) -> list[Product]:
+def lower(spec: Reducing, subject: StepInput) -> list[Product]:
     """What the step makes, in the order of its ops."""
     ops = by_field("op", spec.ops)
     check_step(spec, subject, ops)
@@ -53,7 +53,7 @@ def lower(spec: Reducing, subject: Subject) -> list[Product]:
     return with_own_axes_named(made, {p.name for p in made} if spec.ops_name_outputs else {subject.step})
 
 
-def _emptiness(spec: Reducing, subject: Subject) -> Emptiness:
+def _emptiness(spec: Reducing, subject: StepInput) -> Emptiness:
     if spec.min_count is not None:
         return "identity"
     windows = resolve_window(spec.window, subject.dimensions, subject.elements.shape) if spec.window else ()
@@ -82,7 +82,7 @@ class _Lowering:
     """Makes one reduction, for the ops that share it."""
 
     def __init__(
-        self, spec: Reducing, subject: Subject, ops: dict[str, OpSpec], emptiness: Emptiness
+        self, spec: Reducing, subject: StepInput, ops: dict[str, OpSpec], emptiness: Emptiness
     ) -> None:
         self._spec = spec
         self._subject = subject

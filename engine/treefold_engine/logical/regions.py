@@ -11,9 +11,9 @@ from treefold_engine.logical.nodes import Along, Dims, Index, Node, Table, Take
 from treefold_engine.logical.reductions import Result
 from treefold_engine.logical.takes import positions_in
 
-Positions: TypeAlias = range | Array
+Ascending: TypeAlias = range | Array
 """Ascending."""
-Need: TypeAlias = tuple[Positions, ...]
+Need: TypeAlias = tuple[Ascending, ...]
 """Of each axis. Only stored arrays and tables are asked for anything but a box."""
 
 _MOST_KEYS_LISTED = 2**16
@@ -62,7 +62,7 @@ def inside(along: Along, span: range) -> range:
     return range(start, max(start, min(span.stop, along.inside.stop)))
 
 
-def _positions(node: Take, box: Box, index: Index, length: int) -> Positions:
+def _positions(node: Take, box: Box, index: Index, length: int) -> Ascending:
     if isinstance(index, Along):
         span = inside(index, box[node.dims.index(index.dim)])
         positions = index.positions[span.start : span.stop]
@@ -78,7 +78,7 @@ def _positions(node: Take, box: Box, index: Index, length: int) -> Positions:
     return range(int(found[0]), int(found[-1]) + 1) if is_a_run else found
 
 
-def runs(positions: Positions, width: int) -> list[range]:
+def runs(positions: Ascending, width: int) -> list[range]:
     """Spans that hold the positions. They break only where a whole chunk of this width could be skipped."""
     if not len(positions):
         return []

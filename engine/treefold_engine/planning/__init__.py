@@ -7,16 +7,12 @@ from treefold_engine.planning.planner import plan_products
 from treefold_engine.planning.stages import Report, first_stage, next_stage, warnings_from
 from treefold_engine.planning.tasks import Outline, Stage, Task
 
-Step = Task
-"""The name that tasks were released under."""
-
 __all__ = [
     "Bundle",
     "Outline",
     "Plan",
     "Report",
     "Stage",
-    "Step",
     "Task",
     "bundled",
     "first_stage",

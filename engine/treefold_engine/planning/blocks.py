@@ -14,7 +14,7 @@ from treefold_engine.logical.reductions import Reduce, Reduction, Result, Window
 from treefold_engine.planning import tuning
 from treefold_engine.planning.memory import block_memory
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Storage, Stored
+from treefold_engine.planning.stored import Readable, Readables
 from treefold_engine.settings import DeviceName, PlanSettings
 
 WINDOWS_IN_A_BLOCK = 4
@@ -47,12 +47,12 @@ class Budget:
 class _Met(NamedTuple):
     """A stored array's chunks, along the dimensions that a pass meets them on."""
 
-    stored: Stored
+    stored: Readable
     size: int
     chunks: dict[str, AxisChunks]
 
 
-def below(roots: Iterable[Node], stored: Storage) -> list[Node]:
+def below(roots: Iterable[Node], stored: Readables) -> list[Node]:
     """The roots and what they are made of, down to the stored arrays."""
     return walk(roots, lambda node: () if node in stored else node.inputs)
 
@@ -61,7 +61,7 @@ def plan_reading(
     dims: Dims,
     shape: Shape,
     roots: Sequence[Node],
-    storage: Storage,
+    storage: Readables,
     budget: Budget,
     inner: tuple[int, ...] = (),
     whole: Iterable[int] = (),
@@ -83,7 +83,7 @@ def plan_reading(
     return _shrunk(reading, [axis for axis, dim in enumerate(dims) if dim not in least], budget)
 
 
-def fits_a_block(reduction: Reduction, storage: Storage, budget: Budget) -> bool:
+def fits_a_block(reduction: Reduction, storage: Readables, budget: Budget) -> bool:
     """Whether a pass that uses its results can compute them as it goes."""
     elements = reduction.elements
     reading = plan_reading(elements.dims, elements.shape, reduction.inputs, storage, budget)
@@ -96,7 +96,7 @@ def fits_a_block(reduction: Reduction, storage: Storage, budget: Budget) -> bool
     return size * element_bytes <= budget.memory // 10
 
 
-def _met(roots: Sequence[Node], nodes: list[Node], stored: Storage) -> Iterator[_Met]:
+def _met(roots: Sequence[Node], nodes: list[Node], stored: Readables) -> Iterator[_Met]:
     direct = {*roots, *(each for node in nodes if not isinstance(node, Take) for each in node.inputs)}
     for node in nodes:
         if node in stored and node in direct:
@@ -122,7 +122,7 @@ def _widths(reduction: Reduction) -> dict[str, int]:
     return {dims[axis]: shape[axis] for axis in reduction.axes}
 
 
-def _least_widths(nodes: list[Node], stored: Storage) -> dict[str, int]:
+def _least_widths(nodes: list[Node], stored: Readables) -> dict[str, int]:
     """What the reductions that are computed within a block ask of it."""
     least: dict[str, int] = {}
     for node in nodes:

@@ -15,7 +15,7 @@ from treefold_engine.planning.costs import cost_of, effort, everything, sample
 from treefold_engine.planning.memory import block_memory, decoder_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Storage
+from treefold_engine.planning.stored import Readables
 from treefold_engine.planning.tasks import Graph, Task
 from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count
 from treefold_engine.planning.windows import sweeps_of
@@ -39,7 +39,7 @@ class ComputePass(Pass):
 
 
 def plan_compute(
-    made: Sequence[Node], storage: Storage, budget: Budget, part: Box | None = None
+    made: Sequence[Node], storage: Readables, budget: Budget, part: Box | None = None
 ) -> ComputePass:
     """With a `part`, the array is staged: only the tiles that meet it, and each as it is read."""
     first = made[0]
@@ -97,7 +97,7 @@ def plan_compute(
 
 
 def _reading(
-    made: Sequence[Node], dims: tuple[str, ...], shape: Shape, storage: Storage, budget: Budget
+    made: Sequence[Node], dims: tuple[str, ...], shape: Shape, storage: Readables, budget: Budget
 ) -> Reading:
     """Its grid has, along each axis, about as many cells as a chunk of the input gives."""
     first = made[0]

@@ -12,7 +12,7 @@ from treefold_engine.logical.reductions import Ranks, Reduce
 from treefold_engine.planning.blocks import Budget
 from treefold_engine.planning.memory import BYTES_PER_RANK, rank_bytes
 from treefold_engine.planning.reducing import TreePass, Trees
-from treefold_engine.planning.stored import Storage
+from treefold_engine.planning.stored import Readables
 from treefold_engine.planning.tasks import Graph, Task
 
 PENALTY = 2
@@ -37,7 +37,7 @@ def can_count(reduction: Reduce) -> bool:
     return isinstance(reduction.method, Ranks) and all(op.picks for op in reduction.method.ops)
 
 
-def plan_count(reduction: Reduce, made: Sequence[Node], storage: Storage, budget: Budget) -> CountPass:
+def plan_count(reduction: Reduce, made: Sequence[Node], storage: Readables, budget: Budget) -> CountPass:
     """With the width of digit that reads least. Wide digits need few rounds but large histograms."""
     assert isinstance(reduction.method, Ranks)
     per_cell = rank_bytes(reduction.method)

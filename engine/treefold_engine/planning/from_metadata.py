@@ -11,7 +11,7 @@ from treefold_engine.logical.lowering import lower
 from treefold_engine.logical.nodes import Dims, Node, Read, Shape, table
 from treefold_engine.logical.products import distinct
 from treefold_engine.logical.reductions import Key
-from treefold_engine.logical.subjects import Grouped, Subject, plain_skipna
+from treefold_engine.logical.step_input import Grouped, StepInput, plain_skipna
 from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.planner import plan_products
 from treefold_engine.settings import PlanSettings
@@ -25,7 +25,7 @@ def make_plan(job: JobRequest, inputs: Inputs, settings: PlanSettings) -> Plan:
     weights, mask = (next(reads) if info else None for info in (inputs.weights, inputs.where))
     elements = Elements(dims, shape, operands, weights, mask, plain_skipna(job, inputs.operands))
     groups = () if inputs.grouping is None else (_grouped(inputs.grouping, len(inputs.arrays), dims, shape),)
-    subject = Subject(job.ops[0].name, inputs.dimensions, elements, groups)
+    subject = StepInput(job.ops[0].name, inputs.dimensions, elements, groups)
     return plan_products(lower(job, subject), settings, job.device)
 
 

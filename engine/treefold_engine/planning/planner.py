@@ -27,7 +27,7 @@ from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.reducing import plan_reduce
 from treefold_engine.planning.staging import Way, cheapest
-from treefold_engine.planning.stored import Scratch, Stored
+from treefold_engine.planning.stored import Readable, Scratch
 from treefold_engine.planning.tiles import TileAxis, choose_tile
 from treefold_engine.settings import MIB, DeviceName, PlanSettings
 
@@ -74,8 +74,8 @@ class _Planner:
     def __init__(self, nodes: list[Node], outputs: Sequence[Node], budget: Budget, nests: bool) -> None:
         self._budget = budget
         self._numbers = itertools.count()
-        self._storage: dict[Node, Stored] = {
-            node: Stored(node.name, node.info, node.number) for node in nodes if isinstance(node, Read)
+        self._storage: dict[Node, Readable] = {
+            node: Readable(node.name, node.info, node.number) for node in nodes if isinstance(node, Read)
         }
         unplanned = {node: _as_if_stored(node) for node in nodes if isinstance(node, Result)}
         fits = partial(fits_a_block, storage=self._storage | unplanned, budget=budget)
@@ -127,12 +127,12 @@ class _Planner:
         return Way(staging, passes)
 
     def _with_scratch(self, each: Pass) -> Pass:
-        writes: dict[Node, Stored] = {}
+        writes: dict[Node, Readable] = {}
         for node in each.made:
             if isinstance(node, Result) and node in self.cut.scratch:
                 piece = each.piece_of(node)
                 scratch = Scratch(next(self._numbers), node.shape, piece, _slab(piece, node.dtype.itemsize))
-                writes[node] = Stored(node.reduction.step, scratch.info(node, node.dtype.itemsize), scratch)
+                writes[node] = Readable(node.reduction.step, scratch.info(node, node.dtype.itemsize), scratch)
         self._storage |= writes
         return replace(each, writes=writes)
 
@@ -146,9 +146,9 @@ def _slab(shape: Shape, itemsize: int) -> Shape:
     return choose_tile(axes, lambda slab: math.prod(slab) * itemsize <= SCRATCH_CHUNK_BYTES)
 
 
-def _as_if_stored(node: Result) -> Stored:
+def _as_if_stored(node: Result) -> Readable:
     chunks = tuple(map(AxisChunks.regular, node.shape, _slab(node.shape, node.dtype.itemsize)))
-    return Stored(node.name, ArrayInfo(node.shape, node.dtype, chunks, node.dtype.itemsize, 0), -1)
+    return Readable(node.name, ArrayInfo(node.shape, node.dtype, chunks, node.dtype.itemsize, 0), -1)
 
 
 def _check_limits(plan: Plan, budget: Budget) -> None:

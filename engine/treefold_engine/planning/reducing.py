@@ -19,7 +19,7 @@ from treefold_engine.planning.groups import Whereabouts
 from treefold_engine.planning.memory import block_memory, decoder_memory, output_bytes, sort_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Runs, Storage
+from treefold_engine.planning.stored import Readables, Runs
 from treefold_engine.planning.tasks import Graph, Task
 from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count
 from treefold_engine.reducers.build import build_reducer, exact_program
@@ -111,7 +111,9 @@ class Tree(NamedTuple):
 class Trees:
     """Plans the trees of reductions that walk alike."""
 
-    def __init__(self, members: Sequence[Reduce], storage: Storage, budget: Budget, state_bytes: int) -> None:
+    def __init__(
+        self, members: Sequence[Reduce], storage: Readables, budget: Budget, state_bytes: int
+    ) -> None:
         first = members[0]
         elements = first.elements
         roots = dict.fromkeys(node for member in members for node in member.inputs)
@@ -226,7 +228,7 @@ class Trees:
 def plan_reduce(
     members: Sequence[Reduce],
     made: Sequence[Node],
-    storage: Storage,
+    storage: Readables,
     budget: Budget,
     kind: type[Trees] = Trees,
 ) -> ReducePass:

@@ -15,7 +15,7 @@ from treefold_engine.planning.costs import everything
 from treefold_engine.planning.memory import block_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Scratch, Storage, Stored, hull_of, runs_of
+from treefold_engine.planning.stored import Readable, Readables, Scratch, hull_of, runs_of
 
 _CHUNKS_WITH_HALO = 8
 """Along a block and its halo. The two at the ends are read in part."""
@@ -43,7 +43,7 @@ class Way(NamedTuple):
 
 
 def cheapest(
-    plan: Callable[[Storage], Pass], storage: Storage, budget: Budget, numbers: Iterator[int]
+    plan: Callable[[Readables], Pass], storage: Readables, budget: Budget, numbers: Iterator[int]
 ) -> Way:
     """The pass as it is, or after staging arrays that it would reread: whichever moves fewer bytes."""
     direct = plan(storage)
@@ -62,24 +62,24 @@ def cheapest(
 
 
 def _staged(
-    plan: Callable[[Storage], Pass],
+    plan: Callable[[Readables], Pass],
     reading: Reading,
     nodes: list[Node],
-    storage: Storage,
+    storage: Readables,
     budget: Budget,
     numbers: Iterator[int],
 ) -> Way:
     """The pass is planned as if the arrays had no chunks, which shows how it would like them cut."""
     ideal = plan({**storage, **{node: storage[node].uncut() for node in nodes}})
     staging: list[Pass] = []
-    staged: dict[Node, Stored] = {}
+    staged: dict[Node, Readable] = {}
     for node in nodes:
         stored = storage[node]
         copy = plan_compute([node], storage, replace(budget, device="cpu"), _part_read(reading, node))
         chunk = tuple(map(min, copy.piece, _wanted_chunk(ideal, node, budget)))
         scratch = Scratch(next(numbers), node.shape, copy.piece, chunk)
         info = scratch.info(node, stored.info.stored_itemsize)
-        staged[node] = Stored(f"{stored.name}, staged", info, scratch, is_staged=True)
+        staged[node] = Readable(f"{stored.name}, staged", info, scratch, is_staged=True)
         staging.append(replace(copy, writes={node: staged[node]}))
     return Way(staging, [plan({**storage, **staged})])
 

@@ -33,7 +33,7 @@ class Scratch:
         return ArrayInfo(self.shape, node.dtype, tuple(chunks), itemsize, math.prod(self.chunk) * itemsize)
 
 
-class Stored(NamedTuple):
+class Readable(NamedTuple):
     name: str
     info: ArrayInfo
     place: int | Scratch
@@ -41,12 +41,12 @@ class Stored(NamedTuple):
     is_staged: bool = False
     """It is cut to suit the pass, so it does not decide how the pass is cut."""
 
-    def uncut(self) -> Stored:
+    def uncut(self) -> Readable:
         """The same array, as if any box could be read without reading more."""
         return self._replace(info=replace(self.info, chunk_bytes=0), is_staged=True)
 
 
-Storage: TypeAlias = Mapping[Node, Stored]
+Readables: TypeAlias = Mapping[Node, Readable]
 Runs: TypeAlias = list[list[range]]
 """Spans along each axis, which stand for every box that has one from each."""
 

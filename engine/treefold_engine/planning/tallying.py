@@ -12,7 +12,7 @@ from treefold_engine.logical.reductions import Ranks, Reduce
 from treefold_engine.planning.blocks import Budget
 from treefold_engine.planning.memory import rank_bytes
 from treefold_engine.planning.reducing import TreePass, Trees
-from treefold_engine.planning.stored import Storage
+from treefold_engine.planning.stored import Readables
 from treefold_engine.planning.tasks import Graph, Task
 
 BYTES_PER_ENTRY = 256
@@ -41,7 +41,7 @@ def can_tally(reduction: Reduce) -> bool:
     return isinstance(reduction.method, Ranks) and reduction.method.is_tallied
 
 
-def plan_tally(reduction: Reduce, made: Sequence[Node], storage: Storage, budget: Budget) -> TallyPass:
+def plan_tally(reduction: Reduce, made: Sequence[Node], storage: Readables, budget: Budget) -> TallyPass:
     assert isinstance(reduction.method, Ranks)
     budget = replace(budget, device="cpu")
     trees = Trees([reduction], storage, budget, 0)

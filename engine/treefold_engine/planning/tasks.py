@@ -61,8 +61,7 @@ class Task:
 class Stage:
     """Tasks that need nothing but each other and what earlier stages stored."""
 
-    steps: tuple[Task, ...]
-    """Its tasks, under the name that they were released with."""
+    tasks: tuple[Task, ...]
     wave: int = 0
     marks: frozenset[tuple[str, str]] = frozenset()
     """What the stages so far have reported of outputs."""
@@ -70,7 +69,7 @@ class Stage:
     @property
     def depth(self) -> int:
         depths: list[int] = []
-        for task in self.steps:
+        for task in self.tasks:
             depths.append(1 + max((depths[earlier] for earlier in task.inputs), default=0))
         return max(depths)
 

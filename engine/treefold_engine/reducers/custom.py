@@ -6,7 +6,7 @@ from treefold_engine.dtypes import I64, DType, kind
 from treefold_engine.errors import invalid
 from treefold_engine.expr.cost import operations
 from treefold_engine.expr.interpret import evaluate
-from treefold_engine.expr.nodes import Expr, ExprTypeError, Limit, Value, cast, const, typed, var
+from treefold_engine.expr.nodes import Expr, ExprLike, ExprTypeError, Limit, cast, const, typed, var
 from treefold_engine.expr.text import Text
 from treefold_engine.job.specs import OpSpec
 from treefold_engine.reducers.reducer import INDEX, State, fields, operand
@@ -41,7 +41,7 @@ class CustomReducer:
         values = evaluate(self._as_state(init, initial), {})
         self.identity = tuple(const(value[()], value.dtype) for value in values)
 
-    def merge(self, a: Sequence[Value], b: Sequence[Value]) -> State:
+    def merge(self, a: Sequence[ExprLike], b: Sequence[ExprLike]) -> State:
         return self._as_state(self._merge, self._run_merge(self._merge, a, b))
 
     def finish(self, state: State, n: Expr) -> dict[str, Expr]:
@@ -62,11 +62,11 @@ class CustomReducer:
         a, b = fields("a", self.dtypes), fields("b", self.dtypes)
         return operations((*self.lift, *self.merge(a, b), *self.finish(a, var("n", I64)).values()))
 
-    def _element(self) -> dict[str, Value]:
-        named: dict[str, Value] = {each.value: each for each in (*self.operands, INDEX)}
+    def _element(self) -> dict[str, ExprLike]:
+        named: dict[str, ExprLike] = {each.value: each for each in (*self.operands, INDEX)}
         return named | {"x": self.operands[0]} if len(self.operands) == 1 else named
 
-    def _operands_as_fields(self) -> dict[str, Value]:
+    def _operands_as_fields(self) -> dict[str, ExprLike]:
         if len(self.names) != len(self.operands):
             raise invalid(
                 f"{self.field} has {len(self.names)} fields and {len(self.operands)} operands. Without a "
@@ -75,27 +75,27 @@ class CustomReducer:
             )
         return dict(zip(self.names, self.operands, strict=True))
 
-    def _run(self, text: Text, scope: dict[str, Value]) -> dict[str, Value]:
+    def _run(self, text: Text, scope: dict[str, ExprLike]) -> dict[str, ExprLike]:
         assigned = text.run(scope)
         for name in self.names:
             if name not in assigned:
                 raise text.error(None, f"the field {name!r} is never assigned")
         return {name: assigned[name] for name in self.names}
 
-    def _run_merge(self, text: Text, a: Sequence[Value], b: Sequence[Value]) -> dict[str, Value]:
+    def _run_merge(self, text: Text, a: Sequence[ExprLike], b: Sequence[ExprLike]) -> dict[str, ExprLike]:
         sides = (("a", a), ("b", b))
         scope = {
             f"{side}.{name}": v for side, state in sides for name, v in zip(self.names, state, strict=True)
         }
         return self._run(text, scope)
 
-    def _field_dtypes(self, lifted: dict[str, Value], probe: Text) -> tuple[DType, ...]:
+    def _field_dtypes(self, lifted: dict[str, ExprLike], probe: Text) -> tuple[DType, ...]:
         """A field that `lift` sets to a bare literal takes what `merge` gives it, once that settles."""
         literal = [name for name, value in lifted.items() if not isinstance(value, Expr)]
-        state: dict[str, Value] = {name: 0 if isinstance(v, Limit) else v for name, v in lifted.items()}
+        state: dict[str, ExprLike] = {name: 0 if isinstance(v, Limit) else v for name, v in lifted.items()}
         for _ in range(2 * len(literal) + 2):
             merged = self._run_merge(probe, _stand_ins("a", state), _stand_ins("b", state))
-            changes: dict[str, Value] = {
+            changes: dict[str, ExprLike] = {
                 name: merged[name]
                 for name in literal
                 if isinstance(merged[name], Expr | float | complex)
@@ -108,7 +108,7 @@ class CustomReducer:
             state |= changes
         return tuple(_plain(value).dtype for value in state.values())
 
-    def _as_state(self, text: Text, values: dict[str, Value]) -> State:
+    def _as_state(self, text: Text, values: dict[str, ExprLike]) -> State:
         state = []
         for (name, value), dtype in zip(values.items(), self.dtypes, strict=True):
             if isinstance(value, Expr):
@@ -129,16 +129,16 @@ class CustomReducer:
         return tuple(state)
 
 
-def _stand_ins(side: str, state: dict[str, Value]) -> list[Value]:
+def _stand_ins(side: str, state: dict[str, ExprLike]) -> list[ExprLike]:
     """Distinct variables for the typed fields, so that nothing is simplified away."""
     return [var(side + name, v.dtype) if isinstance(v, Expr) else v for name, v in state.items()]
 
 
-def _type_of(value: Value) -> str:
+def _type_of(value: ExprLike) -> str:
     return value.dtype.name if isinstance(value, Expr) else f"weak {type(value).__name__}"
 
 
-def _plain(value: Value) -> Expr:
+def _plain(value: ExprLike) -> Expr:
     return typed(0 if isinstance(value, int) else value)
 
 

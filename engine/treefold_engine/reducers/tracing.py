@@ -33,7 +33,7 @@ from treefold_engine.reducers.reducer import (
     Doubt,
     Fault,
     Finished,
-    Formula,
+    Ratio,
     Reducer,
     State,
     Tally,
@@ -284,7 +284,7 @@ class Call:
         condition: Expr,
         part: int,
         tallies: Callable[[], Sequence[Tally]],
-        formula: Formula = PLAIN_RATIO,
+        formula: Ratio = PLAIN_RATIO,
     ) -> None:
         if self.program.min_count:
             condition = condition & (self.n >= self.program.min_count)

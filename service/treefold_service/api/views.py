@@ -5,14 +5,14 @@ from typing import Any
 from urllib.parse import quote
 
 from treefold_service.api.problems import problem
-from treefold_service.jobs.record import Job
+from treefold_service.jobs.record import JobRecord
 
 
-def job_url(job: Job) -> str:
+def job_url(job: JobRecord) -> str:
     return f"/v1/jobs/{job.id}"
 
 
-def job_view(job: Job, values: bool = True) -> dict[str, Any]:
+def job_view(job: JobRecord, values: bool = True) -> dict[str, Any]:
     outputs = {
         name: {key: item for key, item in output.items() if values or key != "values"}
         | {"url": f"{job_url(job)}/outputs/{quote(name, safe='')}"}

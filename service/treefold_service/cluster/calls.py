@@ -31,7 +31,7 @@ def load_code() -> None:
     handed a half-made module, so one thread loads the packages before any call begins."""
     with _loading:
         import_module("treefold_workers.tasks")
-        import_module("treefold_workers.data.sources.formats").load_formats()
+        import_module("treefold_workers.formats").load_formats()
 
 
 def on_worker(function: Callable[P, T]) -> Callable[P, T]:

@@ -26,7 +26,7 @@ class Expectations:
                 f"It runs Treefold {treefold_engine.__version__} and the service runs {self.version}. "
                 "Install the same version on both."
             )
-        from treefold_workers.data.storage import locate
+        from treefold_workers.storage import locate
 
         for root in self.roots:
             try:

@@ -15,8 +15,8 @@ from treefold_engine.errors import TreefoldError
 from treefold_service.changes import Changes
 from treefold_service.cluster import remote
 from treefold_service.cluster.fitness import Expectations
-from treefold_service.cluster.member import UNCHECKED, Member
 from treefold_service.cluster.tuning import security
+from treefold_service.cluster.worker_info import UNCHECKED, WorkerInfo
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ ANSWER_SECONDS = 10
 RECHECK_UNFIT_SECONDS = 5
 PROGRESS_SECONDS = 0.5
 
-Report: TypeAlias = Callable[[int, int], None]
+OnProgress: TypeAlias = Callable[[int, int], None]
 """Is told how many files a call has opened, and of how many."""
 
 
@@ -47,7 +47,7 @@ class ClusterLink:
         self.address = address
         self.expectations = expectations
         self.client: Client | None = None
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, WorkerInfo] = {}
         self.changes = Changes()
         self.unfit_found = 0
         self.on_progress: dict[str, Callable[[int, int], None]] = {}
@@ -56,10 +56,10 @@ class ClusterLink:
         self._unreachable: str | None = None
         self._checks: dict[str, asyncio.Task[None]] = {}
 
-    def fit(self, gpu: bool = False) -> list[Member]:
+    def fit(self, gpu: bool = False) -> list[WorkerInfo]:
         return [m for m in self.members.values() if m.problem is None and (m.gpu or not gpu)]
 
-    def unfit(self) -> list[Member]:
+    def unfit(self) -> list[WorkerInfo]:
         return [m for m in self.members.values() if m.problem not in (None, UNCHECKED)]
 
     @property
@@ -177,7 +177,7 @@ class ClusterLink:
             self.changes.notify()
         for address, facts in workers.items():
             if address not in self.members:
-                self.members[address] = Member.of(address, facts)
+                self.members[address] = WorkerInfo.of(address, facts)
             member = self.members[address]
             if member.problem and member.check_at <= time.monotonic() and address not in self._checks:
                 self._checks[address] = asyncio.create_task(self._check(member))
@@ -188,7 +188,7 @@ class ClusterLink:
         if self._checks:
             await asyncio.wait(self._checks.values(), timeout=3 * ANSWER_SECONDS)
 
-    async def _check(self, member: Member) -> None:
+    async def _check(self, member: WorkerInfo) -> None:
         try:
             problem = await asyncio.wait_for(self._run(member, remote.aside, self.expectations.problem), 120)
         except (LinkLostError, WorkerDiedError):
@@ -209,7 +209,9 @@ class ClusterLink:
         member.problem, member.check_at = problem, time.monotonic() + RECHECK_UNFIT_SECONDS
         self.changes.notify()
 
-    async def call(self, seconds: float, report: Report, function: Callable[..., T], *arguments: Any) -> T:
+    async def call(
+        self, seconds: float, report: OnProgress, function: Callable[..., T], *arguments: Any
+    ) -> T:
         """Run a function on the least busy fit worker, beside its tasks.
 
         After `seconds` in which it has not advanced, a TimeoutError ends that worker.
@@ -236,7 +238,7 @@ class ClusterLink:
             member.calls -= 1
 
     async def _watch(
-        self, member: Member, call_id: str, clock: asyncio.Timeout, seconds: float, report: Report
+        self, member: WorkerInfo, call_id: str, clock: asyncio.Timeout, seconds: float, report: OnProgress
     ) -> None:
         seen = 0
         with contextlib.suppress(LinkLostError, WorkerDiedError, OSError):  # The call itself will say so.
@@ -248,7 +250,7 @@ class ClusterLink:
                     clock.reschedule(asyncio.get_running_loop().time() + seconds)
                     report(done, total)
 
-    async def _run(self, member: Member, function: Callable[..., Any], *arguments: Any) -> Any:
+    async def _run(self, member: WorkerInfo, function: Callable[..., Any], *arguments: Any) -> Any:
         client = self.client
         if client is None:
             raise LinkLostError("not connected")
@@ -273,7 +275,7 @@ class ClusterLink:
             raise answer
         return answer
 
-    async def vital_signs(self, member: Member) -> dict[str, Any]:
+    async def vital_signs(self, member: WorkerInfo) -> dict[str, Any]:
         """Empty for a worker that is too busy or too broken to say."""
         try:
             return dict(await asyncio.wait_for(self._run(member, remote.vital_signs), 2))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from treefold_engine.errors import too_large, unreadable
 from treefold_service.cluster.isolation import CrashError, run_isolated
-from treefold_service.cluster.link import ClusterLink, LinkLostError, Report, WorkerDiedError
+from treefold_service.cluster.link import ClusterLink, LinkLostError, OnProgress, WorkerDiedError
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Opener:
         return [dict(each) for owner, each in self._openings.values() if owner == caller and each["total"]]
 
     async def _call(
-        self, patience: float, report: Report, function: Callable[..., T], arguments: tuple[Any, ...]
+        self, patience: float, report: OnProgress, function: Callable[..., T], arguments: tuple[Any, ...]
     ) -> T:
         deaths = 0
         while deaths < MOST_DEATHS and await self._link.wait_for_worker(patience):

@@ -25,11 +25,11 @@ from treefold_service.cluster import fitness
 from treefold_service.cluster.calls import on_worker
 
 if TYPE_CHECKING:
+    from treefold_engine.arrays.progress import Progress
     from treefold_engine.job.sources import StoredSource
     from treefold_engine.planning import Bundle, Outline
-    from treefold_workers.data.shelves import Earlier, Shelves
-    from treefold_workers.data.sources.progress import Progress
-    from treefold_workers.data.storage import Access
+    from treefold_workers.saving.shelves import Earlier, Shelves
+    from treefold_workers.storage import Access
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ async def watched(call_id: str, function: Callable[..., Any], *arguments: Any) -
     """As `aside`. Meanwhile `progress_of` tells how far it has come with its files."""
 
     def call() -> Any:
-        from treefold_workers.data.sources.progress import Progress, reporting_to
+        from treefold_engine.arrays.progress import Progress, reporting_to
 
         _progress[call_id] = Progress()
         try:
@@ -87,7 +87,7 @@ def prepare(
 ) -> Preparation:
     from treefold_engine.job import parse_job
     from treefold_workers import tasks
-    from treefold_workers.data.storage.noting import collecting_opened, pinning_snapshots
+    from treefold_workers.storage.noting import collecting_opened, pinning_snapshots
 
     job = parse_job(json.loads(request))
     with collecting_opened() as opened, pinning_snapshots(access.snapshots) as snapshots:
@@ -95,26 +95,26 @@ def prepare(
     plan, payload = prepared.plan, pickle.dumps(prepared)
     summary = plan.summary()
     if job.refreshable:
-        from treefold_workers.tasks.saving.outlook import with_states
+        from treefold_workers.saving.outlook import with_states
 
         summary = with_states(summary, prepared, earlier)
     return Preparation(plan.outline, summary, tuple(prepared.warnings), payload, tuple(opened), snapshots)
 
 
 def describe(access: "Access", uri: str, *options: str | None) -> dict[str, Any]:
-    from treefold_workers.data import sources
+    from treefold_workers import sources
 
     return sources.describe(uri, access, *options)
 
 
 def describe_dataset(access: "Access", source: "StoredSource") -> dict[str, Any]:
-    from treefold_workers.binding import describing
+    from treefold_workers.tasks import describing
 
     return describing.describe_dataset(source, access)
 
 
 def group_labels(payload: bytes) -> dict[str, Any]:
-    from treefold_workers.binding import describing
+    from treefold_workers.tasks import describing
 
     prepared = pickle.loads(payload)
     pairs = zip(prepared.plan.outputs, prepared.labels, strict=True)
@@ -122,7 +122,7 @@ def group_labels(payload: bytes) -> dict[str, Any]:
 
 
 def browse(access: "Access", uri: str | None) -> dict[str, Any]:
-    from treefold_workers.data import sources
+    from treefold_workers import sources
 
     return sources.browse(uri, access)
 
@@ -145,9 +145,9 @@ def run_bundle(
 ) -> dict[int, Any]:
     """The values of its roots, given those of the bundles that it needs."""
     fitness.require(expectations)
+    from treefold_workers.saving.saver import Saver
     from treefold_workers.tasks.bundles import BundleRun
     from treefold_workers.tasks.crew import crew_of
-    from treefold_workers.tasks.saving.saver import Saver
 
     worker, saver = get_worker(), Saver(prepared, location, shelves)
     key = worker.get_current_task()
@@ -187,7 +187,7 @@ def recall(
     shelves: "Shelves",
 ) -> Any:
     fitness.require(expectations)
-    from treefold_workers.tasks.saving import recall
+    from treefold_workers.saving import recall
 
     secede()  # It mostly waits for storage.
     return recall.recall(prepared, tasks, done, location, shelves, _checkpoint())

@@ -18,13 +18,13 @@ from treefold_service.settings import RoleSettings, SchedulerSettings, WorkerSet
 
 log = logging.getLogger(__name__)
 
-Folder: TypeAlias = str | os.PathLike[str] | None
+OptionalPath: TypeAlias = str | os.PathLike[str] | None
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 RETIRE_SECONDS = 10
 
 
-def run_scheduler(host: str | None = None, port: int | None = None, tls_dir: Folder = None) -> None:
+def run_scheduler(host: str | None = None, port: int | None = None, tls_dir: OptionalPath = None) -> None:
     """Run until SIGTERM or Ctrl-C."""
     settings = load_role(SchedulerSettings, host=host, port=port, tls_dir=tls_dir)
     certificates = _certificates(settings)
@@ -46,7 +46,7 @@ def run_worker(
     address: str | None = None,
     host: str | None = None,
     port: int | None = None,
-    tls_dir: Folder = None,
+    tls_dir: OptionalPath = None,
     threads: int | None = None,
     memory: int | str | None = None,
     gpu: bool = False,

@@ -10,9 +10,9 @@ from treefold_engine import planning
 from treefold_service.cluster.link import LinkLostError
 from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.graph import LARGEST_SLICE, Cluster, Courier, WorkerLeftError, think
-from treefold_service.jobs.record import Job
-from treefold_workers.data.shelves import Shelves
+from treefold_service.jobs.record import JobRecord
 from treefold_workers.errors import LostRecordError
+from treefold_workers.saving.shelves import Shelves
 
 MOST_LOST_RECORDS = 20
 
@@ -21,7 +21,7 @@ class Attempt:
     def __init__(
         self,
         cluster: Cluster,
-        job: Job,
+        job: JobRecord,
         preparation: Preparation,
         shelves: Shelves,
         on_progress: Callable[[int, int], None],
@@ -44,7 +44,7 @@ class Attempt:
             with self._running:
                 stage: planning.Stage | None = planning.first_stage(self._outline)
                 while stage is not None:
-                    latest = await self._run_stage(stage.steps)
+                    latest = await self._run_stage(stage.tasks)
                     reports += latest
                     lineage = self._shelves.lineage + sum(report.seen for report in latest)
                     self._shelves = replace(self._shelves, lineage=lineage)

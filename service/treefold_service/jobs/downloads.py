@@ -6,17 +6,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias, TypeVar
 
-from treefold_service.jobs.record import Job, attempt_name
+from treefold_service.exports.served import ServedResult
+from treefold_service.jobs.record import JobRecord, attempt_name
 from treefold_service.metrics import Metrics
-from treefold_workers.data.results import StoredResult, open_result
+from treefold_workers.storage import locate
 
 T = TypeVar("T")
 Check: TypeAlias = Callable[[], Awaitable[None]]
 """Raises if the work is not wanted any more."""
 
 
-def open_outputs(job: Job) -> StoredResult:
-    return open_result(job.target or job.staging, attempt_name(job.id, job.attempt))
+def open_outputs(job: JobRecord) -> ServedResult:
+    return ServedResult(locate(job.target or job.staging), attempt_name(job.id, job.attempt))
 
 
 class _Threads:
@@ -39,14 +40,14 @@ class Downloads:
         self._reading = _Threads("download", threads=64, per_caller=16)
         self._drawing = _Threads("picture", threads=1, per_caller=1)  # Matplotlib draws one at a time.
 
-    async def read(self, job: Job, read: Callable[[StoredResult], T]) -> T:
+    async def read(self, job: JobRecord, read: Callable[[ServedResult], T]) -> T:
         return await self._reading.run(job.caller, lambda: read(open_outputs(job)))
 
-    async def draw(self, job: Job, draw: Callable[[StoredResult], T], check: Check) -> T:
+    async def draw(self, job: JobRecord, draw: Callable[[ServedResult], T], check: Check) -> T:
         return await self._drawing.run(job.caller, lambda: draw(open_outputs(job)), check)
 
     async def export(
-        self, job: Job, name: str | None, format: str, check: Check
+        self, job: JobRecord, name: str | None, format: str, check: Check
     ) -> tuple[str, AsyncIterator[bytes]]:
         """The file's media type and bytes."""
         threads = self._drawing if format == "png" else self._reading

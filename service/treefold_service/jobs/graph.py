@@ -18,7 +18,7 @@ from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink, LinkLostError
 from treefold_service.jobs.fairness import FairShare
 from treefold_service.jobs.stage_run import StageRun
-from treefold_workers.data.shelves import Shelves
+from treefold_workers.saving.shelves import Shelves
 
 TASKS_PER_THREAD = 8
 BUNDLES_PER_WORKER = 2

@@ -13,16 +13,16 @@ from treefold_engine.errors import TreefoldError, brief
 from treefold_engine.job import JobRequest, parse_job
 from treefold_service.cluster.remote import Preparation, group_labels
 from treefold_service.jobs.echo import echo_of
+from treefold_service.jobs.files import JobFiles
 from treefold_service.jobs.ledger import Ledger
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.quota import Quota, require_room
-from treefold_service.jobs.record import Job, Recipe, new_job_id
-from treefold_service.jobs.storage import Storage
+from treefold_service.jobs.record import JobRecord, Recipe, new_job_id
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.titles import title_of
 from treefold_service.settings import Settings
-from treefold_workers.data import results
-from treefold_workers.data.storage.paths import holds
+from treefold_workers import results
+from treefold_workers.storage.paths import holds
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Submission:
     fingerprint: str
     """Equal for bodies that differ only in spacing, encoding or the order of keys."""
     title: str
-    refreshes: Job | None = None
+    refreshes: JobRecord | None = None
 
     @staticmethod
     def of(body: Any) -> "Submission":
@@ -58,7 +58,7 @@ class Intake:
         self,
         settings: Settings,
         store: Store,
-        storage: Storage,
+        storage: JobFiles,
         preparer: Preparer,
         ledger: Ledger,
         quota: Quota,
@@ -88,7 +88,7 @@ class Intake:
             )
         return plan, checked.sources
 
-    async def submit(self, caller: str, submission: Submission, key: str | None) -> Job:
+    async def submit(self, caller: str, submission: Submission, key: str | None) -> JobRecord:
         if key is None:
             return await self._admit(caller, submission, None)
         async with self._keys.setdefault((caller, key), asyncio.Lock()):
@@ -103,7 +103,7 @@ class Intake:
             )
         return earlier
 
-    async def refresh(self, caller: str, job_id: str, key: str | None) -> Job:
+    async def refresh(self, caller: str, job_id: str, key: str | None) -> JobRecord:
         """A new job with the same request, which starts from this one's states."""
         job = await self._ledger.get(caller, job_id)
         if job.states is None:
@@ -120,7 +120,7 @@ class Intake:
             caller, replace(submission, fingerprint=f"refresh {job.id}", refreshes=job), key
         )
 
-    async def _admit(self, caller: str, submission: Submission, key: str | None) -> Job:
+    async def _admit(self, caller: str, submission: Submission, key: str | None) -> JobRecord:
         if self.draining:
             raise TreefoldError("unavailable", "The service is shutting down. Try again when it is back.")
         unfinished = self._ledger.unfinished[caller] + self._arriving[caller]
@@ -136,11 +136,11 @@ class Intake:
         finally:
             self._arriving[caller] -= 1
 
-    async def _accept(self, caller: str, submission: Submission, key: str | None) -> Job:
+    async def _accept(self, caller: str, submission: Submission, key: str | None) -> JobRecord:
         recipe, target, overwrite, preparation, sources = await self._check(caller, submission)
         await self._preparer.require_device(preparation.outline.device)
         job_id, request = new_job_id(recipe.refreshes), submission.request
-        job = Job(
+        job = JobRecord(
             id=job_id,
             caller=caller,
             title=submission.title,

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.store import SWEEP_DELAYS, Store
-from treefold_workers.data import results
-from treefold_workers.data.storage import locate
+from treefold_workers import results
+from treefold_workers.storage import locate
 
 log = logging.getLogger(__name__)
 

@@ -12,14 +12,15 @@ from typing import Any
 from treefold_engine.errors import TreefoldError, brief, too_large
 from treefold_service.changes import Changes
 from treefold_service.cluster.remote import Preparation
+from treefold_service.exports.served import ServedResult
 from treefold_service.jobs.downloads import open_outputs
-from treefold_service.jobs.record import Job, Status
+from treefold_service.jobs.files import JobFiles
+from treefold_service.jobs.record import JobRecord, Status
 from treefold_service.jobs.runner import LiveJob, Runner
-from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
-from treefold_workers.data import results
-from treefold_workers.data.storage import Location, locate
+from treefold_workers import results
+from treefold_workers.storage import Location, locate
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ OUTAGE_PAUSES = (1, 5, 15, 30)
 
 class Ledger:
     def __init__(
-        self, store: Store, storage: Storage, runner: Runner, metrics: Metrics, retention: float
+        self, store: Store, storage: JobFiles, runner: Runner, metrics: Metrics, retention: float
     ) -> None:
         self.unfinished: Counter[str] = Counter()
         """By caller."""
@@ -44,7 +45,7 @@ class Ledger:
         self._endings = Changes()
         self._closed = False
 
-    def live(self) -> list[Job]:
+    def live(self) -> list[JobRecord]:
         return [live.job for live in self._live.values()]
 
     def locations_in_use(self) -> set[str]:
@@ -56,12 +57,12 @@ class Ledger:
         for job in await self._store.unfinished():
             self._launch(job if job.publishing else replace(job, status="queued"), [])
 
-    def start(self, job: Job, preparation: Preparation) -> None:
+    def start(self, job: JobRecord, preparation: Preparation) -> None:
         self._metrics.accepted.inc()
         log.info("Accepted a job.", extra={"job": job.id, "caller": job.caller, "tasks": job.total})
         self._launch(job, [preparation])
 
-    async def get(self, caller: str, job_id: str, wait: float = 0) -> Job:
+    async def get(self, caller: str, job_id: str, wait: float = 0) -> JobRecord:
         """Another caller's job looks like one that does not exist."""
         live = self._live.get(job_id)
         if live and live.job.caller == caller:
@@ -75,7 +76,7 @@ class Ledger:
             )
         return job
 
-    async def follow(self, job: Job, pause: float, heartbeat: float) -> AsyncIterator[Job]:
+    async def follow(self, job: JobRecord, pause: float, heartbeat: float) -> AsyncIterator[JobRecord]:
         """The job now, after each change but at most once per `pause`, and at least once per `heartbeat`."""
         live = self._live.get(job.id)
         if live is None:
@@ -90,7 +91,7 @@ class Ledger:
 
     async def page(
         self, caller: str, before: int | None, limit: int, status: Status | None
-    ) -> tuple[list[Job], int | None]:
+    ) -> tuple[list[JobRecord], int | None]:
         jobs, cursor = await self._store.page(caller, before, limit, status)
         current = (self._live[job.id].job if job.id in self._live else job for job in jobs)
         return [job for job in current if status in (None, job.status)], cursor
@@ -102,7 +103,7 @@ class Ledger:
             await asyncio.to_thread(open_outputs, job)
         return job.target or job.staging
 
-    async def succeeded(self, caller: str, job_id: str) -> Job:
+    async def succeeded(self, caller: str, job_id: str) -> JobRecord:
         job = await self.get(caller, job_id)
         if job.result is not None:
             return job
@@ -112,7 +113,7 @@ class Ledger:
             reason = "it was cancelled." if job.ended else f"it is still {job.status}. Wait for it to end."
         raise TreefoldError("conflict", f"Job {job.id} has no outputs: {reason}")
 
-    async def cancel(self, caller: str, job_id: str) -> Job:
+    async def cancel(self, caller: str, job_id: str) -> JobRecord:
         """A job whose result is already complete succeeds all the same."""
         await self.get(caller, job_id)
         if run := self._runs.get(job_id):
@@ -138,7 +139,7 @@ class Ledger:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _launch(self, job: Job, preparations: list[Preparation]) -> None:
+    def _launch(self, job: JobRecord, preparations: list[Preparation]) -> None:
         live = self._live[job.id] = LiveJob(job)
         self.unfinished[job.caller] += 1
         if not job.publishing:
@@ -199,7 +200,7 @@ class Ledger:
         log.info("A job has ended.", extra=facts | (job.error or {}))
 
 
-async def _move_to_target(job: Job, target: Location, caller: results.Caller) -> None:
+async def _move_to_target(job: JobRecord, target: Location, caller: results.Caller) -> None:
     """S3 cannot swap two stores in one step, so an outage is sat out rather than leave the move half done."""
     for pause in (*(OUTAGE_PAUSES if target.remote else ()), None):
         try:
@@ -213,7 +214,7 @@ async def _move_to_target(job: Job, target: Location, caller: results.Caller) ->
 
 
 def _describe_outputs(location: str) -> dict[str, dict[str, Any]]:
-    stored = results.open_result(location)
+    stored = ServedResult(locate(location))
     outputs = {}
     for name, output in stored.outputs.items():
         outputs[name] = {"shape": list(output.shape), "dtype": output.dtype.name, "dims": list(output.dims)}

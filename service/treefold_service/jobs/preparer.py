@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.job import JobRequest
-from treefold_engine.job.sources import Coordinate, Labelled, ResultSource, UploadSource
+from treefold_engine.job.sources import CoordinateSpec, Labelled, ResultSource, UploadSource
 from treefold_engine.settings import PlanSettings
 from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink
 from treefold_service.cluster.opener import Opener
+from treefold_service.jobs.files import JobFiles
 from treefold_service.jobs.record import Recipe, is_of_family
-from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
-from treefold_workers.data import results
-from treefold_workers.data.storage import Access
+from treefold_workers import results
+from treefold_workers.storage import Access
 
 
 class Preparer:
@@ -24,7 +24,7 @@ class Preparer:
         access: Access,
         settings: PlanSettings,
         store: Store,
-        storage: Storage,
+        storage: JobFiles,
         link: ClusterLink,
         opener: Opener,
     ) -> None:
@@ -93,5 +93,5 @@ def _upload_ids(request: JobRequest) -> Iterator[str]:
             yield source.upload
         if isinstance(source, Labelled):
             for coordinate in source.coords.values():
-                if isinstance(coordinate, Coordinate) and coordinate.upload is not None:
+                if isinstance(coordinate, CoordinateSpec) and coordinate.upload is not None:
                     yield coordinate.upload

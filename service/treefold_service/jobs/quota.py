@@ -9,17 +9,17 @@ from pathlib import Path
 
 from treefold_engine.errors import TreefoldError, human_bytes
 from treefold_engine.settings import MIB
-from treefold_service.jobs.record import Job
+from treefold_service.jobs.record import JobRecord
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.usage import Usage
-from treefold_workers.data.storage import locate
+from treefold_workers.storage import locate
 
 _LARGEST_NAMED = 3
 _WORTH_ASKING_THE_DISK = MIB
 
 
 class Quota:
-    def __init__(self, limit: int, store: Store, live: Callable[[], list[Job]]) -> None:
+    def __init__(self, limit: int, store: Store, live: Callable[[], list[JobRecord]]) -> None:
         self.limit = limit
         self._store = store
         self._live = live

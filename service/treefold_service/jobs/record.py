@@ -49,7 +49,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobRecord:
     """Times are seconds since the epoch."""
 
     id: str
@@ -109,8 +109,8 @@ class Job:
         return json.dumps(vars(self) | {"recipe": asdict(self.recipe)})
 
     @staticmethod
-    def from_json(text: str) -> "Job":
+    def from_json(text: str) -> "JobRecord":
         fields = json.loads(text)
         recipe = fields["recipe"]
         settings = PlanSettings(**recipe["settings"] | {"limits": Limits(**recipe["settings"]["limits"])})
-        return Job(**fields | {"recipe": Recipe(**recipe | {"settings": settings})})
+        return JobRecord(**fields | {"recipe": Recipe(**recipe | {"settings": settings})})

@@ -20,10 +20,10 @@ from treefold_service.cluster.link import LinkLostError
 from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.attempt import Attempt
 from treefold_service.jobs.fairness import FairShare
+from treefold_service.jobs.files import JobFiles
 from treefold_service.jobs.graph import Cluster, EveryWorkerLeftError, no_workers
 from treefold_service.jobs.preparer import Preparer
-from treefold_service.jobs.record import Job
-from treefold_service.jobs.storage import Storage
+from treefold_service.jobs.record import JobRecord
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
@@ -38,7 +38,7 @@ SECONDS_BETWEEN_WEIGHINGS = 5
 class LiveJob:
     """An unfinished job, and those who wait on it."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: JobRecord) -> None:
         self.job = job
         self.changes = Changes()
 
@@ -49,7 +49,7 @@ class LiveJob:
 
 class Runner:
     def __init__(
-        self, settings: Settings, store: Store, storage: Storage, preparer: Preparer, metrics: Metrics
+        self, settings: Settings, store: Store, storage: JobFiles, preparer: Preparer, metrics: Metrics
     ) -> None:
         self._store = store
         self._storage = storage

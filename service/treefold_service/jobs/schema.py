@@ -5,7 +5,7 @@ from sqlite3 import Connection
 from typing import TypeAlias
 
 from treefold_service.jobs.echo import echo_of_text
-from treefold_service.jobs.record import Job
+from treefold_service.jobs.record import JobRecord
 
 Migration: TypeAlias = Callable[[Connection], None]
 
@@ -59,7 +59,7 @@ def _add_origins_and_sizes(db: Connection) -> None:
     for job_id, body in db.execute("SELECT id, body FROM requests"):
         db.execute("INSERT INTO origins VALUES (?, ?, '[]')", (job_id, echo_of_text(body)))
     for job_id, record in db.execute("SELECT id, record FROM jobs WHERE status = 'succeeded'").fetchall():
-        db.execute("UPDATE jobs SET size = ? WHERE id = ?", (Job.from_json(record).holds.total, job_id))
+        db.execute("UPDATE jobs SET size = ? WHERE id = ?", (JobRecord.from_json(record).holds.total, job_id))
 
 
 def _add_earlier_owners(db: Connection) -> None:

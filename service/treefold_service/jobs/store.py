@@ -9,9 +9,9 @@ from typing import Any
 
 from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.database import Database
-from treefold_service.jobs.record import Job, Status
+from treefold_service.jobs.record import JobRecord, Status
 from treefold_service.jobs.usage import Usage
-from treefold_workers.data.results import Caller
+from treefold_workers.results import Caller
 
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
 
@@ -25,7 +25,7 @@ class Store:
         self._database = database
         self._earlier_owners: dict[str, str] | None = None
 
-    async def add(self, job: Job, request: str, echo: str, sources: Sequence[str]) -> None:
+    async def add(self, job: JobRecord, request: str, echo: str, sources: Sequence[str]) -> None:
         """The whole `request` is kept while the job may run or be refreshed, the rest as long as the job."""
 
         def edit(db: Connection) -> None:
@@ -40,7 +40,7 @@ class Store:
 
         await self._database.change(edit)
 
-    async def update(self, job: Job, litter: Iterable[str] = (), durable: bool = True) -> None:
+    async def update(self, job: JobRecord, litter: Iterable[str] = (), durable: bool = True) -> None:
         holds = job.holds if job.ended else Usage()
 
         def edit(db: Connection) -> None:
@@ -54,20 +54,20 @@ class Store:
 
         await self._database.change(edit, durable)
 
-    async def get(self, caller: str, job_id: str) -> Job | None:
+    async def get(self, caller: str, job_id: str) -> JobRecord | None:
         return await self._one("id", caller, job_id)
 
-    async def with_key(self, caller: str, key: str) -> Job | None:
+    async def with_key(self, caller: str, key: str) -> JobRecord | None:
         return await self._one("key", caller, key)
 
-    async def _one(self, column: str, caller: str, value: str) -> Job | None:
+    async def _one(self, column: str, caller: str, value: str) -> JobRecord | None:
         query = f"SELECT record FROM jobs WHERE caller = ? AND {column} = ? AND {_UNEXPIRED}"
         rows = await self._database.rows(query, caller, value, time.time())
-        return Job.from_json(rows[0][0]) if rows else None
+        return JobRecord.from_json(rows[0][0]) if rows else None
 
     async def page(
         self, caller: str, before: int | None, limit: int, status: Status | None
-    ) -> tuple[list[Job], int | None]:
+    ) -> tuple[list[JobRecord], int | None]:
         """The caller's jobs, newest first, and where the next page starts. Whether an unfinished job is
         queued or running is not current here, so asking for either gives both."""
         unfinished = status in ("queued", "running")
@@ -76,12 +76,12 @@ class Store:
             "AND (status = coalesce(?, status) OR (? AND expires_at IS NULL)) ORDER BY number DESC LIMIT ?",
             *(caller, 2**62 if before is None else before, time.time(), status, unfinished, limit + 1),
         )
-        jobs = await asyncio.to_thread(lambda: [Job.from_json(record) for _, record in rows[:limit]])
+        jobs = await asyncio.to_thread(lambda: [JobRecord.from_json(record) for _, record in rows[:limit]])
         return jobs, rows[limit - 1][0] if len(rows) > limit else None
 
-    async def unfinished(self) -> list[Job]:
+    async def unfinished(self) -> list[JobRecord]:
         rows = await self._database.rows("SELECT record FROM jobs WHERE expires_at IS NULL ORDER BY number")
-        return [Job.from_json(record) for (record,) in rows]
+        return [JobRecord.from_json(record) for (record,) in rows]
 
     async def request(self, job_id: str) -> str:
         rows = await self._database.rows("SELECT body FROM requests WHERE id = ?", job_id)
@@ -166,7 +166,7 @@ class Store:
 
 
 def _delete_jobs(db: Connection, condition: str, value: object) -> list[str]:
-    jobs = [Job.from_json(record) for record in _take(db, "jobs", "record", condition, value)]
+    jobs = [JobRecord.from_json(record) for record in _take(db, "jobs", "record", condition, value)]
     for table in ("origins", "requests"):
         db.executemany(f"DELETE FROM {table} WHERE id = ?", [(job.id,) for job in jobs])
     results = [job.result for job in jobs if job.result and not job.target]

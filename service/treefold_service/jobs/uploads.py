@@ -16,13 +16,13 @@ import numpy as np
 from treefold_engine.errors import TreefoldError, human_bytes, invalid, too_large, unreadable
 from treefold_engine.npy import read_header
 from treefold_engine.settings import MIB
+from treefold_service.jobs.files import JobFiles
 from treefold_service.jobs.quota import Quota
-from treefold_service.jobs.storage import Storage
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.usage import Usage
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
-from treefold_workers.data.storage import Location, locate
+from treefold_workers.storage import Location, locate
 
 PIECE_BYTES = MIB
 SILENCE_SECONDS = 60
@@ -41,7 +41,7 @@ class Upload:
 
 class Uploads:
     def __init__(
-        self, settings: Settings, store: Store, storage: Storage, quota: Quota, metrics: Metrics
+        self, settings: Settings, store: Store, storage: JobFiles, quota: Quota, metrics: Metrics
     ) -> None:
         self._settings = settings
         self._store = store

@@ -58,7 +58,7 @@ def wait_at_gate(name, checkpoint):
 
 
 def open_slowly():
-    from treefold_workers.data.sources.progress import counting_files
+    from treefold_engine.arrays.progress import counting_files
 
     with counting_files(35) as count_one:
         for _ in range(35):
@@ -70,7 +70,7 @@ def install():
     from treefold_engine.errors import TreefoldError
     from treefold_workers import tasks
 
-    real_prepare, real_run_step, real_open = tasks.prepare, tasks.run_step, builtins.open
+    real_prepare, real_run_task, real_open = tasks.prepare, tasks.run_task, builtins.open
     full_folders, first_met = set(), {}
 
     def prepare(job, access, settings):
@@ -78,7 +78,7 @@ def install():
         faults.get(job.ops[0].as_ if job.ops else None, lambda: None)()
         return real_prepare(job, access, settings)
 
-    def run_step(prepared, step, location, inputs, checkpoint):
+    def run_task(prepared, step, location, inputs, checkpoint):
         name = prepared.plan.outputs[0].name
         if name.startswith("gate") or (name.startswith("late") and step.part):
             wait_at_gate(name, checkpoint)
@@ -98,14 +98,14 @@ def install():
             "disk_full": lambda: full_folders.add(location),
             "slow": lambda: time.sleep(0.1),
         }.get(name, lambda: None)()
-        return real_run_step(prepared, step, location, inputs, checkpoint)
+        return real_run_task(prepared, step, location, inputs, checkpoint)
 
     def open_unless_full(file, mode="r", *arguments, **options):
         if "r" not in mode and str(file).startswith(tuple(full_folders)):
             return real_open("/dev/full", "wb")
         return real_open(file, mode, *arguments, **options)
 
-    tasks.prepare, tasks.run_step, builtins.open = prepare, run_step, open_unless_full
+    tasks.prepare, tasks.run_task, builtins.open = prepare, run_task, open_unless_full
 
 
 if version := os.environ.get("FAULT_VERSION"):

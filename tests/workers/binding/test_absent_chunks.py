@@ -8,7 +8,7 @@ from tests.support.binding import bound, limit_tables
 from tests.support.direct import run
 from tests.support.results import output_for
 from tests.support.sources import refused
-from treefold_workers.data import results
+from treefold_workers import results
 
 SOURCE = {"uri": "a.zarr", "variable": "v"}
 ARRAYS = {

@@ -7,7 +7,7 @@ import xarray as xr
 from tests.support.binding import reanalysis, save
 from tests.support.direct import run
 from tests.support.paths import SHARED_DATA
-from treefold_workers.data.storage import Access
+from treefold_workers.storage import Access
 
 SAMPLES = Access((str(SHARED_DATA),))
 needs_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason=f"the sample files are not in {SHARED_DATA}")

@@ -8,8 +8,8 @@ import xarray as xr
 from tests.support.binding import bound, inline, limit_tables, reanalysis, refusal, save
 from tests.support.results import coordinate, output_for, store, store_one
 from treefold_engine.dtypes import BF16
-from treefold_workers.data.results import Labels
-from treefold_workers.data.sources.labels import read_labels
+from treefold_engine.labels.reading import read_labels
+from treefold_engine.metadata.model import Metadata
 
 SQUARE = inline(np.zeros((2, 2)), "yx", y=[10.1, 20.1], x=[1, 2])
 
@@ -123,7 +123,7 @@ def test_values_that_stay_packed_have_no_units(tmp_path):
 @pytest.mark.parametrize("skipna", [False, True])
 def test_an_earlier_result_keeps_its_labels_and_skipna(tmp_path, skipna):
     values = np.array([1, 2, 3], BF16)
-    labels = Labels({"a/b": coordinate([5, 6, 7], 0), "my name": coordinate(list("xyz"), 0)})
+    labels = Metadata({"a/b": coordinate([5, 6, 7], 0), "my name": coordinate(list("xyz"), 0)})
     store(tmp_path / "r", {output_for(values, name, ["a/b"]): values for name in "ab"}, labels, skipna)
     access = {"results": {"j": str(tmp_path / "r")}}
     found = bound(tmp_path, {"job": "j", "name": "b"}, access, sel={"a/b": {"start": 6}})
@@ -150,14 +150,14 @@ import sys
 import numpy as np
 from treefold_engine.job import parse_job
 from treefold_engine.outputs import Kept, Output
-from treefold_workers import binding
-from treefold_workers.data import results, storage
+from treefold_engine import binding
+from treefold_workers import results, storage
 job = parse_job({"source": "a.zarr", "op": "mean", "isel": {"lon": 0}, "weights": {"coslat": "lat"}})
 labels = binding.bind(job, storage.Access((sys.argv[1],))).labels
 output = Output("mean", "mean", np.dtype("f8"), (160,), ("time",), (Kept(0),), (160,), 1)
 results.write_box(sys.argv[1] + "/r", output, (range(160),), np.zeros(160))
 results.write_metadata(sys.argv[1] + "/r", (output,), labels, False)
-results.open_result(sys.argv[1] + "/r").values("mean")
+served(sys.argv[1] + "/r").values("mean")
 print(sorted({"xarray", "pandas", "zarr", "cftime", "h5py", "matplotlib"} & set(sys.modules)))
 """
     run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)

@@ -8,8 +8,8 @@ import pytest
 import xarray as xr
 
 from tests.support.direct import run
+from tests.support.results import served
 from tests.support.sources import netcdf, refused
-from treefold_workers.data.results import open_result
 
 DAYS = {"units": "days since 2000-01-01"}
 EAST = {"units": "degrees_east"}
@@ -138,6 +138,6 @@ def test_durations_keep_their_unit_in_csv(tmp_path):
     lead = pd.to_timedelta([1, 2], "D")
     xr.Dataset({"v": ("lead", [1.0, 2])}, {"lead": lead}).to_netcdf(tmp_path / "a")
     outcome = run({"source": "a", "op": "max", "axis": []}, tmp_path)
-    _, pieces = open_result(outcome.location).export("max", "csv")
+    _, pieces = served(outcome.location).export("max", "csv")
     table = pd.read_csv(io.BytesIO(b"".join(pieces)))
     assert pd.to_timedelta(table["lead"]).tolist() == lead.tolist()

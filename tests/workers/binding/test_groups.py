@@ -3,9 +3,9 @@ import pytest
 import xarray as xr
 
 from tests.support.binding import bound, inline, limit_tables, reanalysis, refusal, save
+from treefold_engine.labels.dates import as_dates
+from treefold_engine.labels.reading import read_labels
 from treefold_engine.settings import Limits
-from treefold_workers.data.sources.dates import as_dates
-from treefold_workers.data.sources.labels import read_labels
 
 CALENDARS = ["standard", "noleap", "360_day"]
 

@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 from tests.support.binding import bound, inline, reanalysis, refusal, save
-from treefold_workers.data.sources.labels import read_labels
+from treefold_engine.labels.reading import read_labels
 
 CALENDARS = ["standard", "proleptic_gregorian", "noleap", "all_leap", "360_day", "julian"]
 

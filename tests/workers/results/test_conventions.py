@@ -8,12 +8,12 @@ import pytest
 import xarray as xr
 
 from tests.support import direct
+from tests.support.results import served
 from tests.support.sources import refused
 from treefold_engine import units
+from treefold_engine.binding import bind
 from treefold_engine.job import parse_job
-from treefold_workers.binding import bind
-from treefold_workers.data.results import open_result
-from treefold_workers.data.storage import Access
+from treefold_workers.storage import Access
 
 TAS = {"standard_name": "air_temperature", "long_name": "Air", "units": "K", "cell_methods": "time: point"}
 
@@ -46,7 +46,7 @@ def run(tmp_path):
     def run(calendar="standard", **job):
         climate(calendar).to_netcdf(tmp_path / "in.nc")
         location = direct.run({"source": "in.nc", **job}, tmp_path).location
-        (tmp_path / "out.nc").write_bytes(b"".join(open_result(location, "abc").export(None, "nc")[1]))
+        (tmp_path / "out.nc").write_bytes(b"".join(served(location, "abc").export(None, "nc")[1]))
         stored, file = xr.open_zarr(location).load(), xr.load_dataset(tmp_path / "out.nc")
         xr.testing.assert_equal(stored, file)
         return stored.assign_attrs(location=location)
@@ -177,7 +177,7 @@ def test_compression_changes_no_value(run, tmp_path, of):
 
 
 def test_a_damaged_compressed_chunk_is_named(run):
-    result = open_result(run(of="tas", compress=True).location)
+    result = served(run(of="tas", compress=True).location)
     (result.group / "value" / "c.0.0.0").write(b"x" * 40)
     with refused("unreadable_source", "stored result 'value'"):
         result.values("value")

@@ -3,8 +3,9 @@ import pytest
 import xarray as xr
 
 from tests.support.results import coordinate, output_for, store, store_one
+from treefold_engine.metadata.model import Metadata
 from treefold_engine.outputs import Collapsed, Groups, Kept, Quantiles, Windowed
-from treefold_workers.data.results import Labels, writer
+from treefold_workers.results import writer
 
 
 def opened(path):
@@ -12,7 +13,7 @@ def opened(path):
 
 
 def test_coordinates_follow_their_axes(tmp_path):
-    labels = Labels(
+    labels = Metadata(
         {
             "time": coordinate([0, 30, 60], 0, units="days since 2000-01-01", calendar="360_day"),
             "y": coordinate(np.float32([0.1, 0.2]), 1),
@@ -37,7 +38,7 @@ def test_coordinates_follow_their_axes(tmp_path):
 
 def test_a_coordinate_gives_way_to_an_output_or_dimension_of_its_name(tmp_path):
     clashing = {"Mean": coordinate([5, 6], 1), "month": coordinate(7), "time": coordinate([1, 2, 3], 0)}
-    labels = Labels(clashing, groups=(coordinate([1, 2]),))
+    labels = Metadata(clashing, groups=(coordinate([1, 2]),))
     store_one(tmp_path, np.ones((2, 2)), labels, dims=["month", "x"], origins=[Groups(), Kept(1)])
     dataset = opened(tmp_path)
     assert set(dataset.variables) == {"mean", "month"}
@@ -69,7 +70,7 @@ PAST_BOTH_ENDS = Windowed(0, first=-2, step=7, scale=1)
 @pytest.mark.parametrize("at_once", [1, 100])
 def test_a_window_is_labelled_at_its_centre(tmp_path, monkeypatch, labels, window, expected, at_once):
     monkeypatch.setattr(writer, "LABELS_AT_ONCE", at_once)
-    labels = Labels({"x": coordinate(labels, 0)})
+    labels = Metadata({"x": coordinate(labels, 0)})
     result = store_one(tmp_path, np.zeros(len(expected)), labels, dims="x", origins=[window])
     np.testing.assert_array_equal(result.outputs["mean"].coordinates["x"].read(), expected, strict=True)
 
@@ -77,19 +78,21 @@ def test_a_window_is_labelled_at_its_centre(tmp_path, monkeypatch, labels, windo
 def test_centres_agree_with_coarsen_in_two_dimensions(tmp_path):
     grid = xr.DataArray(np.random.default_rng(0).random((4, 6)), dims=["y", "x"])
     origins = [Windowed(0, 1, 4, 2), Windowed(1, 1, 4, 2)]
-    store_one(tmp_path, np.zeros((2, 3)), Labels({"lat": coordinate(grid, 0, 1)}), dims="yx", origins=origins)
+    store_one(
+        tmp_path, np.zeros((2, 3)), Metadata({"lat": coordinate(grid, 0, 1)}), dims="yx", origins=origins
+    )
     np.testing.assert_allclose(opened(tmp_path).lat, grid.coarsen(y=2, x=2).reduce(np.mean))
 
 
 def test_a_centre_on_the_date_line_stays_there(tmp_path):
-    labels = Labels({"lon": coordinate([179.0, -179.0], 0, units="degrees_east")})
+    labels = Metadata({"lon": coordinate([179.0, -179.0], 0, units="degrees_east")})
     store_one(tmp_path, np.zeros(1), labels, dims=["lon"], origins=[HALVES])
     assert opened(tmp_path).lon.item() == 180
 
 
 def test_nanosecond_times_stay_exact(tmp_path):
     start = 1_700_000_000_000_000_001
-    labels = Labels({"t": coordinate([start, start + 2], 0, units="nanoseconds since 1970-01-01")})
+    labels = Metadata({"t": coordinate([start, start + 2], 0, units="nanoseconds since 1970-01-01")})
     store_one(tmp_path, np.zeros(1), labels, dims="t", origins=[HALVES])
     assert opened(tmp_path).t.values.astype("i8").tolist() == [start + 1]
 
@@ -108,6 +111,6 @@ def test_nanosecond_times_stay_exact(tmp_path):
 )
 def test_units_follow_the_op(tmp_path, units, op, power, expected):
     values = np.zeros(1)
-    labels = Labels(name="t", attrs={"units": units})
+    labels = Metadata(name="t", attrs={"units": units})
     result = store(tmp_path, {output_for(values, op=op, unit_power=power): values}, labels)
     assert result.labels("mean")["attrs"].get("units") == expected

@@ -11,12 +11,12 @@ from matplotlib.image import imread
 from tests.support.results import coordinate, exported, output_for, store, store_one
 from treefold_engine.dtypes import BF16, NUMBERS
 from treefold_engine.errors import TreefoldError
+from treefold_engine.metadata.model import Metadata
 from treefold_engine.outputs import Kept, Quantiles
-from treefold_workers.data.results import Labels
-from treefold_workers.data.results.exports import as_csv, as_json, as_netcdf, as_npy, as_png
+from treefold_service.exports import as_csv, as_json, as_netcdf, as_npy, as_png
 
 DTYPES = [*NUMBERS.values(), *map(np.dtype, ["M8[ns]", "M8[D]", "M8[M]", "m8[s]", "m8[h]"])]
-LABELS = Labels(
+LABELS = Metadata(
     {
         "time": coordinate([0, 31, 60], 0, units="days since 2000-01-01"),
         "site": coordinate(['a,"b"', "Åre"], 1),
@@ -134,13 +134,15 @@ def test_one_file_holds_all_outputs_with_their_labels(tmp_path, mixed):
 
 def test_csv_keeps_a_missing_scalar_and_other_calendars(tmp_path):
     assert pd.read_csv(io.BytesIO(exported(store_one(tmp_path / "a", np.nan), "mean", "csv"))).shape == (1, 1)
-    labels = Labels({"time": coordinate([59, np.nan], 0, units="days since 2000-01-01", calendar="360_day")})
+    labels = Metadata(
+        {"time": coordinate([59, np.nan], 0, units="days since 2000-01-01", calendar="360_day")}
+    )
     result = store_one(tmp_path / "b", np.float32([0.1, 2]), labels, dims=["time"])
     assert exported(result, "mean", "csv") == b"time,mean\r\n2000-02-30T00:00:00,0.1\r\nNaT,2.0\r\n"
 
 
 def test_csv_text_cannot_become_a_formula(tmp_path):
-    labels = Labels({"@x": coordinate(["=1+1", " +A1", "-A1", "\tx", "-5", "a=b"], 0)})
+    labels = Metadata({"@x": coordinate(["=1+1", " +A1", "-A1", "\tx", "-5", "a=b"], 0)})
     result = store_one(tmp_path, -np.ones(6), labels, name="=SUM(A1)", dims=["@x"])
     table = pd.read_csv(io.BytesIO(exported(result, None, "csv")))
     assert table["'@x"].tolist() == ["'=1+1", "' +A1", "'-A1", "'\tx", "-5", "a=b"]
@@ -182,7 +184,7 @@ def test_odd_values_are_drawn(tmp_path, values):
 
 
 def test_a_map_is_drawn_with_north_up(tmp_path):
-    labels = Labels({"lat": coordinate([45, -45], 0)})
+    labels = Metadata({"lat": coordinate([45, -45], 0)})
     result = store_one(tmp_path, np.array([[1.0, 1], [0, 0]]), labels, dims=["lat", "lon"])
     image = imread(io.BytesIO(exported(result, "mean", "png")))
     height, width, _ = image.shape
@@ -191,7 +193,7 @@ def test_a_map_is_drawn_with_north_up(tmp_path):
 
 def test_text_is_never_parsed_as_mathematics(tmp_path):
     bad = "$x^^_$"
-    labels = Labels(
+    labels = Metadata(
         {dim: coordinate([bad, "b"], axis) for axis, dim in enumerate([bad, f"{bad}y"])},
         None,
         bad,

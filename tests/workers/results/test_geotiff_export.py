@@ -11,10 +11,9 @@ import xarray as xr
 
 from tests.support.direct import run
 from tests.support.docs import examples
-from tests.support.results import exported
+from tests.support.results import exported, served
 from tests.support.scenes import TRANSFORM, UTM, bands, write_scene
 from tests.support.sources import refused, sample
-from treefold_workers.data.results import open_result
 
 VALUES = xr.DataArray(
     sample((3, 5, 36)),
@@ -29,7 +28,7 @@ VALUES = xr.DataArray(
 
 
 def as_tif(folder, job, name=None):
-    (folder / "out.tif").write_bytes(exported(open_result(run(job, folder).location), name, "tif"))
+    (folder / "out.tif").write_bytes(exported(served(run(job, folder).location), name, "tif"))
     return rasterio.open(folder / "out.tif")
 
 

@@ -7,16 +7,16 @@ import pytest
 import xarray as xr
 import zarr
 
-from tests.support.results import coordinate, output_for, store, store_one
+from tests.support.results import coordinate, output_for, served, store, store_one
 from tests.support.s3 import s3, s3_server  # noqa: F401
+from treefold_engine.arrays.boxes import slabs
 from treefold_engine.chunking import box_of
 from treefold_engine.dtypes import BF16, NUMBERS
 from treefold_engine.errors import TreefoldError
-from treefold_workers.data import results
-from treefold_workers.data.results import Labels
-from treefold_workers.data.results.layout import key_for
-from treefold_workers.data.sources.boxes import slabs
-from treefold_workers.data.storage import locate
+from treefold_engine.metadata.model import Metadata
+from treefold_workers import results
+from treefold_workers.results.layout import key_for
+from treefold_workers.storage import locate
 
 DTYPES = [*NUMBERS.values(), np.dtype("M8[ns]"), np.dtype("M8[D]"), np.dtype("m8[s]")]
 
@@ -83,13 +83,13 @@ def test_a_newer_layout_is_refused_untouched(tmp_path):
     document["attributes"]["treefold_layout"] = 3
     (tmp_path / "zarr.json").write_text(json.dumps(document))
     with pytest.raises(TreefoldError, match="layout 3"):
-        results.open_result(str(tmp_path))
+        served(str(tmp_path))
     assert json.loads((tmp_path / "zarr.json").read_text()) == document
 
 
 def test_a_result_that_is_gone_is_not_found(tmp_path):
     with pytest.raises(TreefoldError) as error:
-        results.open_result(str(tmp_path / "gone"))
+        served(str(tmp_path / "gone"))
     assert error.value.code == "not_found"
 
 
@@ -97,7 +97,7 @@ def test_a_result_that_is_gone_is_not_found(tmp_path):
     "name", ["../up", "a/b", "..", "zarr.json", "__x", "a\nb", "é" * 200, "", "\ud800"], ids=ascii
 )
 def test_unsafe_names_stay_inside_the_result(tmp_path, name):
-    labels = Labels({name: coordinate([10, 20], 0), f"{name} too": coordinate([1, 2], 0)})
+    labels = Metadata({name: coordinate([10, 20], 0), f"{name} too": coordinate([1, 2], 0)})
     result = store_one(tmp_path / "result", np.array([1.0, 2.0]), labels, name=f"{name}!", dims=[name])
     assert [path.name for path in tmp_path.iterdir()] == ["result"]
     assert result.outputs[f"{name}!"].dims == (name,)
@@ -115,7 +115,7 @@ def test_outputs_keep_their_order_and_skipna(tmp_path):
 
 
 def test_an_opened_result_can_be_saved_by_xarray(tmp_path):
-    store_one(tmp_path / "result", np.ones(2), Labels({"x": coordinate([1, 2], 0)}), dims="x")
+    store_one(tmp_path / "result", np.ones(2), Metadata({"x": coordinate([1, 2], 0)}), dims="x")
     xr.open_zarr(tmp_path / "result", chunks=None).to_netcdf(tmp_path / "copy.nc", engine="h5netcdf")
     assert xr.load_dataset(tmp_path / "copy.nc", engine="h5netcdf")["mean"].values.tolist() == [1, 1]
 
@@ -130,7 +130,7 @@ def test_writing_again_changes_nothing(tmp_path):
 
 
 def test_a_result_on_s3_has_the_same_files(tmp_path, s3):  # noqa: F811
-    values, labels = np.arange(24.0).reshape(4, 6), Labels({"x": coordinate(list("abcdef"), 1)})
+    values, labels = np.arange(24.0).reshape(4, 6), Metadata({"x": coordinate(list("abcdef"), 1)})
     url = f"{s3.new_bucket()}/result"
     stored = [store_one(place, values, labels, dims="yx", chunks=(1, 2)) for place in (tmp_path, url)]
     for path in filter(Path.is_file, tmp_path.rglob("*")):

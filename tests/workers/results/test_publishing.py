@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.results import store_one
+from tests.support.results import served, store_one
 from tests.support.s3 import s3, s3_server  # noqa: F401
 from tests.support.sources import refused
 from treefold_engine.errors import TreefoldError
-from treefold_workers.data import results
-from treefold_workers.data.results import turns
-from treefold_workers.data.results.exports import as_npy
-from treefold_workers.data.storage import S3Key, locate
+from treefold_service.exports import as_npy
+from treefold_workers import results
+from treefold_workers.results import turns
+from treefold_workers.storage import S3Key, locate
 
 OLD, NEW = {"old": [1.0, 2.0]}, {"new": [3.0, 4.0]}
 ANN, BOB = results.Caller("ann"), results.Caller("bob")
@@ -39,7 +39,7 @@ def stage(target, content, job="job"):
 def visible(target):
     if not (target / "zarr.json").exists():
         return None
-    result = results.open_result(str(target))
+    result = served(str(target))
     return {name: result.values(name) for name in result.outputs}
 
 
@@ -201,9 +201,9 @@ def test_an_overwritten_result_is_not_served_for_its_job(tmp_path):
     target = locate(tmp_path / "out.zarr")
     for job, content in (("first", OLD), ("second-2", NEW)):
         results.publish(stage(target, content, job), target, overwrite=True)
-    assert list(results.open_result(str(target), "second").outputs) == ["new"]
+    assert list(served(str(target), "second").outputs) == ["new"]
     with pytest.raises(TreefoldError, match="overwritten"):
-        results.open_result(str(target), "first")
+        served(str(target), "first")
 
 
 @pytest.mark.parametrize("file", ["paper.tex", "old/notes.txt", "old/drafts/1", "2020/1", "x/zarr.json"])
@@ -238,7 +238,7 @@ def test_a_download_during_an_overwrite_fails_rather_than_mix(folder, monkeypatc
     monkeypatch.setattr(as_npy, "BYTES_AT_ONCE", 2**16)
     target = folder / "out.zarr"
     results.publish(stage(target, {"v": np.zeros(2**15)}, "first"), target, overwrite=False)
-    result = results.open_result(str(target), "first")
+    result = served(str(target), "first")
     _, pieces = result.export("v", "npy")
     next(pieces)
     results.publish(stage(target, {"v": np.ones(2**15)}, "later"), target, overwrite=True)

@@ -11,10 +11,10 @@ from matplotlib.image import imread
 
 from tests.support.results import coordinate, store_one
 from tests.support.sources import refused
-from treefold_workers.data.results import Labels
-from treefold_workers.data.results.excerpt import Excerpt
-from treefold_workers.data.results.exports import plots
-from treefold_workers.data.sources.label_text import as_text
+from treefold_engine.labels.label_text import as_text
+from treefold_engine.metadata.model import Metadata
+from treefold_service.exports import plots
+from treefold_service.exports.excerpt import Excerpt
 
 OPTIONS = {
     "x": None,
@@ -59,7 +59,7 @@ def test_values_read_as_what_they_mean(values, attrs, texts):
 
 def test_a_table_holds_its_box(tmp_path):
     values = np.arange(60000).reshape(3, 100, 200)
-    labels = Labels({"season": coordinate(["DJF", "JJA", "MAM"], 0)}, attrs={"units": "K"})
+    labels = Metadata({"season": coordinate(["DJF", "JJA", "MAM"], 0)}, attrs={"units": "K"})
     result = store_one(tmp_path, values, labels, dims=["season", "y", "x"], chunks=(2, 30, 70))
     table = result.table("mean", "1:3,29:31,69:71")
     assert table["labels"] == [["JJA", "MAM"], ["29", "30"], ["69", "70"]]
@@ -74,7 +74,7 @@ def test_a_table_holds_its_box(tmp_path):
 @pytest.mark.parametrize(("shift", "scheme"), [(0, "RdBu_r"), (5, "viridis")])
 def test_each_cell_has_its_colour_where_the_view_says_that_it_lies(tmp_path, shift, scheme):
     values = np.random.default_rng(0).uniform(-1, 2, (6, 2, 5, 3)) + shift
-    labels = Labels(
+    labels = Metadata(
         {"lon": coordinate([0, 10, 30, 60, 70, 90], 0), "lat": coordinate([60, 30, 0, -20, -60], 2)}
     )
     result = store_one(tmp_path, values, labels, dims=["lon", "level", "lat", "member"])
@@ -106,14 +106,14 @@ def test_what_cannot_be_viewed_is_refused(tmp_path):
     ],
 )
 def test_a_model_calendar_has_round_ticks(tmp_path, days, ticks):
-    labels = Labels({"time": coordinate(days, 0, units="days since 2001-01-01", calendar="360_day")})
+    labels = Metadata({"time": coordinate(days, 0, units="days since 2001-01-01", calendar="360_day")})
     plot = series(store_one(tmp_path, np.ones(len(days)), labels, dims=["time"]))
     assert [tick.get_text() for tick in plot.get_xticklabels()] == ticks
 
 
 def test_axes_have_units_that_people_use(tmp_path):
     leads = np.array([0, 12, 72], "m8[h]").astype("m8[ns]")
-    plot = series(store_one(tmp_path, leads, Labels({"lead": coordinate(leads, 0)}), dims=["lead"]))
+    plot = series(store_one(tmp_path, leads, Metadata({"lead": coordinate(leads, 0)}), dims=["lead"]))
     assert (plot.get_xlabel(), plot.get_ylabel()) == ("lead [hours]", "mean [days]")
     assert plot.lines[0].get_xydata().tolist() == [[0, 0], [12, 0.5], [72, 3]]
 

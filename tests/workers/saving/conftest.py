@@ -1,6 +1,6 @@
 import pytest
 
-from treefold_workers.tasks.saving import saver
+from treefold_workers.saving import saver
 
 
 @pytest.fixture(autouse=True)

@@ -24,11 +24,12 @@ from tests.support.archives import (
     write_zip,
 )
 from tests.support.sources import assert_reads, loaded, opened, refused, values_of
+from treefold_engine.arrays.decoded import read_decoded
 from treefold_engine.job import parse_job
 from treefold_engine.job.sources import StoredSource
-from treefold_workers.data.sources import open_source, read_decoded
-from treefold_workers.data.storage import Access, LocalPath
-from treefold_workers.data.storage.noting import collecting_opened, pinning_snapshots
+from treefold_workers.sources import open_source
+from treefold_workers.storage import Access, LocalPath
+from treefold_workers.storage.noting import collecting_opened, pinning_snapshots
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

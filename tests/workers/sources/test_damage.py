@@ -5,9 +5,10 @@ import pytest
 
 from tests.support.sources import opened
 from tests.support.writers import WRITERS
+from treefold_engine.arrays.decoded import read_decoded
 from treefold_engine.errors import TreefoldError
-from treefold_workers.data.sources import describe, read_decoded
-from treefold_workers.data.storage import Access
+from treefold_workers.sources import describe
+from treefold_workers.storage import Access
 
 ROUNDS = 60
 

@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 from tests.support.sources import refused
-from treefold_workers.data.sources import browse, describe, describing
-from treefold_workers.data.storage import Access
+from treefold_workers.sources import browse, describe, describing
+from treefold_workers.storage import Access
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from treefold_workers.data.sources.dates import as_dates, tidy_units, to_times
+from treefold_engine.labels.dates import as_dates, tidy_units, to_times
 
 
 def read(epoch):

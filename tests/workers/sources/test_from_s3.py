@@ -11,9 +11,10 @@ import zarr
 from tests.support.s3 import environment_for
 from tests.support.sources import assert_reads, loaded, opened, refused, sample, values_of
 from tests.support.writers import VALUES, WRITERS
-from treefold_workers.data.sources import browse, describe, read_decoded
-from treefold_workers.data.storage import Access, locate, s3_client
-from treefold_workers.data.storage.s3 import S3File
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_workers.sources import browse, describe
+from treefold_workers.storage import Access, locate, s3_client
+from treefold_workers.storage.s3 import S3File
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -9,8 +9,9 @@ import rasterio
 
 from tests.support.scenes import TRANSFORM, UTM, bands, write_scene
 from tests.support.sources import assert_reads, loaded, opened, refused, values_of
-from treefold_workers.data.sources import describe, read_decoded
-from treefold_workers.data.storage import Access
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_workers.sources import describe
+from treefold_workers.storage import Access
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 
 from tests.support.sources import assert_reads, loaded, refused, sample
+from treefold_engine.arrays.decoded import read_decoded
 from treefold_engine.job.sources import InlineSource, UploadSource
-from treefold_workers.data.sources import open_source, read_decoded
-from treefold_workers.data.storage import Access
+from treefold_workers.sources import open_source
+from treefold_workers.storage import Access
 
 
 def inline(data, dtype=None, **labels):

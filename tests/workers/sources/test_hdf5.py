@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests.support.sources import assert_boxes_agree, assert_reads, opened, refused, sample, values_of
-from treefold_workers.data.sources import read_decoded
-from treefold_workers.data.sources.formats.hdf5 import layouts
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_workers.formats.hdf5 import layouts
 
 VALUES = sample((9, 7, 60))
 DIRECT = {

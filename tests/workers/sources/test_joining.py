@@ -5,8 +5,8 @@ import xarray as xr
 from tests.support.sources import assert_reads, loaded, opened, refused, sample, values_of
 from treefold_engine.job.sources import StoredSource
 from treefold_engine.settings import Limits
-from treefold_workers.data.sources import open_source
-from treefold_workers.data.storage import Access
+from treefold_workers.sources import open_source
+from treefold_workers.storage import Access
 
 
 def write(path, start, values=((1.0, 2.0), (3.0, 4.0)), x=(10, 20), encoding=None, units="K", **dates):

@@ -13,9 +13,10 @@ import zarr
 
 from tests.support.direct import run
 from tests.support.sources import netcdf, opened, refused, values_of
-from treefold_workers.data.sources import describe, read_decoded
-from treefold_workers.data.sources.formats.zarr import pipeline
-from treefold_workers.data.storage import Access
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_workers.formats.zarr import pipeline
+from treefold_workers.sources import describe
+from treefold_workers.storage import Access
 
 GAP = None
 F4 = np.float32

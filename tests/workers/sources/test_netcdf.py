@@ -9,7 +9,7 @@ import xarray as xr
 
 from tests.support.paths import SHARED_DATA
 from tests.support.sources import assert_reads, loaded, opened, refused, sample, values_of
-from treefold_workers.data.sources import read_decoded
+from treefold_engine.arrays.decoded import read_decoded
 
 FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC", "NETCDF4"]
 needs_real_files = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the real sample files are not here")

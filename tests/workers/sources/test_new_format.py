@@ -8,10 +8,11 @@ import pytest
 
 from tests.support.direct import run
 from tests.support.sources import refused
-from treefold_workers.data.sources import describe, formats
-from treefold_workers.data.sources.formats.container import Container, StoredArray
-from treefold_workers.data.sources.layouts.contiguous import Contiguous, packed_strides
-from treefold_workers.data.storage import Access
+from treefold_workers import formats
+from treefold_workers.formats.container import Container, StoredArray
+from treefold_workers.formats.layouts.contiguous import Contiguous, packed_strides
+from treefold_workers.sources import describe
+from treefold_workers.storage import Access
 
 MAGIC, HEADER_BYTES, DTYPE = b"TOY1", 512, np.dtype(">i2")
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.support.sources import assert_boxes_agree, assert_reads, opened, refused, sample, values_of
+from treefold_engine.arrays.decoded import read_decoded
 from treefold_engine.chunking import box_of
-from treefold_workers.data.sources import read_decoded
 
 DTYPES = [
     "?",

@@ -6,10 +6,10 @@ import xarray as xr
 
 from tests.support.sources import assert_reads, loaded, opened, refused, values_of
 from treefold_engine.job.sources import StoredSource
-from treefold_workers.data.sources.bounds import intervals
-from treefold_workers.data.sources.dates import MICROS_IN_DAY
-from treefold_workers.data.sources.opening import Files
-from treefold_workers.data.storage import Access
+from treefold_engine.labels.bounds import intervals
+from treefold_engine.labels.dates import MICROS_IN_DAY
+from treefold_workers.sources.opening import Files
+from treefold_workers.storage import Access
 
 DAYS = {"units": "days since 1970-01-01"}
 

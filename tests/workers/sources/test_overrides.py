@@ -6,8 +6,8 @@ import rasterio
 
 from tests.support.direct import run
 from tests.support.sources import netcdf, opened, refused, values_of
-from treefold_workers.data.marks import mark_of
-from treefold_workers.data.sources.identity import Identities
+from treefold_workers.saving.identity import Identities
+from treefold_workers.saving.marks import mark_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PACKED = {"scale_factor": 0.5, "add_offset": 10.0, "_FillValue": np.int16(-1), "units": "m"}

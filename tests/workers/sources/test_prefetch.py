@@ -6,11 +6,11 @@ import pytest
 
 from treefold_engine.inputs import Decoding
 from treefold_workers import memory
-from treefold_workers.data.sources.joined import join
-from treefold_workers.data.sources.layouts.buffers import Buffer
-from treefold_workers.data.sources.layouts.layout import InMemory
-from treefold_workers.data.sources.layouts.prefetch import AHEAD_BYTES, prefetched
-from treefold_workers.data.sources.stored import ArraySource
+from treefold_workers.formats.layouts.layout import InMemory
+from treefold_workers.formats.layouts.prefetch import AHEAD_BYTES, prefetched
+from treefold_workers.memory import Buffer
+from treefold_workers.sources.joined import join
+from treefold_workers.sources.stored import ArraySource
 
 
 def test_requests_run_side_by_side_and_answer_in_order():

@@ -6,8 +6,9 @@ import pytest
 import zarr
 
 from tests.support.sources import opened, refused, values_of
-from treefold_workers.data.sources import browse, describe, read_decoded
-from treefold_workers.data.storage import Access, local
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_workers.sources import browse, describe
+from treefold_workers.storage import Access, local
 
 
 @pytest.fixture(params=["with /proc", "without"])

@@ -8,8 +8,8 @@ import xarray as xr
 from tests.support import direct
 from tests.support.servers import eventually
 from tests.support.sources import opened, refused, values_of
-from treefold_workers.data.sources.progress import Progress, reporting_to
-from treefold_workers.data.sources.surveys import surveyors
+from treefold_engine.arrays.progress import Progress, reporting_to
+from treefold_workers.sources.surveys import surveyors
 
 
 def write(folder, day, x=(10, 20), value=None, **options):

@@ -5,7 +5,10 @@ import pytest
 import zarr
 
 from tests.support.sources import assert_boxes_agree, opened
-from treefold_workers.data.sources import Source, arrange, array_source, read_decoded, select
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_engine.arrays.in_memory import array_source
+from treefold_engine.arrays.source import Source
+from treefold_engine.arrays.views import arrange, select
 
 WHOLE = np.arange(23 * 7 * 5).reshape(23, 7, 5)
 

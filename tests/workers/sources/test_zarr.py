@@ -22,11 +22,12 @@ from zarr.codecs import (
 from zarr.codecs import numcodecs as wrapped
 
 from tests.support.sources import assert_reads, loaded, opened, refused, sample, values_of
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_engine.arrays.views import select
 from treefold_engine.chunking import box_of
-from treefold_workers.data.sources import read_decoded, select
-from treefold_workers.data.sources.formats.zarr import pipeline
-from treefold_workers.data.sources.layouts import libdeflate
-from treefold_workers.data.storage import LocalPath
+from treefold_workers.formats.layouts import libdeflate
+from treefold_workers.formats.zarr import pipeline
+from treefold_workers.storage import LocalPath
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -100,7 +101,7 @@ def test_inflating_without_libdeflates_symbols(tmp_path, monkeypatch):
 def test_common_arrays_load_no_heavy_library(tmp_path):
     write(tmp_path / "a", COMMON["sharded"]())
     script = (
-        "import sys; from treefold_workers.data import sources, storage\n"
+        "import sys; from treefold_workers import sources, storage\n"
         "variable = sources.open_stored(storage.locate(sys.argv[1])); variable.coordinate_names()\n"
         "print(sources.read_decoded(variable.source)[0].sum(), "
         "*{'zarr', 'xarray', 'pandas', 'h5py', 'obstore'} & set(sys.modules))"

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from tests.support.sources import refused
-from treefold_workers.data.results import check_apart
-from treefold_workers.data.storage import Access
+from treefold_workers.results import check_apart
+from treefold_workers.storage import Access
 
 ON_S3 = Access(("s3://bucket/data/",), ("s3://bucket/out",), hidden=("s3://bucket/data/state",))
 

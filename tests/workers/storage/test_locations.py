@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.sources import refused
-from treefold_workers.data.storage import Entry, locate, s3_client
+from treefold_workers.storage import Entry, locate, s3_client
 
 
 @pytest.fixture(params=["local", "s3"])

@@ -10,7 +10,7 @@ from tests.support.s3 import environment_for
 from tests.support.sources import refused
 from treefold_engine import __version__
 from treefold_service.cluster.fitness import Expectations
-from treefold_workers.data.storage import cloud_clients, locate, retrying
+from treefold_workers.storage import cloud_clients, locate, retrying
 
 CONTENT = bytes(range(100))
 KEY = "s3://bucket/root/key"

@@ -7,10 +7,10 @@ from typing import Any
 from treefold_engine.planning import Task
 from treefold_workers.tasks.prepared import Prepared, prepare
 
-__all__ = ["Prepared", "prepare", "run_step", "warm_up"]
+__all__ = ["Prepared", "prepare", "run_task", "warm_up"]
 
 
-def run_step(
+def run_task(
     prepared: Prepared, step: Task, location: str, inputs: Sequence[Any], checkpoint: Callable[[], None]
 ) -> Any:
     """Run a task, given the values of its inputs. `checkpoint` is called between blocks, and may raise."""

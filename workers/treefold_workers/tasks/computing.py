@@ -4,8 +4,8 @@ from treefold_engine.chunking import shape_of, slices_within
 from treefold_engine.logical.regions import project
 from treefold_engine.planning import Report
 from treefold_engine.planning.tiles import tiles_of
-from treefold_workers.data.assembly import Assembly
 from treefold_workers.tasks import storing
+from treefold_workers.tasks.assembly import Assembly
 from treefold_workers.tasks.evaluating import walk
 from treefold_workers.tasks.work import Work
 

@@ -15,7 +15,7 @@ from treefold_workers.compute.kernels.ranking import Ranking, picks_of
 from treefold_workers.compute.kernels.states import dtypes_of
 from treefold_workers.tasks import storing
 from treefold_workers.tasks.evaluating import walk
-from treefold_workers.tasks.folding import Folder, corner_in, flat_shape
+from treefold_workers.tasks.folding import TileFold, corner_in, flat_shape
 from treefold_workers.tasks.reducing import store_tile
 from treefold_workers.tasks.sorting import blocks_of
 from treefold_workers.tasks.terms import Terms
@@ -60,7 +60,7 @@ def count(work: Work, search: order.Search | None = None) -> Partial:
         histograms[number] = device.allocate(dtypes_of(state), shape, [*range(1, len(cells)), 0, len(cells)])
         counts, prefixes = device.download(histograms[number], shape)
         counts[...], prefixes[...] = 0, search.prefixes[number][..., None] if search else 0
-    census = None if search else Folder(device, member, order.census(dtype), tile)
+    census = None if search else TileFold(device, member, order.census(dtype), tile)
     for box, evaluator in walk(work, part.reading.blocks(part.spans(tile, work.task.reads))):
         feed = Terms.of(evaluator, member, box).feed(device, tile[: len(member.keys)])
         if census:

@@ -10,6 +10,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from treefold_engine.arrays.evaluation import Evaluator, overflow
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.decoding import with_gaps
 from treefold_engine.dtypes import BOOL, has_nan
@@ -22,11 +24,9 @@ from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result,
 from treefold_engine.planning.blocks import below
 from treefold_engine.planning.reading import Reading
 from treefold_engine.reducers.reducer import VALID, operand
-from treefold_workers.compute.kernels.feed import Stored, elements
-from treefold_workers.data.evaluation import Evaluator, overflow
-from treefold_workers.data.pieces import Pieces
-from treefold_workers.data.sources.protocol import Block
+from treefold_workers.compute.kernels.feed import RawTerm, elements
 from treefold_workers.tasks.folding import fold_at_once
+from treefold_workers.tasks.pieces import Pieces
 from treefold_workers.tasks.scanning import Scanner
 from treefold_workers.tasks.sorting import sort_at_once
 from treefold_workers.tasks.sorting_windows import sort_windows
@@ -95,7 +95,7 @@ class _Kernels(Evaluator):
             return super()._mapped(node, box)
         device, terms = self._work.device, _largest_first(node)
         blocks = [self.aligned(term, node.dims, box) for term in terms]
-        stored = [Stored(device.upload(values), decoding) for values, decoding, _ in blocks]
+        stored = [RawTerm(device.upload(values), decoding) for values, decoding, _ in blocks]
         feed = elements(_formula(node), stored)
         value = operand(0, node.dtype)
         overflows = operand(1, BOOL) & VALID

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.reductions import Reduce, Reduction
@@ -20,7 +21,6 @@ from treefold_workers.compute.kernels import states
 from treefold_workers.compute.kernels.exact import exact_values
 from treefold_workers.compute.kernels.feed import Feed
 from treefold_workers.compute.kernels.fold import Fold, Slots, group_slot
-from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.work import Finishing, Work
 
@@ -37,7 +37,7 @@ def corner_in(reduction: Reduce, tile: Box, box: Box) -> list[int]:
     return [0 if axis in reduction.axes else span.start - cells.start for axis, (span, cells) in sides]
 
 
-class Folder:
+class TileFold:
     """Folds blocks into the states of one tile."""
 
     def __init__(self, device: Device, reduction: Reduce, reducer: Reducer, tile: Box) -> None:
@@ -97,7 +97,7 @@ def finished(work: Work, device: Device, reducer: Reducer, state: View, shape: S
 def fold_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dict[str, Block]:
     """Fold a reduction without groups whose elements are all at hand, and settle its doubts here."""
     box = reduction.reads(cells)
-    folder = Folder(work.device, reduction, reduction.reducer, cells)
+    folder = TileFold(work.device, reduction, reduction.reducer, cells)
     folder.add(box, terms)
     finishing = finished(work, work.device, reduction.reducer, folder.state, folder.shape)
     points = doubtful_cells(finishing)

@@ -3,20 +3,22 @@
 import os
 from dataclasses import dataclass, field, replace
 
+from treefold_engine.arrays.source import Source
+from treefold_engine.binding import bind
 from treefold_engine.job import JobRequest
+from treefold_engine.metadata.model import Metadata
 from treefold_engine.planning import Plan, plan_products
 from treefold_engine.settings import PlanSettings
-from treefold_workers.binding import bind
-from treefold_workers.data.results import Labels
-from treefold_workers.data.sources.protocol import Source
-from treefold_workers.data.storage import Access
+from treefold_workers.sources import keeping_open
+from treefold_workers.storage import Access
+from treefold_workers.tasks.catalog import StorageCatalog
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
     plan: Plan
     sources: tuple[Source, ...]
-    labels: tuple[Labels, ...]
+    labels: tuple[Metadata, ...]
     """One for each output."""
     warnings: tuple[str, ...]
     settings: PlanSettings = field(default_factory=PlanSettings)
@@ -25,7 +27,8 @@ class Prepared:
 
 
 def prepare(job: JobRequest, access: Access, settings: PlanSettings) -> Prepared:
-    bound = bind(job, access)
+    with keeping_open():
+        bound = bind(job, StorageCatalog(access), access.limits)
     settings = replace(settings, refreshable=job.refreshable)
     plan = plan_products(bound.products, settings, job.device)
     if job.compress:

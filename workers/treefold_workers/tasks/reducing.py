@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.reductions import Ranks, Reduce, Result
@@ -16,12 +17,11 @@ from treefold_engine.planning.reducing import Doubtful, ReducePass
 from treefold_engine.planning.tasks import Graph
 from treefold_workers.compute.devices.view import View
 from treefold_workers.compute.kernels import states
-from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks import storing
 from treefold_workers.tasks.evaluating import cut_at_changes, lookup_keys, walk
 from treefold_workers.tasks.folding import (
     ExactFolder,
-    Folder,
+    TileFold,
     doubtful_cells,
     exact_reducer,
     finished,
@@ -41,17 +41,17 @@ def _part(work: Work) -> ReducePass:
     return work.part
 
 
-def _read_leaf(work: Work, begun: States = ()) -> list[Folder | Sorter]:
+def _read_leaf(work: Work, begun: States = ()) -> list[TileFold | Sorter]:
     part, tile = _part(work), work.task.tile
     spans = part.spans(tile, work.task.reads)
     takers = [
         Sorter(work, each, tile, spans)
         if isinstance(each.method, Ranks)
-        else Folder(work.device, each, each.reducer, tile)
+        else TileFold(work.device, each, each.reducer, tile)
         for each in part.members
     ]
     for folder, fields in zip(takers, begun, strict=False):
-        assert isinstance(folder, Folder)
+        assert isinstance(folder, TileFold)
         folder.go_on_from(fields)
     is_ordered = any(not isinstance(each.method, Ranks) and each.reducer.ordered for each in part.members)
     keys = [] if is_ordered else lookup_keys(part.reading)
@@ -93,12 +93,12 @@ def _results(work: Work, member: Reduce) -> list[Result]:
 
 
 def reduce_tile(work: Work) -> Report:
-    return _finish(work, [each.state if isinstance(each, Folder) else each for each in _read_leaf(work)])
+    return _finish(work, [each.state if isinstance(each, TileFold) else each for each in _read_leaf(work)])
 
 
 def fold_leaf(work: Work, begun: States = ()) -> Partial:
     """Fold a leaf into new states, or in place into those that another leaf has `begun`."""
-    folders = [each for each in _read_leaf(work, begun) if isinstance(each, Folder)]
+    folders = [each for each in _read_leaf(work, begun) if isinstance(each, TileFold)]
     return work.hand_on([folder.fields() for folder in folders])
 
 

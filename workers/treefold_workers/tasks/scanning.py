@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box, box_of, shape_of
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import human_bytes, too_large
@@ -18,7 +19,6 @@ from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.devices.view import View, index_view
 from treefold_workers.compute.kernels.fold import group_slot
 from treefold_workers.compute.kernels.states import dtypes_of, new_state
-from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.folding import exact_reducer, gathered, settled
 from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.work import Work

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.decoding import with_gaps
 from treefold_engine.dtypes import BOOL, I32, Array
@@ -21,8 +22,7 @@ from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.view import dense_strides
 from treefold_workers.compute.kernels import order
 from treefold_workers.compute.kernels.ranking import Ranking
-from treefold_workers.data.sources.protocol import Block
-from treefold_workers.tasks.folding import Folder
+from treefold_workers.tasks.folding import TileFold
 from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.work import Work
 
@@ -58,7 +58,7 @@ class Sorter:
         self._strides = [
             k * self._pitch + r for k, r in zip(dense_strides(kept), dense_strides(row), strict=True)
         ]
-        self._census = Folder(work.cpu, reduction, order.census(self._dtype), tile)
+        self._census = TileFold(work.cpu, reduction, order.census(self._dtype), tile)
         self._beside = [np.zeros(kept, node.dtype) for node in elements.operands[1:]]
         spanned = {elements.dims.index(dim) for key in reduction.keys for dim in key.node.dims}
         self._row, self._kept = row, kept

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box, part_of, shape_of, slices_within
 from treefold_engine.dtypes import BOOL, I32, Array
 from treefold_engine.expr.functions import isnan
@@ -19,8 +20,7 @@ from treefold_engine.reducers.reducer import VALID, operand
 from treefold_engine.windows import AxisWindow
 from treefold_workers.compute.kernels import order, sliding
 from treefold_workers.compute.kernels.ranking import Ranking
-from treefold_workers.data.assembly import Assembly
-from treefold_workers.data.sources.protocol import Block
+from treefold_workers.tasks.assembly import Assembly
 from treefold_workers.tasks.sorting import blocks_of
 from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.work import Work

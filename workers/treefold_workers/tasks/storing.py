@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from treefold_engine.arrays.decoded import read_decoded
+from treefold_engine.arrays.source import Block, Source
 from treefold_engine.chunking import Box
 from treefold_engine.decoding import decode_array, with_gaps
 from treefold_engine.dtypes import has_nan
@@ -11,22 +13,20 @@ from treefold_engine.inputs import Decoding
 from treefold_engine.logical.nodes import Node
 from treefold_engine.outputs import Output
 from treefold_engine.planning import Report
-from treefold_engine.planning.stored import Scratch, Stored
-from treefold_workers.data import results
-from treefold_workers.data.results import gaps as result_gaps
-from treefold_workers.data.scratch import ScratchArray, scratch_folder
-from treefold_workers.data.sources import read_decoded
-from treefold_workers.data.sources.protocol import Block, Source
+from treefold_engine.planning.stored import Readable, Scratch
+from treefold_workers import results
+from treefold_workers.results import gaps as result_gaps
+from treefold_workers.results.scratch import ScratchArray, scratch_folder
 from treefold_workers.tasks.work import Work
 
 
-def source_of(work: Work, stored: Stored) -> Source:
+def source_of(work: Work, stored: Readable) -> Source:
     if isinstance(stored.place, Scratch):
         return _scratch(work, stored)
     return work.prepared.sources[stored.place]
 
 
-def _scratch(work: Work, stored: Stored) -> ScratchArray:
+def _scratch(work: Work, stored: Readable) -> ScratchArray:
     assert isinstance(stored.place, Scratch)
     return ScratchArray(scratch_folder(work.location), stored.place, stored.info)
 

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from treefold_engine.arrays.boxes import slabs
+from treefold_engine.arrays.evaluation import picked
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import I64, U64, Array
 from treefold_engine.expr.functions import isnan
@@ -22,8 +24,6 @@ from treefold_engine.planning.tasks import Graph
 from treefold_engine.reducers.reducer import VALID, operand
 from treefold_workers.compute.devices.view import dense_strides
 from treefold_workers.compute.kernels.ranking import Ranking
-from treefold_workers.data.evaluation import picked
-from treefold_workers.data.sources.boxes import slabs
 from treefold_workers.tasks import storing
 from treefold_workers.tasks.evaluating import walk
 from treefold_workers.tasks.folding import corner_in, flat_shape
@@ -36,7 +36,7 @@ Entry: TypeAlias = tuple[int, int]
 """A cell and a key."""
 
 
-class Tally(NamedTuple):
+class Counts(NamedTuple):
     """How often each key occurs in each cell, in ascending order of both."""
 
     cells: Array
@@ -73,11 +73,11 @@ def tally(work: Work) -> Partial:
     return work.hand_on(_added(tallies, part.entries))
 
 
-def pool(work: Work, *branches: Tally) -> Partial:
+def pool(work: Work, *branches: Counts) -> Partial:
     return work.hand_on(_added(branches, _part(work).entries))
 
 
-def elect(work: Work, *branches: Tally) -> Report:
+def elect(work: Work, *branches: Counts) -> Report:
     part, tile = _part(work), work.task.tile
     (member,) = part.members
     shape = flat_shape(member, tile)
@@ -127,26 +127,26 @@ def _lie_within(cells: Array, keys: Array, floor: Entry | None, ceiling: Entry |
     return ~lie_before(floor) & (True if ceiling is None else lie_before(ceiling))
 
 
-def _counted(cells: Array, keys: Array) -> Tally:
+def _counted(cells: Array, keys: Array) -> Counts:
     if keys.itemsize == 8 or not keys.size:
         return _grouped(cells, keys.astype(U64), np.ones(len(keys), I64))
     # One word sorts many times as fast as two.
     words, counts = np.unique(cells.view(U64) << 32 | keys, return_counts=True)
-    return Tally((words >> 32).view(I64), words & 0xFFFFFFFF, counts)
+    return Counts((words >> 32).view(I64), words & 0xFFFFFFFF, counts)
 
 
-def _grouped(cells: Array, keys: Array, counts: Array) -> Tally:
+def _grouped(cells: Array, keys: Array, counts: Array) -> Counts:
     order = np.lexsort((keys, cells))
     cells, keys = cells[order], keys[order]
     starts = np.flatnonzero(_changes(cells) | _changes(keys))
-    return Tally(cells[starts], keys[starts], np.add.reduceat(counts[order], starts))
+    return Counts(cells[starts], keys[starts], np.add.reduceat(counts[order], starts))
 
 
 def _changes(values: Array) -> Array:
     return np.concatenate([np.ones(min(1, len(values)), bool), values[1:] != values[:-1]])
 
 
-def _added(tallies: Sequence[Tally], most: int) -> Tally:
+def _added(tallies: Sequence[Counts], most: int) -> Counts:
     """The first entries that all of them have counted in full."""
     ceiling = min((each.ceiling for each in tallies if each.ceiling), default=None)
     whole = _grouped(*map(np.concatenate, zip(*(each[:3] for each in tallies), strict=True)))
@@ -154,10 +154,10 @@ def _added(tallies: Sequence[Tally], most: int) -> Tally:
     cells, keys, counts = (each[is_complete] for each in whole[:3])
     if len(keys) > most:
         ceiling = int(cells[most]), int(keys[most])
-    return Tally(cells[:most].copy(), keys[:most].copy(), counts[:most].copy(), ceiling)
+    return Counts(cells[:most].copy(), keys[:most].copy(), counts[:most].copy(), ceiling)
 
 
-def _advanced(work: Work, standing: Standing, found: Tally) -> Standing:
+def _advanced(work: Work, standing: Standing, found: Counts) -> Standing:
     """An earlier key is less, so it wins a tie."""
     count, nans, best_key, best_count = (each.copy() for each in standing)
     values = _values(work, found.keys)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from treefold_engine.arrays.evaluation import Evaluator
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.reductions import Reduction
 from treefold_workers.compute.devices.device import Device
-from treefold_workers.compute.kernels.feed import Feed, Stored, elements
+from treefold_workers.compute.kernels.feed import Feed, RawTerm, elements
 from treefold_workers.compute.kernels.fold import labelled
-from treefold_workers.data.evaluation import Evaluator
-from treefold_workers.data.sources.protocol import Block
 
 
 class Terms(NamedTuple):
@@ -35,6 +35,6 @@ class Terms(NamedTuple):
         return Terms(self.reduction, blocks, list(map(change, self.labels)))
 
     def feed(self, device: Device, groups: Box = ()) -> Feed:
-        stored = [Stored(device.upload(values), decoding) for values, decoding, _ in self.blocks]
+        stored = [RawTerm(device.upload(values), decoding) for values, decoding, _ in self.blocks]
         feed = elements(self.reduction.elements.formula, stored)
         return labelled(feed, [device.upload(each) for each in self.labels], groups)

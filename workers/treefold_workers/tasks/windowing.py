@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box, part_of, shape_of, slices_within
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.nodes import Map
@@ -21,7 +22,6 @@ from treefold_workers.compute.kernels.feed import Feed
 from treefold_workers.compute.kernels.padding import Holding, lay_out, window_origins, with_positions
 from treefold_workers.compute.kernels.states import dtypes_of
 from treefold_workers.compute.kernels.window import Strip
-from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.folding import settled
 from treefold_workers.tasks.terms import Terms
 from treefold_workers.tasks.work import Work

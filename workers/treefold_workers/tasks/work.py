@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box
 from treefold_engine.decoding import with_gaps
 from treefold_engine.dtypes import Array
@@ -20,7 +21,6 @@ from treefold_engine.planning.stages import MOST_ABSENT_NAMED
 from treefold_engine.reducers.reducer import Reducer
 from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.device import Device
-from treefold_workers.data.sources.protocol import Block
 from treefold_workers.tasks.prepared import Prepared
 
 Lines: TypeAlias = dict[tuple[Scan, Box], Array]

@@ -12,7 +12,7 @@ from treefold_service.api.context import caller_of, service_of
 from treefold_service.api.openapi import JOB_BODY, answers
 from treefold_service.api.problems import documented
 from treefold_service.api.views import job_url, job_view
-from treefold_service.jobs.record import Job, Status
+from treefold_service.jobs.record import JobRecord, Status
 
 router = APIRouter(tags=["jobs"])
 
@@ -63,7 +63,7 @@ async def refresh_job(request: Request, id: str, wait: Wait = 0, idempotency_key
     return await _accepted(request, job, wait)
 
 
-async def _accepted(request: Request, job: Job, wait: float) -> Response:
+async def _accepted(request: Request, job: JobRecord, wait: float) -> Response:
     job = await service_of(request).ledger.get(job.caller, job.id, min(wait, LONGEST_WAIT))
     return json_response(job_view(job), 200 if job.ended else 202, {"Location": job_url(job)})
 

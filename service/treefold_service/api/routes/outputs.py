@@ -12,11 +12,12 @@ from starlette.requests import ClientDisconnect
 from treefold_service.api.bodies import encode
 from treefold_service.api.context import caller_of, service_of
 from treefold_service.api.problems import documented
-from treefold_workers.data import results
+from treefold_service.exports import FORMATS
+from treefold_service.exports.served import ServedResult
 
 router = APIRouter(tags=["outputs"])
 
-Format = Annotated[str, Query(json_schema_extra={"enum": list(results.FORMATS)})]
+Format = Annotated[str, Query(json_schema_extra={"enum": list(FORMATS)})]
 
 Box = Annotated[
     str | None,
@@ -28,7 +29,7 @@ Pixels = Annotated[int, Query(ge=200, le=2560)]
 FILE: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "The file, streamed.",
-        "content": {media_type.partition(";")[0]: {} for media_type in results.FORMATS.values()},
+        "content": {media_type.partition(";")[0]: {} for media_type in FORMATS.values()},
     },
     **documented(404, 409, 413),
 }
@@ -77,7 +78,7 @@ async def output_view(
     job = await service.ledger.succeeded(caller_of(request), id)
     size = {"width": width, "height": height, "density": density}
 
-    def draw(result: results.StoredResult) -> str:
+    def draw(result: ServedResult) -> str:
         return encode(result.view(name, box, x=x, y=y, centred=centred, one_scale=one_scale, **size))
 
     view = await service.downloads.draw(job, draw, partial(_check_still_asked, request))

@@ -81,12 +81,12 @@ def bits_of(value: np.generic) -> int:
     return int.from_bytes(value.tobytes(), sys.byteorder, signed=True)
 
 
-class Stored(NamedTuple):
+class RawTerm(NamedTuple):
     view: View
     decoding: Decoding
 
 
-def elements(formula: Formula, terms: Sequence[Stored]) -> Feed:
+def elements(formula: Formula, terms: Sequence[RawTerm]) -> Feed:
     forms, values = [], list[np.generic]()
     for view, decoding in terms:
         form, numbers = form_of(view.dtypes[0], decoding)

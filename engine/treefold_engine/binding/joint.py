@@ -1,0 +1,136 @@
+"""Broadcasting values by the names of their dimensions. Where they share one, their labels must agree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from treefold_engine.arrays.views import arrange
+from treefold_engine.binding.values import Coord, Value
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest
+from treefold_engine.labels.agreement import Agreement, compare_labels, extent
+from treefold_engine.labels.bounds import MIDPOINT
+from treefold_engine.labels.labelled import LabelledArray
+from treefold_engine.labels.projections import are_other_projections, is_map_axis
+from treefold_engine.logical.nodes import Dims
+
+_compared: WeakKeyDictionary[Coord, WeakKeyDictionary[Coord, Agreement]] = WeakKeyDictionary()
+
+
+class Joint:
+    """The dimensions and coordinates of the values so far."""
+
+    def __init__(
+        self, sizes: Mapping[str, int] | None = None, coords: Mapping[str, Coord] | None = None
+    ) -> None:
+        self.sizes = dict(sizes or {})
+        self.coords = dict(coords or {})
+        self._disputed: set[str] = set()
+
+    @property
+    def dims(self) -> Dims:
+        return tuple(self.sizes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.sizes.values())
+
+    @property
+    def coordinate_names(self) -> list[str]:
+        return list(self.coords)
+
+    def variable(self, name: str, field: str) -> LabelledArray:
+        if name not in self.coords:
+            remedy = "Select by it on the job." if name.endswith(MIDPOINT) else suggest(name, self.coords)
+            raise invalid(f"There is no coordinate {brief(name)}. {remedy}", field)
+        return self.coords[name].labelled
+
+    def join(self, values: Sequence[Value]) -> list[Value]:
+        """The values without their broadcast dimensions of length 1, turned to match if reversed."""
+        long = {dim for value in values for dim, length in value.node.sizes.items() if length != 1}
+        return [self.add(value, long) for value in values]
+
+    def add(self, value: Value, long: set[str] | None = None) -> Value:
+        long = {dim for dim, length in self.sizes.items() if length != 1} | (long or set())
+        single = (dim for dim, length in value.node.sizes.items() if length == 1 and dim not in value.coords)
+        if dropped := long.intersection(single):
+            value = value.selected(dict.fromkeys(dropped, 0))
+        had_map = _has_map(self.coords)
+        for dim, length in value.node.sizes.items():
+            value = self._matched(value, dim, length)
+        for name, coord in value.coords.items():
+            if not coord.is_projection:
+                self._take_in(name, coord)
+        self._take_projection(value, had_map)
+        return value
+
+    def _take_projection(self, value: Value, had_map: bool) -> None:
+        """The first map's. One whose map has been reduced away says nothing of another's place."""
+        ours, theirs = _projection(self.coords), _projection(value.coords)
+        has_map = _has_map(value.coords)
+        if ours and has_map and not had_map:
+            del self.coords[ours.name]
+            ours = None
+        if theirs and not ours and (has_map or not had_map):
+            self.coords[theirs.name] = theirs
+        elif ours and theirs and has_map and are_other_projections(ours.attrs, theirs.attrs):
+            raise invalid("These maps are in different projections. Warp them to one grid.")
+
+    def _matched(self, value: Value, dim: str, length: int) -> Value:
+        ours, theirs = self.coords.get(dim), value.coords.get(dim)
+        is_labelled = ours and theirs and ours.dims == theirs.dims == (dim,)
+        if self.sizes.setdefault(dim, length) != length and not is_labelled:
+            raise invalid(
+                f"{brief(dim)} has length {self.sizes[dim]} on one side and {length} on the other. "
+                "Select the same part of both."
+            )
+        if not (ours and theirs and is_labelled):
+            return value
+        found = agreement(ours, theirs)
+        if found is Agreement.DIFFERENT:
+            raise _differing(ours, theirs)
+        return value.selected({dim: range(length)[::-1]}) if found is Agreement.REVERSED else value
+
+    def _take_in(self, name: str, theirs: Coord) -> None:
+        if name in self._disputed:
+            return
+        ours = self.coords.setdefault(name, theirs)
+        if theirs.dims == (name,):
+            self.coords[name] = ours if ours.dims == (name,) else theirs
+        elif ours.dims != (name,) and agreement(ours, theirs) is not Agreement.SAME:
+            if sorted(ours.dims) == sorted(theirs.dims) and math.prod(ours.source.info.shape) > 1:
+                raise _differing(ours, theirs)
+            # Single labels may differ, as the heights of a wind and a temperature do.
+            self._disputed.add(name)
+            del self.coords[name]
+
+
+def _projection(coords: Mapping[str, Coord]) -> Coord | None:
+    return next((coord for coord in coords.values() if coord.is_projection), None)
+
+
+def _has_map(coords: Mapping[str, Coord]) -> bool:
+    return any(coord.dims and is_map_axis(name, coord.attrs) for name, coord in coords.items())
+
+
+def agreement(ours: Coord, theirs: Coord) -> Agreement:
+    if ours is theirs or (ours.is_projection and ours.attrs == theirs.attrs):
+        return Agreement.SAME
+    if sorted(ours.dims) != sorted(theirs.dims) or ours.is_projection:
+        return Agreement.DIFFERENT
+    known = _compared.setdefault(ours, WeakKeyDictionary())
+    if theirs not in known:
+        turned = arrange(theirs.source, tuple(map(theirs.dims.index, ours.dims)))
+        known[theirs] = compare_labels(ours.labelled, replace(theirs.labelled, source=turned))
+    return known[theirs]
+
+
+def _differing(ours: Coord, theirs: Coord) -> TreefoldError:
+    counts = [math.prod(each.source.info.shape) for each in (ours, theirs)]
+    return invalid(
+        f"The labels of {brief(ours.name)} differ: {counts[0]:,} run {extent(ours.labelled)} on one side, "
+        f"and {counts[1]:,} run {extent(theirs.labelled)} on the other. Nothing is intersected or "
+        f"interpolated: select the same labels of both, or look one up with .sel({ours.name}=...)."
+    )

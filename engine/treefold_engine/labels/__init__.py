@@ -1,0 +1,1 @@
+"""Labels: dates and calendars, finding and comparing labels, and sorting them into groups."""

@@ -1,0 +1,1 @@
+"""What a result says of its outputs: their coordinates, bounds and attributes."""

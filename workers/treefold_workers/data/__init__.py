@@ -1,1 +1,0 @@
-"""Where arrays live: storage, the readers of sources, and results. It knows nothing of kernels."""

@@ -1,7 +1,0 @@
-"""What an array's attributes mean for its values. docs/sources.md ends with the rules."""
-
-from treefold_workers.data.sources.cf.attributes import Role, holds_booleans, is_used_up
-from treefold_workers.data.sources.cf.decoding import source_for
-from treefold_workers.data.sources.cf.packing import unit_conversion
-
-__all__ = ["Role", "holds_booleans", "is_used_up", "source_for", "unit_conversion"]

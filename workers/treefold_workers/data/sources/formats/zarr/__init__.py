@@ -1,5 +1,0 @@
-"""Zarr formats 2 and 3."""
-
-from treefold_workers.data.sources.formats.zarr.store import Zarr
-
-__all__ = ["Zarr"]

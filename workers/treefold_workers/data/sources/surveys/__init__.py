@@ -1,5 +1,0 @@
-"""Opening thousands of files of one kind: each in one visit, in several processes, and only once."""
-
-from treefold_workers.data.sources.surveys.series import Series
-
-__all__ = ["Series"]

@@ -1,0 +1,87 @@
+"""Taking turns at an `output` in an object store, which cannot swap two results in one step.
+
+Whoever wants a turn writes a ticket beside the output and then lists the tickets. It has the turn if no other
+names that output. This asks nothing of the store but that a listing shows what was written before it.
+"""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from treefold_engine.errors import TreefoldError
+from treefold_workers.storage import Location
+from treefold_workers.storage.location import unwritable
+
+ABANDONED_AFTER = 60.0
+"""Seconds. A ticket that has not been renewed for this long is a dead process's."""
+_LONGEST_PAUSE = 0.5
+
+
+def ticket_of(work: Location) -> Location:
+    """`work` is a job's folder beside its output."""
+    return work.parent / ".treefold-turns" / work.name
+
+
+@contextmanager
+def turn_at(target: Location, work: Location) -> Iterator[Callable[[], None]]:
+    """Gives a function to call before each change, which raises if another may have taken the turn since."""
+    ticket = _Ticket(ticket_of(work), target)
+    is_over = threading.Event()
+
+    def keep_renewing() -> None:
+        while not is_over.wait(ABANDONED_AFTER / 12):
+            with suppress(TreefoldError):  # `check` tells if it goes on failing.
+                ticket.check()
+                ticket.write()
+
+    ticket.wait_for_turn()
+    renewing = threading.Thread(target=keep_renewing, daemon=True)
+    renewing.start()
+    try:
+        yield ticket.check
+    finally:
+        is_over.set()
+        renewing.join()
+        ticket.file.delete_tree()
+
+
+class _Ticket:
+    def __init__(self, file: Location, target: Location) -> None:
+        self.file = file
+        self._target = target
+        self._heading = f"{target}\n".encode()
+        self._written_at = 0.0
+
+    def write(self) -> None:
+        started = time.monotonic()
+        self.file.write(self._heading + str(time.time()).encode())
+        self._written_at = started
+
+    def check(self) -> None:
+        if time.monotonic() - self._written_at > ABANDONED_AFTER / 2:
+            raise unwritable(self._target, "the store did not answer for a while, and the turn at it lapsed.")
+
+    def wait_for_turn(self) -> None:
+        first_seen: dict[tuple[str, bytes], float] = {}
+        while True:
+            self.write()
+            rivals = self._rivals()
+            if not rivals:
+                return
+            self.file.delete_tree()
+            for name, content in rivals:
+                since = first_seen.setdefault((name, content), time.monotonic())
+                if time.monotonic() - since > ABANDONED_AFTER:
+                    self.file.parent.child(name).delete_tree()
+            time.sleep(random.uniform(0, _LONGEST_PAUSE))
+
+    def _rivals(self) -> list[tuple[str, bytes]]:
+        folder, rivals = self.file.parent, []
+        for entry in folder.list():
+            file = None if entry.name == self.file.name else folder.child(entry.name).fetch()
+            content = file.read(0, file.size) if file else b""
+            if content.startswith(self._heading):
+                rivals.append((entry.name, content))
+        return rivals

@@ -1,0 +1,111 @@
+"""Files joined along an axis, as one source."""
+
+from bisect import bisect_right
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from math import prod
+
+import numpy as np
+
+from treefold_engine.arrays.source import Block, Source, TakesSteps
+from treefold_engine.chunking import AxisChunks, Box, shape_of
+from treefold_engine.dtypes import DType
+from treefold_engine.inputs import ArrayInfo
+from treefold_workers.formats.layouts.layout import InMemory, in_memory
+from treefold_workers.formats.layouts.prefetch import AHEAD_BYTES, prefetched
+from treefold_workers.sources.stored import ArraySource
+
+_MOST_AT_ONCE = AHEAD_BYTES // 2
+
+
+@dataclass(frozen=True, eq=False)
+class Joined(TakesSteps):
+    parts: tuple[Source, ...]
+    """Each takes steps, and keeps its own decoding."""
+    axis: int
+    info: ArrayInfo
+    remote: bool = False
+    """If so, each file's first answer is slow to come, and several files are read at once."""
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return self.info.chunks[self.axis].seams
+
+    def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
+        if not self.remote:
+            for number, in_part in groupby(boxes, self._part_of):
+                yield from self._read(number, in_part)
+            return
+        visits = (list(in_part) for _, in_part in groupby(boxes, self._part_of))
+        with closing(prefetched(self._begin, visits, self._bytes_ahead)) as begun:
+            for blocks in begun:
+                yield from blocks
+
+    def _read(self, number: int, boxes: Iterable[Box]) -> Generator[Block, None, None]:
+        start = self._starts[number]
+        with closing(self.parts[number].blocks(self._shifted(box, start) for box in boxes)) as blocks:
+            for block in blocks:
+                yield block._replace(decoding=replace(block.decoding, dtype=self.info.dtype))
+
+    def _begin(self, boxes: list[Box]) -> Iterable[Block]:
+        """A little of a file is read at once. More is left to its turn, when it has time to read ahead."""
+        blocks = self._read(self._part_of(boxes[0]), boxes)
+        if self._bytes_ahead(boxes) >= _MOST_AT_ONCE:
+            return blocks
+        return [block._replace(values=block.values.copy("K")) for block in blocks]
+
+    def _bytes_ahead(self, boxes: list[Box]) -> int:
+        sizes = (prod(shape_of(box)) * self.info.stored_itemsize for box in boxes)
+        return min(_MOST_AT_ONCE, sum(max(size, self.info.chunk_bytes) for size in sizes))
+
+    def in_part(self, box: Box) -> tuple[Source, Box]:
+        """The file that a box lies in, and the box there."""
+        number = self._part_of(box)
+        return self.parts[number], self._shifted(box, self._starts[number])
+
+    def _part_of(self, box: Box) -> int:
+        return bisect_right(self._starts, box[self.axis].start) - 1
+
+    def _shifted(self, box: Box, start: int) -> Box:
+        along = box[self.axis]
+        moved = range(along.start - start, along.stop - start, along.step)
+        return (*box[: self.axis], moved, *box[self.axis + 1 :])
+
+
+def held_together(parts: list[Source], axis: int) -> Source | None:
+    """Labels that are in memory already, as one array. Only the first file's may still have to be read."""
+    first, *others = parts
+    if not isinstance(first, ArraySource) or not all(first.info.shape):
+        return None
+    pieces = []
+    for other in others:
+        if not (isinstance(other, ArraySource) and isinstance(other.layout, InMemory)):
+            return None
+        decodes_alike = (other.decoding, other.seen_as) == (first.decoding, first.seen_as)
+        if not decodes_alike or other.layout.dtype != first.layout.dtype:
+            return None
+        pieces.append(other.layout.values)
+    own = in_memory(first.layout)
+    return replace(first, layout=replace(own, values=np.concatenate([own.values, *pieces], axis)))
+
+
+def join(parts: list[Source], axis: int, dtype: DType, remote: bool = False) -> Source:
+    infos = [part.info for part in parts]
+    length = sum(info.shape[axis] for info in infos)
+    chunks = [
+        max(each, key=lambda c: c.stored) for each in zip(*(info.chunks for info in infos), strict=True)
+    ]
+    chunks[axis] = AxisChunks(tuple(info.chunks[axis].stretches[0] for info in infos))
+    info = ArrayInfo(
+        (*infos[0].shape[:axis], length, *infos[0].shape[axis + 1 :]),
+        dtype,
+        tuple(chunks),
+        max(info.stored_itemsize for info in infos),
+        max(info.chunk_bytes for info in infos),
+        any(info.declares_missing for info in infos),
+        any(info.skipna for info in infos),
+    )
+    return Joined(tuple(parts), axis, info, remote)

@@ -1,0 +1,132 @@
+"""The catalog that jobs are bound against: files, uploads, inline data and earlier results."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from treefold_engine.arrays.source import Block, Source
+from treefold_engine.binding.catalog import Contents, of_array
+from treefold_engine.chunking import Box
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest
+from treefold_engine.inputs import ArrayInfo
+from treefold_engine.job.sources import ResultSource, SourceSpec, StoredSource
+from treefold_engine.labels.bounds import MIDPOINT
+from treefold_engine.labels.labelled import LabelledArray, in_one_unit
+from treefold_engine.labels.variable import Variable
+from treefold_workers.results import StoredResult, open_result
+from treefold_workers.results.gaps import LIMIT_MARK
+from treefold_workers.sources import open_source, open_stored
+from treefold_workers.sources.file_variable import data_variables
+from treefold_workers.sources.opening import Files
+from treefold_workers.storage import Access
+
+
+@dataclass(frozen=True)
+class _OfResult:
+    source: Source
+    skipna: bool
+    limit: int | None
+    """What its empty cells hold, if it is not marked as missing for other readers."""
+
+    @property
+    def wraps(self) -> tuple[Source, Any]:
+        """For its identity: the source whose boxes are its own, and what it changes."""
+        return self.source, self.limit
+
+    @property
+    def info(self) -> ArrayInfo:
+        info, has_gaps = self.source.info, self.limit is not None
+        return replace(
+            info,
+            skipna=self.skipna or has_gaps or info.declares_missing,
+            declares_missing=info.declares_missing or has_gaps,
+        )
+
+    def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
+        with closing(self.source.blocks(boxes)) as blocks:
+            for block in blocks:
+                missing = block.decoding.missing
+                if self.limit is not None:
+                    missing = (self.info.dtype.type(self.limit),)
+                yield block._replace(decoding=replace(block.decoding, missing=missing))
+
+
+@dataclass
+class StorageCatalog:
+    access: Access
+    warnings: list[str] = field(default_factory=list)
+    history: str = ""
+    """That of the first source that has one."""
+    _opened: dict[tuple[str, bool], LabelledArray] = field(default_factory=dict)
+    """By field, for a job that is bound once for each of its variables."""
+
+    def array(self, spec: SourceSpec, field: str, as_labels: bool = False) -> LabelledArray:
+        if (field, as_labels) not in self._opened:
+            self._opened[field, as_labels] = self._array(spec, field, as_labels)
+        return self._opened[field, as_labels]
+
+    def contents(self, spec: SourceSpec, field: str) -> Contents:
+        if isinstance(spec, ResultSource) and spec.name is None:
+            result = self._result(spec, field)
+            outputs = {name: self._output(result, name) for name in result.outputs}
+            first = next(iter(outputs.values()))
+            names = [*outputs, *(name for each in result.outputs.values() for name in each.coordinates)]
+            return Contents(
+                lambda name: outputs.get(name) or first.find(name), names.copy, list(outputs).copy
+            )
+        if not isinstance(spec, StoredSource):
+            return of_array(self._array(spec, field, as_labels=True), spec.name)
+        files = Files(spec, self.access, field)
+        if spec.variable is not None or files.first.only is not None:
+            return of_array(self._labelled(files.array(), as_labels=False))
+
+        def find(name: str) -> LabelledArray | None:
+            stem = name.removesuffix(MIDPOINT)
+            if not files.has(name):
+                return find(stem).find(name) if stem != name and files.has(stem) else None  # type: ignore[union-attr]
+            variable = files.member(name)
+            return self._labelled(variable, as_labels=len(variable.shape) < 2)
+
+        return Contents(find, lambda: files.first.names, partial(data_variables, files.first))
+
+    def _array(self, spec: SourceSpec, field: str, as_labels: bool) -> LabelledArray:
+        if not isinstance(spec, ResultSource):
+            if isinstance(spec, StoredSource) and spec.variables is not None:
+                raise invalid(
+                    "'variables' is for the one source of a job without 'of' or 'steps'.",
+                    f"{field}.variables",
+                )
+            return self._labelled(open_source(spec, self.access, field, allow_text=as_labels), as_labels)
+        result = self._result(spec, field)
+        if spec.name is None and len(result.outputs) > 1:
+            raise invalid(
+                f"Job {spec.job} has several outputs: {', '.join(result.outputs)}. Give 'name'.", field
+            )
+        name = next(iter(result.outputs)) if spec.name is None else spec.name
+        if name not in result.outputs:
+            raise invalid(
+                f"Job {spec.job} has no output {brief(name)}. {suggest(name, result.outputs)}", field
+            )
+        return self._output(result, name)
+
+    def _labelled(self, variable: Variable, as_labels: bool) -> LabelledArray:
+        source, attrs = in_one_unit(variable) if as_labels else (variable.source, variable.attrs)
+        self.warnings += variable.warnings
+        self.history = self.history or variable.history
+        return LabelledArray(variable, source, attrs)
+
+    def _result(self, spec: ResultSource, field: str) -> StoredResult:
+        if spec.job not in self.access.results:
+            detail = f"There is no result of job {brief(spec.job)}. Name a job of yours that has succeeded."
+            raise TreefoldError("not_found", detail, field)
+        return open_result(self.access.results[spec.job], spec.job)
+
+    def _output(self, result: StoredResult, name: str) -> LabelledArray:
+        variable = open_stored(result.group, result.outputs[name].array.key, strict=True)
+        self.history = self.history or result.outputs[name].about.get("history", "")
+        source = _OfResult(variable.source, result.skipna, variable.attrs.get(LIMIT_MARK))
+        return LabelledArray(variable, source, variable.attrs, result.true_names)
