@@ -18,7 +18,7 @@ import numpy as np
 from treefold_engine.dtypes import F32, Array
 from treefold_engine.inputs import Decoding
 from treefold_engine.job import parse_job
-from treefold_engine.job.model import OpSpec
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.logical.elements import Formula, term
 from treefold_engine.planning import Task, first_stage, next_stage
 from treefold_engine.reducers.build import build_reducer

@@ -4,16 +4,15 @@ from unittest.mock import patch
 
 import numpy as np
 
+from tests.support.synthetic import prepared_for
 from treefold_engine.arrays.boxes import contiguous_chunks
 from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import AxisChunks
 from treefold_engine.dtypes import native
-from treefold_engine.inputs import ArrayInfo, Decoding, Dimensions, Inputs
-from treefold_engine.job import parse_job
-from treefold_engine.planning import Bundle, make_plan
-from treefold_engine.settings import PlanSettings
+from treefold_engine.inputs import ArrayInfo, Decoding
+from treefold_engine.planning import Bundle
 from treefold_workers.compute.devices.view import element_strides, memory_order
-from treefold_workers.tasks import Prepared, storing
+from treefold_workers.tasks import storing
 from treefold_workers.tasks.bundles import BundleRun
 from treefold_workers.tasks.crew import crew_of
 from treefold_workers.tasks.dispatch import run
@@ -38,10 +37,8 @@ class InMemory:
 
 class Job:
     def __init__(self, values, op, **fields):
-        source = InMemory(values)
-        inputs = Inputs(Dimensions(tuple(f"dim_{axis}" for axis in range(values.ndim))), (source.info,))
-        self.plan = make_plan(parse_job({"source": "memory", "op": op, **fields}), inputs, PlanSettings())
-        self.prepared = Prepared(self.plan, (source,), (), ())
+        self.prepared = prepared_for([InMemory(values)], op=op, **fields)
+        self.plan = self.prepared.plan
         (tasks,) = self.plan.outline.waves
         self.bundle = Bundle(dict(enumerate(tasks)))
 

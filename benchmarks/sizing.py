@@ -1,7 +1,7 @@
 """Projects how long large jobs take on clusters of several sizes, from the real planner and a per-core rate.
 
-    python benchmarks/sizing.py --rate 0.5
-    python benchmarks/sizing.py --rate 0.5 --basis "measured with ..." --into docs/deployment.md
+    python -m benchmarks.sizing --rate 0.5
+    python -m benchmarks.sizing --rate 0.5 --basis "measured with ..." --into docs/deployment.md
 
 Nothing is run: the sources exist only as metadata.
 """
@@ -13,12 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from treefold_engine.chunking import AxisChunks
+from tests.support.synthetic import Unread, prepared_for
 from treefold_engine.errors import human_bytes
-from treefold_engine.inputs import ArrayInfo, Dimensions, Grouping, Inputs
-from treefold_engine.job import parse_job
-from treefold_engine.planning import Plan, make_plan
-from treefold_engine.settings import PlanSettings
+from treefold_engine.planning import Plan
 
 DTYPE = np.dtype("float32")
 DIMS = ("time", "lat", "lon")
@@ -45,12 +42,8 @@ TABLE = re.compile(r"(?<=<!-- sizing -->\n).*?(?=<!-- /sizing -->)", re.S)
 
 def plan_for(job: dict, size: int, grid: tuple[int, int]) -> Plan:
     shape = (round(size / DTYPE.itemsize / math.prod(grid)), *grid)
-    chunks = tuple(map(AxisChunks.regular, shape, CHUNK))
-    source = ArrayInfo(shape, DTYPE, chunks, DTYPE.itemsize, math.prod(CHUNK) * DTYPE.itemsize, skipna=True)
-    months = (np.arange(shape[0]) // HOURS_PER_MONTH % 12).astype(np.int32)
-    grouping = Grouping("month", (0,), 12, months) if "groupby" in job else None
-    inputs = Inputs(Dimensions(DIMS), (source,), grouping=grouping)
-    return make_plan(parse_job({"source": "source.zarr", **job}), inputs, PlanSettings())
+    months = (np.arange(shape[0]) // HOURS_PER_MONTH % 12).astype(np.int32) if "groupby" in job else None
+    return prepared_for([Unread.of(shape, CHUNK, DTYPE)], DIMS, months, **job).plan
 
 
 def seconds(plan: Plan, cores: int, rate: float) -> float:

@@ -2,7 +2,32 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Place(NamedTuple):
+    """A part of a job."""
+
+    step: str | None = None
+    field: str = ""
+    """Within the step, if there is one. A step that is a bare expression has none."""
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, ["steps" * (self.step is not None), self.step, self.field]))
+
+    def at(self, field: str) -> "Place":
+        return Place(self.step, field)
+
+    def error(self, problem: str, code: str = "invalid_request") -> "TreefoldError":
+        if self.column is not None:
+            where = f"{self}, {f'line {self.line}, ' if self.line else ''}column {self.column}: "
+        else:
+            where = "" if self.step is None else f"In the step {brief(self.step)}: "
+        error = TreefoldError(code, where + problem + "." * (not problem.endswith((".", "?"))), str(self))
+        error.place = self
+        return error
 
 
 class TreefoldError(Exception):
@@ -13,6 +38,12 @@ class TreefoldError(Exception):
         self.code = code
         self.detail = detail
         self.field = field
+        self.place: Place | None = None
+        """Set once `detail` and `field` say where in the job it lies."""
+
+    def add_hint(self, hint: str, code: str | None = None) -> None:
+        self.code, self.detail = code or self.code, f"{self.detail} {hint}"
+        self.args = self.code, self.detail, self.field
 
     def __str__(self) -> str:
         return self.detail

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treefold_engine.chunking import ceil_div
+from treefold_engine.dimensions import axes_of
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import invalid, too_large
-from treefold_engine.inputs import Dimensions
 from treefold_engine.job.specs import WindowSpec
 from treefold_engine.outputs import Kept, Origin, Windowed
 
@@ -64,19 +64,17 @@ class AxisWindow:
         return range(max(0, start), max(0, min(self.length, stop)))
 
 
-def resolve_window(
-    spec: WindowSpec, dimensions: Dimensions, shape: tuple[int, ...]
-) -> tuple[AxisWindow, ...]:
-    steps = {name: _per_axis(getattr(spec, name), 1, dimensions, name) for name in _STEPS}
+def resolve_window(spec: WindowSpec, dims: tuple[str, ...], shape: tuple[int, ...]) -> tuple[AxisWindow, ...]:
+    steps = {name: _per_axis(getattr(spec, name), 1, dims, name) for name in _STEPS}
     for name, values in steps.items():
-        for dim, value in zip(dimensions.remaining, values, strict=True):
+        for dim, value in zip(dims, values, strict=True):
             if value < 1:
                 raise invalid(
                     f"window.{name} is {value} along {dim!r}; it must be at least 1.", f"window.{name}"
                 )
     named = isinstance(spec.padding, str)
     padding: list[Any] = (
-        [spec.padding] * len(shape) if named else _per_axis(spec.padding, "valid", dimensions, "padding")
+        [spec.padding] * len(shape) if named else _per_axis(spec.padding, "valid", dims, "padding")
     )
     windows = tuple(
         _axis_window(axis, n, padding[axis], *(steps[name][axis] for name in _STEPS))
@@ -106,7 +104,7 @@ def unwrapped(window: AxisWindow) -> AxisWindow:
     return replace(window, length=len(window.taps(range(window.outputs))), low=0, wraps=False)
 
 
-def tap_weights(spec: WindowSpec, dimensions: Dimensions, windows: tuple[AxisWindow, ...]) -> Array | None:
+def tap_weights(spec: WindowSpec, dims: tuple[str, ...], windows: tuple[AxisWindow, ...]) -> Array | None:
     """The product of the weights along each dimension, for the taps that are not left out."""
     if not spec.weights:
         return None
@@ -114,8 +112,8 @@ def tap_weights(spec: WindowSpec, dimensions: Dimensions, windows: tuple[AxisWin
     if (count := math.prod(window.size for window in windows)) > MOST_WEIGHTED_TAPS:
         raise too_large(f"A weighted window has {count:,} taps; the limit is {MOST_WEIGHTED_TAPS:,}.", field)
     product = np.ones(())
-    given = _per_axis(spec.weights, None, dimensions, "weights")
-    for dim, window, taps in zip(dimensions.remaining, windows, given, strict=True):
+    given = _per_axis(spec.weights, None, dims, "weights")
+    for dim, window, taps in zip(dims, windows, given, strict=True):
         if taps is not None and len(taps) != window.full_size:
             raise invalid(
                 f"{field} has {len(taps)} along {dim!r}, where the window's size is {window.full_size}. "
@@ -130,23 +128,17 @@ def tap_weights(spec: WindowSpec, dimensions: Dimensions, windows: tuple[AxisWin
 _STEPS = ("size", "stride", "dilation", "base_dilation")
 
 
-def _per_axis(given: Any, default: Any, dimensions: Dimensions, name: str) -> list[Any]:
-    field, rank = f"window.{name}", len(dimensions.remaining)
+def _per_axis(given: Any, default: Any, dims: tuple[str, ...], name: str) -> list[Any]:
+    field, rank = f"window.{name}", len(dims)
     if isinstance(given, list):
-        if len(given) == len(dimensions.names):
-            given = [
-                entry
-                for axis, entry in enumerate(given)
-                if axis not in dimensions.dropped or entry not in (default, [0, 0])
-            ]
         if len(given) != rank:
             raise invalid(
-                f"{field} has {len(given)} entries, but the source has rank {rank}. Give one for each axis, "
-                "or a map from dimension to entry.",
+                f"{field} has {len(given)} entries, but the selection has rank {rank}. "
+                "Give one for each axis, or a map from dimension to entry.",
                 field,
             )
         return list(given)
-    by_axis = dict(zip(dimensions.in_selection(given or {}, field), (given or {}).values(), strict=True))
+    by_axis = dict(zip(axes_of(dims, given or {}, field), (given or {}).values(), strict=True))
     return [by_axis.get(axis, default) for axis in range(rank)]
 
 

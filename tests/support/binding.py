@@ -15,7 +15,6 @@ from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_engine.labels import agreement, classes
 from treefold_engine.logical import takes
-from treefold_engine.logical.products import shown
 from treefold_workers.storage import Access
 from treefold_workers.tasks.catalog import StorageCatalog
 
@@ -34,7 +33,7 @@ def bound(root: Path, source, access: dict | None = None, **fields) -> SimpleNam
         return arrange(Computed.of(node, made.sources), tuple(places))
 
     return SimpleNamespace(
-        dims=tuple(map(shown, elements.dims)),
+        dims=tuple(map(str, elements.dims)),
         shape=elements.shape,
         operands=[lined_up(node) for node in elements.operands],
         weights=elements.weights and lined_up(elements.weights),

@@ -51,7 +51,7 @@ def draw(random):
     left = [dim for dim in DIMS if dim != cut or isinstance(how, dict)]
 
     def named(dim):
-        return pick(dim, DIMS.index(dim), DIMS.index(dim) - 3)
+        return pick(dim, left.index(dim), left.index(dim) - len(left))
 
     way = pick("axis", "axis", "groupby", "window", "scan")
     if way == "window":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -9,10 +10,10 @@ import numpy as np
 
 from treefold._job import Job
 from treefold._result import Result
-from treefold._sending.arrays import INLINE_ELEMENTS, INLINE_INPUT_ELEMENTS, Uploads, is_array, is_labelled
-from treefold._sending.masks import unmask, with_gaps
+from treefold._sending.arrays import INLINE_ELEMENTS, INLINE_INPUT_ELEMENTS, Uploads, is_array
 from treefold._sending.values import plain
 from treefold._tracing.reducer import Reducer
+from treefold_engine.decoding import with_gaps
 from treefold_engine.errors import invalid
 
 Send: TypeAlias = Callable[[Any, str], Any]
@@ -27,18 +28,13 @@ def encode_job(fields: dict[str, Any], uploads: Uploads, locate: Callable[[str],
     is_analysis = "of" in job or "steps" in job
     has_several = isinstance(job.get("source"), list | tuple)
     operands = _operands(job)
-    if not is_analysis:
-        if any(is_labelled(operand) for operand in operands):
-            job.setdefault("skipna", True)
-        operands = unmask(operands, job)
-
-    sources = [send(with_gaps(operand, "source"), "source") for operand in operands]
+    sources = [send(operand, "source") for operand in operands]
     if "variables" in job:
         variables = plain(job.pop("variables"), "variables")
         sources = [_with_variables(source, variables) for source in sources]
     encoded = {"source": sources if has_several else sources[0]}
     if isinstance(inputs := job.get("inputs"), Mapping):
-        encoded["inputs"] = {str(name): _input(inputs[name], f"inputs.{name}", send) for name in inputs}
+        encoded["inputs"] = {str(name): send(inputs[name], f"inputs.{name}") for name in inputs}
     if isinstance(steps := job.get("steps"), Mapping):
         encoded["steps"] = {str(name): _step(steps[name], f"steps.{name}.", send) for name in steps}
     if isinstance(job.get("output"), str | os.PathLike):
@@ -69,17 +65,13 @@ def _with_variables(source: Any, variables: Any) -> dict[str, Any]:
     return {**spec, "variables": [variables] if is_one_name else variables}
 
 
-def _input(value: Any, field: str, send: Send) -> Any:
-    return send(with_gaps(value, field), field)
-
-
 def _step(step: Any, place: str, send: Send) -> Any:
     """Part of an analysis, in which a text is an expression and only a Path or an object names a file."""
 
     def send_unless_text(value: Any, field: str) -> Any:
         if isinstance(value, str) and not field.endswith(".labels"):
             return value
-        return _input({"uri": value} if isinstance(value, os.PathLike) else value, field, send)
+        return send({"uri": value} if isinstance(value, os.PathLike) else value, field)
 
     if not isinstance(step, Mapping):
         return plain(step, place.removesuffix("."))
@@ -106,7 +98,7 @@ def _keys(groupby: Any, field: str, send: Send) -> Any:
     if not (isinstance(key, Mapping) and "labels" in key):
         return plain(key, field)
     options = {name: value for name, value in key.items() if name != "labels"}
-    labels = send(with_gaps(key["labels"], f"{field}.labels"), f"{field}.labels")
+    labels = send(key["labels"], f"{field}.labels")
     return {"labels": labels, **plain(options, field)}
 
 
@@ -136,6 +128,10 @@ def _source(value: Any, field: str, uploads: Uploads, locate: Callable[[str], st
         raise invalid(f"{field} is a Dataset. Pick one of its variables: {list(value.data_vars)}.", field)
     if isinstance(value, list | tuple):
         value = _from_lists(value, field)
+    # `numpy.ma` takes a while to load, and if it is not loaded there are no masked arrays.
+    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        values, decoding = with_gaps(value.data, value.mask)
+        return _source(values, field, uploads, locate) | {"missing": list(map(int, decoding.missing))}
     if is_array(value) or isinstance(value, int | float):
         return uploads.source(
             value, field, INLINE_INPUT_ELEMENTS if field.startswith("inputs.") else INLINE_ELEMENTS

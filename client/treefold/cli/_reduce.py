@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from treefold.cli import _spelling as spelling
 from treefold.cli._groups import group_keys
+from treefold.cli._operands import array_field, operand_fields, weights_field
 from treefold.cli._ops import Ops
 from treefold.cli._options import (
     AsJson,
@@ -22,7 +23,6 @@ from treefold.cli._options import (
     option,
 )
 from treefold.cli._running import connect, run_job
-from treefold.cli._subject import Subject
 from treefold_engine.errors import invalid
 
 
@@ -118,7 +118,13 @@ def reduce(
     optional = {"overlap": overlap and overlap.lower(), "units": units, "scale": scale, "offset": offset}
     optional |= {"branch": branch, "tag": tag, "snapshot": snapshot}
     stored |= {field: value for field, value in optional.items() if value is not None}
-    subject = Subject(stored, of, variable, variables, operand, inputs, where, weights)
+    job = operand_fields(
+        stored, of, variable, variables, [spelling.source(text, files[0]) for text in operand or ()]
+    )
+    named = spelling.by_dimension(inputs, "--input", "truth=era5.zarr")
+    job["inputs"] = (
+        job.get("inputs", {}) | {name: spelling.source(named[name], files[0]) for name in named} or None
+    )
     axes = None if axis is None else [spelling.dimension(text) for text in spelling.items(axis)]
     window, axes = _window(rolling, center, coarsen, axes)
     if rolling and window and min_count is None:
@@ -131,9 +137,10 @@ def reduce(
         "fair": fair or None,
         "dtype": dtype,
     }
-    job: dict[str, Any] = {"isel": spelling.positions(isel), "device": device, "deadline": deadline}
+    job |= {"isel": spelling.positions(isel), "device": device, "deadline": deadline}
     job |= {"compress": compress or None, "refreshable": refreshable or None}
-    step: dict[str, Any] = {
+    job |= {
+        "where": where and array_field(where, files[0]),
         "axis": axes,
         "window": window,
         "scan": None if scan is None else spelling.dimension(scan),
@@ -147,10 +154,10 @@ def reduce(
         edges = spelling.by_key(bins)
         if None in edges and ops.taking("bins"):
             parameters["bins"] = spelling.edges(edges.pop(None))
-        step["op"] = ops.with_parameters(parameters)
-        step["groupby"] = group_keys(groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0])
+        job["op"] = ops.with_parameters(parameters)
+        job["groupby"] = group_keys(groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0])
         job["sel"] = spelling.labels(sel, described()) if sel else None
-        job |= subject.job(described, step)
+        job["weights"] = weights and weights_field(weights, files[0], described)
         run_job(client, job, out, overwrite=overwrite, plan_only=plan, as_json=as_json)
 
 

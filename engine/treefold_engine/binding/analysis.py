@@ -1,203 +1,188 @@
-"""A job with `of` or `steps`: what its names stand for, its steps one by one, and its outputs."""
+"""Binding one step: finding its operands, weights, mask and keys, and lining them up."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from treefold_engine.binding.arrays import Arrays
-from treefold_engine.binding.catalog import Catalog, of_array
-from treefold_engine.binding.datasets import Dataset
-from treefold_engine.binding.expressions import Namespace, evaluate
+from treefold_engine.binding.expressions import evaluate
 from treefold_engine.binding.grouping import check_key
 from treefold_engine.binding.joint import Joint
-from treefold_engine.binding.ordering import FILE_NAME, in_order, operand_texts, steps_used
-from treefold_engine.binding.selection import select_from
-from treefold_engine.binding.steps import Made, Material, as_it_stands, reduce
-from treefold_engine.binding.values import Value, positions_along, strays_of, value_of
+from treefold_engine.binding.ordering import FILE_NAME
+from treefold_engine.binding.scope import BoundStep, JobScope, StepScope
+from treefold_engine.binding.selection import selection_of
+from treefold_engine.binding.steps import Material, as_it_stands, reduce
+from treefold_engine.binding.values import Value, remaining, strays_of
 from treefold_engine.binding.weights import COSLAT, cosine_weights
-from treefold_engine.errors import TreefoldError, brief, invalid, suggest
+from treefold_engine.dimensions import axis_of, is_number
+from treefold_engine.errors import Place, TreefoldError, brief, invalid
 from treefold_engine.expr.nodes import ExprTypeError
 from treefold_engine.expr.syntax import Syntax
-from treefold_engine.inputs import Dimensions
-from treefold_engine.job import JobRequest
-from treefold_engine.job.model import Reducing, StepSpec, as_list
-from treefold_engine.job.sources import SourceField, StoredSource, source_spec
-from treefold_engine.job.specs import CosLat, GroupSpec
+from treefold_engine.job.model import StepSpec, as_list
+from treefold_engine.job.rewriting import Step
+from treefold_engine.job.sources import SourceField, StoredSource
+from treefold_engine.job.specs import CosLat, GroupSpec, WindowSpec
 from treefold_engine.logical import elementwise
+from treefold_engine.logical.nodes import Dims
+
+_IN_NO_PATH = ast.Compare | ast.Call | ast.BoolOp | ast.UnaryOp | ast.IfExp
 
 
-class _Step(Namespace):
-    """A bound step as later expressions see it: one value, or outputs by name."""
-
-    def __init__(self, name: str, made: list[Made], value: Value | None = None) -> None:
-        self.name = name
-        self.made = {each.product.name: each for each in made}
-        self.value = value
-
-    def find(self, name: str) -> Value | None:
-        return self.made[name].value if name in self.made and self.value is None else None
-
-    def unknown(self, name: str) -> str:
-        return f"The step {brief(self.name)} has no output {brief(name)}. {suggest(name, self.made)}"
-
-    def outputs(self, arrays: Arrays) -> dict[str, Made]:
-        if self.value:
-            self.value.refuse_strays(arrays)
-        return self.made
-
-    def whole(self) -> Value:
-        first, *others = self.made or [""]
-        if others:
-            raise invalid(f"{brief(self.name)} has several outputs. Name one, as in {self.name}.{first}")
-        return self.value or replace(self.made[first].value, name=self.name)
+def bind_step(step: Step, scope: JobScope) -> BoundStep:
+    return _Binding(step, scope).bound()
 
 
-class _Names:
-    """The job's scope. In a step's `groupby`, `where` and `weights`, its own coordinates come first."""
+class _Binding:
+    def __init__(self, step: Step, scope: JobScope) -> None:
+        self._step, self._scope, self._joint = step, scope, Joint()
 
-    def __init__(self, analysis: _Analysis, own: Joint | None = None) -> None:
-        self._analysis, self._own = analysis, own or Joint()
-
-    def find(self, name: str) -> Value | Namespace | None:
-        analysis, own = self._analysis, self._own
-        if name in own.coords:
-            return value_of(own.coords[name], own.coords, analysis.arrays)
-        if name in analysis.steps:
-            step = analysis.steps[name]
-            return step.value or step
-        found = analysis.inputs.get(name) or (analysis.source and analysis.source.find(name))
-        if found is None and name in own.sizes:
-            return positions_along(name, own.sizes[name])
-        return found or (analysis.source and analysis.source.dimension(name))
-
-    def unknown(self, name: str) -> str:
-        analysis = self._analysis
-        members = analysis.source.members.names() if analysis.source else []
-        known = dict.fromkeys([*members, *(analysis.job.steps or ()), *analysis.inputs, *self._own.coords])
-        return f"unknown name {brief(name)}. {suggest(name, known)}"
-
-
-class _Analysis:
-    def __init__(self, job: JobRequest, catalog: Catalog, arrays: Arrays) -> None:
-        self.job, self.arrays, self._catalog = job, arrays, catalog
-        self.source = self._dataset(None, job.operands[0], "source", None) if job.operands else None
-        self.inputs = {
-            name: self._dataset(name, source, f"inputs.{name}", self.source)
-            for name, source in (job.inputs or {}).items()
-        }
-        self.steps: dict[str, _Step] = {}
-        self._check_selection()
-        self._check_names()
-
-    def bind(self, name: str, step: str | Reducing, place: str) -> _Step:
-        """`place` is what comes before the step's fields."""
-        spec = StepSpec(of=step) if isinstance(step, str) else step
-        joint = Joint()
-        values = [
-            evaluate(Syntax(text, field), _Names(self), self.arrays)
-            for field, text in operand_texts(step, place).items()
-        ]
-        with _placed(place, "of"):
+    def bound(self) -> BoundStep:
+        step, joint, spec = self._step, self._joint, self._step.spec
+        values = [self._operand(field) for field in step.operands]
+        with self._blaming(list(step.operands)[-1].partition("[")[0]):
             operands = joint.join(values)
-        own = _Names(self, Joint(joint.sizes, joint.coords))
-        fields: dict[str, Any] = {"weights": spec.weights, "where": spec.where, **spec.keys}
+        own_dims, names = joint.dims, StepScope(self._scope, joint)
         beside = {}
-        for field, given in fields.items():
-            with _placed(place, field):
+        for field, given in {"weights": spec.weights, "where": spec.where, **spec.keys}.items():
+            with self._blaming(field):
                 if given is not None:
-                    beside[field] = joint.add(self._beside(given, place, field, own, joint))
-        with _placed(place, "op"):
-            return self._reduced(name, spec, joint, operands, beside)
+                    beside[field] = joint.fit(self._beside(given, field, names))
+                if step.is_optional and (lacked := self._lacked(own_dims) & set(joint.dims)):
+                    raise invalid(f"It lacks the dimension {brief(min(lacked))} of {field!r}.")
+        with self._blaming("op"):
+            return self._reduced(operands, beside)
 
-    def _reduced(
-        self, name: str, spec: Reducing, joint: Joint, operands: list[Value], beside: dict[str, Value]
-    ) -> _Step:
-        selection = select_from(joint, spec if spec is not self.job else StepSpec())
-        wanted = selection.wanted
+    def _operand(self, field: str) -> Value:
+        given = self._step.operands[field]
+        with self._blaming(field):
+            if isinstance(given, str):
+                return self._evaluated(given, field, StepScope(self._scope))
+            return self._scope.array(given)
+
+    def _evaluated(self, text: str, field: str, names: StepScope) -> Value:
+        return evaluate(Syntax(text, self._step.place.at(field)), names, self._scope.arrays)
+
+    def _beside(self, given: Any, field: str, names: StepScope) -> Value:
+        if isinstance(given, CosLat):
+            latitude = names.find(given.coslat)
+            if not isinstance(latitude, Value):
+                raise invalid(names.unknown(given.coslat), COSLAT)
+            return cosine_weights(given.coslat, latitude)
+        if isinstance(given, GroupSpec):
+            return self._key(given, field, names)
+        if isinstance(given, str):
+            with _unless_a_file(given):
+                return self._evaluated(given, field, names)
+        with _unless_an_expression(given, field, names):
+            return self._scope.beside(given, self._step.place.at(field), as_labels=False).whole()
+
+    def _key(self, key: GroupSpec, field: str, names: StepScope) -> Value:
+        check_key(key, field)
+        if key.labels is not None:
+            dataset = self._scope.beside(key.labels, self._step.place.at(f"{field}.labels"), as_labels=True)
+            array = dataset.contents.only
+        else:
+            assert key.by is not None
+            found = names.find(key.by)
+            name, dot, part = key.by.rpartition(".")
+            if not isinstance(found, Value):
+                is_a_part = (
+                    dot and part.isidentifier() and "`" not in name and isinstance(names.find(name), Value)
+                )
+                return self._evaluated(
+                    f"`{name}`.{part}" if is_a_part and not name.isidentifier() else key.by, field, names
+                )
+            if key.axis is None or self._scope.source is None or found.origin is None:
+                return found
+            dataset, array = self._scope.source, found.origin
+        assert array is not None
+        if key.axis is None:
+            return dataset.whole()
+        dims = self._joint.dims
+        along = tuple(
+            dims[axis_of(dims, each, f"{field}.axis")]
+            if is_number(each) or each not in self._lacked(dims)
+            else each
+            for each in as_list(key.axis)
+        )
+        if array.is_named and set(array.dims or ()) & set(dims):
+            long = {dim for dim, length in zip(array.dims or (), array.shape, strict=True) if length != 1}
+            if not long <= set(along) <= set(array.dims or ()):
+                raise invalid(
+                    f"The labels lie along {array.dims}, not {along}. Leave 'axis' out.", f"{field}.axis"
+                )
+            return dataset.value_of(array, key.by)
+        if len(set(along)) != len(array.shape):
+            raise invalid(f"Labels of shape {array.shape} cannot lie along {along}.", f"{field}.labels")
+        return dataset.value_of(array, key.by, along)
+
+    def _lacked(self, dims: Dims) -> set[str]:
+        """The source's dimensions that are not among these."""
+        return set(self._scope.source.sizes if self._scope.source else ()) - set(dims)
+
+    def _reduced(self, operands: list[Value], beside: dict[str, Value]) -> BoundStep:
+        step, joint = self._step, self._joint
+        wanted = selection_of(step.spec, joint)
         operands = [value.selected(wanted) for value in operands]
         beside = {field: value.selected(wanted) for field, value in beside.items()}
         coords = {key: coord.selected(wanted) for key, coord in joint.coords.items()}
-        weights = beside.pop("weights", None)
-        mask = beside.pop("where", None)
-        if spec.op is None:
-            value = replace(_without_an_op(operands, mask), coords=coords)
-            value = replace(value, attrs={**value.attrs, **(spec.attrs or {})})
-            made = [] if value.node.dtype.kind == "U" else [as_it_stands(name, value, spec.attrs)]
-            return _Step(name, made, value if value.name and value.is_labels else replace(value, name=name))
-        skipna = spec.skipna is not False
-        if not skipna:
-            operands = [replace(value, node=elementwise.gaps_as_nan(value.node)) for value in operands]
-            weights = weights and replace(weights, node=elementwise.gaps_as_nan(weights.node))
-        material = Material(
-            name, selection.dimensions, selection.sizes, coords, operands, weights, mask, beside
+        weights, mask = beside.pop("weights", None), beside.pop("where", None)
+        if step.spec.op is None:
+            value = _without_an_op(operands, mask)
+            value = replace(value, coords=coords, attrs={**value.attrs, **(step.spec.attrs or {})})
+            made = [] if value.node.dtype.kind == "U" else [as_it_stands(step.name, value, step.spec.attrs)]
+            is_coordinate = value.name and value.is_labels
+            return BoundStep(step.name, made, value if is_coordinate else replace(value, name=step.name))
+        lengths = {dim: len(taken) for dim, taken in wanted.items() if not isinstance(taken, int)}
+        sizes = {dim: lengths.get(dim, joint.sizes[dim]) for dim in remaining(joint.dims, wanted)}
+        spec = (
+            step.spec
+            if step.variable is None
+            else _without(self._lacked(tuple(sizes)), tuple(sizes), step.spec)
         )
-        return _Step(name, reduce(spec, material, self.arrays, skipna))
+        material = Material(step, sizes, coords, operands, weights, mask, beside)
+        return BoundStep(step.name, reduce(spec, material, self._scope.arrays))
 
-    def _beside(self, given: Any, place: str, field: str, own: _Names, joint: Joint) -> Value:
-        if isinstance(given, CosLat):
-            latitude = own.find(given.coslat)
-            if not isinstance(latitude, Value):
-                raise invalid(own.unknown(given.coslat), COSLAT)
-            return cosine_weights(given.coslat, latitude)
-        if not isinstance(given, GroupSpec):
-            if isinstance(given, str):
-                with _unless_a_file(given):
-                    return evaluate(Syntax(given, place + field), own, self.arrays)
-            return self._array(given, place + field, joint, None)
-        check_key(given, field)
-        if given.labels is not None:
-            return self._array(given.labels, f"{place}{field}.labels", joint, given.axis)
-        assert given.by is not None
-        named = own.find(given.by)
-        if isinstance(named, Value):
-            return named
-        return evaluate(Syntax(given.by, place + field), own, self.arrays)
+    @contextmanager
+    def _blaming(self, field: str) -> Iterator[None]:
+        """An error names its step, and this field unless it names another."""
+        try:
+            yield
+        except ExprTypeError as error:
+            raise self._step.place.at(field).error(str(error)) from None
+        except TreefoldError as error:
+            if error.place:
+                raise
+            is_of = error.field == "source" and self._step.spec.of is not None
+            raise self._step.place.at("of" if is_of else error.field or field).error(
+                error.detail, error.code
+            ) from None
 
-    def _array(self, source: SourceField, field: str, joint: Joint, axis: Any) -> Value:
-        """One without names lies along the given axes, or else along the last ones."""
-        array = self._catalog.array(source_spec(source), field, as_labels=field.endswith(".labels"))
-        dims = None
-        if not array.is_named:
-            axes = Dimensions(joint.dims).in_selection(as_list(axis), field)
-            last = joint.dims[len(joint.dims) - len(array.shape) :]
-            dims = tuple(joint.dims[each] for each in axes) or last
-            if len(dims) != len(array.shape):
-                raise invalid(
-                    f"An array of shape {array.shape} does not fit {joint.dims}. Give it 'dims'.", field
-                )
-        return Dataset(None, of_array(array), self.job, self.arrays, self.source).value_of(array, None, dims)
 
-    def _dataset(self, name: str | None, source: SourceField, field: str, leader: Dataset | None) -> Dataset:
-        spec = source_spec(source)
-        if isinstance(spec, StoredSource) and spec.variables is not None:
-            raise invalid(
-                "With 'of' or 'steps', expressions name the variables. Leave 'variables' out.",
-                f"{field}.variables",
-            )
-        return Dataset(name, self._catalog.contents(spec, field), self.job, self.arrays, leader)
+def _without(lacked: set[str], own_dims: Dims, spec: StepSpec) -> StepSpec:
+    """The fields for a variable that lacks these dimensions."""
+    sizes = spec.window.size if spec.window and isinstance(spec.window.size, dict) else {}
+    for field, dims in {"axis": as_list(spec.axis), "scan": as_list(spec.scan), "window.size": sizes}.items():
+        for dim in (dim for dim in dims if not is_number(dim)):
+            axis_of(
+                [*own_dims, *sorted(lacked)], dim, field
+            )  # A misspelt one must not pass for a lacked one.
+        if dims and lacked.issuperset(dims):
+            raise invalid(f"It has none of the dimensions in {field!r}: {', '.join(dims)}.", field)
 
-    def _check_selection(self) -> None:
-        datasets = [each for each in (self.source, *self.inputs.values()) if each]
-        for kind, keys in (("isel", self.job.isel), ("sel", self.job.sel)):
-            for key in keys or ():
-                if any(key in each.labelled_keys for each in datasets) and kind == "sel":
-                    continue
-                if not any(key in each.sizes for each in datasets):
-                    known = dict.fromkeys(dim for each in datasets for dim in each.sizes)
-                    raise invalid(f"Unknown dimension {brief(key)}. {suggest(key, known)}", f"{kind}.{key}")
+    def own(entries: Any) -> Any:
+        return (
+            {dim: each for dim, each in entries.items() if dim not in lacked}
+            if isinstance(entries, dict)
+            else entries
+        )
 
-    def _check_names(self) -> None:
-        named = {f"inputs.{name}": name for name in self.inputs}
-        named |= {f"steps.{name}": name for name in self.job.steps or ()}
-        for field, name in named.items():
-            hides_input = field.startswith("steps.") and name in self.inputs
-            found = self.source and self.source.members.find(name)
-            if hides_input or (found and (found.name or name == "source")):
-                what = "an input" if hides_input else "a variable of the source"
-                raise invalid(f"The name {brief(name)} would hide {what}. Choose another.", field)
+    axis = None if spec.axis is None else [dim for dim in as_list(spec.axis) if dim not in lacked]
+    window = spec.window and WindowSpec.model_construct(**{name: own(each) for name, each in spec.window})
+    return spec.model_copy(update={"axis": axis, "window": window})
 
 
 def _without_an_op(operands: list[Value], mask: Value | None) -> Value:
@@ -208,7 +193,7 @@ def _without_an_op(operands: list[Value], mask: Value | None) -> Value:
         return value
     node = elementwise.masked(value.node, mask.node)
     is_labels = value.is_labels and mask.is_labels
-    return replace(value, node=node, is_labels=is_labels, strays=strays_of([value, mask]))
+    return replace(value, node=node, is_labels=is_labels, strays=strays_of([value, mask]), periods=None)
 
 
 @contextmanager
@@ -217,54 +202,24 @@ def _unless_a_file(text: str) -> Iterator[None]:
     try:
         yield
     except TreefoldError as error:
-        if not FILE_NAME.fullmatch(text):
-            raise
-        hint = f"With 'of' or 'steps' text is an expression, and a file is written {{'uri': {brief(text)}}}."
-        raise TreefoldError(error.code, f"{error.detail} {hint}", error.field) from None
+        if FILE_NAME.fullmatch(text):
+            error.add_hint(
+                f"With 'of' or 'steps' text is an expression, and a file is written {{'uri': {brief(text)}}}."
+            )
+        raise
 
 
 @contextmanager
-def _placed(place: str, field: str) -> Iterator[None]:
-    """An error names its step."""
+def _unless_an_expression(source: SourceField, field: str, names: StepScope) -> Iterator[None]:
+    """And the reverse."""
     try:
         yield
-    except ExprTypeError as error:
-        raise invalid(f"{place}{field}: {error}.", place + field) from None
     except TreefoldError as error:
-        own = "of" if error.field == "source" and field == "op" else error.field or field
-        if place and own.startswith("steps."):
-            raise
-        detail = f"In the step {brief(place[6:-1])}: {error.detail}" if place else error.detail
-        raise TreefoldError(error.code, detail, place + own) from None
-
-
-def bind_analysis(job: JobRequest, catalog: Catalog, arrays: Arrays) -> list[Made]:
-    if job.steps is None:
-        name = job.ops[0].name if job.ops else "value"
-        step = _Analysis(job, catalog, arrays).bind(name, job, "")
-        return list(step.outputs(arrays).values()) or [as_it_stands(name, step.whole(), None)]
-    specs = job.steps
-    uses = {name: steps_used(name, step, specs) for name, step in job.steps.items()}
-    analysis = _Analysis(job, catalog, arrays)
-    for name in in_order(uses):
-        analysis.steps[name] = analysis.bind(name, specs[name], f"steps.{name}.")
-    used = {other for others in uses.values() for other in others}
-    outputs = job.outputs or [name for name in specs if name not in used]
-    pairs = outputs.items() if isinstance(outputs, dict) else dict.fromkeys((None, name) for name in outputs)
-    return [made for name, wanted in pairs for made in _outputs(name, wanted, analysis.steps, arrays)]
-
-
-def _outputs(name: str | None, wanted: str, steps: Mapping[str, _Step], arrays: Arrays) -> Iterator[Made]:
-    own, _, part = (wanted, "", "") if wanted in steps else wanted.rpartition(".")
-    if own not in steps or (part and part not in steps[own].made):
-        known = [
-            *steps,
-            *(f"{step.name}.{op}" for step in steps.values() for op in step.made if len(step.made) > 1),
-        ]
-        raise invalid(f"There is no step {brief(wanted)}. {suggest(wanted, known)}", "outputs")
-    made = steps[own].outputs(arrays)
-    if not made:
-        raise invalid(f"The step {brief(own)} gives text, and results hold numbers or dates.", "outputs")
-    for op in [part] if part else made:
-        suffix = f"_{op}" if (part and name is None) or (not part and len(made) > 1) else ""
-        yield replace(made[op], product=replace(made[op].product, name=f"{name or own}{suffix}"))
+        if isinstance(source, StoredSource) and isinstance(source.uri, str) and source.variable is None:
+            with suppress(TreefoldError):
+                syntax = Syntax(source.uri, Place())
+                is_no_path = any(isinstance(each, _IN_NO_PATH) for each in ast.walk(syntax.root))
+                if is_no_path or all(map(names.find, syntax.names())):
+                    hint = f"An expression is written {{'of': {brief(source.uri)}}} in {field!r}."
+                    error.add_hint(hint, "invalid_request" if is_no_path else None)
+        raise

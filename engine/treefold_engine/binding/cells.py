@@ -11,7 +11,7 @@ from treefold_engine.dtypes import F64, Array
 from treefold_engine.labels.bounds import MOST_BOUNDED, between
 from treefold_engine.labels.dates import is_cf_time
 from treefold_engine.labels.reading import read_labels
-from treefold_engine.logical.products import Product, shown
+from treefold_engine.logical.products import Product
 from treefold_engine.metadata.model import Coordinate
 from treefold_engine.outputs import Bins, Groups, Kept, Origin, Windowed
 from treefold_engine.windows import AxisWindow
@@ -85,21 +85,21 @@ def still_bounding(old: Coord | None, new: Source, attrs: Mapping[str, Any]) -> 
 def name_in_methods(dim: str, coord: Coord | None) -> str:
     """CF calls a dimension that is gone by its standard name."""
     if coord is None:
-        return shown(dim)
+        return str(dim)
     if "standard_name" in coord.attrs:
         return str(coord.attrs["standard_name"])
     if is_cf_time(coord.attrs) or coord.source.info.dtype.kind == "M":
         return "time"
     unit = str(coord.attrs.get("units")).lower()
     direction = unit.removeprefix("degree").lstrip("s_") if unit.startswith("degree") else ""
-    return _BY_UNITS.get(direction, shown(dim))
+    return _BY_UNITS.get(direction, str(dim))
 
 
 def reduced_names(product: Product, labels: Mapping[str, Coord | None]) -> dict[str, str]:
     """What `cell_methods` calls each of the dimensions that an output is reduced along."""
     kept = {origin.axis for origin in product.origins if isinstance(origin, Kept)}
     return {
-        shown(dim): shown(dim) if shown(dim) in product.dims else name_in_methods(dim, coord)
+        str(dim): str(dim) if str(dim) in product.dims else name_in_methods(dim, coord)
         for axis, (dim, coord) in enumerate(labels.items())
         if axis not in kept
     }

@@ -11,7 +11,8 @@ from treefold_engine.arrays.views import Positions
 from treefold_engine.binding.arrays import Arrays
 from treefold_engine.binding.catalog import Contents
 from treefold_engine.binding.expressions import Namespace
-from treefold_engine.binding.selection import by_position
+from treefold_engine.binding.job_selection import JobSelection, dims_of
+from treefold_engine.binding.selection import by_position, selected_twice
 from treefold_engine.binding.values import (
     Coord,
     Value,
@@ -22,10 +23,9 @@ from treefold_engine.binding.values import (
     remaining,
 )
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
-from treefold_engine.job.model import Reducing
+from treefold_engine.labels.agreement import Agreement, compare_labels
 from treefold_engine.labels.by_label import by_label
 from treefold_engine.labels.cut_short import RangeCheck
-from treefold_engine.labels.dimensions import placeholders
 from treefold_engine.labels.labelled import LabelledArray
 from treefold_engine.logical.nodes import Dims
 
@@ -34,40 +34,58 @@ class Dataset(Namespace):
     """`leader` is the job's source, whose selection serves for a dimension that has no labels here."""
 
     def __init__(
-        self, name: str | None, members: Contents, job: Reducing, arrays: Arrays, leader: Dataset | None
+        self,
+        name: str | None,
+        contents: Contents,
+        selection: JobSelection,
+        arrays: Arrays,
+        leader: Dataset | None,
+        beside: str | None = None,
     ) -> None:
-        self._name, self.members, self._job, self._arrays, self._leader = name, members, job, arrays, leader
+        """`beside` is its field, if it holds a step's weights, mask or labels."""
+        self._name, self.contents, self._selection = name, contents, selection
+        self._arrays, self._leader, self._beside = arrays, leader, beside
         self._values: dict[str, Value | None] = {}
         self._coords: dict[tuple[str, str], Coord] = {}
+        self._agreements: dict[str, Agreement | None] = {}
         self.labelled_keys: set[str] = set()
         """Those of the job's `sel` that it has labels for."""
         self._by_label: dict[str, tuple[int, Positions]] = {}
-        for key, labels in (job.sel or {}).items():
-            field, coordinate = f"sel.{key}", members.find(key)
-            if coordinate is None or not coordinate.shape:
+        for key, labels in selection.sel.items():
+            field, coordinate = f"sel.{key}", contents.find(key)
+            if coordinate is None or not coordinate.shape or (beside and coordinate.shape == (1,)):
                 continue
             if len(coordinate.shape) > 1 or coordinate.dims is None:
                 raise invalid(f"{brief(key)} does not lie along one dimension. Use 'isel' or 'where'.", field)
             (dim,) = coordinate.dims
-            if dim in self._by_label or dim in (job.isel or {}):
-                raise invalid(f"{brief(dim)} is selected twice. Select each dimension once.", field)
-            self._by_label[dim] = coordinate.shape[0], by_label(labels, coordinate, field)
+            if dim in self._by_label or dim in selection.isel:
+                raise selected_twice(dim, field)
+            if self._agreement(dim) is not Agreement.REVERSED:
+                self._by_label[dim] = coordinate.shape[0], by_label(labels, coordinate, field)
             self.labelled_keys.add(key)
+
+    def _agreement(self, dim: str) -> Agreement | None:
+        """With the leader's labels before selection, if both have some."""
+        if dim not in self._agreements:
+            ours, theirs = (each.contents.find(str(dim)) if each else None for each in (self, self._leader))
+            are_labels = ours and theirs and ours.dims == theirs.dims == (dim,)
+            self._agreements[dim] = compare_labels(ours, theirs) if ours and theirs and are_labels else None
+        return self._agreements[dim]
 
     def find(self, name: str) -> Value | None:
         if name not in self._values:
-            array = self.members.find(name)
-            is_only = array is not None and array is self.members.only
+            array = self.contents.find(name)
+            is_only = array is not None and array is self.contents.only
             self._values[name] = self._only if is_only else self.value_of(array, name) if array else None
         return self._values[name]
 
     def unknown(self, name: str) -> str:
-        return f"{brief(self._name)} has no variable {brief(name)}. {suggest(name, self.members.names())}"
+        return f"{brief(self._name)} has no variable {brief(name)}. {suggest(name, self.contents.names())}"
 
     def whole(self) -> Value:
-        if self.members.only is not None:
+        if self.contents.only is not None:
             return self._only
-        names = self.members.data_names()
+        names = self.contents.data_names()
         found = self.find(names[0]) if len(names) == 1 else None
         if found is None:
             example = f", as in {self._name}.{names[0]}" if names else ""
@@ -86,76 +104,88 @@ class Dataset(Namespace):
     def sizes(self) -> dict[str, int]:
         """Before selection."""
         sizes: dict[str, int] = {}
-        for name in self.members.data_names():
+        for name in self.contents.data_names():
             with suppress(TreefoldError):
-                array = self.members.find(name)
-                sizes |= zip(_dims(array), array.shape, strict=True) if array else ()
+                array = self.contents.find(name)
+                sizes |= zip(dims_of(array), array.shape, strict=True) if array else ()
         return sizes
 
     @cached_property
     def _only(self) -> Value:
-        assert self.members.only is not None
-        return self.value_of(self.members.only, None)
+        assert self.contents.only is not None
+        return self.value_of(self.contents.only, None)
 
-    def value_of(self, array: LabelledArray, name: str | None, dims: Dims | None = None) -> Value:
-        dims = _dims(array) if dims is None else dims
-        title = ".".join(filter(None, (self._name, name))) or array.name or "source"
-        if len(set(dims)) < len(dims):
-            raise invalid(f"{brief(title)} has two dimensions of one name, so it cannot be in an expression")
-        wanted = self._wanted(dims, array.shape, title)
-        node = self._arrays.read(cut(array.source, dims, wanted), remaining(dims, wanted), title)
-        coords = dict(self._coords_of(array, (name or "").rpartition("/")[0], wanted)) | projection_of(array)
+    def value_of(self, array: LabelledArray, name: str | None, along: Dims | None = None) -> Value:
+        """`along` places it, whatever its own dimensions are called."""
+        dims = along or dims_of(array)
+        cut_as = along or self._selection.dims_to_cut(array, bool(self._beside))
+        title = ".".join(filter(None, (self._name, name))) or array.name or self._beside or "source"
+        found = self._wanted(cut_as, array.shape, title)
+        wanted = {dim: found[other] for dim, other in zip(dims, cut_as, strict=True) if other in found}
+        source = cut(array.source, dims, wanted)
+        node = self._arrays.read(source, remaining(dims, wanted), title)
+        group = (name or "").rpartition("/")[0]
+        coords = {} if along else dict(self._coords_of(array, group, wanted)) | projection_of(array)
         is_coordinate = dims in ((), (name,)) or any(name == known for known, _ in self._coords)
         periods = periods_of(Coord.of(title, dims, array).selected(wanted), self._arrays)
-        name = name or array.name or self._name
-        return Value(node, coords, array.attrs, name, is_coordinate, array, periods=periods)
-
-    def _range_check(self, labels: LabelledArray, wanted: dict[str, Positions]) -> RangeCheck | None:
-        if len(labels.shape) != 1 or (kept := wanted.get(_dims(labels)[0])) is None:
-            return None
-        selections = {"isel": self._job.isel, "sel": self._job.sel}
-        return RangeCheck(labels, kept, {field: given for field, given in selections.items() if given})
+        value = Value(node, coords, array.attrs, name or array.name or self._name, is_coordinate, array)
+        return replace(value, periods=periods, is_unnamed=array.dims is None and not along)
 
     def _wanted(self, dims: Dims, shape: tuple[int, ...], title: str) -> dict[str, Positions]:
         wanted: dict[str, Positions] = {}
-        by_labels = (self._leader._by_label if self._leader else {}) | self._by_label
         for dim, length in zip(dims, shape, strict=True):
-            full, positions = by_labels.get(dim, (length, None))
-            if dim in (self._job.isel or {}):
-                assert self._job.isel is not None
-                is_broadcast = length == 1 and self._leader is not None
-                if is_broadcast:
-                    wanted[dim] = 0
-                else:
-                    wanted[dim] = by_position(self._job.isel[dim], dim, length, f"isel.{dim}")
-            elif positions is not None and length == full:
-                wanted[dim] = positions
-            elif positions is not None and length != 1:
-                raise invalid(
-                    f"{brief(title)} has no labels along {brief(dim)} to select by, "
-                    "and not the source's length"
-                )
-            elif dim in (self._job.sel or {}) and positions is None:
-                raise invalid(
-                    f"The dimension {brief(dim)} of {brief(title)} has no coordinate to select by. Use 'isel'"
-                )
+            positions = self._positions(dim, length, title)
+            if positions is None:
+                continue
+            agreement = None if dim in self._by_label else self._agreement(dim)
+            if agreement is Agreement.DIFFERENT and self._beside and length > 1:
+                raise invalid(f"The labels of {brief(dim)} differ from the source's. Put both on one grid.")
+            wanted[dim] = _mirrored(positions, length) if agreement is Agreement.REVERSED else positions
         return wanted
+
+    def _positions(self, dim: str, length: int, title: str) -> Positions | None:
+        """An axis of length 1 that follows the leader is broadcast, so it is only ever dropped."""
+        if (given := self._selection.isel.get(dim)) is not None:
+            if length == 1 and self._leader:
+                return 0 if isinstance(given, int) else None
+            return by_position(given, dim, length, f"isel.{dim}")
+        found = self._by_label.get(dim) or (self._leader._by_label.get(dim) if self._leader else None)
+        if found is None and dim in self._selection.sel and length != 1:
+            raise invalid(
+                f"The dimension {brief(dim)} of {brief(title)} has no coordinate to select by. Use 'isel'",
+                f"sel.{dim}",
+            )
+        if found is None or found[0] == length:
+            return found[1] if found else None
+        if length != 1:
+            raise invalid(
+                f"{brief(title)} has no labels along {brief(dim)} to select by, and not the source's length"
+            )
+        return 0 if isinstance(found[1], int) else None
 
     def _coords_of(
         self, array: LabelledArray, group: str, wanted: dict[str, Positions]
     ) -> Iterator[tuple[str, Coord]]:
+        own = dims_of(array)
         for name in array.coordinate_names:
             key = name, group
             try:
                 if key not in self._coords:
                     found = array.sibling(name)
-                    coord = Coord.of(name, found.dims or (), found).selected(wanted)
-                    self._coords[key] = replace(coord, check_range=self._range_check(found, wanted))
+                    dims = tuple(own[list(map(str, own)).index(dim)] for dim in found.dims or ())
+                    kept = wanted.get(dims[0]) if len(dims) == 1 else None
+                    check = None if kept is None else RangeCheck(found, kept, self._selection.given)
+                    self._coords[key] = replace(
+                        Coord.of(name, dims, found).selected(wanted), check_range=check
+                    )
             except TreefoldError as error:  # The numbers are still worth having.
                 self._arrays.warnings.append(f"The result lacks the coordinate {brief(name)}. {error}")
                 continue
             yield name, self._coords[key]
 
 
-def _dims(array: LabelledArray) -> Dims:
-    return array.dims or placeholders(len(array.shape))
+def _mirrored(positions: Positions, length: int) -> Positions:
+    """The same labels, on an axis that runs the other way."""
+    if isinstance(positions, range):
+        return range(length - 1 - positions.start, length - 1 - positions.stop, -positions.step)
+    return length - 1 - positions

@@ -79,10 +79,7 @@ class _Expression:
             raise self._placed(at, error) from None
 
     def _placed(self, at: ast.expr, error: TreefoldError) -> TreefoldError:
-        if error.detail.startswith(f"{self._syntax.field}, "):
-            return error
-        placed = self._syntax.error(at, error.detail)
-        return TreefoldError(error.code, placed.detail, placed.field)
+        return error if error.place else self._syntax.error(at, error.detail, error.code)
 
     def _operand(self, at: ast.expr) -> Any:
         found = self._at(at, self._build)

@@ -13,6 +13,7 @@ from treefold_engine.binding.indexing import PositionAmong
 from treefold_engine.binding.times import DURATION, PARTS, clock_of, in_micros, micros_of
 from treefold_engine.binding.values import Value
 from treefold_engine.chunking import ceil_div
+from treefold_engine.dimensions import MadeDim
 from treefold_engine.dtypes import I32, I64, Array
 from treefold_engine.errors import brief, invalid
 from treefold_engine.job.specs import GroupSpec
@@ -61,7 +62,7 @@ def find_groups(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> tupl
     classes = _classes(spec, key, field, arrays)
     codes: Node = applied(key.node, classes.number, I32, -1)
     if spec.window is not None and spec.window > 1:
-        along = f"\0{field}"
+        along = MadeDim("neighbour", field)
         neighbours = _neighbours(spec, key, classes, field)
         if days := _days_around(made_by, classes, along, spec.window):
             codes = applied(days, classes.number, I32, -1)

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from treefold_engine.binding.arrays import Arrays, needs_a_reduction
 from treefold_engine.binding.cells import still_bounding
 from treefold_engine.binding.joint import Joint
-from treefold_engine.binding.selection import by_position, labelled_axis
+from treefold_engine.binding.selection import by_position, labelled_dim
 from treefold_engine.binding.values import Coord, Stray, Value, strays_of
 from treefold_engine.dtypes import I64, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
@@ -23,7 +23,7 @@ from treefold_engine.labels.by_label import by_label, positions_of
 from treefold_engine.labels.comparing import LabelValues
 from treefold_engine.labels.dates import as_dates, iso_text
 from treefold_engine.logical.maps import spread
-from treefold_engine.logical.nodes import Along, applied
+from treefold_engine.logical.nodes import applied
 from treefold_engine.logical.takes import shift as shifted
 from treefold_engine.metadata.model import descriptive
 
@@ -39,8 +39,7 @@ def sel(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
         raise invalid("the one method of sel is 'nearest', and only that takes a tolerance")
     keys = {}
     for name, given in wanted.items():
-        axis, coordinate = labelled_axis(Joint(value.node.sizes, value.coords), name, name)
-        dim = value.node.dims[axis]
+        dim, coordinate = labelled_dim(Joint(value.node.sizes, value.coords), name, name)
         if not isinstance(given, Value):
             if method and not isinstance(given, slice):
                 given = {"nearest": given, "tolerance": tolerance}
@@ -110,10 +109,7 @@ def rename(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
         replace(each, name=wanted.get(name, name), dims=tuple(wanted.get(dim, dim) for dim in each.dims))
         for name, each in value.coords.items()
     ]
-    index = {
-        dim: Along.of(wanted[dim], range(length)) for dim, length in value.node.sizes.items() if dim in wanted
-    }
-    return replace(value.taken(index), coords={each.name: each for each in coords})
+    return replace(value.renamed(wanted), coords={each.name: each for each in coords})
 
 
 def assign_coords(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
@@ -136,11 +132,14 @@ def assign_coords(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Va
 def transpose(value: Value, dims: Sequence[Any]) -> Value:
     if not all(isinstance(dim, str) for dim in dims) or sorted(dims) != sorted(value.node.dims):
         raise invalid(f"transpose takes each dimension once, as in .transpose{value.node.dims[::-1]}")
-    return replace(value, node=spread(value.node, {dim: value.node.sizes[dim] for dim in dims}))
+    node = spread(value.node, {dim: value.node.sizes[dim] for dim in dims})
+    return replace(value, node=node, is_unnamed=value.is_unnamed and node is value.node)
 
 
 def in_order_of(value: Value, operands: Sequence[Any]) -> Value:
     """With its dimensions as they first appear among the operands."""
+    if any(isinstance(each, Value) and each.is_unnamed for each in operands):
+        return value
     dims = (dim for each in operands if isinstance(each, Value) for dim in each.node.dims)
     return transpose(value, list(dict.fromkeys(dims)))
 

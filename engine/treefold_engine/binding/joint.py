@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from weakref import WeakKeyDictionary
 
 from treefold_engine.arrays.views import arrange
 from treefold_engine.binding.values import Coord, Value
-from treefold_engine.errors import TreefoldError, brief, invalid, suggest
+from treefold_engine.dimensions import has_names
+from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.labels.agreement import Agreement, compare_labels, extent
-from treefold_engine.labels.bounds import MIDPOINT
-from treefold_engine.labels.labelled import LabelledArray
 from treefold_engine.labels.projections import are_other_projections, is_map_axis
 from treefold_engine.logical.nodes import Dims
 
+_SPELLED_OUT = {"lat": ["latitude"], "lon": ["longitude"], "lev": ["level"], "time": ["valid_time"]}
+"""Weights along the one would silently broadcast over the other."""
 _compared: WeakKeyDictionary[Coord, WeakKeyDictionary[Coord, Agreement]] = WeakKeyDictionary()
 
 
@@ -33,24 +35,34 @@ class Joint:
     def dims(self) -> Dims:
         return tuple(self.sizes)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.sizes.values())
-
-    @property
-    def coordinate_names(self) -> list[str]:
-        return list(self.coords)
-
-    def variable(self, name: str, field: str) -> LabelledArray:
-        if name not in self.coords:
-            remedy = "Select by it on the job." if name.endswith(MIDPOINT) else suggest(name, self.coords)
-            raise invalid(f"There is no coordinate {brief(name)}. {remedy}", field)
-        return self.coords[name].labelled
-
     def join(self, values: Sequence[Value]) -> list[Value]:
-        """The values without their broadcast dimensions of length 1, turned to match if reversed."""
+        """The values lined up, without their broadcast dimensions of length 1, and turned if reversed."""
+        named = [dim for value in values if not value.is_unnamed for dim in value.node.dims]
+        widest = max((value.node.dims for value in values if value.is_unnamed), key=len, default=())
+        frame = widest if set(named) <= set(widest) else tuple(dict.fromkeys(named))
+        values = [_from_the_last(value, frame) if value.is_unnamed else value for value in values]
+        order = max((frame, *(value.node.dims for value in values)), key=len)
         long = {dim for value in values for dim, length in value.node.sizes.items() if length != 1}
-        return [self.add(value, long) for value in values]
+        values = [self.add(value, long) for value in values]
+        if widest:
+            self.sizes = {dim: self.sizes[dim] for dim in order} | self.sizes
+        return values
+
+    def fit(self, value: Value) -> Value:
+        """Weights, a mask or a key. A mask of one date serves for all dates."""
+        dims = value.node.dims
+        has_other_kind = has_names(dims) != has_names(self.dims) and self.sizes.keys().isdisjoint(dims)
+        if value.is_unnamed or has_other_kind:
+            value = _from_the_last(value, self.dims)
+        single = [dim for dim, length in value.node.sizes.items() if length == 1 != self.sizes.get(dim)]
+        for theirs, ours in product(value.node.sizes.keys() - self.dims, self.sizes.keys() - value.node.dims):
+            short, long = sorted((theirs.lower(), ours.lower()), key=len)
+            if long in (short, *_SPELLED_OUT.get(short, ())) and theirs not in single:
+                raise invalid(
+                    f"This lies along {brief(theirs)}, and the data along {brief(ours)}. Rename one."
+                )
+        coords = {name: each for name, each in value.coords.items() if set(single).isdisjoint(each.dims)}
+        return self.add(replace(value, coords=coords).selected(dict.fromkeys(single, 0)))
 
     def add(self, value: Value, long: set[str] | None = None) -> Value:
         long = {dim for dim, length in self.sizes.items() if length != 1} | (long or set())
@@ -84,7 +96,7 @@ class Joint:
         if self.sizes.setdefault(dim, length) != length and not is_labelled:
             raise invalid(
                 f"{brief(dim)} has length {self.sizes[dim]} on one side and {length} on the other. "
-                "Select the same part of both."
+                "Select the same part of both, or give both whole if the job selects."
             )
         if not (ours and theirs and is_labelled):
             return value
@@ -105,6 +117,15 @@ class Joint:
             # Single labels may differ, as the heights of a wind and a temperature do.
             self._disputed.add(name)
             del self.coords[name]
+
+
+def _from_the_last(value: Value, frame: Dims) -> Value:
+    """As NumPy lines axes up. A reduction of an array that has no names keeps its `dim_0` and so on."""
+    dims = value.node.dims
+    names = dict(zip(reversed(dims), reversed(frame), strict=False))
+    if set(frame) <= set(dims) or (set(dims) - set(names)) & set(frame):
+        return value
+    return replace(value.renamed(names), coords={})
 
 
 def _projection(coords: Mapping[str, Coord]) -> Coord | None:

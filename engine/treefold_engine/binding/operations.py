@@ -21,6 +21,7 @@ from treefold_engine.expr import text
 from treefold_engine.expr.nodes import Limit
 from treefold_engine.logical import elementwise
 from treefold_engine.logical.elementwise import Operand
+from treefold_engine.logical.maps import spread
 from treefold_engine.logical.nodes import Node, applied
 from treefold_engine.ops.registry import OPS
 
@@ -100,33 +101,24 @@ class Operations:
         joint = Joint()
         values = [arg for arg in args if isinstance(arg, Value)]
         is_labels = all(value.is_labels for value in values)
+        are_unnamed = [value.is_unnamed for value in values if value.node.dims]
         # Labels are worked out once, where they meet data, and not again for each element.
         values = [value if is_labels else self.settled(value) for value in joint.join(values)]
         joined = iter(values)
-        self._arrays.warnings += filter(None, (_of_unnamed(value, joint) for value in values))
 
         def make(result: Operand, clock: times.Clock | None = None, attrs: Any = None) -> Any:
             if not isinstance(result, Node):
                 return result
             attrs = clock.attrs if clock else attrs or {}
-            return Value(result, joint.coords, attrs, is_labels=is_labels, strays=strays_of(values))
+            node = spread(result, joint.sizes) if any(are_unnamed) else result
+            value = Value(node, joint.coords, attrs, is_labels=is_labels, strays=strays_of(values))
+            return replace(value, is_unnamed=set(are_unnamed) == {True})
 
         return tuple(next(joined) if isinstance(arg, Value) else arg for arg in args), make
 
     def settled(self, value: Value) -> Value:
         is_worth_it = value.is_labels and value.node.dims
         return replace(value, node=self._arrays.settled(value.node)) if is_worth_it else value
-
-
-def _of_unnamed(value: Value, joint: Joint) -> str | None:
-    """NumPy would line it up from the last axis."""
-    dims = value.node.dims
-    if not (dims and value.origin and value.origin.dims is None) or dims == joint.dims:
-        return None
-    return (
-        f"{brief(value.name)} has no dimension names, so it lies along {', '.join(dims)} of "
-        f"({', '.join(joint.dims)}). Give it 'dims' to place it otherwise."
-    )
 
 
 def _remedy(name: str) -> str:

@@ -1,4 +1,4 @@
-"""One step, from its values to its outputs and their labels. A plain job is one step too."""
+"""One step, from its values to its outputs and their labels."""
 
 from __future__ import annotations
 
@@ -15,24 +15,27 @@ from treefold_engine.binding.cells import bounds_by_axis, reduced_names
 from treefold_engine.binding.grouping import find_groups
 from treefold_engine.binding.values import Coord, Value, positions_along, value_of
 from treefold_engine.chunking import box_of
+from treefold_engine.dimensions import has_names
 from treefold_engine.errors import brief, invalid
-from treefold_engine.inputs import Dimensions
+from treefold_engine.expr.nodes import walk
 from treefold_engine.job.model import Reducing, by_field
+from treefold_engine.job.rewriting import Step
 from treefold_engine.job.specs import OpSpec
 from treefold_engine.labels.cf_attributes import is_used_up
 from treefold_engine.labels.cut_short import RangeCheck
 from treefold_engine.labels.dates import from_times
 from treefold_engine.logical.elements import Elements
+from treefold_engine.logical.elementwise import gaps_as_nan
 from treefold_engine.logical.lowering import lower
-from treefold_engine.logical.nodes import Node, table
-from treefold_engine.logical.products import Product, shown
-from treefold_engine.logical.step_input import StepInput
+from treefold_engine.logical.nodes import Node, Read, table
+from treefold_engine.logical.products import Product
+from treefold_engine.logical.reductions import Result
+from treefold_engine.logical.step_input import StepInput, check_step
 from treefold_engine.metadata.attributes import attributes_of
 from treefold_engine.metadata.coordinates import coordinates_of
 from treefold_engine.metadata.model import Metadata, descriptive
-from treefold_engine.ops.registry import OPS, op_of
+from treefold_engine.ops.registry import OPS, Op, op_of
 from treefold_engine.outputs import Kept
-from treefold_engine.windows import resolve_window
 
 _RESERVED_ATTRS = ("coordinates", "grid_mapping", "bounds", "climatology", "dtype")
 
@@ -41,8 +44,7 @@ _RESERVED_ATTRS = ("coordinates", "grid_mapping", "bounds", "climatology", "dtyp
 class Material:
     """What a step works on, selected and lined up."""
 
-    step: str
-    dimensions: Dimensions
+    step: Step
     sizes: Mapping[str, int]
     coords: Mapping[str, Coord]
     operands: Sequence[Value]
@@ -100,7 +102,7 @@ def as_it_stands(name: str, value: Value, attrs: Mapping[str, Any] | None) -> Ma
     return Made(Product(name, value.node, "", origins, 1, "of"), labels, value.coords)
 
 
-def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> list[Made]:
+def reduce(spec: Reducing, material: Material, arrays: Arrays) -> list[Made]:
     _refuse_text([*material.operands, material.weights, material.mask])
     for each in filter(None, (*material.operands, material.weights, material.mask, *material.keys.values())):
         each.refuse_strays(arrays)
@@ -112,22 +114,25 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> 
     found = [find_groups(spec.keys[field], key, field, arrays) for field, key in material.keys.items()]
     dims = tuple(material.sizes)
     shape = tuple(material.sizes.values())
-    weights = _node_of(material.weights, arrays)
-    mask = _node_of(material.mask, arrays)
-    elements = Elements(dims, shape, tuple(value.node for value in material.operands), weights, mask, skipna)
-    along = _Along(material, arrays)
+    operands = [value.node for value in material.operands]
+    weights, mask = _node_of(material.weights, arrays), _node_of(material.mask, arrays)
+    skipna = _skips_by_default(material) if spec.skipna is None else spec.skipna
+    if not skipna:
+        operands, weights = list(map(gaps_as_nan, operands)), weights and gaps_as_nan(weights)
+    elements = Elements(dims, shape, tuple(operands), weights, mask, skipna)
+    check_step(spec, elements)
     groups = tuple(grouped for grouped, _ in found)
-    products = lower(
-        spec, StepInput(material.step, material.dimensions, elements, groups, along.labels, along.time_steps)
-    )
+    given = StepInput(material.step.name, elements, groups, is_named_by_ops=material.step.is_named_by_ops)
+    along = _Along(material, [dims[axis] for axis in given.axes(spec)], arrays)
+    products = lower(spec, replace(given, second_operands=along.second_operands(spec)))
     labels = _labels(dims, material.coords, material.operands[0], spec.attrs)
     labels = replace(labels, groups=tuple(coordinate for _, coordinate in found))
     indexes = _indexes(dims, material.coords)
-    windows = resolve_window(spec.window, material.dimensions, shape) if spec.window else ()
+    windows = given.windows(spec)
     made = []
     for product in products:
         if not product.node.size:
-            empty = shown(product.node.dims[product.node.shape.index(0)])
+            empty = str(product.node.dims[product.node.shape.index(0)])
             arrays.warnings.append(f"The result has no elements, since it has length 0 along {brief(empty)}.")
         own = replace(
             labels,
@@ -137,9 +142,21 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays, skipna: bool) -> 
         )
         made.append(Made(product, own, material.coords))
     if not all(shape) and all(product.node.size for product in products):
-        empty = shown(dims[shape.index(0)])
+        empty = str(dims[shape.index(0)])
         arrays.warnings.append(f"Nothing was reduced, since {brief(empty)} has length 0.")
     return made
+
+
+def _skips_by_default(material: Material) -> bool:
+    """With named dimensions or declared gaps, NaN means no value. In a bare array it spreads."""
+    values = filter(None, (*material.operands, material.weights, material.mask, *material.keys.values()))
+    if has_names(tuple(material.sizes)):
+        return True
+    return any(
+        (isinstance(node, Read) and (has_names(node.dims) or node.info.skipna or node.info.declares_missing))
+        or (isinstance(node, Result) and node.reduction.may_leave_gaps)
+        for node in walk([value.node for value in values], lambda node: node.inputs)
+    )
 
 
 def _indexes(dims: Sequence[str], coords: Mapping[str, Coord]) -> dict[str, Coord | None]:
@@ -184,19 +201,35 @@ def _labels(
 class _Along:
     """The reduced dimension's labels, for the ops that take them."""
 
-    def __init__(self, material: Material, arrays: Arrays) -> None:
-        self._material, self._arrays = material, arrays
+    def __init__(self, material: Material, dims: Sequence[str], arrays: Arrays) -> None:
+        self._material, self._dims, self._arrays = material, dims, arrays
         self._attrs: dict[str, Mapping[str, Any]] = {}
         """The labels' attributes, by what the ops do with them and in which unit."""
 
-    def labels(self, dim: str | None, spec: OpSpec, field: str) -> Node:
-        op = op_of(spec, field)
+    def second_operands(self, spec: Reducing) -> dict[str, Node]:
+        found: dict[str, Node | None] = {}
+        long = [dim for dim in self._dims if self._material.sizes[dim] > 1]
+        for field, own in by_field("op", spec.ops).items():
+            op = op_of(own, field)
+            if op and op.labels:
+                found[field] = self._labels(op, own, field)
+            elif op and op.follows_time and len(long) == 1:
+                found[field] = self._time_steps(long[0])
+        return {field: node for field, node in found.items() if node}
+
+    def _labels(self, op: Op, spec: OpSpec, field: str) -> Node:
+        is_given = len(self._material.operands) > 1
+        if not is_given and len(self._dims) != 1:
+            raise invalid(
+                f"The op {op.name!r} goes along one dimension, not {len(self._dims)}. Name one in 'axis'.",
+                "axis",
+            )
+        dim = None if is_given else self._dims[0]
         coord = self._material.coords.get(dim or "")
-        assert op is not None
         value = positions_along(dim, self._material.sizes[dim]) if dim else self._material.operands[-1]
         if coord and coord.dims == (dim,):
             value = value_of(coord, {}, self._arrays)
-        subject = f"the labels of {brief(shown(dim))}" if dim else "the values of its second operand"
+        subject = f"the labels of {brief(str(dim))}" if dim else "the values of its second operand"
         if value.node.dtype.kind in "Uc":
             remedy = " Ask for the position instead." if op.labels == "given" else ""
             raise invalid(f"The op {op.name!r} needs numbers or dates, and {subject} are not.{remedy}", field)
@@ -213,7 +246,7 @@ class _Along:
         self._attrs[f"{op.labels} {spec.per}"] = attrs
         return self._arrays.settled(node) if value.is_labels else node
 
-    def time_steps(self, dim: str) -> Node | None:
+    def _time_steps(self, dim: str) -> Node | None:
         """None where each element follows the last, and none is taken out into another group."""
         coords = sorted(self._material.coords.values(), key=lambda each: each.name != dim)
         dates = next(

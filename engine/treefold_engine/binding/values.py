@@ -86,6 +86,8 @@ class Value:
     strays: tuple[Stray, ...] = ()
     periods: Value | None = None
     """Of dates at the end of their bounds: dates within those, to group and select by."""
+    is_unnamed: bool = False
+    """Nobody has named its axes, so it broadcasts as in NumPy."""
 
     def selected(self, wanted: Mapping[str, Positions]) -> Value:
         """A single position drops its dimension."""
@@ -96,7 +98,14 @@ class Value:
         """With the same coordinates."""
         strays = tuple(each._replace(node=take(each.node, index)) for each in self.strays)
         periods = self.periods and self.periods.taken(index)
-        return replace(self, node=take(self.node, index), strays=strays, periods=periods)
+        node = take(self.node, index)
+        is_unnamed = self.is_unnamed and node.dims == self.node.dims
+        return replace(self, node=node, strays=strays, periods=periods, is_unnamed=is_unnamed)
+
+    def renamed(self, names: Mapping[str, str]) -> Value:
+        """Its dimensions alone."""
+        sizes = self.node.sizes
+        return self.taken({dim: Along.of(names[dim], range(sizes[dim])) for dim in sizes if dim in names})
 
     @property
     def by_period(self) -> Value:

@@ -4,7 +4,7 @@ import ast
 import keyword
 import re
 
-from treefold_engine.errors import TreefoldError, invalid
+from treefold_engine.errors import Place, TreefoldError
 from treefold_engine.expr.text import MAX_LENGTH
 
 MAX_DEPTH = 200
@@ -21,15 +21,13 @@ _STRAYS = {
 
 
 class Syntax:
-    """`field` is the expression's place in the job, such as `steps.base.of`."""
-
-    def __init__(self, text: str, field: str) -> None:
+    def __init__(self, text: str, place: Place) -> None:
         if len(text) > MAX_LENGTH:
-            raise invalid(
-                f"{field} has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Make parts of it steps.",
-                field,
+            raise place.error(
+                f"The expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}. "
+                "Make parts of it steps."
             )
-        self.text, self.field = text, field
+        self._place = place
         self._source = text.encode(errors="replace")
         # Python's parser gets one line of the same length, so that its offsets are the text's.
         line = _TOKENS.sub(self._plain, self._source)
@@ -55,14 +53,13 @@ class Syntax:
         found = (each for each in ast.walk(self.root) if isinstance(each, ast.Name))
         return {self.name(each): each for each in found if each not in functions}
 
-    def error(self, at: ast.AST, problem: object) -> TreefoldError:
-        return self._error_at(self._margin + getattr(at, "col_offset", 0), str(problem))
+    def error(self, at: ast.AST, problem: object, code: str = "invalid_request") -> TreefoldError:
+        return self._error_at(self._margin + getattr(at, "col_offset", 0), str(problem), code)
 
-    def _error_at(self, offset: int, problem: str) -> TreefoldError:
+    def _error_at(self, offset: int, problem: str, code: str = "invalid_request") -> TreefoldError:
         *earlier, line = self._source[:offset].decode(errors="ignore").split("\n")
-        place = f"line {len(earlier) + 1}, " if earlier else ""
-        ending = "" if problem.endswith((".", "?")) else "."
-        return invalid(f"{self.field}, {place}column {len(line) + 1}: {problem}{ending}", self.field)
+        place = self._place._replace(line=len(earlier) + 1 if earlier else None, column=len(line) + 1)
+        return place.error(problem, code)
 
     def _plain(self, token: re.Match[bytes]) -> bytes:
         text = token[0]

@@ -4,25 +4,20 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from treefold_engine.errors import brief, invalid
+from treefold_engine.errors import Place, brief, invalid
 from treefold_engine.job.base import ANY_CASE, Dim, Part, Whole
-from treefold_engine.job.selection import ByLabel, ByPosition
-from treefold_engine.job.selection import Finite as Finite
-from treefold_engine.job.selection import Label as Label
-from treefold_engine.job.selection import LabelRange as LabelRange
-from treefold_engine.job.selection import PositionRange as PositionRange
+from treefold_engine.job.selection import ByLabel, ByPosition, Finite
 from treefold_engine.job.sources import Location, SourceField, SourceSpec, StoredSource, source_spec
-from treefold_engine.job.specs import MAX_QUANTILES as MAX_QUANTILES
-from treefold_engine.job.specs import CosLat as CosLat
-from treefold_engine.job.specs import Fraction as Fraction
-from treefold_engine.job.specs import GroupSpec as GroupSpec
-from treefold_engine.job.specs import Name
-from treefold_engine.job.specs import OpSpec as OpSpec
-from treefold_engine.job.specs import PaddingName as PaddingName
-from treefold_engine.job.specs import Pair as Pair
-from treefold_engine.job.specs import PerAxis as PerAxis
-from treefold_engine.job.specs import WeightsField as WeightsField
-from treefold_engine.job.specs import WindowSpec as WindowSpec
+from treefold_engine.job.specs import (
+    CosLat,
+    Expression,
+    GroupSpec,
+    Name,
+    OpSpec,
+    WeightsField,
+    WhereField,
+    WindowSpec,
+)
 from treefold_engine.job.wording import explained
 
 T = TypeVar("T")
@@ -67,7 +62,7 @@ class Reducing(Part):
         str | GroupSpec | Annotated[list[str | GroupSpec], Field(min_length=1, max_length=MAX_KEYS)] | None
     ) = None
     weights: WeightsField | None = None
-    where: SourceField | None = None
+    where: WhereField | None = None
     isel: dict[str, ByPosition] | None = None
     sel: dict[str, ByLabel] | None = None
     attrs: dict[Name, Annotated[str, Field(max_length=10_000)] | Whole | Finite] | None = None
@@ -82,11 +77,6 @@ class Reducing(Part):
         specs = [GroupSpec(by=key) if isinstance(key, str) else key for key in as_list(self.groupby)]
         return by_field("groupby", specs)
 
-    @property
-    def ops_name_outputs(self) -> bool:
-        """Otherwise a step or a variable does."""
-        return False
-
     def given(self, *fields: str) -> list[str]:
         """Those of the fields that say something."""
         return [name for name in fields if getattr(self, name) != type(self).model_fields[name].default]
@@ -94,7 +84,11 @@ class Reducing(Part):
     def _side_sources(self, text_is_path: bool) -> list[SourceSpec]:
         fields = [field for field in (self.weights, self.where) if text_is_path or not isinstance(field, str)]
         fields += [key.labels for key in self.keys.values()]
-        return [source_spec(field) for field in fields if field is not None and not isinstance(field, CosLat)]
+        return [
+            source_spec(field)
+            for field in fields
+            if field is not None and not isinstance(field, CosLat | Expression)
+        ]
 
 
 OF_AN_OP = ("axis", "keepdims", "skipna", "min_count", "window", "scan", "groupby", "weights")
@@ -135,10 +129,6 @@ class JobRequest(Reducing):
         """The source, if it has `variables`."""
         source = self.operands[0] if len(self.operands) == 1 else None
         return source if isinstance(source, StoredSource) and source.variables is not None else None
-
-    @property
-    def ops_name_outputs(self) -> bool:
-        return self.each_variable_of is None
 
     @property
     def operands(self) -> list[SourceSpec]:
@@ -183,15 +173,20 @@ def _check_form(job: JobRequest) -> None:
         raise invalid("The field 'op' is required.", "op")
     if job.is_analysis and len(job.operands) > 1:
         raise invalid("With 'of' or 'steps', 'source' is one dataset. Name the others in 'inputs'.", "source")
-    if job.inputs is not None and not job.is_analysis:
-        raise invalid("'inputs' are for expressions. Add 'of' or 'steps', or list the sources.", "inputs")
     if job.outputs is not None and job.steps is None:
         raise invalid("'outputs' chooses among 'steps'. For a place to write to, use 'output'.", "outputs")
     for field in job.given("of", "op", "where", "attrs", *OF_AN_OP) if job.steps else ():
         raise invalid(f"A job has 'steps' or {field!r}, not both. Move {field!r} into a step.", field)
-    steps: dict[str, str | Reducing] = {f"steps.{name}.": step for name, step in (job.steps or {}).items()}
-    for place, step in (steps or {"": job}).items():
-        if isinstance(step, StepSpec) and step.of is None:
-            raise invalid(f"The field '{place}of' is required.", f"{place}of")
-        for field in step.given(*OF_AN_OP) if isinstance(step, Reducing) and step.op is None else ():
-            raise invalid(f"'{place}{field}' needs an 'op' beside it, such as 'mean'.", f"{place}op")
+    if (source := job.each_variable_of) and (job.is_analysis or source.variable is not None):
+        other = "'of' or 'steps', whose expressions name the variables" if job.is_analysis else "'variable'"
+        raise invalid(f"'variables' does not go with {other}. Leave it out.", "source.variables")
+    steps: dict[Place, Reducing] = {
+        Place(name): step for name, step in (job.steps or {}).items() if not isinstance(step, str)
+    }
+    for place, step in (steps if job.steps else {Place(): job}).items():
+        if job.steps and step.of is None:
+            raise invalid(f"The field '{place.at('of')}' is required.", str(place.at("of")))
+        for field in step.given(*OF_AN_OP) if step.op is None else ():
+            raise invalid(
+                f"'{place.at(field)}' needs an 'op' beside it, such as 'mean'.", str(place.at("op"))
+            )

@@ -117,6 +117,8 @@ class Labelled(Part):
     name: Name | None = None
     """What an expression may call it."""
     dims: list[str] | None = None
+    missing: Annotated[list[int], Field(max_length=16)] | None = None
+    """The whole numbers that stand for missing values. Even if it is empty, NaN are skipped by default."""
     coords: dict[str, list[Any] | CoordinateSpec] = Field(default_factory=dict)
     attrs: dict[str, str] = Field(default_factory=dict)
 

@@ -5,10 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 from pydantic import Discriminator, Field, Tag
 
 from treefold_engine.job.base import ANY_CASE, Dim, Part, Whole
-from treefold_engine.job.selection import Finite as Finite
-from treefold_engine.job.selection import Label as Label
-from treefold_engine.job.selection import LabelRange as LabelRange
-from treefold_engine.job.selection import PositionRange as PositionRange
+from treefold_engine.job.selection import Finite, Label
 from treefold_engine.job.sources import SourceField
 
 MAX_QUANTILES = 1001
@@ -101,11 +98,19 @@ class CosLat(Part):
     coslat: str
 
 
-def _weights_form(value: Any) -> str:
-    is_coslat = isinstance(value, CosLat) or (isinstance(value, dict) and "coslat" in value)
-    return "<coslat>" if is_coslat else "<source>"
+class Expression(Part):
+    """An expression, where bare text would be a path."""
+
+    of: str
 
 
-WeightsField: TypeAlias = Annotated[
-    Annotated[CosLat, Tag("<coslat>")] | Annotated[SourceField, Tag("<source>")], Discriminator(_weights_form)
+def _form(value: Any) -> str:
+    keys = value if isinstance(value, dict) else getattr(type(value), "model_fields", ())
+    return next((f"<{key}>" for key in ("coslat", "of") if key in keys), "<source>")
+
+
+_Given: TypeAlias = Annotated[Expression, Tag("<of>")] | Annotated[SourceField, Tag("<source>")]
+WhereField: TypeAlias = Annotated[
+    _Given, Discriminator(lambda value: "<of>" if _form(value) == "<of>" else "<source>")
 ]
+WeightsField: TypeAlias = Annotated[_Given | Annotated[CosLat, Tag("<coslat>")], Discriminator(_form)]

@@ -9,12 +9,12 @@ from typing import Any
 
 from treefold_engine.arrays.in_memory import array_source
 from treefold_engine.arrays.source import Source
+from treefold_engine.dimensions import has_names
 from treefold_engine.dtypes import Array, is_supported
 from treefold_engine.errors import invalid
 from treefold_engine.job.selection import ByLabel
 from treefold_engine.labels.bounds import MIDPOINT, by_their_periods, midpoints, read_bounds
 from treefold_engine.labels.dates import from_times, is_cf_time, to_times
-from treefold_engine.labels.dimensions import has_names
 from treefold_engine.labels.reading import read_labels
 from treefold_engine.labels.variable import GivenVariable, Variable, is_plain
 
@@ -27,8 +27,6 @@ class LabelledArray:
     source: Source
     attrs: Mapping[str, Any]
     true_names: Mapping[str, str] = field(default_factory=dict)
-    is_sibling: bool = False
-    """Whether it was found beside another variable, whose coordinates it then shares."""
     given_bounds: Callable[[], Array | None] | None = None
     """In place of the variable's own."""
     check_range: Callable[[ByLabel, str], None] | None = None
@@ -87,7 +85,7 @@ class LabelledArray:
         if not is_plain(key.strip("/")):
             return None
         found = self.variable.find(key) or _midpoints(self.variable, key)
-        return LabelledArray(found, *in_one_unit(found), self.true_names, is_sibling=True) if found else None
+        return LabelledArray(found, *in_one_unit(found), self.true_names) if found else None
 
     def sibling(self, name: str) -> LabelledArray:
         found = self.find(name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from treefold_engine.dtypes import BOOL, DType
+from treefold_engine.dtypes import BOOL, DType, has_nan
 from treefold_engine.expr.functions import FALSE
 from treefold_engine.expr.nodes import Expr, substitute, var
 from treefold_engine.logical.maps import Scalar, opaque, scalar, terms_of
@@ -40,6 +40,12 @@ class Elements:
     @property
     def nodes(self) -> tuple[Node, ...]:
         return tuple(node for node in (*self.operands, self.weights, self.mask) if node is not None)
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether no element can be left out."""
+        may_skip = self.skipna and any(node.may_lack or has_nan(node.dtype) for node in self.nodes)
+        return self.mask is None and not may_skip
 
     @cached_property
     def terms(self) -> tuple[Node, ...]:

@@ -1,4 +1,4 @@
-"""From a step's fields to its reductions. Plain jobs and the steps of analyses both come this way."""
+"""From a step's fields to its reductions."""
 
 from __future__ import annotations
 
@@ -10,25 +10,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treefold_engine.dimensions import MadeDim
 from treefold_engine.dtypes import F64, DType, has_nan
 from treefold_engine.errors import invalid, too_large
 from treefold_engine.expr.functions import FALSE, where
-from treefold_engine.job.model import Reducing, as_list, by_field
+from treefold_engine.job.model import Reducing, by_field
 from treefold_engine.job.specs import OpSpec
 from treefold_engine.logical import elementwise
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.maps import Scalar, mapped, scalar
 from treefold_engine.logical.nodes import iota, joint_sizes
-from treefold_engine.logical.products import Product, shown, with_own_axes_named
+from treefold_engine.logical.products import Product, with_own_axes_named
 from treefold_engine.logical.reductions import Key, Ranks, Reduce, Reduction, Result, Scan, Window
-from treefold_engine.logical.step_input import StepInput, check_step
+from treefold_engine.logical.step_input import StepInput
 from treefold_engine.logical.takes import position_key, take
 from treefold_engine.logical.totals import emptiness_of, with_status
 from treefold_engine.ops.histograms import bin_of, edges_of
 from treefold_engine.ops.registry import Op, op_of
 from treefold_engine.outputs import Bins, Collapsed, Groups, Kept, Origin, Quantiles
 from treefold_engine.reducers.tracing import Emptiness, Program
-from treefold_engine.windows import AxisWindow, resolve_window, tap_weights, unit_window, unwrapped
+from treefold_engine.windows import AxisWindow, tap_weights, unit_window, unwrapped
 
 
 class _Axis(NamedTuple):
@@ -37,29 +38,29 @@ class _Axis(NamedTuple):
     origin: Origin
 
 
-def lower(spec: Reducing, subject: StepInput) -> list[Product]:
-    """What the step makes, in the order of its ops."""
+def lower(spec: Reducing, given: StepInput) -> list[Product]:
+    """What a step that has passed `check_step` makes, in the order of its ops."""
     ops = by_field("op", spec.ops)
-    check_step(spec, subject, ops)
-    emptiness = _emptiness(spec, subject)
+    emptiness = _emptiness(spec, given)
     kinds: dict[object, dict[str, OpSpec]] = {}
     for field, op in ops.items():
         kinds.setdefault(_kind(op, field, emptiness), {})[field] = op
-    made = [
-        each for alike in kinds.values() for each in _Lowering(spec, subject, alike, emptiness).products()
-    ]
+    made = [each for alike in kinds.values() for each in _Lowering(spec, given, alike, emptiness).products()]
     places = {field: place for place, field in enumerate(ops)}
     made.sort(key=lambda product: places[product.field])
-    return with_own_axes_named(made, {p.name for p in made} if spec.ops_name_outputs else {subject.step})
+    return with_own_axes_named(made, {p.name for p in made} if given.is_named_by_ops else {given.step})
 
 
-def _emptiness(spec: Reducing, subject: StepInput) -> Emptiness:
+def _may_be_empty(spec: Reducing, given: StepInput) -> bool:
+    """Whether an output may have no element at all."""
+    return bool(given.groups) or any(window.may_be_empty for window in given.windows(spec))
+
+
+def _emptiness(spec: Reducing, given: StepInput) -> Emptiness:
     if spec.min_count is not None:
         return "identity"
-    windows = resolve_window(spec.window, subject.dimensions, subject.elements.shape) if spec.window else ()
-    may_be_empty = bool(subject.groups) or any(window.may_be_empty for window in windows)
-    by_period = spec.scan is None and any(group.is_period for group in subject.groups)
-    return emptiness_of(subject.elements, may_be_empty, by_period)
+    by_period = spec.scan is None and any(group.is_period for group in given.groups)
+    return emptiness_of(given.elements, _may_be_empty(spec, given), by_period)
 
 
 def _kind(spec: OpSpec, field: str, emptiness: Emptiness) -> object:
@@ -82,17 +83,17 @@ class _Lowering:
     """Makes one reduction, for the ops that share it."""
 
     def __init__(
-        self, spec: Reducing, subject: StepInput, ops: dict[str, OpSpec], emptiness: Emptiness
+        self, spec: Reducing, given: StepInput, ops: dict[str, OpSpec], emptiness: Emptiness
     ) -> None:
         self._spec = spec
-        self._subject = subject
+        self._given = given
         self._ops = ops
         self._field, self._first = next(iter(ops.items()))
         self._op: Op | None = op_of(self._first, self._field)
         has_total = any(op and op.identity is not None for op in map(op_of, ops.values(), ops))
         self._emptiness: Emptiness = emptiness if has_total else "identity"
-        self._dims = subject.elements.dims
-        self._keys = tuple(group.key for group in subject.groups)
+        self._dims = given.elements.dims
+        self._keys = tuple(group.key for group in given.groups)
 
     def products(self) -> Iterator[Product]:
         if self._spec.window:
@@ -103,7 +104,7 @@ class _Lowering:
             reduction, axes = self._reduce()
 
         def result(name: str, dtype: DType, may_lack: bool, q: tuple[float, ...] | None = None) -> Result:
-            own = [] if q is None else [(f"\0quantile{q}", len(q), None)]
+            own = [] if q is None else [(MadeDim("quantile", q), len(q), None)]
             sides = own + [(a.dim, reduction.cells[a.cells or 0], a.cells) for a in axes]
             dims, shape, cells = zip(*sides, strict=True) if sides else ((), (), ())
             return Result(dims, shape, dtype, reduction, name, cells, may_lack=may_lack)
@@ -120,9 +121,9 @@ class _Lowering:
             yield Product(each.name, node, each.op, origins, each.unit_power, each.field)
 
     def _reduce(self) -> tuple[Reduction, list[_Axis]]:
-        subject = self._subject
-        axes = self._reduced_axes()
-        elements = self._elements(axes)
+        given = self._given
+        axes = given.axes(self._spec)
+        elements = self._elements()
         keys = self._keys
         bins = []
         if self._op and self._op.binned:
@@ -131,13 +132,13 @@ class _Lowering:
             bins.append(axis_of_bins)
         layout = []
         for axis, dim in enumerate(self._dims):
-            starting = (k for k, g in enumerate(subject.groups) if dim == min(g.dims, key=self._dims.index))
-            layout += [_Axis(subject.groups[number].name, number, Groups(number)) for number in starting]
-            is_grouped = any(dim in group.dims for group in subject.groups)
+            starting = (k for k, g in enumerate(given.groups) if dim == min(g.dims, key=self._dims.index))
+            layout += [_Axis(given.groups[number].name, number, Groups(number)) for number in starting]
+            is_grouped = any(dim in group.dims for group in given.groups)
             if axis not in axes or (self._spec.keepdims and not is_grouped):
                 layout.append(_Axis(dim, len(keys) + axis, Collapsed(axis) if axis in axes else Kept(axis)))
-        names = [shown(axis.dim) for axis in layout]
-        for group in subject.groups:
+        names = [str(axis.dim) for axis in layout]
+        for group in given.groups:
             if names.count(group.name) > 1:
                 raise invalid(
                     f"The groups and another dimension are both named {group.name!r}. Rename them with 'as'.",
@@ -148,7 +149,7 @@ class _Lowering:
         repeats = tuple(range(len(self._dims), len(sizes)))
         method = self._method(elements, math.prod(elements.shape[axis] for axis in (*axes, *repeats)))
         self._check_beside(elements, axes)
-        return Reduce(subject.step, elements, method, keys, (*axes, *repeats), repeats), layout + bins
+        return Reduce(given.step, elements, method, keys, (*axes, *repeats), repeats), layout + bins
 
     def _bins(self, elements: Elements, cells: int) -> tuple[Key, _Axis]:
         edges = edges_of(self._first, self._field)
@@ -156,40 +157,25 @@ class _Lowering:
         overflow = FALSE if x.overflow is FALSE else x.overflow & ~x.missing
         bins = Scalar(where(x.missing, -1, bin_of(x.value, edges)), FALSE, overflow)
         key = Key(mapped(elements.operands[:1], bins), len(edges) - 1)
-        return key, _Axis(f"\0bin{edges}", cells, Bins(edges))
-
-    def _reduced_axes(self) -> tuple[int, ...]:
-        groups, dims = self._subject.groups, self._dims
-        if self._spec.axis is None:
-            spanned = {dim for group in groups for dim in group.dims} if groups else set(dims)
-            return tuple(axis for axis, dim in enumerate(dims) if dim in spanned)
-        axes = self._subject.dimensions.in_selection(as_list(self._spec.axis), "axis")
-        for group in groups:
-            if not any(dims[axis] in group.dims for axis in axes):
-                name = shown(group.dims[0])
-                raise invalid(
-                    f"The grouped dimension {name!r} must be among the reduced ones. Add it to 'axis'.",
-                    "axis",
-                )
-        return tuple(sorted(axes))
+        return key, _Axis(MadeDim("bin", edges), cells, Bins(edges))
 
     def _check_beside(self, elements: Elements, axes: Sequence[int]) -> None:
         for other in elements.operands[1:] if self._op and self._op.broadcasts else ():
             for dim in (self._dims[axis] for axis in axes if self._dims[axis] in other.dims):
                 raise invalid(
-                    f"The second operand of {self._first.name!r} lies along the reduced {shown(dim)!r}. "
+                    f"The second operand of {self._first.name!r} lies along the reduced {str(dim)!r}. "
                     "Give one value for all the members, and reduce over the members alone.",
                     "axis",
                 )
 
     def _window(self) -> tuple[Reduction, list[_Axis]]:
-        spec, subject = self._spec.window, self._subject
+        spec, given = self._spec.window, self._given
         assert spec is not None
-        windows = resolve_window(spec, subject.dimensions, subject.elements.shape)
+        windows = given.windows(self._spec)
         layout = [_Axis(dim, axis, windows[axis].origin) for axis, dim in enumerate(self._dims)]
-        taps = tap_weights(spec, subject.dimensions, windows)
-        elements = self._elements([axis for axis, window in enumerate(windows) if window.full_size > 1])
-        is_measured = self._op and self._op.labels == "measured" and len(subject.elements.operands) == 1
+        taps = tap_weights(spec, self._dims, windows)
+        elements = self._elements()
+        is_measured = self._op and self._op.labels == "measured" and len(given.elements.operands) == 1
         if is_measured and any(window.wraps for window in windows):
             raise invalid(
                 f"The labels jump where a window wraps, so {self._first.name!r} has no line.", "window"
@@ -203,39 +189,25 @@ class _Lowering:
             layout.append(bins)
         method = self._method(elements, math.prod(window.size for window in windows), taps is not None)
         method = replace(method, windowed=True) if isinstance(method, Program) else method
-        return Window(subject.step, elements, method, (), windows, taps), layout
+        return Window(given.step, elements, method, (), windows, taps), layout
 
     def _scan(self) -> tuple[Reduction, list[_Axis]]:
-        (axis,) = self._subject.dimensions.in_selection(as_list(self._spec.scan), "scan")
-        elements = self._elements([axis])
+        (axis,) = self._given.axes(self._spec)
+        elements = self._elements()
         if any(set(key.node.dims) - set(self._dims) for key in self._keys):
             raise invalid("A scan gives each element one value, so its groups have no 'window'.", "groupby")
         method = self._method(elements, elements.shape[axis])
         layout = [_Axis(dim, each, Kept(each)) for each, dim in enumerate(self._dims)]
-        return Scan(self._subject.step, elements, method, self._keys, axis), layout
+        return Scan(self._given.step, elements, method, self._keys, axis), layout
 
-    def _elements(self, axes: Sequence[int]) -> Elements:
+    def _elements(self) -> Elements:
         """With the further operands that the op takes."""
-        op, elements = self._op, self._with_labels(axes)
-        along = [self._dims[axis] for axis in axes if elements.shape[axis] > 1]
-        if op and op.follows_time and len(along) == 1 and (steps := self._subject.time_steps(along[0])):
-            elements = replace(elements, operands=(*elements.operands, steps))
+        op, elements = self._op, self._given.elements
+        if second := self._given.second_operands.get(self._field):
+            elements = replace(elements, operands=(elements.operands[0], second))
         if op and op.identity is not None and "status" in self._emptiness:
             return with_status(elements, op.identity)
         return elements
-
-    def _with_labels(self, axes: Sequence[int]) -> Elements:
-        op, elements, labels = self._op, self._subject.elements, self._subject.labels
-        if op is None or not op.labels:
-            return elements
-        is_given = len(elements.operands) > 1
-        if labels is None or (not is_given and len(axes) != 1):
-            raise invalid(
-                f"The op {op.name!r} goes along one dimension, not {len(axes)}. Name one in 'axis'.",
-                "axis",
-            )
-        along = labels(None if is_given else self._dims[axes[0]], self._first, self._field)
-        return replace(elements, operands=(elements.operands[0], along))
 
     def _method(self, elements: Elements, count: int, has_taps: bool = False) -> Program | Ranks:
         dtypes = tuple(node.dtype for node in elements.operands)
@@ -257,6 +229,7 @@ class _Lowering:
             self._spec.min_count or 0,
             _count_bits(count),
             emptiness=self._emptiness,
+            has_elements=bool(count) and elements.keeps_all and not _may_be_empty(self._spec, self._given),
         )
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from treefold_engine.dimensions import MadeDim
 from treefold_engine.logical.nodes import Dims, Node
 from treefold_engine.outputs import Origin
 
@@ -25,26 +25,17 @@ class Product:
 
     @property
     def dims(self) -> Dims:
-        return self.names or tuple(map(shown, self.node.dims))
-
-
-def shown(dim: str) -> str:
-    """A dimension's name without the suffix that `distinct` gave it."""
-    return dim.partition("\0")[0]
-
-
-def distinct(names: Sequence[str]) -> Dims:
-    """Axes that have one name are told apart by a suffix."""
-    return tuple(f"{name}\0{axis}" if names.count(name) > 1 else name for axis, name in enumerate(names))
+        return self.names or tuple(map(str, self.node.dims))
 
 
 def with_own_axes_named(products: list[Product], outputs: set[str]) -> list[Product]:
     """Each list of q, or of edges, has a dimension: `quantile` or `bin`, unless that name is taken."""
-    taken = outputs | {dim for product in products for dim in product.node.dims}
+    dims = dict.fromkeys(dim for product in products for dim in product.node.dims)
+    own = [dim for dim in dims if isinstance(dim, MadeDim) and dim.kind in ("quantile", "bin")]
+    taken = outputs | {str(dim) for dim in dims if dim not in own}
     names: dict[str, str] = {}
-    for dim in dict.fromkeys(dim for product in products for dim in product.node.dims if not shown(dim)):
-        is_bin = dim.startswith("\0bin")
-        first = ("bin",) if is_bin else ("quantile", "q")
+    for dim in own:
+        first = ("bin",) if dim.kind == "bin" else ("quantile", "q")
         stem = first[-1]
         choices = itertools.chain(first, (f"{stem}{number}" for number in itertools.count(2)))
         names[dim] = next(name for name in choices if name not in taken)

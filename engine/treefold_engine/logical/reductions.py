@@ -71,6 +71,13 @@ class Reduction:
     def is_free_of_chunking(self) -> bool:
         return isinstance(self.method, Ranks) or self.reducer.is_order_free
 
+    @property
+    def may_leave_gaps(self) -> bool:
+        """Whether NaN among its results may mean no value, and so is skipped by whatever reduces them."""
+        elements, method = self.elements, self.method
+        has_totals_that_lack = isinstance(method, Program) and method.emptiness != "identity"
+        return bool(elements.skipna or elements.mask or method.min_count or self.keys or has_totals_that_lack)
+
     def reads(self, cells: Box) -> Box:
         """The elements that these cells take in."""
         return cells

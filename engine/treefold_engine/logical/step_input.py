@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from treefold_engine.dtypes import has_nan
+from treefold_engine.dimensions import axes_of, axis_of
 from treefold_engine.errors import invalid
-from treefold_engine.inputs import ArrayInfo, Dimensions
-from treefold_engine.job.model import OF_AN_OP, OpSpec, Reducing
+from treefold_engine.job.model import OF_AN_OP, Reducing, as_list, by_field
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.nodes import Dims, Node
 from treefold_engine.logical.reductions import Key
 from treefold_engine.ops.registry import check_op, op_of
+from treefold_engine.windows import AxisWindow, resolve_window
 
 
 class Grouped(NamedTuple):
@@ -31,35 +32,42 @@ class StepInput:
     """What a step reduces, selected and lined up."""
 
     step: str
-    dimensions: Dimensions
-    """The elements' dimensions as the job names and numbers them."""
     elements: Elements
     groups: tuple[Grouped, ...] = ()
-    labels: Callable[[str | None, OpSpec, str], Node] | None = None
-    """A dimension's labels, or else the last operand, as the op at a field takes them."""
-    time_steps: Callable[[str], Node | None] = lambda dim: None
-    """Along dates, numbers that rise by one exactly where the next element is the next time step."""
+    second_operands: Mapping[str, Node] = dataclasses.field(default_factory=dict)
+    """For the ops that take labels or time steps, by their fields."""
+    is_named_by_ops: bool = False
+    """Its outputs have the names of their ops, and not the step's."""
+
+    def windows(self, spec: Reducing) -> tuple[AxisWindow, ...]:
+        return resolve_window(spec.window, self.elements.dims, self.elements.shape) if spec.window else ()
+
+    def axes(self, spec: Reducing) -> tuple[int, ...]:
+        """Those that the ops go along, ascending."""
+        dims = self.elements.dims
+        if spec.window:
+            return tuple(axis for axis, window in enumerate(self.windows(spec)) if window.full_size > 1)
+        if spec.scan is not None:
+            return (axis_of(dims, spec.scan, "scan"),)
+        if spec.axis is None:
+            spanned = {dim for group in self.groups for dim in group.dims} if self.groups else set(dims)
+            return tuple(axis for axis, dim in enumerate(dims) if dim in spanned)
+        axes = axes_of(dims, as_list(spec.axis), "axis")
+        for group in self.groups:
+            if not any(dims[axis] in group.dims for axis in axes):
+                raise invalid(
+                    f"The grouped dimension {group.dims[0]!r} must be among the reduced ones. "
+                    "Add it to 'axis'.",
+                    "axis",
+                )
+        return tuple(sorted(axes))
 
 
-def plain_skipna(spec: Reducing, operands: Sequence[ArrayInfo]) -> bool:
-    """Without expressions, the sources' formats decide unless the job does."""
-    if spec.skipna is None:
-        return any(info.skipna for info in operands)
-    for info in operands:
-        if not spec.skipna and info.declares_missing and not has_nan(info.dtype):
-            raise invalid(
-                f"The source declares missing values, and {info.dtype} has no NaN to stand for them. "
-                "Leave 'skipna' on, or set 'decode': false on the source to reduce the stored values.",
-                "skipna",
-            )
-    return spec.skipna
-
-
-def check_step(spec: Reducing, subject: StepInput, ops: dict[str, OpSpec]) -> None:
-    weights = subject.elements.weights
+def check_step(spec: Reducing, elements: Elements) -> None:
+    ops, weights = by_field("op", spec.ops), elements.weights
     is_weighted = weights is not None or bool(spec.window and spec.window.weights)
     for field, op in ops.items():
-        check_op(op, tuple(node.dtype for node in subject.elements.operands), is_weighted, field)
+        check_op(op, tuple(node.dtype for node in elements.operands), is_weighted, field)
     if weights is not None and weights.dtype.kind in "cmMU":
         raise invalid(f"Weights are real numbers, not {weights.dtype}.", "weights")
     for field in spec.given("axis", "groupby", "weights", "scan") if spec.window else ():

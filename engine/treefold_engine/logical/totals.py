@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from treefold_engine.dtypes import BOOL, I8, has_nan
+from treefold_engine.dtypes import BOOL, I8
 from treefold_engine.expr.functions import FALSE, TRUE, any_of, where
 from treefold_engine.expr.nodes import cast, const
 from treefold_engine.logical.elements import Elements
@@ -15,8 +15,7 @@ def emptiness_of(elements: Elements, may_be_empty: bool, by_period: bool) -> Emp
     """The cheapest way that is right. An output with no element at all is missing only if it is a period."""
     if not all(elements.shape):
         return "identity"
-    values = (*elements.operands, elements.weights)
-    skips = elements.skipna and any(node and (node.may_lack or has_nan(node.dtype)) for node in values)
+    skips = not elements.keeps_all
     if elements.mask is not None or (skips and may_be_empty and not by_period):
         return "status or count" if by_period else "status"
     return "count" if skips or by_period else "identity"

@@ -88,9 +88,8 @@ def _extreme(call: Call, pick: Callable[[Expr, Expr], Expr], identity: Limit) ->
     (best,) = call.fold(
         Accumulator((const(identity, dtype),), (x,), lambda a, b: [pick(a[0], b[0])], batched=batched)
     )
-    if not has_nan(dtype) or call.program.skipna or dtype.kind in "mM":
-        return call.unless(call.n == 0, best)
-    return best
+    is_infinite_if_empty = has_nan(dtype) and not call.program.skipna and dtype.kind not in "mM"
+    return best if call.program.has_elements or is_infinite_if_empty else call.unless(call.n == 0, best)
 
 
 def _best_of_batch(call: Call, identity: Limit) -> Expr:
@@ -114,7 +113,8 @@ def _best_of_batch(call: Call, identity: Limit) -> Expr:
 
 def _position(call: Call, beats: Beats, worst: Limit) -> Expr:
     is_empty, at, _ = _best(call, call.x, beats, worst)
-    return call.unless(is_empty, where(is_empty, -1, cast(at, I64)))
+    position = where(is_empty, -1, cast(at, I64))
+    return position if call.program.has_elements else call.unless(is_empty, position)
 
 
 def _value_at_best(call: Call, value: Expr, key: Expr, beats: Beats, worst: Limit) -> Expr:

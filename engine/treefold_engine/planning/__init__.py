@@ -1,7 +1,6 @@
 """Cutting a job into tasks. A plan depends on the job, its sources' metadata and the settings alone."""
 
 from treefold_engine.planning.bundles import Bundle, bundled
-from treefold_engine.planning.from_metadata import make_plan
 from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.planner import plan_products
 from treefold_engine.planning.stages import Report, first_stage, next_stage, warnings_from
@@ -16,7 +15,6 @@ __all__ = [
     "Task",
     "bundled",
     "first_stage",
-    "make_plan",
     "next_stage",
     "plan_products",
     "warnings_from",

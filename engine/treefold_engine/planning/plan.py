@@ -101,8 +101,7 @@ class Plan:
     @property
     def keeps_skipna(self) -> bool:
         """Whether a job that reads this one's result skips NaN by default: whether NaN may mean no value."""
-        makes_gaps = (_makes_gaps(each) for each in self.reductions)
-        return not self.reductions or any(each.elements.skipna for each in self.reductions) or any(makes_gaps)
+        return not self.reductions or any(each.may_leave_gaps for each in self.reductions)
 
     def summary(self) -> dict[str, Any]:
         first = self.reductions[0] if self.reductions else None
@@ -154,12 +153,6 @@ class Plan:
             "quantiles": len(folds) < len(self.reductions),
         }
         return [name for name, happens in work.items() if happens]
-
-
-def _makes_gaps(reduction: Reduction) -> bool:
-    method = reduction.method
-    has_totals_that_lack = not isinstance(method, Ranks) and method.emptiness != "identity"
-    return bool(method.min_count or reduction.elements.mask or reduction.keys or has_totals_that_lack)
 
 
 def _reaches_past_an_end(window: AxisWindow) -> bool:

@@ -78,6 +78,8 @@ class Program:
     """Keep as little as ordinary data needs, and doubt the rest."""
     emptiness: Emptiness = "identity"
     """How a total knows that it has no value."""
+    has_elements: bool = False
+    """Every output has a valid element, so none need be counted to know that."""
 
     def only(self, wanted: Callable[[OpSpec, str], bool]) -> Program:
         kept = {field: op for op, field in zip(self.ops, self.fields, strict=True) if wanted(op, field)}

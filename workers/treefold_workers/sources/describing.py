@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from treefold_engine.dimensions import placeholders
 from treefold_engine.dtypes import is_supported
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job.sources import StoredSource
-from treefold_engine.labels.dimensions import placeholders
 from treefold_engine.labels.label_text import as_text
 from treefold_engine.labels.reading import read_labels
 from treefold_engine.labels.variable import Variable

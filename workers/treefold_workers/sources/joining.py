@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treefold_engine.dimensions import axis_of, placeholders
 from treefold_engine.errors import TreefoldError, invalid
-from treefold_engine.inputs import Dimensions
 from treefold_engine.job.sources import StoredSource
-from treefold_engine.labels.dimensions import placeholders
 from treefold_engine.labels.variable import Variable
 from treefold_workers.sources.fitting import check_coordinates, first_differing, in_each, units_of
 from treefold_workers.sources.joined_variable import JoinedVariable
@@ -54,7 +53,7 @@ def plan_joining(
         raise invalid(f"{parts[0].title} is a scalar, and has no dimension to join files along.")
     else:
         names = _names(parts[0])
-        dim = names[Dimensions(names).in_source(spec.concat or 0, f"{field}.concat")]
+        dim = names[axis_of(names, spec.concat or 0, f"{field}.concat")]
     as_named = Order(list(range(len(parts))))
     if len(parts) == 1:
         return Joining(dim, layers, as_named)

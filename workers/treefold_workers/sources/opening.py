@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TypeVar
 
 from treefold_engine.arrays.progress import counting_files
+from treefold_engine.dimensions import placeholders
 from treefold_engine.dtypes import DType, is_supported
 from treefold_engine.errors import TreefoldError, invalid, too_large, unreadable
 from treefold_engine.job.sources import Decode, InlineSource, StoredSource, UploadSource
 from treefold_engine.labels.dates import is_cf_duration, is_cf_time
-from treefold_engine.labels.dimensions import placeholders
 from treefold_engine.labels.variable import Variable, is_plain
 from treefold_engine.settings import Limits
 from treefold_workers.formats import open_container

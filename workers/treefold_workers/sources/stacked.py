@@ -14,8 +14,8 @@ import numpy as np
 from treefold_engine.arrays.in_memory import array_source
 from treefold_engine.arrays.source import Source
 from treefold_engine.arrays.views import arrange
+from treefold_engine.dimensions import placeholders
 from treefold_engine.errors import brief, invalid
-from treefold_engine.labels.dimensions import placeholders
 from treefold_engine.labels.variable import GivenVariable, Variable
 from treefold_workers.sources.inline import parse_inline
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from treefold_engine.arrays.source import Block, Source
 from treefold_engine.binding.catalog import Contents, of_array
 from treefold_engine.chunking import Box
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.inputs import ArrayInfo
-from treefold_engine.job.sources import ResultSource, SourceSpec, StoredSource
+from treefold_engine.job.sources import Labelled, ResultSource, SourceSpec, StoredSource
 from treefold_engine.labels.bounds import MIDPOINT
 from treefold_engine.labels.labelled import LabelledArray, in_one_unit
 from treefold_engine.labels.variable import Variable
@@ -26,32 +28,28 @@ from treefold_workers.storage import Access
 
 
 @dataclass(frozen=True)
-class _OfResult:
+class _WithGaps:
+    """A source whose gaps its job declares, or the job that made it."""
+
     source: Source
     skipna: bool
-    limit: int | None
-    """What its empty cells hold, if it is not marked as missing for other readers."""
+    missing: tuple[int, ...]
 
     @property
     def wraps(self) -> tuple[Source, Any]:
         """For its identity: the source whose boxes are its own, and what it changes."""
-        return self.source, self.limit
+        return self.source, self.missing
 
     @property
     def info(self) -> ArrayInfo:
-        info, has_gaps = self.source.info, self.limit is not None
-        return replace(
-            info,
-            skipna=self.skipna or has_gaps or info.declares_missing,
-            declares_missing=info.declares_missing or has_gaps,
-        )
+        info = self.source.info
+        declares_missing = info.declares_missing or bool(self.missing)
+        return replace(info, skipna=self.skipna or declares_missing, declares_missing=declares_missing)
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         with closing(self.source.blocks(boxes)) as blocks:
             for block in blocks:
-                missing = block.decoding.missing
-                if self.limit is not None:
-                    missing = (self.info.dtype.type(self.limit),)
+                missing = (*block.decoding.missing, *map(self.info.dtype.type, self.missing))
                 yield block._replace(decoding=replace(block.decoding, missing=missing))
 
 
@@ -61,13 +59,6 @@ class StorageCatalog:
     warnings: list[str] = field(default_factory=list)
     history: str = ""
     """That of the first source that has one."""
-    _opened: dict[tuple[str, bool], LabelledArray] = field(default_factory=dict)
-    """By field, for a job that is bound once for each of its variables."""
-
-    def array(self, spec: SourceSpec, field: str, as_labels: bool = False) -> LabelledArray:
-        if (field, as_labels) not in self._opened:
-            self._opened[field, as_labels] = self._array(spec, field, as_labels)
-        return self._opened[field, as_labels]
 
     def contents(self, spec: SourceSpec, field: str) -> Contents:
         if isinstance(spec, ResultSource) and spec.name is None:
@@ -79,7 +70,7 @@ class StorageCatalog:
                 lambda name: outputs.get(name) or first.find(name), names.copy, list(outputs).copy
             )
         if not isinstance(spec, StoredSource):
-            return of_array(self._array(spec, field, as_labels=True), spec.name)
+            return of_array(self.array(spec, field, as_labels=True), spec.name)
         files = Files(spec, self.access, field)
         if spec.variable is not None or files.first.only is not None:
             return of_array(self._labelled(files.array(), as_labels=False))
@@ -93,14 +84,15 @@ class StorageCatalog:
 
         return Contents(find, lambda: files.first.names, partial(data_variables, files.first))
 
-    def _array(self, spec: SourceSpec, field: str, as_labels: bool) -> LabelledArray:
+    def array(self, spec: SourceSpec, field: str, as_labels: bool = False) -> LabelledArray:
         if not isinstance(spec, ResultSource):
             if isinstance(spec, StoredSource) and spec.variables is not None:
                 raise invalid(
                     "'variables' is for the one source of a job without 'of' or 'steps'.",
                     f"{field}.variables",
                 )
-            return self._labelled(open_source(spec, self.access, field, allow_text=as_labels), as_labels)
+            array = self._labelled(open_source(spec, self.access, field, allow_text=as_labels), as_labels)
+            return array if isinstance(spec, StoredSource) else _as_declared(array, spec, field)
         result = self._result(spec, field)
         if spec.name is None and len(result.outputs) > 1:
             raise invalid(
@@ -128,5 +120,20 @@ class StorageCatalog:
     def _output(self, result: StoredResult, name: str) -> LabelledArray:
         variable = open_stored(result.group, result.outputs[name].array.key, strict=True)
         self.history = self.history or result.outputs[name].about.get("history", "")
-        source = _OfResult(variable.source, result.skipna, variable.attrs.get(LIMIT_MARK))
+        limit = variable.attrs.get(LIMIT_MARK)
+        source = _WithGaps(variable.source, result.skipna, () if limit is None else (limit,))
         return LabelledArray(variable, source, variable.attrs, result.true_names)
+
+
+def _as_declared(array: LabelledArray, spec: Labelled, field: str) -> LabelledArray:
+    """A `DataArray` has dimensions, if only `dim_0` and so on, and a masked array has gaps."""
+    dtype = array.source.info.dtype
+    for number in spec.missing or ():
+        if dtype.kind not in "iu" or not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+            raise invalid(
+                f"'missing' is for whole numbers, and {dtype} does not hold {number} as one.",
+                f"{field}.missing",
+            )
+    if spec.dims is None and spec.missing is None:
+        return array
+    return replace(array, source=_WithGaps(array.source, True, tuple(spec.missing or ())))

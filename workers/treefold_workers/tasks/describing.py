@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from treefold_engine.arrays.source import Source
+from treefold_engine.dimensions import placeholders
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job.sources import StoredSource
-from treefold_engine.labels.dimensions import placeholders
 from treefold_engine.labels.label_text import MOST_LABELS, json_ready
 from treefold_engine.labels.labelled import in_one_unit
 from treefold_engine.labels.reading import read_labels

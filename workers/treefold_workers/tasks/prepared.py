@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from treefold_engine.arrays.source import Source
 from treefold_engine.binding import bind
+from treefold_engine.binding.catalog import Catalog
 from treefold_engine.job import JobRequest
 from treefold_engine.metadata.model import Metadata
 from treefold_engine.planning import Plan, plan_products
-from treefold_engine.settings import PlanSettings
+from treefold_engine.settings import Limits, PlanSettings
 from treefold_workers.sources import keeping_open
 from treefold_workers.storage import Access
 from treefold_workers.tasks.catalog import StorageCatalog
@@ -28,7 +29,11 @@ class Prepared:
 
 def prepare(job: JobRequest, access: Access, settings: PlanSettings) -> Prepared:
     with keeping_open():
-        bound = bind(job, StorageCatalog(access), access.limits)
+        return prepare_from(job, StorageCatalog(access), access.limits, settings)
+
+
+def prepare_from(job: JobRequest, catalog: Catalog, limits: Limits, settings: PlanSettings) -> Prepared:
+    bound = bind(job, catalog, limits)
     settings = replace(settings, refreshable=job.refreshable)
     plan = plan_products(bound.products, settings, job.device)
     if job.compress:

@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from treefold_engine.chunking import part_of
+from treefold_engine.dimensions import with_placeholders
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import TreefoldError, unreadable
-from treefold_engine.labels.dimensions import with_placeholders
 from treefold_workers.formats.container import Candidate, Container, StoredArray
 from treefold_workers.formats.hdf5.layouts import layout_of
 from treefold_workers.formats.hdf5.library import Hdf5File

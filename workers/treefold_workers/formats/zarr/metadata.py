@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from treefold_engine.dimensions import with_placeholders
 from treefold_engine.dtypes import BF16, NUMBERS, DType, kind
 from treefold_engine.errors import brief, unreadable
-from treefold_engine.labels.dimensions import with_placeholders
 
 Json: TypeAlias = dict[str, Any]
 
