@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from treefold._job import Job
 from treefold._result import Result
-from treefold._sending.arrays import INLINE_ELEMENTS, INLINE_INPUT_ELEMENTS, Uploads, is_array
+from treefold._sending.arrays import INLINE_ELEMENTS, INLINE_INPUT_ELEMENTS, Uploads, has_mask, is_array
 from treefold._sending.values import plain
 from treefold._tracing.reducer import Reducer
 from treefold_engine.decoding import with_gaps
@@ -128,8 +127,7 @@ def _source(value: Any, field: str, uploads: Uploads, locate: Callable[[str], st
         raise invalid(f"{field} is a Dataset. Pick one of its variables: {list(value.data_vars)}.", field)
     if isinstance(value, list | tuple):
         value = _from_lists(value, field)
-    # `numpy.ma` takes a while to load, and if it is not loaded there are no masked arrays.
-    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray) and value.mask.any():
+    if has_mask(value):
         values, decoding = with_gaps(value.data, value.mask)
         return _source(values, field, uploads, locate) | {"missing": list(map(int, decoding.missing))}
     if is_array(value) or isinstance(value, int | float):

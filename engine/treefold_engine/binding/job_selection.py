@@ -50,6 +50,7 @@ class JobSelection:
         has_other_kind = has_names(own) != has_names(frame) and set(own).isdisjoint(frame)
         last = frame[len(frame) - len(own) :]
         fits = len(own) <= len(frame) and all(
-            length in (1, self._frame[dim]) for dim, length in zip(last, array.shape, strict=True)
+            length == self._frame[dim] or 1 in (length, self._frame[dim])
+            for dim, length in zip(last, array.shape, strict=True)
         )
         return last if fits and (array.dims is None or has_other_kind) else own

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -148,4 +149,8 @@ def _widest(steps: Sequence[Step], contents: Mapping[str | None, Contents]) -> L
                     elif None in contents:
                         yield contents[None].find(name)
 
-    return max(filter(None, operands()), key=lambda array: (len(array.shape), array.is_named), default=None)
+    return max(
+        filter(None, operands()),
+        key=lambda array: (len(array.shape), array.is_named, math.prod(array.shape)),
+        default=None,
+    )
