@@ -2,14 +2,13 @@
 
 import math
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from treefold._sending.npy import NpyStream
-from treefold._sending.values import plain
+from treefold._sending.values import has_mask, plain
 from treefold._transport import Transport
 from treefold_engine.errors import brief, invalid, unreadable
 
@@ -25,11 +24,6 @@ def is_array(value: Any) -> bool:
 
 def is_labelled(value: Any) -> bool:
     return is_array(value) and hasattr(value, "dims") and hasattr(value, "attrs")
-
-
-def has_mask(value: Any) -> bool:
-    # `numpy.ma` takes a while to load, and if it is not loaded there are no masked arrays.
-    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
 
 
 class Uploads:

@@ -9,8 +9,8 @@ import numpy as np
 
 from treefold._job import Job
 from treefold._result import Result
-from treefold._sending.arrays import INLINE_ELEMENTS, INLINE_INPUT_ELEMENTS, Uploads, has_mask, is_array
-from treefold._sending.values import plain
+from treefold._sending.arrays import INLINE_ELEMENTS, INLINE_INPUT_ELEMENTS, Uploads, is_array
+from treefold._sending.values import has_mask, plain
 from treefold._tracing.reducer import Reducer
 from treefold_engine.decoding import with_gaps
 from treefold_engine.errors import invalid

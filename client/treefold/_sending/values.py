@@ -4,12 +4,12 @@ import datetime
 import json
 import math
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from treefold._sending.masks import has_mask
 from treefold_engine.errors import brief, invalid
 
 MAX_NESTING = 64
@@ -83,3 +83,8 @@ def duration(value: Any, field: str) -> str:
         raise invalid(f"{field}: {value!r} has no fixed length. Give it in weeks or less.", field)
     unit = next(unit for unit in ("D", "h", "s", "us", "ns") if length.astype(f"m8[{unit}]") == length)
     return f"{length.astype(f'm8[{unit}]').astype(np.int64)}{unit}"
+
+
+def has_mask(value: Any) -> bool:
+    # `numpy.ma` takes a while to load, and if it is not loaded there are no masked arrays.
+    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
