@@ -20,7 +20,7 @@ from treefold_engine.inputs import Decoding
 from treefold_engine.job import parse_job
 from treefold_engine.job.specs import OpSpec
 from treefold_engine.logical.elements import Formula, term
-from treefold_engine.planning import Task, first_stage, next_stage
+from treefold_engine.planning import Task, next_stage
 from treefold_engine.reducers.build import build_reducer
 from treefold_engine.reducers.tracing import Program
 from treefold_engine.settings import MIB, PlanSettings
@@ -82,22 +82,22 @@ def resident_sum(resident: Any) -> Callable[[], Any]:
 
 
 def streamed_sum(path: Path, pool: ThreadPoolExecutor) -> Callable[[], Any]:
-    """A whole job on a file, its steps run by threads as on one worker."""
+    """A whole job on a file, its tasks run by threads as on one worker."""
     job = parse_job({"source": str(path), "op": "sum", "device": "gpu"})
     prepared = prepare(job, Access(roots=(str(path.parent),)), PlanSettings())
 
-    def run(step: Task, location: str, inputs: list[Future[Any]]) -> Any:
-        return run_task(prepared, step, location, [each.result() for each in inputs], lambda: None)
+    def run(task: Task, location: str, inputs: list[Future[Any]]) -> Any:
+        return run_task(prepared, task, location, [each.result() for each in inputs], lambda: None)
 
     def work() -> Any:
         location = f"{tempfile.mkdtemp(dir=path.parent)}/result.zarr"
-        stage = first_stage(prepared.plan)
+        stage = prepared.plan.outline.first_stage
         while True:
             futures: list[Future[Any]] = []
-            for step in stage.tasks:
-                futures.append(pool.submit(run, step, location, [futures[k] for k in step.inputs]))
-            reports = [each.result() for each, step in zip(futures, stage.tasks, strict=True) if step.reports]
-            if (following := next_stage(prepared.plan, stage, reports)) is None:
+            for task in stage.tasks:
+                futures.append(pool.submit(run, task, location, [futures[k] for k in task.inputs]))
+            reports = [each.result() for each, task in zip(futures, stage.tasks, strict=True) if task.reports]
+            if (following := next_stage(prepared.plan.outline, stage, reports)) is None:
                 return results.read_box(location, prepared.plan.outputs[0], ())[()]
             stage = following
 

@@ -96,12 +96,12 @@ def saving(folder):
     write_long_source(folder)
     heading("Saving progress, on 16 GiB of Zarr", "Job", "Seconds of tasks", "Saves", "Saving's share")
     whole, saves = timing(saver.Saver, "run"), timing(saver.Saver, "_save")
-    steps, syncs = timing(tasks, "run_task"), timing(saver, "sync")
+    runs, syncs = timing(tasks, "run_task"), timing(saver, "sync")
     for name, fields in LONG_JOBS.items():
-        for each in (whole, saves, steps, syncs):
+        for each in (whole, saves, runs, syncs):
             each.clear()
         SavingJob({"inputs": {"x": "x.zarr"}, **fields}, folder, folder / "storage").run()
-        work = sum(steps) + sum(syncs)
+        work = sum(runs) + sum(syncs)
         row(name, work, len(saves), f"{1 - work / sum(whole):.2%}")
         shutil.rmtree(folder / "storage")
 

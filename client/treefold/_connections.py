@@ -7,9 +7,10 @@ import ipaddress
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from treefold_engine.errors import brief, invalid
+from treefold_workers.proxies import pool_manager, proxy_for
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse, HTTPConnectionPool
@@ -26,7 +27,8 @@ class Connections:
         self._prefix = self._address.path.rstrip("/")
         self.url = f"{self._address.scheme}://{self._address.netloc.rpartition('@')[2]}{self._prefix}"
         self._timeout = timeout
-        self._proxy = _proxy_for(self._address)
+        host = self._address.hostname or ""
+        self._proxy = None if _is_loopback(host) else proxy_for(self._address.scheme, host)
         if self._proxy and self._address.scheme == "http":
             self._prefix = self.url
         self._pools: dict[int, HTTPConnectionPool] = {}
@@ -72,14 +74,7 @@ class Connections:
         return self._pools.get(process) or self._pools.setdefault(process, self._new_pool())
 
     def _new_pool(self) -> HTTPConnectionPool:
-        from urllib3 import PoolManager, ProxyManager, make_headers
-
-        if self._proxy is None:
-            return PoolManager(maxsize=KEPT_CONNECTIONS).connection_from_url(self.url)
-        login = unquote(self._proxy.netloc.rpartition("@")[0])
-        headers = make_headers(proxy_basic_auth=login or None, proxy_basic_auth_encoding="utf-8")
-        manager = ProxyManager(self._proxy.geturl(), proxy_headers=headers, maxsize=KEPT_CONNECTIONS)
-        return manager.connection_from_url(self.url)
+        return pool_manager(self._proxy, maxsize=KEPT_CONNECTIONS).connection_from_url(self.url)
 
 
 def _parse(url: str) -> SplitResult:
@@ -89,18 +84,6 @@ def _parse(url: str) -> SplitResult:
         if plain and address.scheme in ("http", "https") and address.hostname and address.port != 0:
             return address
     raise invalid(f"{brief(url.partition('#')[0])} is not a service's URL, such as 'http://127.0.0.1:8000'.")
-
-
-def _proxy_for(address: SplitResult) -> SplitResult | None:
-    host = address.hostname or ""
-    if _is_loopback(host):
-        return None
-    from urllib.request import getproxies, proxy_bypass
-
-    proxy = getproxies().get(address.scheme)
-    if not proxy or proxy_bypass(host):
-        return None
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
 
 def _is_loopback(host: str) -> bool:

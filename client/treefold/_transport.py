@@ -8,12 +8,14 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode
 
 from treefold._connections import Connections
 from treefold_engine import __version__
 from treefold_engine.errors import TreefoldError, brief, invalid
+from treefold_workers.backoff import with_backoff
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -24,7 +26,7 @@ Body = bytes | Callable[[], Iterable[bytes | memoryview]] | None
 
 PASSING_STATUSES = (429, 502, 503, 504)
 CODES_BY_STATUS = {401: "unauthorized", 403: "forbidden", 404: "not_found", 413: "too_large", 429: "busy"}
-LONGEST_PAUSE = 2.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.02, 2.0
 
 
 class _Passing(Exception):
@@ -80,22 +82,23 @@ class Transport:
         given = {key: value for key, value in (query or {}).items() if value is not None}
         target = f"{path}?{urlencode(given, errors='surrogateescape')}" if given else path
         all_headers = {**self._headers, "Content-Type": "application/json", **(headers or {})}
-        first_failure, backoff = None, 0.02
-        while True:
-            try:
-                return self._attempt(method, target, all_headers, body, read)
-            except _Passing as passing:
-                error, pause = passing.error, max(backoff, passing.pause or 0)
+        first_failure = None
+
+        def pause_after(passing: _Passing, backoff: float) -> float:
+            nonlocal first_failure
             if reason := self.why_gone():
-                raise TreefoldError("unreachable", reason)
+                raise TreefoldError("unreachable", reason) from None
             first_failure = first_failure or time.monotonic()
             patience = self.retry_for if retry_for is None else retry_for
             if not self._has_answered:
                 patience = min(patience, self.first_contact)
+            pause = max(backoff, passing.pause or 0)
             if time.monotonic() + pause > first_failure + patience:
-                raise error
-            time.sleep(pause)
-            backoff = min(2 * backoff, LONGEST_PAUSE)
+                raise passing.error from None
+            return pause
+
+        attempt = partial(self._attempt, method, target, all_headers, body, read)
+        return with_backoff(attempt, _Passing, pause_after, FIRST_PAUSE, LONGEST_PAUSE)
 
     def _attempt(
         self,

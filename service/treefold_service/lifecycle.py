@@ -74,14 +74,14 @@ class Lifecycle:
 
         await self._stopping.wait()
         if not self._hurried.is_set():
-            log.info("Draining.", extra={"unfinished": len(service.ledger.live())})
+            log.info("Draining.", extra={"unfinished": len(service.tracker.live())})
             waits = [asyncio.create_task(service.drain()), asyncio.create_task(self._hurried.wait())]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         await service.stop()
         if not self._embedded:  # Its only caller has gone.
             server.should_exit = True
             await serving
-        log.info("The service has stopped.", extra={"unfinished": len(service.ledger.live())})
+        log.info("The service has stopped.", extra={"unfinished": len(service.tracker.live())})
         logging.disable()  # Dask would complain of each connection that closes from here on.
         if self._own:
             self._own.stop()

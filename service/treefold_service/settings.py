@@ -134,10 +134,10 @@ class Settings(RoleSettings):
 
 _LIMITS = [name for name in Limits.__dataclass_fields__ if name in Settings.model_fields]
 
-Role = TypeVar("Role", bound=RoleSettings)
+SettingsT = TypeVar("SettingsT", bound=RoleSettings)
 
 
-def load_role(role: type[Role], **flags: Any) -> Role:
+def load_role(role: type[SettingsT], **flags: Any) -> SettingsT:
     """Flags win over variables. A flag that is None, False or an empty list was not given."""
     for name in flags:
         if name not in role.model_fields:

@@ -120,7 +120,7 @@ def test_job_files_as_people_save_them(run, tmp_path, encoding):
     ("content", "said"),
     [
         (b'{"op": "sum",\n "source": "a",}', "line 2"),
-        (b'{"op": "sum", "op": "max"}', "'op' twice"),
+        (b'{"op": "sum", "op": "max"}', "'op' appears twice"),
         (b'{\n"source": "caf\xe9"}', "line 2, is not UTF-8"),
         (b"[]", "one JSON object"),
         (b'{"op": "sum"}', "'source' is required"),

@@ -6,13 +6,13 @@ import zarr
 
 from treefold_engine.chunking import box_of
 from treefold_engine.job import parse_job
-from treefold_engine.planning import bundled, first_stage, next_stage
+from treefold_engine.planning import bundled, next_stage
 from treefold_engine.settings import PlanSettings
 from treefold_workers import results
 from treefold_workers.storage import Access
 from treefold_workers.tasks import prepare, run_task
 from treefold_workers.tasks.bundles import BundleRun
-from treefold_workers.tasks.crew import crew_of
+from treefold_workers.tasks.thread_pool import shared_pool
 
 VALUES = np.random.default_rng(0).normal(1, 0.001, (24_000, 2, 5))
 JOBS = [
@@ -32,22 +32,22 @@ def prepared_for(job, folder):
 
 
 def run_bundled(prepared, location, workers, threads):
-    def run(task, inputs, checkpoint):
-        return run_task(prepared, task, location, inputs, checkpoint)
+    def run(task, inputs, check_cancelled):
+        return run_task(prepared, task, location, inputs, check_cancelled)
 
-    stage = first_stage(prepared.plan)
+    stage = prepared.plan.outline.first_stage
     while stage:
         values, bundles = {}, bundled(stage.tasks, prepared.plan.outline, workers, threads)
         assert sorted(at for bundle in bundles for at in bundle.tasks) == list(range(len(stage.tasks)))
         for bundle in bundles:
             assert len({bundle.tasks[root].reports for root in bundle.roots}) == 1
             running = BundleRun(prepared.plan, bundle, values, run, lambda: None)
-            running.start(crew_of(3), [-at for at in bundle.tasks])
+            running.start(shared_pool(3), [-at for at in bundle.tasks])
             assert running.wait(60)
             assert sorted(running.result()) == bundle.roots
             values |= running.result()
         reports = [values[at] for at, task in enumerate(stage.tasks) if task.reports]
-        stage = next_stage(prepared.plan, stage, reports)
+        stage = next_stage(prepared.plan.outline, stage, reports)
     return [results.read_box(location, each, box_of(each.shape)).tobytes() for each in prepared.plan.outputs]
 
 
@@ -62,19 +62,19 @@ def test_the_cluster_s_size_changes_no_bit(job, tmp_path):
 
 def test_a_moderate_job_is_one_bundle(tmp_path):
     plan = prepared_for(JOBS[0], tmp_path).plan
-    assert len(bundled(plan.stage().tasks, plan.outline, 1, 32)) == 1
+    assert len(bundled(plan.outline.first_stage.tasks, plan.outline, 1, 32)) == 1
 
 
 def test_a_failure_ends_the_bundle_with_its_own_error(tmp_path):
     plan, started = prepared_for(JOBS[0], tmp_path).plan, []
 
-    def run(task, inputs, checkpoint):
+    def run(task, inputs, check_cancelled):
         started.append(task)
         raise OSError("the first")
 
-    (bundle,) = bundled(plan.stage().tasks, plan.outline, 1, 32)
+    (bundle,) = bundled(plan.outline.first_stage.tasks, plan.outline, 1, 32)
     running = BundleRun(plan, bundle, {}, run, lambda: None)
-    running.start(crew_of(1), [0] * len(bundle.tasks))
+    running.start(shared_pool(1), [0] * len(bundle.tasks))
     assert running.wait(60)
     with pytest.raises(OSError, match="the first"):
         running.result()

@@ -41,15 +41,15 @@ def test_every_element_is_read_once_by_tiles_that_own_whole_result_chunks(seed):
     )
     plan = plan_for(shape, chunks, op="mean", axis=axes, settings={"leaf_bytes": 4000})
     (part,) = plan.passes
-    seen, steps = np.zeros(shape, int), plan.stage().tasks
-    for number, step in enumerate(steps):
+    seen, tasks = np.zeros(shape, int), plan.outline.first_stage.tasks
+    for number, task in enumerate(tasks):
         assert (
-            all(earlier < number and steps[earlier].tile == step.tile for earlier in step.inputs)
-            and len(step.inputs) <= 8
+            all(earlier < number and tasks[earlier].tile == task.tile for earlier in task.inputs)
+            and len(task.inputs) <= 8
         )
-        for block in part.reading.blocks(part.spans(step.tile, step.reads)) if step.reads else ():
+        for block in part.reading.blocks(part.spans(task.tile, task.reads)) if task.reads else ():
             seen[np.ix_(*block)] += 1
-        spans = plan.sources[0].box_of(step.tile)
+        spans = plan.output_nodes[0].box_of(task.tile)
         assert all(span.start % chunk == 0 for span, chunk in zip(spans, plan.outputs[0].chunks, strict=True))
     assert (seen == 1).all()
 
@@ -109,7 +109,7 @@ def test_a_state_that_dwarfs_the_data_is_cut_by_group():
         settings={"task_memory": 256 * MIB},
     )
     assert plan.task_memory <= 256 * MIB and plan.bytes_read == 3650 * 721 * 1440 * 4
-    (part,), task = plan.passes, plan.stage().tasks[0]
+    (part,), task = plan.passes, plan.outline.first_stage.tasks[0]
     blocks = part.reading.blocks(part.spans(task.tile, task.reads))
     assert sum(len(block[0]) for block in blocks) == 10 * len(task.tile[0])
 

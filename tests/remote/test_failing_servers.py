@@ -10,6 +10,7 @@ import pytest
 from tests.support.clouds import Azurite, Gcs
 from tests.support.sources import refused
 from treefold_engine.errors import TreefoldError
+from treefold_workers import backoff
 from treefold_workers.storage import cloud_clients, locate, retrying
 
 CONTENT = bytes(range(100))
@@ -39,7 +40,7 @@ def scripted(loopback_only, monkeypatch):
     """Gives the answers in its `script` in turn. Pauses between tries are noted, not slept."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.pauses, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(retrying, "sleep", server.pauses.append)
+        monkeypatch.setattr(backoff, "sleep", server.pauses.append)
         monkeypatch.setattr(retrying, "monotonic", lambda: sum(server.pauses))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

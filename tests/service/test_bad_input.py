@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from tests.service.rig import SMALL, npy, refusal, values
 from tests.support.servers import eventually
-from treefold_service.api.bodies import _depth, encode
+from treefold_engine.json_text import _depth
+from treefold_service.api.bodies import encode
 
 JOB = json.dumps({"source": SMALL, "op": {"name": "sum", "as": "größe"}}, ensure_ascii=False, indent=1)
 

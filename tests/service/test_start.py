@@ -16,7 +16,7 @@ from tests.support.servers import ServiceProcess, eventually, free_port
 from treefold_engine.errors import TreefoldError
 from treefold_engine.settings import GIB, MIB, Limits, PlanSettings
 from treefold_service.jobs.database import Database
-from treefold_service.jobs.files import JobFiles
+from treefold_service.jobs.storage import ServiceStorage
 from treefold_service.server import serve
 from treefold_service.settings import Settings, load_settings
 
@@ -89,7 +89,7 @@ def test_a_newer_storage_layout_is_refused_untouched(tmp_path):
     description.parent.mkdir()
     description.write_text('{"format": 2}')
     with pytest.raises(TreefoldError, match="has format 2"):
-        JobFiles(str(description.parent), tmp_path).claim()
+        ServiceStorage(str(description.parent), tmp_path).claim()
     assert list(description.parent.iterdir()) == [description]
 
 

@@ -1,7 +1,7 @@
-"""A state folder that the first release wrote opens whole.
+"""A state folder that a release wrote opens whole.
 
-`first_release` has its job store, its other files, and what that release answered. It was killed with one job
-unfinished. Never write these again with a later release.
+`first_release` (e5583e1) and `second_release` (ecb8306) each have a job store, the other files, and what that
+release answered. Each was killed with one job unfinished. Never write these again with a later release.
 """
 
 import io
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 
 from tests.service.rig import SMALL, refusal, values
@@ -68,6 +69,46 @@ def test_an_output_that_names_only_its_job_stays_its_caller_s(tmp_path, database
         refusal(service.ready().as_caller("other").post("/v1/jobs", json=request), 403, "forbidden")
         for name in ("known", "expired"):
             assert values(service.submit(60, **request | {"output": name})) == [10]
+
+
+def test_the_second_release_s_jobs_uploads_and_results_are_all_there(tmp_path):
+    old, root = OLD.with_name("second_release"), tmp_path / "root"
+    script, answers = (
+        (old / name).read_text().replace("@FOLDER@", str(tmp_path)) for name in ("jobs.sql", "answers.json")
+    )
+    shutil.unpack_archive(old / "files.zip", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "state" / "jobs.sqlite")) as database:
+        database.executescript(script)
+    answers = json.loads(answers)
+    jobs = answers["succeeded"]
+    with ServiceProcess(tmp_path, root=[root], writable_root=[root]) as service:
+        http = service.ready().http
+        assert len(http.get("/v1/jobs").json()["jobs"]) == 5
+        for job in jobs.values():
+            assert service.job(job).items() >= job.items()
+            (output,) = job["outputs"].values()
+            assert np.load(io.BytesIO(http.get(output["url"]).content)).tolist() == output["values"]
+        assert values(service.job({"id": answers["unfinished"]}, 60)) == [[4, 5]]
+        assert values(service.submit(60, source=answers["source"], op="sum")) == [15]
+
+        compressed = {"job": jobs["compressed"]["id"], "name": "mean"}
+        assert values(service.submit(60, source=compressed, op="sum", sel={"site": "hill"})) == [3]
+        # Its empty cell holds the dtype's limit, which is no value.
+        least = {"job": jobs["min_of_nothing"]["id"], "name": "min"}
+        assert values(service.submit(60, source=least, op=["max", "count"])) == [0, 1]
+
+        assert xr.load_dataset(root / "sums.zarr")["sum"].sel(site="hill") == 9
+        assert values(service.submit(60, source=SMALL, op="sum", output="sums.zarr", overwrite=True)) == [10]
+
+        def refreshed(job):
+            return http.post(f"/v1/jobs/{job['id']}/refresh?wait=60").raise_for_status().json()
+
+        # Its states are in an older format, so all is read once more.
+        np.save(root / "day3.npy", np.arange(4.0).reshape(2, 2) + 30)
+        first = refreshed(jobs["refreshable"])
+        assert (values(first), first["plan"]["bytes_reused"]) == ([[16, 17]], 0)
+        second = refreshed(first)
+        assert (values(second), second["plan"]["bytes_read"]) == ([[16, 17]], 0)
 
 
 def test_a_migration_that_fails_leaves_the_store_as_it_was(database):

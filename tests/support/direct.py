@@ -1,4 +1,4 @@
-"""Run a job in this process, step by step, as the service's runner does on a cluster."""
+"""Run a job in this process, task by task, as the service's runner does on a cluster."""
 
 import tempfile
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from treefold_engine.chunking import box_of
 from treefold_engine.job import parse_job
-from treefold_engine.planning import Plan, first_stage, next_stage, warnings_from
+from treefold_engine.planning import Plan, next_stage, warnings_from
 from treefold_engine.settings import PlanSettings
 from treefold_workers import results
 from treefold_workers.storage import Access
@@ -40,14 +40,14 @@ class Outcome:
 
 def execute(prepared, location, devices=dispatch.open_device):
     """Every stage's reports."""
-    stage, every = first_stage(prepared.plan), []
+    stage, every = prepared.plan.outline.first_stage, []
     while stage:
         values = []
-        for step in stage.tasks:
-            inputs = [values[earlier] for earlier in step.inputs]
-            values.append(dispatch.run(prepared, step, location, inputs, lambda: None, devices))
-        every.append([value for step, value in zip(stage.tasks, values, strict=True) if step.reports])
-        stage = next_stage(prepared.plan, stage, every[-1])
+        for task in stage.tasks:
+            inputs = [values[earlier] for earlier in task.inputs]
+            values.append(dispatch.run(prepared, task, location, inputs, lambda: None, devices))
+        every.append([value for task, value in zip(stage.tasks, values, strict=True) if task.reports])
+        stage = next_stage(prepared.plan.outline, stage, every[-1])
     return every
 
 

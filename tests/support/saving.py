@@ -5,24 +5,24 @@ import math
 import pickle
 import uuid
 from collections import ChainMap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.results import served
 from treefold_engine.chunking import box_of
 from treefold_engine.job import parse_job
-from treefold_engine.planning import bundled, first_stage, next_stage, warnings_from
+from treefold_engine.planning import bundled, next_stage, warnings_from
 from treefold_engine.settings import PlanSettings
-from treefold_workers.saving.outlook import with_states
+from treefold_workers.saving.checkpoints import Checkpoints, Earlier
 from treefold_workers.saving.recall import recall
+from treefold_workers.saving.record_store import RecordStore
+from treefold_workers.saving.reuse import with_states
 from treefold_workers.saving.saver import Saver
-from treefold_workers.saving.shelf import Shelf
-from treefold_workers.saving.shelves import Earlier, Shelves
 from treefold_workers.storage import Access
-from treefold_workers.storage.noting import pinning_snapshots
+from treefold_workers.storage.opened import pinning_snapshots
 from treefold_workers.tasks import prepare
 from treefold_workers.tasks.bundles import BundleRun
-from treefold_workers.tasks.crew import crew_of
+from treefold_workers.tasks.thread_pool import shared_pool
 
 
 class Killed(Exception):
@@ -46,12 +46,12 @@ class SavingJob:
         self.request, self.root, self.storage, self.settings = request, root, storage, settings
         self.folder = f"{storage}/{uuid.uuid4().hex}"
         self.snapshots = {}
-        shelves = (Shelf(f"{self.folder}/{name}", "secret") for name in ("progress", "states"))
-        self.shelves = Shelves(*shelves, earlier)
+        checkpoints = (RecordStore(f"{self.folder}/{name}", "secret") for name in ("progress", "states"))
+        self.checkpoints = Checkpoints(*checkpoints, earlier)
         self._attempts = itertools.count()
 
     def refresh(self) -> "SavingJob":
-        earlier = Earlier(self.shelves.states, self.snapshots)
+        earlier = Earlier(self.checkpoints.states, self.snapshots)
         return SavingJob(self.request, self.root, self.storage, earlier, **self.settings)
 
     def killed_after(self, tasks: int) -> None:
@@ -67,18 +67,18 @@ class SavingJob:
         with pinning_snapshots(self.snapshots) as self.snapshots:
             prepared = prepare(job, Access(roots=(str(self.root),)), PlanSettings(**self.settings))
         payload, plan = pickle.dumps(prepared), prepared.plan.summary()
-        plan = with_states(plan, prepared, self.shelves.earlier) if job.refreshable else plan
-        prepared, shelves, every = pickle.loads(payload), self.shelves, []
+        plan = with_states(plan, prepared, self.checkpoints.earlier) if job.refreshable else plan
+        prepared, checkpoints, every = pickle.loads(payload), self.checkpoints, []
         self._started, self._most_tasks = itertools.count(1), most_tasks
-        stage = first_stage(prepared.plan)
+        stage = prepared.plan.outline.first_stage
         while stage:
-            reports, left = recall(prepared, stage.tasks, (), location, shelves, lambda: None)
-            values = self._run_tasks(prepared, list(left.values()), location, shelves)
+            reports, left = recall(prepared, stage.tasks, (), location, checkpoints, lambda: None)
+            values = self._run_tasks(prepared, list(left.values()), location, checkpoints)
             reports |= {at: values[number] for number, at in enumerate(left) if left[at].reports}
             latest = [reports[at] for at in sorted(reports)]
-            shelves = replace(shelves, lineage=shelves.lineage + sum(report.seen for report in latest))
+            checkpoints = checkpoints.after(latest)
             every += latest
-            stage = next_stage(prepared.plan, stage, latest)
+            stage = next_stage(prepared.plan.outline, stage, latest)
         outputs = served(location).outputs
         bits = {
             name: (each.shape, each.dtype, each.array.read(box_of(each.shape)).tobytes())
@@ -87,10 +87,10 @@ class SavingJob:
         bytes_read = sum(report.bytes_read for report in every)
         return Ending(bits, warnings_from(every), plan, bytes_read, next(self._started) - 1)
 
-    def _run_tasks(self, prepared, tasks, location, shelves) -> dict:
+    def _run_tasks(self, prepared, tasks, location, checkpoints) -> dict:
         values = ChainMap()
         for bundle in bundled(tasks, prepared.plan.outline, workers=2, threads=2):
-            saver = Saver(prepared, location, shelves)
+            saver = Saver(prepared, location, checkpoints)
 
             def run(*arguments, saver=saver):
                 if next(self._started) > self._most_tasks:
@@ -98,7 +98,7 @@ class SavingJob:
                 return saver.run(*arguments)
 
             running = BundleRun(prepared.plan, bundle, values, run, lambda: None)
-            running.start(crew_of(2), range(0, -len(bundle.tasks), -1))
+            running.start(shared_pool(2), range(0, -len(bundle.tasks), -1))
             assert running.wait(120)
             values.update(running.result())
         return values

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from treefold_engine.arrays.absences import note_absent
-from treefold_engine.arrays.progress import note_step
+from treefold_engine.arrays.progress import tick
 from treefold_engine.arrays.source import Block, Source
 from treefold_engine.chunking import AxisChunks, Box, box_of, part_of, shape_of, slices_within
 from treefold_engine.decoding import decode_array
@@ -25,7 +25,7 @@ def read_decoded(source: Source, box: Box | None = None) -> tuple[Array, Array]:
     if parts:
         for block, part in zip(source.blocks(parts), parts, strict=True):
             note_absent(block.absent)
-            note_step()
+            tick()
             place = slices_within(part, box)
             _decode(block, part_of(values, place), part_of(missing, place))
     return values, missing

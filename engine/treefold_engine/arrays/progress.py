@@ -1,46 +1,43 @@
 """How far the opening of a job's files has come, for whoever waits on it in another thread."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from treefold_engine.context import setting
+
 
 @dataclass
-class Progress:
+class OpeningProgress:
     done: int = 0
     total: int = 0
     """Visits to files. The total grows as further sources and variables are met."""
-    steps: int = 0
+    ticks: int = 0
     """Rises whenever anything is done with one file of many."""
 
 
-_progress: ContextVar[Progress | None] = ContextVar("progress of opening", default=None)
+_progress: ContextVar[OpeningProgress | None] = ContextVar("progress of opening", default=None)
 
 
-@contextmanager
-def reporting_to(progress: Progress) -> Iterator[None]:
-    token = _progress.set(progress)
-    try:
-        yield
-    finally:
-        _progress.reset(token)
+def reporting_to(progress: OpeningProgress) -> AbstractContextManager[OpeningProgress]:
+    return setting(_progress, progress)
 
 
-def note_step() -> None:
+def tick() -> None:
     if progress := _progress.get():
-        progress.steps += 1
+        progress.ticks += 1
 
 
 @contextmanager
 def counting_files(count: int) -> Iterator[Callable[[], None]]:
     """Gives the function that any thread calls for each file."""
-    progress = _progress.get() or Progress()
+    progress = _progress.get() or OpeningProgress()
     progress.total += count
 
     def count_one() -> None:
         progress.done += 1
-        progress.steps += 1
+        progress.ticks += 1
 
     yield count_one
     progress.done = progress.total

@@ -11,7 +11,7 @@ from treefold_engine.expr.nodes import Expr, cast, const
 from treefold_engine.ops.ratios import nearest_ratio, words_for
 from treefold_engine.ops.registry import REAL, float_for, op, result_dtype
 from treefold_engine.ops.totals import finite_or, product_total
-from treefold_engine.reducers.reducer import Ratio, State
+from treefold_engine.reducers.reducer import RatioFormula, State
 from treefold_engine.reducers.tracing import Accumulator, Call
 
 
@@ -21,7 +21,7 @@ def norm(call: Call) -> Expr:
     dtype = result_dtype(call.spec, real_part(float_for(call.x.dtype)), call.field)
     sums = [(part, part) for part in parts(call.x)]
     special = reduce(add, (product_total(call, factors, words_for(call, dtype)).special for factors in sums))
-    formula = Ratio(lambda *squares: (reduce(add, squares), 1.0), is_root=True)
+    formula = RatioFormula(lambda *squares: (reduce(add, squares), 1.0), is_root=True)
     return finite_or(special, nearest_ratio(call, sums, formula, dtype, known=~isfinite(special)))
 
 

@@ -15,7 +15,7 @@ from treefold_engine.ops.logic import holds_anywhere
 from treefold_engine.ops.ratios import nearest_ratio, words_for
 from treefold_engine.ops.registry import REAL, float_for, op, result_dtype
 from treefold_engine.ops.totals import is_narrow, product_total, weight_of
-from treefold_engine.reducers.reducer import Ratio, State
+from treefold_engine.reducers.reducer import RatioFormula, State
 from treefold_engine.reducers.tracing import Accumulator, Call
 
 
@@ -58,7 +58,7 @@ def corr(call: Call) -> Expr:
     words = words_for(call, dtype)
     is_undefined = ~_are_finite(call, [(x,), (y,)], words) | (call.n <= ddof)
     sums = [(), (x,), (y,), (x, y), (x, x), (y, y)]
-    value = nearest_ratio(call, sums, Ratio(ratio, is_root=True), dtype, known=is_undefined)
+    value = nearest_ratio(call, sums, RatioFormula(ratio, is_root=True), dtype, known=is_undefined)
     return where(is_undefined, math.nan, value)
 
 
@@ -86,7 +86,7 @@ def _covariance(call: Call, pairs: Sequence[tuple[Expr, Expr]], ddof: float, is_
         freedom = product_total(call, weight, words).ball - ddof
         is_level = freedom.has_sure_sign & (freedom.head > 0)
         is_level = reduce(and_, (_is_constant(call, x, weight[0]) for x, _ in pairs), is_level)
-    formula = Ratio(ratio, is_root, needs_positive_bottom=True)
+    formula = RatioFormula(ratio, is_root, needs_positive_bottom=True)
     value = nearest_ratio(call, sums, formula, dtype, known=is_special | is_level)
     return where(is_special, math.nan, where(is_level, 0, value))
 

@@ -13,7 +13,7 @@ from treefold_engine.expr.functions import FALSE, bitcast, isfinite, sqrt, usual
 from treefold_engine.expr.nodes import Expr, cast
 from treefold_engine.ops.tallies import exact_tally
 from treefold_engine.ops.totals import is_narrow, product_total, rounded
-from treefold_engine.reducers.reducer import Ratio
+from treefold_engine.reducers.reducer import RatioFormula
 from treefold_engine.reducers.tracing import Call
 
 _CLOSE = 2.0**-20
@@ -31,7 +31,7 @@ class _Verdict(NamedTuple):
 def nearest_ratio(
     call: Call,
     sums: Sequence[Sequence[Expr]],
-    formula: Ratio,
+    formula: RatioFormula,
     dtype: DType,
     *,
     part: int = 0,
@@ -61,7 +61,7 @@ def words_for(call: Call, dtype: DType) -> int:
     return 2 if are_narrow and dtype != F64 else 3
 
 
-def _quickly(top: Ball, bottom: Ball, formula: Ratio, dtype: DType, known: Expr) -> _Verdict:
+def _quickly(top: Ball, bottom: Ball, formula: RatioFormula, dtype: DType, known: Expr) -> _Verdict:
     """One word has 29 bits more than a float32 needs."""
     size = _size(top, bottom, formula)
     error = 2 * top.slack / abs(top.head) + 2.0**-44
@@ -70,7 +70,7 @@ def _quickly(top: Ball, bottom: Ball, formula: Ratio, dtype: DType, known: Expr)
     return _signed(_Verdict(above, is_close & (below == above)), top, bottom, formula, known)
 
 
-def _carefully(top: Ball, bottom: Ball, formula: Ratio, dtype: DType, known: Expr) -> _Verdict:
+def _carefully(top: Ball, bottom: Ball, formula: RatioFormula, dtype: DType, known: Expr) -> _Verdict:
     """A step of Newton's method narrows it down to two neighbours, and the point between them decides."""
 
     def excess(guess: Ball, depth: int) -> Ball:
@@ -104,7 +104,7 @@ def _carefully(top: Ball, bottom: Ball, formula: Ratio, dtype: DType, known: Exp
     )
 
 
-def _size(top: Ball, bottom: Ball, formula: Ratio) -> Expr:
+def _size(top: Ball, bottom: Ball, formula: RatioFormula) -> Expr:
     quotient = abs(top.head / bottom.head)
     return sqrt(quotient) if formula.is_root else quotient
 
@@ -113,7 +113,7 @@ def _is_in_range(size: Expr) -> Expr:
     return (size > TINY) & isfinite(size)
 
 
-def _signed(size: _Verdict, top: Ball, bottom: Ball, formula: Ratio, known: Expr) -> _Verdict:
+def _signed(size: _Verdict, top: Ball, bottom: Ball, formula: RatioFormula, known: Expr) -> _Verdict:
     """With its sign, and with the cases that need no rounding."""
     is_undefined = bottom.is_zero
     if formula.needs_positive_bottom:

@@ -38,7 +38,7 @@ def exact_tally(call: Call, *factors: Expr) -> Tally:
     return Tally(call.fold(plain_sum(*limbs)), least, width)
 
 
-class _Whole(NamedTuple):
+class _Scaled(NamedTuple):
     """`significand * 2 ** place`, negated where `flip` is -1."""
 
     significand: Expr
@@ -51,8 +51,8 @@ class _Whole(NamedTuple):
         return ((moved & ((1 << width) - 1)) ^ self.flip) - self.flip
 
 
-def _as_whole(x: Expr, exponent: Expr) -> _Whole:
+def _as_whole(x: Expr, exponent: Expr) -> _Scaled:
     bits = bitcast(x, I64)
     biased = (bits >> 52) & 0x7FF
     significand = (bits & (2**52 - 1)) | (cast(biased != 0, I64) << 52)
-    return _Whole(significand, maximum(biased, 1) + exponent - 1075, bits >> 63)
+    return _Scaled(significand, maximum(biased, 1) + exponent - 1075, bits >> 63)

@@ -3,7 +3,7 @@
 from treefold_engine.planning.bundles import Bundle, bundled
 from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.planner import plan_products
-from treefold_engine.planning.stages import Report, first_stage, next_stage, warnings_from
+from treefold_engine.planning.stages import Report, next_stage, warnings_from
 from treefold_engine.planning.tasks import Outline, Stage, Task
 
 __all__ = [
@@ -14,7 +14,6 @@ __all__ = [
     "Stage",
     "Task",
     "bundled",
-    "first_stage",
     "next_stage",
     "plan_products",
     "warnings_from",

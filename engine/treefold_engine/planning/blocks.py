@@ -14,7 +14,7 @@ from treefold_engine.logical.reductions import Reduce, Reduction, Result, Window
 from treefold_engine.planning import tuning
 from treefold_engine.planning.memory import block_memory
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Readable, Readables
+from treefold_engine.planning.stored import StoredNode, StoredNodes
 from treefold_engine.settings import DeviceName, PlanSettings
 
 WINDOWS_IN_A_BLOCK = 4
@@ -47,12 +47,12 @@ class Budget:
 class _Met(NamedTuple):
     """A stored array's chunks, along the dimensions that a pass meets them on."""
 
-    stored: Readable
+    stored: StoredNode
     size: int
     chunks: dict[str, AxisChunks]
 
 
-def below(roots: Iterable[Node], stored: Readables) -> list[Node]:
+def below(roots: Iterable[Node], stored: StoredNodes) -> list[Node]:
     """The roots and what they are made of, down to the stored arrays."""
     return walk(roots, lambda node: () if node in stored else node.inputs)
 
@@ -61,15 +61,15 @@ def plan_reading(
     dims: Dims,
     shape: Shape,
     roots: Sequence[Node],
-    storage: Readables,
+    available: StoredNodes,
     budget: Budget,
     inner: tuple[int, ...] = (),
     whole: Iterable[int] = (),
     state_bytes: int = 0,
 ) -> Reading:
     """Blocks are not cut along the `whole` axes. `state_bytes` is per cell."""
-    nodes = below(roots, storage)
-    stored = {node: storage[node] for node in nodes if node in storage}
+    nodes = below(roots, available)
+    stored = {node: available[node] for node in nodes if node in available}
     met = sorted(_met(roots, nodes, stored), key=lambda each: (-each.size, each.stored.is_staged))
     large = [each for each in met if 2 * each.size >= met[0].size]
     lead = min(large, key=lambda each: each.stored.is_staged).chunks if large else {}
@@ -83,10 +83,10 @@ def plan_reading(
     return _shrunk(reading, [axis for axis, dim in enumerate(dims) if dim not in least], budget)
 
 
-def fits_a_block(reduction: Reduction, storage: Readables, budget: Budget) -> bool:
+def fits_a_block(reduction: Reduction, available: StoredNodes, budget: Budget) -> bool:
     """Whether a pass that uses its results can compute them as it goes."""
     elements = reduction.elements
-    reading = plan_reading(elements.dims, elements.shape, reduction.inputs, storage, budget)
+    reading = plan_reading(elements.dims, elements.shape, reduction.inputs, available, budget)
     if isinstance(reduction, Reduce) and 0 in reduction.axes and reading.grid[0].count > 1:
         return False  # Archives grow along this axis, and a job should not change its passes as they do.
     widths = _widths(reduction)
@@ -96,7 +96,7 @@ def fits_a_block(reduction: Reduction, storage: Readables, budget: Budget) -> bo
     return size * element_bytes <= budget.memory // 10
 
 
-def _met(roots: Sequence[Node], nodes: list[Node], stored: Readables) -> Iterator[_Met]:
+def _met(roots: Sequence[Node], nodes: list[Node], stored: StoredNodes) -> Iterator[_Met]:
     direct = {*roots, *(each for node in nodes if not isinstance(node, Take) for each in node.inputs)}
     for node in nodes:
         if node in stored and node in direct:
@@ -122,7 +122,7 @@ def _widths(reduction: Reduction) -> dict[str, int]:
     return {dims[axis]: shape[axis] for axis in reduction.axes}
 
 
-def _least_widths(nodes: list[Node], stored: Readables) -> dict[str, int]:
+def _least_widths(nodes: list[Node], stored: StoredNodes) -> dict[str, int]:
     """What the reductions that are computed within a block ask of it."""
     least: dict[str, int] = {}
     for node in nodes:

@@ -15,7 +15,7 @@ from treefold_engine.planning.costs import cost_of, effort, everything, sample
 from treefold_engine.planning.memory import block_memory, decoder_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Readables
+from treefold_engine.planning.stored import StoredNodes
 from treefold_engine.planning.tasks import Graph, Task
 from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count
 from treefold_engine.planning.windows import sweeps_of
@@ -39,13 +39,13 @@ class ComputePass(Pass):
 
 
 def plan_compute(
-    made: Sequence[Node], storage: Readables, budget: Budget, part: Box | None = None
+    made: Sequence[Node], available: StoredNodes, budget: Budget, part: Box | None = None
 ) -> ComputePass:
     """With a `part`, the array is staged: only the tiles that meet it, and each as it is read."""
     first = made[0]
-    reduction = first.reduction if isinstance(first, Result) and first not in storage else None
+    reduction = first.reduction if isinstance(first, Result) and first not in available else None
     dims, shape = (reduction.elements.dims, reduction.cells) if reduction else (first.dims, first.shape)
-    reading = _reading(made, dims, shape, storage, budget)
+    reading = _reading(made, dims, shape, available, budget)
     scanned = (reduction.axis,) if isinstance(reduction, Scan) else ()
     bytes_read = round(sum(everything(reading).values()))
     bytes_made = sum(node.size * node.dtype.itemsize for node in made)
@@ -97,15 +97,15 @@ def plan_compute(
 
 
 def _reading(
-    made: Sequence[Node], dims: tuple[str, ...], shape: Shape, storage: Readables, budget: Budget
+    made: Sequence[Node], dims: tuple[str, ...], shape: Shape, available: StoredNodes, budget: Budget
 ) -> Reading:
     """Its grid has, along each axis, about as many cells as a chunk of the input gives."""
     first = made[0]
-    if not isinstance(first, Result) or first in storage:
-        return plan_reading(dims, shape, made, storage, budget)
+    if not isinstance(first, Result) or first in available:
+        return plan_reading(dims, shape, made, available, budget)
     reductions = dict.fromkeys(node.reduction for node in made if isinstance(node, Result))
     inputs = [node for reduction in reductions for node in reduction.inputs]
-    reading = plan_reading(dims, first.reduction.elements.shape, inputs, storage, budget)
+    reading = plan_reading(dims, first.reduction.elements.shape, inputs, available, budget)
     widths = [chunks.width for chunks in reading.grid]
     if isinstance(first.reduction, Window):
         widths = [_outputs_of(first.reduction, *each) for each in enumerate(widths)]

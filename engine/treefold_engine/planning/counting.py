@@ -12,7 +12,7 @@ from treefold_engine.logical.reductions import Ranks, Reduce
 from treefold_engine.planning.blocks import Budget
 from treefold_engine.planning.memory import BYTES_PER_RANK, rank_bytes
 from treefold_engine.planning.reducing import TreePass, Trees
-from treefold_engine.planning.stored import Readables
+from treefold_engine.planning.stored import StoredNodes
 from treefold_engine.planning.tasks import Graph, Task
 
 PENALTY = 2
@@ -37,11 +37,11 @@ def can_count(reduction: Reduce) -> bool:
     return isinstance(reduction.method, Ranks) and all(op.picks for op in reduction.method.ops)
 
 
-def plan_count(reduction: Reduce, made: Sequence[Node], storage: Readables, budget: Budget) -> CountPass:
+def plan_count(reduction: Reduce, made: Sequence[Node], available: StoredNodes, budget: Budget) -> CountPass:
     """With the width of digit that reads least. Wide digits need few rounds but large histograms."""
     assert isinstance(reduction.method, Ranks)
     per_cell = rank_bytes(reduction.method)
-    trees = Trees([reduction], storage, replace(budget, device="cpu"), 0)
+    trees = Trees([reduction], available, replace(budget, device="cpu"), 0)
 
     def option(bits: int) -> CountPass:
         # A bin holds a count and the prefix that it counts.

@@ -18,7 +18,7 @@ from treefold_engine.planning.costs import cost_of, sample
 from treefold_engine.planning.groups import Whereabouts
 from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.reducing import ReducePass, Tree, Trees, plan_reduce
-from treefold_engine.planning.stored import Readables
+from treefold_engine.planning.stored import StoredNodes
 from treefold_engine.planning.tasks import Graph, Task
 from treefold_engine.planning.tiles import TileAxis, choose_tile, rereading, spans_of
 
@@ -49,11 +49,11 @@ class GrowingPass(ReducePass):
 
 
 def plan_growing(
-    members: Sequence[Reduce], made: Sequence[Node], storage: Readables, budget: Budget
+    members: Sequence[Reduce], made: Sequence[Node], available: StoredNodes, budget: Budget
 ) -> ReducePass:
     if any(isinstance(member.method, Ranks) for member in members):
-        return plan_reduce(members, made, storage, budget)
-    plain = plan_reduce(members, made, storage, budget, _GrowingTrees)
+        return plan_reduce(members, made, available, budget)
+    plain = plan_reduce(members, made, available, budget, _GrowingTrees)
     state_bytes = sum(member.reducer.state_bytes for member in members)
     leaf_bytes = _leaf_bytes(budget, plain.tile[len(members[0].keys) :], state_bytes)
     return GrowingPass(

@@ -11,7 +11,7 @@ from treefold_engine.chunking import Box
 from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.logical.reductions import Result
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Readable
+from treefold_engine.planning.stored import StoredNode
 from treefold_engine.planning.tasks import Graph
 from treefold_engine.planning.tiles import tile_count
 from treefold_engine.settings import DeviceName
@@ -30,7 +30,7 @@ class Pass(ABC):
     memory: int
     reads: Mapping[Node, int]
     """The bytes that it decodes of each array."""
-    writes: Mapping[Node, Readable] = field(default_factory=dict, kw_only=True)
+    writes: Mapping[Node, StoredNode] = field(default_factory=dict, kw_only=True)
     """What it leaves in scratch storage."""
     leaves: int = field(default=1, kw_only=True)
     """How many each tile has."""

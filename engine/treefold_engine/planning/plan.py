@@ -27,7 +27,7 @@ class Plan:
     waves: tuple[range, ...]
     """The passes, by number, that run side by side."""
     outputs: tuple[Output, ...]
-    sources: tuple[Node, ...]
+    output_nodes: tuple[Node, ...]
     """Each output's array."""
     device: DeviceName
     leaf_bytes: int
@@ -51,10 +51,6 @@ class Plan:
         loads = (each.bytes_read / max(1, each.tiles * each.leaves) / self.leaf_bytes for each in self.passes)
         nothing_to_compute = ((Task("describe", detail=frozenset()),),)
         return Outline(tuple(waves) or nothing_to_compute, has_scratch, self.device, tuple(loads))
-
-    def stage(self) -> Stage:
-        """The first stage."""
-        return Stage(self.outline.waves[0])
 
     @cached_property
     def describer(self) -> int | None:
@@ -105,7 +101,7 @@ class Plan:
 
     def summary(self) -> dict[str, Any]:
         first = self.reductions[0] if self.reductions else None
-        shape = first.elements.shape if first else self.sources[0].shape
+        shape = first.elements.shape if first else self.output_nodes[0].shape
         simplified = simplify(shape, first.axes if isinstance(first, Reduce) else ())
         return {
             "outputs": {
@@ -133,7 +129,7 @@ class Plan:
         stored = each.reading.stored
         computed = [node for node in below(each.made, stored) if node not in stored]
         steps = [node.reduction.step for node in computed if isinstance(node, Result)]
-        outputs = zip(self.outputs, self.sources, strict=True)
+        outputs = zip(self.outputs, self.output_nodes, strict=True)
         expressions = [node for node in each.made if not isinstance(node, Result)]
         steps += [output.name for output, node in outputs if node in expressions]
         return {

@@ -27,7 +27,7 @@ from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.reducing import plan_reduce
 from treefold_engine.planning.staging import Way, cheapest
-from treefold_engine.planning.stored import Readable, Scratch
+from treefold_engine.planning.stored import Scratch, StoredNode
 from treefold_engine.planning.tiles import TileAxis, choose_tile
 from treefold_engine.settings import MIB, DeviceName, PlanSettings
 
@@ -50,9 +50,9 @@ def plan_products(
 
 
 def _plan(products: Sequence[Product], budget: Budget, nests: bool) -> Plan:
-    sources = tuple(product.node for product in products)
-    nodes = walk(sources, lambda node: node.inputs)
-    planner = _Planner(nodes, sources, budget, nests)
+    output_nodes = tuple(product.node for product in products)
+    nodes = walk(output_nodes, lambda node: node.inputs)
+    planner = _Planner(nodes, output_nodes, budget, nests)
     passes: list[Pass] = []
     waves = []
     for groups in planner.cut.waves:
@@ -63,7 +63,7 @@ def _plan(products: Sequence[Product], budget: Budget, nests: bool) -> Plan:
     makers = {node: each for each in passes for node in each.made if not _stages(each)}
     outputs = tuple(output_of(product, makers[product.node].piece_of(product.node)) for product in products)
     leaf_bytes = budget.settings.leaf_bytes
-    return Plan(tuple(nodes), tuple(passes), tuple(waves), outputs, sources, budget.device, leaf_bytes)
+    return Plan(tuple(nodes), tuple(passes), tuple(waves), outputs, output_nodes, budget.device, leaf_bytes)
 
 
 def _stages(each: Pass) -> bool:
@@ -74,11 +74,11 @@ class _Planner:
     def __init__(self, nodes: list[Node], outputs: Sequence[Node], budget: Budget, nests: bool) -> None:
         self._budget = budget
         self._numbers = itertools.count()
-        self._storage: dict[Node, Readable] = {
-            node: Readable(node.name, node.info, node.number) for node in nodes if isinstance(node, Read)
+        self._available: dict[Node, StoredNode] = {
+            node: StoredNode(node.name, node.info, node.number) for node in nodes if isinstance(node, Read)
         }
         unplanned = {node: _as_if_stored(node) for node in nodes if isinstance(node, Result)}
-        fits = partial(fits_a_block, storage=self._storage | unplanned, budget=budget)
+        fits = partial(fits_a_block, available=self._available | unplanned, budget=budget)
         self.cut: Cut = cut(outputs, lambda each: nests and fits(each), sorts_apart=budget.device == "gpu")
 
     def plan_wave(self, groups: list[list[Root]]) -> list[list[Pass]]:
@@ -97,7 +97,7 @@ class _Planner:
 
     def _way(self, roots: Sequence[Root]) -> Way:
         """The cheapest passes for these roots. Ranks are sorted, or counted where that moves fewer bytes."""
-        cheapest_of = partial(cheapest, storage=self._storage, budget=self._budget, numbers=self._numbers)
+        cheapest_of = partial(cheapest, available=self._available, budget=self._budget, numbers=self._numbers)
         members = [root for root in roots if isinstance(root, Reduce)]
         if not members:
             return cheapest_of(partial(plan_compute, self._made(roots), budget=self._budget))
@@ -127,13 +127,15 @@ class _Planner:
         return Way(staging, passes)
 
     def _with_scratch(self, each: Pass) -> Pass:
-        writes: dict[Node, Readable] = {}
+        writes: dict[Node, StoredNode] = {}
         for node in each.made:
             if isinstance(node, Result) and node in self.cut.scratch:
                 piece = each.piece_of(node)
                 scratch = Scratch(next(self._numbers), node.shape, piece, _slab(piece, node.dtype.itemsize))
-                writes[node] = Readable(node.reduction.step, scratch.info(node, node.dtype.itemsize), scratch)
-        self._storage |= writes
+                writes[node] = StoredNode(
+                    node.reduction.step, scratch.info(node, node.dtype.itemsize), scratch
+                )
+        self._available |= writes
         return replace(each, writes=writes)
 
 
@@ -146,9 +148,9 @@ def _slab(shape: Shape, itemsize: int) -> Shape:
     return choose_tile(axes, lambda slab: math.prod(slab) * itemsize <= SCRATCH_CHUNK_BYTES)
 
 
-def _as_if_stored(node: Result) -> Readable:
+def _as_if_stored(node: Result) -> StoredNode:
     chunks = tuple(map(AxisChunks.regular, node.shape, _slab(node.shape, node.dtype.itemsize)))
-    return Readable(node.name, ArrayInfo(node.shape, node.dtype, chunks, node.dtype.itemsize, 0), -1)
+    return StoredNode(node.name, ArrayInfo(node.shape, node.dtype, chunks, node.dtype.itemsize, 0), -1)
 
 
 def _check_limits(plan: Plan, budget: Budget) -> None:

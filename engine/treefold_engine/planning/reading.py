@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from treefold_engine.chunking import AxisChunks, Box
 from treefold_engine.logical.nodes import Dims, Node, Shape
 from treefold_engine.logical.regions import Need, visit
-from treefold_engine.planning.stored import Readables, Runs
+from treefold_engine.planning.stored import Runs, StoredNodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Reading:
     shape: Shape
     roots: tuple[Node, ...]
     """The arrays that are computed for each block."""
-    stored: Readables
+    stored: StoredNodes
     grid: tuple[AxisChunks, ...]
     counts: Shape
     """How many of the grid's chunks a block takes along each axis."""

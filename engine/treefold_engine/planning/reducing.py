@@ -19,7 +19,7 @@ from treefold_engine.planning.groups import Whereabouts
 from treefold_engine.planning.memory import block_memory, decoder_memory, output_bytes, sort_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Readables, Runs
+from treefold_engine.planning.stored import Runs, StoredNodes
 from treefold_engine.planning.tasks import Graph, Task
 from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count
 from treefold_engine.reducers.build import build_reducer, exact_program
@@ -112,7 +112,7 @@ class Trees:
     """Plans the trees of reductions that walk alike."""
 
     def __init__(
-        self, members: Sequence[Reduce], storage: Readables, budget: Budget, state_bytes: int
+        self, members: Sequence[Reduce], available: StoredNodes, budget: Budget, state_bytes: int
     ) -> None:
         first = members[0]
         elements = first.elements
@@ -123,7 +123,7 @@ class Trees:
         # Each group has a state of its own, so a thicker block would not load fewer of them.
         shared_state = 0 if any(key.groups * 4 > first.reduced_size for key in first.keys) else state_bytes
         self.reading: Reading = plan_reading(
-            elements.dims, elements.shape, list(roots), storage, budget, first.axes, whole, shared_state
+            elements.dims, elements.shape, list(roots), available, budget, first.axes, whole, shared_state
         )
         self.whereabouts = Whereabouts(first)
         is_shared = _commute_exactly(members)
@@ -228,7 +228,7 @@ class Trees:
 def plan_reduce(
     members: Sequence[Reduce],
     made: Sequence[Node],
-    storage: Readables,
+    available: StoredNodes,
     budget: Budget,
     kind: type[Trees] = Trees,
 ) -> ReducePass:
@@ -237,7 +237,7 @@ def plan_reduce(
     budget = budget if folds else replace(budget, device="cpu")
     state_bytes = sum(fold.reducer.state_bytes for fold in folds)
     outputs = sum(map(output_bytes, folds))
-    trees = kind(members, storage, budget, state_bytes)
+    trees = kind(members, available, budget, state_bytes)
     block_bytes = min(budget.block_bytes, block_memory(trees.reading))
     lanes = LANE_BYTES[budget.device] * block_bytes * len(folds)
 

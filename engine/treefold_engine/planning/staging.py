@@ -15,7 +15,7 @@ from treefold_engine.planning.costs import everything
 from treefold_engine.planning.memory import block_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
-from treefold_engine.planning.stored import Readable, Readables, Scratch, hull_of, runs_of
+from treefold_engine.planning.stored import Scratch, StoredNode, StoredNodes, hull_of, runs_of
 
 _CHUNKS_WITH_HALO = 8
 """Along a block and its halo. The two at the ends are read in part."""
@@ -43,45 +43,45 @@ class Way(NamedTuple):
 
 
 def cheapest(
-    plan: Callable[[Readables], Pass], storage: Readables, budget: Budget, numbers: Iterator[int]
+    plan: Callable[[StoredNodes], Pass], available: StoredNodes, budget: Budget, numbers: Iterator[int]
 ) -> Way:
     """The pass as it is, or after staging arrays that it would reread: whichever moves fewer bytes."""
-    direct = plan(storage)
+    direct = plan(available)
     sizes = everything(direct.reading)
     worth = sum(sizes.values()) / 10
     reread = [
         node
         for node, size in direct.reads.items()
-        if size > tuning.WORTH_STAGING * sizes[node] and size > worth and storage[node].info.chunk_bytes
+        if size > tuning.WORTH_STAGING * sizes[node] and size > worth and available[node].info.chunk_bytes
     ]
     choices = [reread, *([node] for node in reread[:4] if len(reread) > 1)] if reread else []
     ways = [Way([], [direct])]
-    ways += [_staged(plan, direct.reading, each, storage, budget, numbers) for each in choices]
+    ways += [_staged(plan, direct.reading, each, available, budget, numbers) for each in choices]
     most = tuning.MOST_REREADING * sum(sizes.values())
     return min(ways, key=lambda way: (not way.fits(budget), way.bytes_read > most, way.bytes_moved))
 
 
 def _staged(
-    plan: Callable[[Readables], Pass],
+    plan: Callable[[StoredNodes], Pass],
     reading: Reading,
     nodes: list[Node],
-    storage: Readables,
+    available: StoredNodes,
     budget: Budget,
     numbers: Iterator[int],
 ) -> Way:
     """The pass is planned as if the arrays had no chunks, which shows how it would like them cut."""
-    ideal = plan({**storage, **{node: storage[node].uncut() for node in nodes}})
+    ideal = plan({**available, **{node: available[node].uncut() for node in nodes}})
     staging: list[Pass] = []
-    staged: dict[Node, Readable] = {}
+    staged: dict[Node, StoredNode] = {}
     for node in nodes:
-        stored = storage[node]
-        copy = plan_compute([node], storage, replace(budget, device="cpu"), _part_read(reading, node))
+        stored = available[node]
+        copy = plan_compute([node], available, replace(budget, device="cpu"), _part_read(reading, node))
         chunk = tuple(map(min, copy.piece, _wanted_chunk(ideal, node, budget)))
         scratch = Scratch(next(numbers), node.shape, copy.piece, chunk)
         info = scratch.info(node, stored.info.stored_itemsize)
-        staged[node] = Readable(f"{stored.name}, staged", info, scratch, is_staged=True)
+        staged[node] = StoredNode(f"{stored.name}, staged", info, scratch, is_staged=True)
         staging.append(replace(copy, writes={node: staged[node]}))
-    return Way(staging, [plan({**storage, **staged})])
+    return Way(staging, [plan({**available, **staged})])
 
 
 def _part_read(reading: Reading, node: Node) -> Box:

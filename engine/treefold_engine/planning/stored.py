@@ -33,7 +33,7 @@ class Scratch:
         return ArrayInfo(self.shape, node.dtype, tuple(chunks), itemsize, math.prod(self.chunk) * itemsize)
 
 
-class Readable(NamedTuple):
+class StoredNode(NamedTuple):
     name: str
     info: ArrayInfo
     place: int | Scratch
@@ -41,12 +41,12 @@ class Readable(NamedTuple):
     is_staged: bool = False
     """It is cut to suit the pass, so it does not decide how the pass is cut."""
 
-    def uncut(self) -> Readable:
+    def uncut(self) -> StoredNode:
         """The same array, as if any box could be read without reading more."""
         return self._replace(info=replace(self.info, chunk_bytes=0), is_staged=True)
 
 
-Readables: TypeAlias = Mapping[Node, Readable]
+StoredNodes: TypeAlias = Mapping[Node, StoredNode]
 Runs: TypeAlias = list[list[range]]
 """Spans along each axis, which stand for every box that has one from each."""
 

@@ -12,7 +12,7 @@ from treefold_engine.logical.reductions import Ranks, Reduce
 from treefold_engine.planning.blocks import Budget
 from treefold_engine.planning.memory import rank_bytes
 from treefold_engine.planning.reducing import TreePass, Trees
-from treefold_engine.planning.stored import Readables
+from treefold_engine.planning.stored import StoredNodes
 from treefold_engine.planning.tasks import Graph, Task
 
 BYTES_PER_ENTRY = 256
@@ -41,10 +41,10 @@ def can_tally(reduction: Reduce) -> bool:
     return isinstance(reduction.method, Ranks) and reduction.method.is_tallied
 
 
-def plan_tally(reduction: Reduce, made: Sequence[Node], storage: Readables, budget: Budget) -> TallyPass:
+def plan_tally(reduction: Reduce, made: Sequence[Node], available: StoredNodes, budget: Budget) -> TallyPass:
     assert isinstance(reduction.method, Ranks)
     budget = replace(budget, device="cpu")
-    trees = Trees([reduction], storage, budget, 0)
+    trees = Trees([reduction], available, budget, 0)
     entries = max(1, (budget.memory - trees.reading_memory) // 2 // BYTES_PER_ENTRY)
     tree = trees.folding(1, rank_bytes(reduction.method), entries * BYTES_PER_ENTRY)
     return TallyPass(

@@ -63,7 +63,7 @@ class Stage:
 
     tasks: tuple[Task, ...]
     wave: int = 0
-    marks: frozenset[tuple[str, str]] = frozenset()
+    gap_flags: frozenset[tuple[str, str]] = frozenset()
     """What the stages so far have reported of outputs."""
 
     @property
@@ -83,6 +83,10 @@ class Outline:
     device: DeviceName
     loads: tuple[float, ...] = ()
     """What a leaf of each pass reads, as a share of `leaf_bytes`."""
+
+    @property
+    def first_stage(self) -> Stage:
+        return Stage(self.waves[0])
 
     def load_of(self, leaf: Task) -> float:
         return self.loads[leaf.part] if leaf.reads else 0

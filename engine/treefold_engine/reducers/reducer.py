@@ -63,7 +63,7 @@ class Tally:
 
 
 @dataclass(frozen=True, eq=False)
-class Ratio:
+class RatioFormula:
     """An op's true value, from totals."""
 
     ratio: Callable[..., tuple[Any, Any]] = lambda top, bottom: (top, bottom)
@@ -74,7 +74,7 @@ class Ratio:
     """The value is NaN where the bottom is negative, as it always is where that is zero."""
 
 
-PLAIN_RATIO = Ratio()
+PLAIN_RATIO = RatioFormula()
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class Doubt:
     part: int
     condition: Expr
     tallies: tuple[Tally, ...]
-    formula: Ratio = PLAIN_RATIO
+    formula: RatioFormula = PLAIN_RATIO
 
 
 class Batch(NamedTuple):

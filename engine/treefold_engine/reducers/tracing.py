@@ -33,7 +33,7 @@ from treefold_engine.reducers.reducer import (
     Doubt,
     Fault,
     Finished,
-    Ratio,
+    RatioFormula,
     Reducer,
     State,
     Tally,
@@ -286,7 +286,7 @@ class Call:
         condition: Expr,
         part: int,
         tallies: Callable[[], Sequence[Tally]],
-        formula: Ratio = PLAIN_RATIO,
+        formula: RatioFormula = PLAIN_RATIO,
     ) -> None:
         if self.program.min_count:
             condition = condition & (self.n >= self.program.min_count)

@@ -1,25 +1,21 @@
 """JSON in and out: bounded before it is parsed, and valid whatever it holds."""
 
 import asyncio
-import itertools
 import json
 import math
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from fastapi import Request, Response
 
-from treefold_engine.errors import brief, human_bytes, invalid, too_large
+from treefold_engine.errors import human_bytes, invalid, too_large
+from treefold_engine.json_text import decode_json
 from treefold_service.jobs.intake import Submission
 from treefold_service.settings import Settings
 
 # Parsing this much takes less time than handing it to a thread.
 LARGEST_PARSED_ON_LOOP = 16 * 1024
 BODY_SECONDS = 120
-
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
 def declared_length(request: Request) -> int:
@@ -31,14 +27,14 @@ async def read_submission(request: Request, settings: Settings) -> Submission:
     body = await _read(request, settings.max_body_bytes)
 
     def parse() -> Submission:
-        return Submission.of(decode(body, settings.max_nesting))
+        return Submission.of(decode_json(body, "The body", settings.max_nesting))
 
     return parse() if len(body) <= LARGEST_PARSED_ON_LOOP else await asyncio.to_thread(parse)
 
 
 async def read_json(request: Request, settings: Settings) -> Any:
     return await asyncio.to_thread(
-        decode, await _read(request, settings.max_body_bytes), settings.max_nesting
+        decode_json, await _read(request, settings.max_body_bytes), "The body", settings.max_nesting
     )
 
 
@@ -60,41 +56,6 @@ async def _read(request: Request, limit: int) -> bytes:
     except TimeoutError:
         raise invalid(f"The body did not arrive within {BODY_SECONDS} s. Send it again.") from None
     return bytes(body)
-
-
-def decode(body: bytes, max_nesting: int) -> Any:
-    """JSON as people save it: UTF-8, -16 or -32, with or without a byte-order mark."""
-    try:
-        text = body.decode(json.detect_encoding(body))
-        if (depth := _depth(text.encode())) > max_nesting:
-            raise too_large(f"The body nests {depth} deep, and the limit is {max_nesting}. Flatten it.")
-        value = json.loads(text, object_pairs_hook=_object)
-        if "\\u" in text:
-            json.dumps(value, ensure_ascii=False).encode()  # Fails on half of a surrogate pair.
-    except UnicodeError:
-        raise invalid("The body holds bytes or escapes that are no Unicode text. Save it as UTF-8.") from None
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise invalid(f"The body is not valid JSON: {error.msg.removesuffix(' at')} at {place}.") from None
-    except ValueError:
-        raise invalid(
-            "The body holds a whole number with thousands of digits. Write it as a float."
-        ) from None
-    return value
-
-
-def _depth(text: bytes) -> int:
-    outside_strings = b"".join(text.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
-    changes = map(_DEPTH_CHANGE.__getitem__, outside_strings.translate(None, _NOT_BRACKETS))
-    return max(itertools.accumulate(changes), default=0)
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = dict(pairs)
-    if len(result) < len(pairs):
-        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise invalid(f"The key {brief(key)} appears twice in one object. Keep one.", key[:100])
-    return result
 
 
 def encode(content: Any) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from treefold_service.jobs.record import Status
+from treefold_service.jobs.record import JobStatus
 
 
 class Answer(BaseModel):
@@ -81,7 +81,7 @@ class Output(Answer):
 class Job(Answer):
     id: str
     title: str = Field(examples=["mean, std of t2m in era5.zarr"])
-    status: Status
+    status: JobStatus
     progress: Progress
     plan: Plan
     warnings: list[str]

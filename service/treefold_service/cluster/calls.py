@@ -11,7 +11,7 @@ from distributed import Reschedule
 
 from treefold_engine.errors import TreefoldError
 from treefold_service.cluster.fitness import UnfitWorkerError
-from treefold_service.cluster.isolation import CrashError
+from treefold_workers.child_process import CrashError
 from treefold_workers.errors import LostRecordError
 
 P = ParamSpec("P")

@@ -47,7 +47,7 @@ class ClusterLink:
         self.address = address
         self.expectations = expectations
         self.client: Client | None = None
-        self.members: dict[str, WorkerInfo] = {}
+        self.workers: dict[str, WorkerInfo] = {}
         self.changes = Changes()
         self.unfit_found = 0
         self.on_progress: dict[str, Callable[[int, int], None]] = {}
@@ -57,10 +57,10 @@ class ClusterLink:
         self._checks: dict[str, asyncio.Task[None]] = {}
 
     def fit(self, gpu: bool = False) -> list[WorkerInfo]:
-        return [m for m in self.members.values() if m.problem is None and (m.gpu or not gpu)]
+        return [each for each in self.workers.values() if each.problem is None and (each.gpu or not gpu)]
 
     def unfit(self) -> list[WorkerInfo]:
-        return [m for m in self.members.values() if m.problem not in (None, UNCHECKED)]
+        return [each for each in self.workers.values() if each.problem not in (None, UNCHECKED)]
 
     @property
     def checking(self) -> bool:
@@ -70,10 +70,12 @@ class ClusterLink:
         """In plain words, what keeps the cluster or a part of it from running jobs."""
         if self.client is None:
             return [self._unreachable or f"The service is connecting to the scheduler at {self.address}."]
-        if not self.members:
+        if not self.workers:
             return [f"No worker has joined the scheduler at {self.address}."]
         return [
-            f"The worker {m.address} is not used. {m.problem}" for m in self.members.values() if m.problem
+            f"The worker {each.address} is not used. {each.problem}"
+            for each in self.workers.values()
+            if each.problem
         ]
 
     async def wait_for_worker(self, seconds: float, gpu: bool = False) -> bool:
@@ -101,8 +103,8 @@ class ClusterLink:
                     )
             finally:
                 self.client = None
-                while self.members:
-                    self.members.popitem()[1].gone.set_result(None)
+                while self.workers:
+                    self.workers.popitem()[1].gone.set_result(None)
                 self.changes.notify()
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(asyncio.shield(client.close()), 0.1)  # It finishes by itself.
@@ -153,12 +155,12 @@ class ClusterLink:
 
     async def _poll(self) -> None:
         """Eagerly while a worker is likely to be starting, since jobs are waiting for it."""
-        last_staffed = time.monotonic()
+        last_had_workers = time.monotonic()
         while True:
             await self.refresh()
             if self.fit():
-                last_staffed = time.monotonic()
-            await asyncio.sleep(0.01 if not self.fit() and time.monotonic() - last_staffed < 5 else 0.5)
+                last_had_workers = time.monotonic()
+            await asyncio.sleep(0.01 if not self.fit() and time.monotonic() - last_had_workers < 5 else 0.5)
 
     async def refresh(self) -> None:
         """Ask the scheduler for its workers, and start checking the new ones."""
@@ -166,21 +168,21 @@ class ClusterLink:
         if client is None or client.scheduler is None:
             raise LinkLostError("not connected")
         try:
-            workers = (await asyncio.wait_for(client.scheduler.identity(), 3 * ANSWER_SECONDS))["workers"]
+            listed = (await asyncio.wait_for(client.scheduler.identity(), 3 * ANSWER_SECONDS))["workers"]
         except (OSError, RuntimeError) as error:
             raise LinkLostError(str(error) or "no answer") from error
         if client is not self.client:
             raise LinkLostError("the connection closed")
-        for address in self.members.keys() - workers.keys():
-            self.members.pop(address).gone.set_result(None)
+        for address in self.workers.keys() - listed.keys():
+            self.workers.pop(address).gone.set_result(None)
             log.warning("A worker has left.", extra={"worker": address})
             self.changes.notify()
-        for address, facts in workers.items():
-            if address not in self.members:
-                self.members[address] = WorkerInfo.of(address, facts)
-            member = self.members[address]
-            if member.problem and member.check_at <= time.monotonic() and address not in self._checks:
-                self._checks[address] = asyncio.create_task(self._check(member))
+        for address, facts in listed.items():
+            if address not in self.workers:
+                self.workers[address] = WorkerInfo.of(address, facts)
+            worker = self.workers[address]
+            if worker.problem and worker.check_at <= time.monotonic() and address not in self._checks:
+                self._checks[address] = asyncio.create_task(self._check(worker))
 
     async def settle(self) -> None:
         """Return once every worker that the scheduler has now has been checked."""
@@ -188,9 +190,9 @@ class ClusterLink:
         if self._checks:
             await asyncio.wait(self._checks.values(), timeout=3 * ANSWER_SECONDS)
 
-    async def _check(self, member: WorkerInfo) -> None:
+    async def _check(self, worker: WorkerInfo) -> None:
         try:
-            problem = await asyncio.wait_for(self._run(member, remote.aside, self.expectations.problem), 120)
+            problem = await asyncio.wait_for(self._run(worker, remote.aside, self.expectations.problem), 120)
         except (LinkLostError, WorkerDiedError):
             return
         except Exception as error:
@@ -200,13 +202,13 @@ class ClusterLink:
                 "with the service's versions of Python and Dask."
             )
         finally:
-            del self._checks[member.address]
+            del self._checks[worker.address]
         if problem is None:
-            log.info("A worker has joined.", extra={"worker": member.address, "threads": member.threads})
-        elif problem != member.problem:
+            log.info("A worker has joined.", extra={"worker": worker.address, "threads": worker.threads})
+        elif problem != worker.problem:
             self.unfit_found += 1
-            log.error(f"The worker {member.address} is not used. {problem}", extra={"worker": member.address})
-        member.problem, member.check_at = problem, time.monotonic() + RECHECK_UNFIT_SECONDS
+            log.error(f"The worker {worker.address} is not used. {problem}", extra={"worker": worker.address})
+        worker.problem, worker.check_at = problem, time.monotonic() + RECHECK_UNFIT_SECONDS
         self.changes.notify()
 
     async def call(
@@ -216,51 +218,51 @@ class ClusterLink:
 
         After `seconds` in which it has not advanced, a TimeoutError ends that worker.
         """
-        member = min(self.fit(), key=lambda member: member.calls, default=None)
-        if member is None:
+        worker = min(self.fit(), key=lambda worker: worker.calls, default=None)
+        if worker is None:
             raise LinkLostError("no worker")
-        member.calls += 1
+        worker.calls += 1
         try:
             async with asyncio.timeout(seconds) as clock:
                 call_id = uuid.uuid4().hex
-                watching = asyncio.create_task(self._watch(member, call_id, clock, seconds, report))
+                watching = asyncio.create_task(self._watch(worker, call_id, clock, seconds, report))
                 try:
-                    result: T = await self._run(member, remote.watched, call_id, function, *arguments)
+                    result: T = await self._run(worker, remote.watched, call_id, function, *arguments)
                 finally:
                     watching.cancel()
                 return result
         except TimeoutError:
-            if member.supervised:
+            if worker.supervised:
                 with contextlib.suppress(Exception):
-                    await asyncio.wait_for(self._run(member, remote.end_process), 1)
+                    await asyncio.wait_for(self._run(worker, remote.end_process), 1)
             raise
         finally:
-            member.calls -= 1
+            worker.calls -= 1
 
     async def _watch(
-        self, member: WorkerInfo, call_id: str, clock: asyncio.Timeout, seconds: float, report: OnProgress
+        self, worker: WorkerInfo, call_id: str, clock: asyncio.Timeout, seconds: float, report: OnProgress
     ) -> None:
         seen = 0
         with contextlib.suppress(LinkLostError, WorkerDiedError, OSError):  # The call itself will say so.
             while True:
                 await asyncio.sleep(min(PROGRESS_SECONDS, seconds / 4))
-                done, total, steps = await self._run(member, remote.progress_of, call_id)
-                if steps > seen and not clock.expired():
-                    seen = steps
+                done, total, ticks = await self._run(worker, remote.progress_of, call_id)
+                if ticks > seen and not clock.expired():
+                    seen = ticks
                     clock.reschedule(asyncio.get_running_loop().time() + seconds)
                     report(done, total)
 
-    async def _run(self, member: WorkerInfo, function: Callable[..., Any], *arguments: Any) -> Any:
+    async def _run(self, worker: WorkerInfo, function: Callable[..., Any], *arguments: Any) -> Any:
         client = self.client
         if client is None:
             raise LinkLostError("not connected")
         call = asyncio.ensure_future(
-            client.run(function, *arguments, workers=[member.address], on_error="return")
+            client.run(function, *arguments, workers=[worker.address], on_error="return")
         )
         try:
             # The scheduler would go on dialling a worker that has left, for its whole connection timeout.
-            await asyncio.wait([call, member.gone], return_when=asyncio.FIRST_COMPLETED)
-            answer = call.result()[member.address] if call.done() else ConnectionResetError()
+            await asyncio.wait([call, worker.gone], return_when=asyncio.FIRST_COMPLETED)
+            answer = call.result()[worker.address] if call.done() else ConnectionResetError()
         except (OSError, RuntimeError) as error:
             raise LinkLostError(str(error)) from error
         finally:
@@ -269,16 +271,16 @@ class ClusterLink:
         if isinstance(answer, OSError):
             await asyncio.sleep(0.05)
             await self.refresh()
-            if member.gone.done():
-                raise WorkerDiedError(member.address) if client is self.client else LinkLostError("it closed")
+            if worker.gone.done():
+                raise WorkerDiedError(worker.address) if client is self.client else LinkLostError("it closed")
         if isinstance(answer, BaseException):
             raise answer
         return answer
 
-    async def vital_signs(self, member: WorkerInfo) -> dict[str, Any]:
+    async def vital_signs(self, worker: WorkerInfo) -> dict[str, Any]:
         """Empty for a worker that is too busy or too broken to say."""
         try:
-            return dict(await asyncio.wait_for(self._run(member, remote.vital_signs), 2))
+            return dict(await asyncio.wait_for(self._run(worker, remote.vital_signs), 2))
         except Exception:
             return {}
 

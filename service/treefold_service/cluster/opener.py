@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from treefold_engine.errors import too_large, unreadable
-from treefold_service.cluster.isolation import CrashError, run_isolated
 from treefold_service.cluster.link import ClusterLink, LinkLostError, OnProgress, WorkerDiedError
+from treefold_service.cluster.remote import run_isolated
+from treefold_workers.child_process import CrashError
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class Opener:
                 if not deaths:
                     return await self._link.call(self._timeout, report, function, *arguments)
                 # The death may have had another cause. This finds out without risking a second worker.
-                memory = max((member.memory_limit for member in self._link.fit()), default=0)
+                memory = max((worker.memory_limit for worker in self._link.fit()), default=0)
                 result: T = await self._link.call(
                     self._timeout + 10, report, run_isolated, self._timeout, memory, function, *arguments
                 )

@@ -14,6 +14,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +24,13 @@ import treefold_engine
 from treefold_engine.settings import PlanSettings
 from treefold_service.cluster import fitness
 from treefold_service.cluster.calls import on_worker
+from treefold_workers.child_process import ChildProcess
 
 if TYPE_CHECKING:
-    from treefold_engine.arrays.progress import Progress
+    from treefold_engine.arrays.progress import OpeningProgress
     from treefold_engine.job.sources import StoredSource
     from treefold_engine.planning import Bundle, Outline
-    from treefold_workers.saving.shelves import Earlier, Shelves
+    from treefold_workers.saving.checkpoints import Checkpoints, Earlier
     from treefold_workers.storage import Access
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ SHORT_SECONDS, PROGRESS_SECONDS = 0.03, 0.2
 
 # Apart from the task threads, so that checking a job never waits behind another job's tasks.
 _side_threads = ThreadPoolExecutor(32, thread_name_prefix="treefold-side")
-_progress: dict[str, "Progress"] = {}
+_progress: dict[str, "OpeningProgress"] = {}
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,9 @@ async def watched(call_id: str, function: Callable[..., Any], *arguments: Any) -
     """As `aside`. Meanwhile `progress_of` tells how far it has come with its files."""
 
     def call() -> Any:
-        from treefold_engine.arrays.progress import Progress, reporting_to
+        from treefold_engine.arrays.progress import OpeningProgress, reporting_to
 
-        _progress[call_id] = Progress()
+        _progress[call_id] = OpeningProgress()
         try:
             with reporting_to(_progress[call_id]):
                 return function(*arguments)
@@ -76,10 +78,22 @@ async def watched(call_id: str, function: Callable[..., Any], *arguments: Any) -
     return await aside(call)
 
 
+def run_isolated(seconds: float, memory_limit: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a process of its own, to learn whether it is what kills workers."""
+    with closing(ChildProcess()) as child:
+        return child.call(seconds, _within_memory, memory_limit, function, *arguments)
+
+
+def _within_memory(limit: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    if limit and resource.getrlimit(resource.RLIMIT_DATA)[1] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    return function(*arguments)
+
+
 def progress_of(call_id: str) -> tuple[int, int, int]:
     """The files done and in all, and a count that rises while the call advances."""
     found = _progress.get(call_id)
-    return (found.done, found.total, found.steps) if found else (0, 0, 0)
+    return (found.done, found.total, found.ticks) if found else (0, 0, 0)
 
 
 def prepare(
@@ -87,7 +101,7 @@ def prepare(
 ) -> Preparation:
     from treefold_engine.job import parse_job
     from treefold_workers import tasks
-    from treefold_workers.storage.noting import collecting_opened, pinning_snapshots
+    from treefold_workers.storage.opened import collecting_opened, pinning_snapshots
 
     job = parse_job(json.loads(request))
     with collecting_opened() as opened, pinning_snapshots(access.snapshots) as snapshots:
@@ -95,7 +109,7 @@ def prepare(
     plan, payload = prepared.plan, pickle.dumps(prepared)
     summary = plan.summary()
     if job.refreshable:
-        from treefold_workers.saving.outlook import with_states
+        from treefold_workers.saving.reuse import with_states
 
         summary = with_states(summary, prepared, earlier)
     return Preparation(plan.outline, summary, tuple(prepared.warnings), payload, tuple(opened), snapshots)
@@ -140,21 +154,21 @@ def run_bundle(
     bundle: "Bundle",
     priorities: list[float],
     location: str,
-    shelves: "Shelves",
+    checkpoints: "Checkpoints",
     inputs: list[dict[int, Any]],
 ) -> dict[int, Any]:
     """The values of its roots, given those of the bundles that it needs."""
     fitness.require(expectations)
     from treefold_workers.saving.saver import Saver
     from treefold_workers.tasks.bundles import BundleRun
-    from treefold_workers.tasks.crew import crew_of
+    from treefold_workers.tasks.thread_pool import shared_pool
 
-    worker, saver = get_worker(), Saver(prepared, location, shelves)
+    worker, saver = get_worker(), Saver(prepared, location, checkpoints)
     key = worker.get_current_task()
-    running = BundleRun(prepared.plan, bundle, ChainMap(*inputs), saver.run, _checkpoint())
-    running.start(crew_of(worker.state.nthreads), priorities)
+    running = BundleRun(prepared.plan, bundle, ChainMap(*inputs), saver.run, _cancellation_check())
+    running.start(shared_pool(worker.state.nthreads), priorities)
     if not running.wait(SHORT_SECONDS):
-        secede()  # The crew does the work. This thread only waits, and must not keep other jobs from it.
+        secede()  # The pool does the work. This thread only waits, and must not keep other jobs from it.
         told = 0
         while not running.wait(PROGRESS_SECONDS):
             if running.done > told:
@@ -184,26 +198,26 @@ def recall(
     tasks: Any,
     done: set[int],
     location: str,
-    shelves: "Shelves",
+    checkpoints: "Checkpoints",
 ) -> Any:
     fitness.require(expectations)
     from treefold_workers.saving import recall
 
     secede()  # It mostly waits for storage.
-    return recall.recall(prepared, tasks, done, location, shelves, _checkpoint())
+    return recall.recall(prepared, tasks, done, location, checkpoints, _cancellation_check())
 
 
-def _checkpoint() -> Callable[[], None]:
+def _cancellation_check() -> Callable[[], None]:
     """What the present Dask task's threads call between blocks."""
     worker = get_worker()
     handle = worker.state.tasks[worker.get_current_task()]
 
-    def checkpoint() -> None:
+    def check_cancelled() -> None:
         # Dask only marks a running task as cancelled. Should it be wanted again, rescheduling reruns it.
         if handle.state == "cancelled":
             raise Reschedule
 
-    return checkpoint
+    return check_cancelled
 
 
 def version() -> str:

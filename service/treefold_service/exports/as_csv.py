@@ -21,14 +21,14 @@ CELLS_AT_ONCE = 2**17
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]\d+(\.\d*)?")
 
-Axis = tuple[str, int]
+NamedAxis = tuple[str, int]
 """A dimension's key, and how many earlier axes of the same array have that key too."""
 
 
 @dataclass(frozen=True)
 class _Column:
     title: str
-    axes: tuple[Axis, ...]
+    axes: tuple[NamedAxis, ...]
     array: ResultArray | None
     """None for a dimension without labels, which shows positions."""
     part: str | None = None
@@ -37,8 +37,8 @@ class _Column:
 
 def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
     """Outputs that lack a dimension of the others, such as a mean beside quantiles, repeat along it."""
-    lengths: dict[Axis, int] = {}
-    labels: dict[Axis | str, _Column] = {}
+    lengths: dict[NamedAxis, int] = {}
+    labels: dict[NamedAxis | str, _Column] = {}
     for output in sorted(outputs, key=lambda output: -len(output.shape)):
         for axis, dim, length in zip(_axes(output.array), output.dims, output.shape, strict=True):
             lengths[axis] = length
@@ -62,11 +62,11 @@ def stream(outputs: Sequence[StoredOutput]) -> Iterator[bytes]:
         yield _rows(zip(*(_cells(column, list(lengths), box) for column in columns), strict=True))
 
 
-def _axes(array: ResultArray) -> tuple[Axis, ...]:
+def _axes(array: ResultArray) -> tuple[NamedAxis, ...]:
     return tuple((dim, array.dims[:axis].count(dim)) for axis, dim in enumerate(array.dims))
 
 
-def _cells(column: _Column, table: list[Axis], box: Box) -> list[str]:
+def _cells(column: _Column, table: list[NamedAxis], box: Box) -> list[str]:
     places = [table.index(axis) for axis in column.axes]
     if column.array is None:
         span = box[places[0]]

@@ -22,7 +22,7 @@ _MOST_BANDS = 2**16 - 1
 _GEOKEYS, _GEOKEY_TEXT = 34735, 34737
 
 
-class _Map(NamedTuple):
+class _Raster(NamedTuple):
     output: StoredOutput
     place: dict[str, int]
     """Along its other dimensions."""
@@ -65,13 +65,13 @@ def _storage(outputs: Sequence[StoredOutput]) -> tuple[DType, float | None]:
     return np.promote_types(dtype, F32), np.nan
 
 
-def _maps(output: StoredOutput, grid: MapGrid) -> Iterator[_Map]:
+def _maps(output: StoredOutput, grid: MapGrid) -> Iterator[_Raster]:
     lengths = dict(zip(output.dims, output.shape, strict=True))
     labels = {dim: _labels(output, dim, length) for dim, length in lengths.items() if dim not in grid.dims}
     for positions in product(*(range(lengths[dim]) for dim in labels)):
         place = dict(zip(labels, positions, strict=True))
         words = (f"{dim}={labels[dim][position]}" for dim, position in place.items())
-        yield _Map(output, place, " ".join([output.name, *words]))
+        yield _Raster(output, place, " ".join([output.name, *words]))
 
 
 def _labels(output: StoredOutput, dim: str, length: int) -> Sequence[Any]:
@@ -83,7 +83,7 @@ def _labels(output: StoredOutput, dim: str, length: int) -> Sequence[Any]:
     return list(values if dates is values and values.dtype.kind != "M" else iso_text(dates))
 
 
-def _write(path: str, maps: list[_Map], grid: MapGrid, dtype: DType, nodata: float | None) -> None:
+def _write(path: str, maps: list[_Raster], grid: MapGrid, dtype: DType, nodata: float | None) -> None:
     import rasterio
 
     height, width = grid.shape
@@ -136,7 +136,7 @@ def _cite(path: str, wkt: str) -> None:
         tags[_GEOKEY_TEXT].overwrite(text)
 
 
-def _read(source: _Map, grid: MapGrid, window: tuple[tuple[int, int], ...], dtype: DType) -> Array:
+def _read(source: _Raster, grid: MapGrid, window: tuple[tuple[int, int], ...], dtype: DType) -> Array:
     output = source.output
     spans = {dim: range(position, position + 1) for dim, position in source.place.items()}
     spans |= {dim: range(*span) for dim, span in zip(grid.dims, window, strict=True)}

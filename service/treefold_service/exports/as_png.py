@@ -5,14 +5,13 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import SubFigure
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.errors import brief, invalid
 from treefold_service.exports import plots
-from treefold_service.exports.excerpt import Excerpt, sampled
-from treefold_service.exports.plot_axes import Quantity, Scale, caption
+from treefold_service.exports.excerpt import Excerpt
+from treefold_service.exports.plot_axes import Scale, caption
 from treefold_workers.results.stored_output import StoredOutput
 
 MOST_OUTPUTS = 8
@@ -86,24 +85,14 @@ def _maps(part: SubFigure, whole: Excerpt, axes: list[int]) -> None:
     rows, columns = _grid(len(panels.places) if panels else 1)
     for axis in (up, across):
         steps[axis] = ceil_div(output.shape[axis], MOST_CELLS // columns)
-    y, x = (Scale.of(whole, axis, steps[axis]) for axis in (up, across))
-    sample = np.moveaxis(sampled(output.array, whole.box, steps), (up, across), (-2, -1))
-    quantity = Quantity.of(output, sample)
-    maps = quantity.numbers(sample).reshape(-1, len(y.places), len(x.places))
-    colours = plots.colours_for(maps, not quantity.is_date and plots.suits_centring(output, maps))
-
-    grid: Any = part.subplots(rows, columns, squeeze=False).ravel()
+    grid: Any = part.subplots(rows, columns, squeeze=False)
     ticks = max(3, math.ceil(8 / columns))
-    for number, (plot, values) in enumerate(zip(grid, maps, strict=False)):
-        plots.draw_map(plot, x, y, values, colours)
-        x.label(plot.xaxis, ticks, visible=number + columns >= len(maps))
-        y.label(plot.yaxis, ticks, visible=number % columns == 0)
-        if panels:
-            title = textwrap.shorten(f"{panels.name} = {panels.text(number)}", 40, placeholder="...")
-            plot.set_title(caption(title), parse_math=False, fontsize="medium")
-    for unused in grid[len(maps) :]:
-        unused.set_visible(False)
-    plots.draw_colour_bar(part, grid.tolist(), colours, quantity, aspect=20 + 8 * (rows - 1))
-    if panels and len(maps) < output.shape[stacked[0]]:
-        note = f"{len(maps)} of the {output.shape[stacked[0]]:,} along {panels.name}"
+    plots.draw_maps(part, grid, whole, (across, up), steps, (ticks, ticks), aspect=20 + 8 * (rows - 1))
+    if panels is None:
+        return
+    for number in range(len(panels.places)):
+        title = textwrap.shorten(f"{panels.name} = {panels.text(number)}", 40, placeholder="...")
+        grid.flat[number].set_title(caption(title), parse_math=False, fontsize="medium")
+    if len(panels.places) < output.shape[stacked[0]]:
+        note = f"{len(panels.places)} of the {output.shape[stacked[0]]:,} along {panels.name}"
         part.supxlabel(caption(note), parse_math=False, fontsize="small")

@@ -13,7 +13,7 @@ from treefold_workers.results.stored_output import StoredOutput
 _DEGREES = {"lon", "longitude", "degrees_east"}
 _ROTATED = {"rlon", "grid_longitude"}
 _UNEVEN = 0.01
-"""Of a pixel. Labels in float32 are further from even than one might think."""
+"""Of a pixel. Labels in float32 are further from even than one might call_in_thread_if."""
 
 
 class MapGrid(NamedTuple):
@@ -31,8 +31,8 @@ def grid_of(output: StoredOutput) -> MapGrid:
     named = output.coordinates.get(str(output.array.attrs.get("grid_mapping")))
     mapping = named.attrs if named else {}
     known = [float(number) for number in str(mapping.get("GeoTransform", "")).split()]
-    left, width = _edge_and_step(output, x, known[0:2])
-    top, height = _edge_and_step(output, y, known[3::2])
+    left, width = _edge_and_spacing(output, x, known[0:2])
+    top, height = _edge_and_spacing(output, y, known[3::2])
     try:
         projection, across, down = _projection(mapping, output, x, y)
     except ValueError as error:
@@ -71,30 +71,30 @@ def _dimension(output: StoredOutput, axis: str) -> str:
     )
 
 
-def _edge_and_step(output: StoredOutput, dim: str, known: list[float]) -> tuple[float, float]:
-    """`known` is the source's edge and step, which are exact, and tell the size of a single pixel."""
+def _edge_and_spacing(output: StoredOutput, dim: str, known: list[float]) -> tuple[float, float]:
+    """`known` is the source's edge and spacing, which are exact, and tell the size of a single pixel."""
     coordinate = output.coordinates[dim]
     centres = coordinate.read().astype(F64)
     if signs_of(dim, coordinate.attrs) & (_DEGREES | _ROTATED) and abs(np.diff(centres)).max(initial=0) > 180:
         centres = np.unwrap(centres, period=360)  # A selection across the seam.
         centres -= 360 if centres.max() > 360 else 0
     if len(known) == 2 and known[1]:
-        edge, step = known
-        edge += step * round((centres[0] - edge) / step - 0.5, 0)
-        if _misfit(centres, edge, step) < 1e-6:
-            return float(edge), step
+        edge, spacing = known
+        edge += spacing * round((centres[0] - edge) / spacing - 0.5, 0)
+        if _misfit(centres, edge, spacing) < 1e-6:
+            return float(edge), spacing
     if len(centres) == 1:
         raise _no_tif(f"{output.name} has one label on {dim}, which does not tell a pixel's size")
-    step = float(centres[-1] - centres[0]) / (len(centres) - 1)
-    edge = float(centres[0]) - step / 2
-    if not step or not _misfit(centres, edge, step) < _UNEVEN:
+    spacing = float(centres[-1] - centres[0]) / (len(centres) - 1)
+    edge = float(centres[0]) - spacing / 2
+    if not spacing or not _misfit(centres, edge, spacing) < _UNEVEN:
         raise _no_tif(f"A tif needs evenly spaced labels, and those of {output.name} on {dim} are not")
-    return edge, step
+    return edge, spacing
 
 
-def _misfit(centres: Array, edge: float, step: float) -> float:
+def _misfit(centres: Array, edge: float, spacing: float) -> float:
     """In pixels."""
-    return float(abs((centres - edge) / step - 0.5 - np.arange(len(centres))).max())
+    return float(abs((centres - edge) / spacing - 0.5 - np.arange(len(centres))).max())
 
 
 def _no_tif(reason: str) -> TreefoldError:

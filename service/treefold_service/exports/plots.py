@@ -134,14 +134,6 @@ def _range(values: Array) -> tuple[float, float]:
     return float(np.nanmin(values)), float(np.nanmax(values))
 
 
-def draw_map(plot: Axes, x: Scale, y: Scale, values: Array, colours: ScalarMappable) -> None:
-    low, high = colours.get_clim()
-    plot.pcolormesh(_edges(x), _edges(y), values, vmin=low, vmax=high, cmap=colours.cmap)
-    plot.set_facecolor(_MISSING)
-    if y.points_down:
-        plot.invert_yaxis()
-
-
 def _edges(scale: Scale) -> Array:
     places = scale.places.astype(float)
     if len(places) == 1:
@@ -150,8 +142,42 @@ def _edges(scale: Scale) -> Array:
     return np.concatenate([places[:1] - halves[:1], places[:-1] + halves, places[-1:] + halves[-1:]])
 
 
-def draw_colour_bar(
-    figure: FigureBase, plots: list[Axes], colours: ScalarMappable, quantity: Quantity, **placing: Any
-) -> None:
-    bar = figure.colorbar(colours, ax=plots, **placing)
+def draw_maps(
+    figure: FigureBase,
+    grid: Array,
+    excerpt: Excerpt,
+    axes: tuple[int, int],
+    steps: Sequence[int],
+    most_ticks: tuple[int, int],
+    *,
+    centred: bool | None = None,
+    one_scale: bool = False,
+    **bar_options: Any,
+) -> tuple[Scale, Scale, bool]:
+    """Fill a grid of plots with maps across and up the `axes`. Gives their scales, and whether it centred.
+
+    With `one_scale` the colours span the whole output, and else what is shown.
+    """
+    output, plots, columns = excerpt.output, grid.ravel().tolist(), grid.shape[1]
+    x, y = (Scale.of(excerpt, axis, steps[axis]) for axis in axes)
+    sample = np.moveaxis(sampled(output.array, excerpt.box, steps), axes, (-1, -2))
+    basis = output.array.read() if one_scale else sample
+    quantity = Quantity.of(output, basis)
+    spanned = quantity.numbers(basis)
+    if centred is None:
+        centred = not quantity.is_date and suits_centring(output, spanned)
+    colours = colours_for(spanned, centred)
+    low, high = colours.get_clim()
+    maps = quantity.numbers(sample).reshape(-1, len(y.places), len(x.places))
+    for number, (plot, values) in enumerate(zip(plots, maps, strict=False)):
+        plot.pcolormesh(_edges(x), _edges(y), values, vmin=low, vmax=high, cmap=colours.cmap)
+        plot.set_facecolor(_MISSING)
+        if y.points_down:
+            plot.invert_yaxis()
+        x.label(plot.xaxis, most_ticks[0], visible=number + columns >= len(maps))
+        y.label(plot.yaxis, most_ticks[1], visible=number % columns == 0)
+    for unused in plots[len(maps) :]:
+        unused.set_visible(False)
+    bar = figure.colorbar(colours, ax=plots, **bar_options)
     quantity.label(bar.ax.xaxis if bar.orientation == "horizontal" else bar.ax.yaxis)
+    return x, y, centred

@@ -2,8 +2,7 @@
 
 import base64
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,18 +11,17 @@ from matplotlib.figure import Figure
 from treefold_engine.chunking import ceil_div
 from treefold_engine.errors import brief, invalid
 from treefold_service.exports import plots
-from treefold_service.exports.excerpt import Excerpt, sampled
-from treefold_service.exports.plot_axes import Quantity, Scale
+from treefold_service.exports.excerpt import Excerpt
+from treefold_service.exports.plot_axes import Scale
 
 MOST_FOR_ONE_SCALE = 2**23
-"""All of an output's values are read for a scale that they share, at every step through them."""
+"""All of an output's values are read for a scale that they share, each time that another is shown."""
 
 _PIXELS_PER_INCH = 90  # So that text of 10 points is 12.5 pixels high.
 _NARROW = 480
 
 
-@dataclass(frozen=True)
-class _Drawn:
+class _Drawn(NamedTuple):
     x: Scale
     y: Scale | None = None
     centred: bool | None = None
@@ -84,25 +82,15 @@ def _axes(excerpt: Excerpt, x: int | None, y: int | None) -> tuple[int, int | No
 def _map(
     figure: Figure, plot: Axes, shown: Excerpt, axes: tuple[int, int], centred: bool | None, one_scale: bool
 ) -> _Drawn:
-    output = shown.output
     width, height = (round(inches * _PIXELS_PER_INCH) for inches in figure.get_size_inches())
     steps = [1] * len(shown.box)
     for axis, pixels in zip(axes, (width, height), strict=True):
         steps[axis] = ceil_div(shown.shape[axis], pixels)
-    x, y = (Scale.of(shown, axis, steps[axis]) for axis in axes)
-    sample = np.moveaxis(sampled(output.array, shown.box, steps), axes, (-1, -2))
-    can_share = math.prod(shown.shape) < output.array.size <= MOST_FOR_ONE_SCALE
-    basis = output.array.read() if one_scale and can_share else sample
-    quantity = Quantity.of(output, basis)
-    spanned = quantity.numbers(basis)
-    if centred is None:
-        centred = not quantity.is_date and plots.suits_centring(output, spanned)
-    colours = plots.colours_for(spanned, centred)
-    plots.draw_map(plot, x, y, quantity.numbers(sample).reshape(len(y.places), len(x.places)), colours)
-    x.label(plot.xaxis, max(4, width // 90))
-    y.label(plot.yaxis, max(4, height // 55))
-    plots.draw_colour_bar(
-        figure, [plot], colours, quantity, location="bottom" if width < _NARROW else "right", pad=0.02
+    can_share = math.prod(shown.shape) < shown.output.array.size <= MOST_FOR_ONE_SCALE
+    grid, ticks = np.array([[plot]]), (max(4, width // 90), max(4, height // 55))
+    bar: dict[str, Any] = {"location": "bottom" if width < _NARROW else "right", "pad": 0.02}
+    x, y, centred = plots.draw_maps(
+        figure, grid, shown, axes, steps, ticks, centred=centred, one_scale=one_scale and can_share, **bar
     )
     return _Drawn(x, y, centred, one_scale if can_share else None)
 

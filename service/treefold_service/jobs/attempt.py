@@ -4,15 +4,20 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from treefold_engine import planning
 from treefold_service.cluster.link import LinkLostError
 from treefold_service.cluster.remote import Preparation
-from treefold_service.jobs.graph import LARGEST_SLICE, Cluster, Courier, WorkerLeftError, think
+from treefold_service.jobs.executor import (
+    LARGEST_SLICE,
+    Cluster,
+    DaskExecutor,
+    WorkerLeftError,
+    offload_if,
+)
 from treefold_service.jobs.record import JobRecord
 from treefold_workers.errors import LostRecordError
-from treefold_workers.saving.shelves import Shelves
+from treefold_workers.saving.checkpoints import Checkpoints
 
 MOST_LOST_RECORDS = 20
 
@@ -23,7 +28,7 @@ class Attempt:
         cluster: Cluster,
         job: JobRecord,
         preparation: Preparation,
-        shelves: Shelves,
+        checkpoints: Checkpoints,
         on_progress: Callable[[int, int], None],
         setbacks: int,
     ) -> None:
@@ -31,27 +36,26 @@ class Attempt:
         self._setbacks = setbacks
         self.done = 0
         self._running = cluster.share.running(job.caller)
-        self._courier = Courier(cluster, job.caller, preparation, job.staging)
+        self._executor = DaskExecutor(cluster, job.caller, preparation, job.staging)
         self._outline = preparation.outline
-        self._shelves = shelves
+        self._checkpoints = checkpoints
         self._can_save = preparation.outline.tasks > 1
-        self._has_past = job.attempt > 0 or shelves.earlier is not None
+        self._has_past = job.attempt > 0 or checkpoints.earlier is not None
         self._on_progress = on_progress
 
     async def run(self) -> list[planning.Report]:
         reports: list[planning.Report] = []
         try:
             with self._running:
-                stage: planning.Stage | None = planning.first_stage(self._outline)
+                stage: planning.Stage | None = self._outline.first_stage
                 while stage is not None:
                     latest = await self._run_stage(stage.tasks)
                     reports += latest
-                    lineage = self._shelves.lineage + sum(report.seen for report in latest)
-                    self._shelves = replace(self._shelves, lineage=lineage)
+                    self._checkpoints = self._checkpoints.after(latest)
                     is_long = len(latest) > LARGEST_SLICE or any(report.further for report in latest)
-                    stage = await think(is_long, planning.next_stage, self._outline, stage, latest)
+                    stage = await offload_if(is_long, planning.next_stage, self._outline, stage, latest)
         finally:
-            self._courier.close()
+            self._executor.close()
         return reports
 
     async def _run_stage(self, tasks: Sequence[planning.Task]) -> list[planning.Report]:
@@ -74,14 +78,14 @@ class Attempt:
 
         for tries in itertools.count():
             if (tries or self._has_past) and self._can_save:
-                restored, left = await self._courier.recall(tasks, set(reports), self._shelves)
+                restored, left = await self._executor.recall(tasks, set(reports), self._checkpoints)
                 reports |= restored
-            positions, self.done = list(left), before
+            positions, remaining, self.done = list(left), list(left.values()), before
             advance(len(tasks) - len(left))
             soonest = time.time() + 2 ** (self._setbacks + tries) - 1 if self._can_save else math.inf
-            minds_losses_from = max(self._shelves.saves_from, soonest)
+            minds_losses_from = max(self._checkpoints.saves_from, soonest)
             try:
-                await self._courier.run([*left.values()], self._shelves, note, advance, minds_losses_from)
+                await self._executor.run(remaining, self._checkpoints, note, advance, minds_losses_from)
                 break
             except WorkerLeftError:
                 continue

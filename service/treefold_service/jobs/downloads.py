@@ -20,7 +20,7 @@ def open_outputs(job: JobRecord) -> ServedResult:
     return ServedResult(locate(job.target or job.staging), attempt_name(job.id, job.attempt))
 
 
-class _Threads:
+class _FairThreads:
     """A caller has only a few calls waiting for a thread, so another's never waits behind a crowd."""
 
     def __init__(self, name: str, threads: int, per_caller: int) -> None:
@@ -37,8 +37,8 @@ class _Threads:
 class Downloads:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
-        self._reading = _Threads("download", threads=64, per_caller=16)
-        self._drawing = _Threads("picture", threads=1, per_caller=1)  # Matplotlib draws one at a time.
+        self._reading = _FairThreads("download", threads=64, per_caller=16)
+        self._drawing = _FairThreads("picture", threads=1, per_caller=1)  # Matplotlib draws one at a time.
 
     async def read(self, job: JobRecord, read: Callable[[ServedResult], T]) -> T:
         return await self._reading.run(job.caller, lambda: read(open_outputs(job)))

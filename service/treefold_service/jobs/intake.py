@@ -13,13 +13,13 @@ from treefold_engine.errors import TreefoldError, brief
 from treefold_engine.job import JobRequest, parse_job
 from treefold_service.cluster.remote import Preparation, group_labels
 from treefold_service.jobs.echo import echo_of
-from treefold_service.jobs.files import JobFiles
-from treefold_service.jobs.ledger import Ledger
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.quota import Quota, require_room
 from treefold_service.jobs.record import JobRecord, Recipe, new_job_id
+from treefold_service.jobs.storage import ServiceStorage
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.titles import title_of
+from treefold_service.jobs.tracker import JobTracker
 from treefold_service.settings import Settings
 from treefold_workers import results
 from treefold_workers.storage.paths import holds
@@ -44,7 +44,7 @@ class Submission:
         return Submission(request, text, echo_of(body), digest, title_of(body, digest))
 
 
-class _Checked(NamedTuple):
+class _Admissible(NamedTuple):
     recipe: Recipe
     target: str | None
     overwrite: bool
@@ -58,9 +58,9 @@ class Intake:
         self,
         settings: Settings,
         store: Store,
-        storage: JobFiles,
+        storage: ServiceStorage,
         preparer: Preparer,
-        ledger: Ledger,
+        tracker: JobTracker,
         quota: Quota,
     ) -> None:
         self.draining = False
@@ -68,7 +68,7 @@ class Intake:
         self._store = store
         self._storage = storage
         self._preparer = preparer
-        self._ledger = ledger
+        self._tracker = tracker
         self._quota = quota
         self._arriving: Counter[str] = Counter()
         self._targets: set[str] = set()
@@ -105,7 +105,7 @@ class Intake:
 
     async def refresh(self, caller: str, job_id: str, key: str | None) -> JobRecord:
         """A new job with the same request, which starts from this one's states."""
-        job = await self._ledger.get(caller, job_id)
+        job = await self._tracker.get(caller, job_id)
         if job.states is None:
             remedy = "Submit its request again with 'refreshable': true."
             raise TreefoldError("conflict", f"Job {job.id} is not refreshable, and kept no states. {remedy}")
@@ -123,7 +123,7 @@ class Intake:
     async def _admit(self, caller: str, submission: Submission, key: str | None) -> JobRecord:
         if self.draining:
             raise TreefoldError("unavailable", "The service is shutting down. Try again when it is back.")
-        unfinished = self._ledger.unfinished[caller] + self._arriving[caller]
+        unfinished = self._tracker.unfinished[caller] + self._arriving[caller]
         if unfinished >= self._settings.max_queue:
             raise TreefoldError(
                 "busy",
@@ -167,11 +167,11 @@ class Intake:
                 await self._store.add(job, submission.text, submission.echo, sources)
         finally:
             self._targets -= {target}
-        self._ledger.start(job, preparation)
+        self._tracker.start(job, preparation)
         return job
 
-    async def _check(self, caller: str, submission: Submission) -> _Checked:
-        recipe = await self._preparer.recipe(caller, submission.request, self._ledger.result)
+    async def _check(self, caller: str, submission: Submission) -> _Admissible:
+        recipe = await self._preparer.recipe(caller, submission.request, self._tracker.result)
         if earlier := submission.refreshes:
             secret, snapshots = earlier.recipe.secret, earlier.recipe.snapshots
             recipe = replace(recipe, secret=secret, refreshes=earlier.id, earlier_snapshots=snapshots)
@@ -183,10 +183,10 @@ class Intake:
         sources = sorted(url for url in opened if not self._storage.holds(url))
         if target is not None:
             await asyncio.to_thread(results.check_apart, target, sources)
-        return _Checked(recipe, target, overwrite, preparation, sources)
+        return _Admissible(recipe, target, overwrite, preparation, sources)
 
     def _require_unclaimed(self, target: str) -> None:
-        for other in (*self._targets, *(job.target for job in self._ledger.live() if job.target)):
+        for other in (*self._targets, *(job.target for job in self._tracker.live() if job.target)):
             if holds(target, other) or holds(other, target):
                 raise TreefoldError(
                     "conflict",

@@ -11,8 +11,8 @@ from treefold_engine.settings import PlanSettings
 from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink
 from treefold_service.cluster.opener import Opener
-from treefold_service.jobs.files import JobFiles
 from treefold_service.jobs.record import Recipe, is_of_family
+from treefold_service.jobs.storage import ServiceStorage
 from treefold_service.jobs.store import Store
 from treefold_workers import results
 from treefold_workers.storage import Access
@@ -24,7 +24,7 @@ class Preparer:
         access: Access,
         settings: PlanSettings,
         store: Store,
-        storage: JobFiles,
+        storage: ServiceStorage,
         link: ClusterLink,
         opener: Opener,
     ) -> None:

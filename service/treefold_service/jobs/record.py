@@ -12,7 +12,7 @@ import numpy as np
 from treefold_engine.settings import Limits, PlanSettings
 from treefold_service.jobs.usage import Usage
 
-Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+JobStatus: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 _FAMILY_DIGITS = 12
@@ -68,7 +68,7 @@ class JobRecord:
     """The caller's Idempotency-Key, and below it a digest of the request that came with it."""
     fingerprint: str | None = None
 
-    status: Status = "queued"
+    status: JobStatus = "queued"
     done: int = 0
     attempt: int = 0
     """Each attempt writes to a place of its own, where the stray tasks of an earlier one cannot reach."""

@@ -19,11 +19,11 @@ from treefold_service.cluster.fitness import UnfitWorkerError
 from treefold_service.cluster.link import LinkLostError
 from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.attempt import Attempt
+from treefold_service.jobs.executor import Cluster, EveryWorkerLeftError, no_workers
 from treefold_service.jobs.fairness import FairShare
-from treefold_service.jobs.files import JobFiles
-from treefold_service.jobs.graph import Cluster, EveryWorkerLeftError, no_workers
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.record import JobRecord
+from treefold_service.jobs.storage import ServiceStorage
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
@@ -49,7 +49,7 @@ class LiveJob:
 
 class Runner:
     def __init__(
-        self, settings: Settings, store: Store, storage: JobFiles, preparer: Preparer, metrics: Metrics
+        self, settings: Settings, store: Store, storage: ServiceStorage, preparer: Preparer, metrics: Metrics
     ) -> None:
         self._store = store
         self._storage = storage
@@ -57,20 +57,20 @@ class Runner:
         self._metrics = metrics
         self._link = preparer.link
         self._cluster = Cluster(preparer.link, FairShare(), settings.no_workers_timeout)
-        self._turns: dict[str, asyncio.Semaphore] = defaultdict(
+        self._running_limits: dict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(settings.max_running)
         )
-        self._suspects = asyncio.Lock()
+        self._quarantine = asyncio.Lock()
         self._attempts_running = 0
         self._attempts_begun = 0
 
     async def run(self, live: LiveJob, preparations: list[Preparation]) -> None:
         """`preparations` holds the one made at submission. It is empty for a job found after a restart."""
         resumed = not preparations
-        turn = self._turns[live.job.caller]
-        if turn.locked():
+        limit = self._running_limits[live.job.caller]
+        if limit.locked():
             preparations.clear()  # A long queue must not hold every job's plan and inline data in memory.
-        async with turn:
+        async with limit:
             started_at = live.job.started_at or time.time()
             if not live.job.started_at:
                 self._metrics.queue_seconds.observe(started_at - live.job.created_at)
@@ -102,7 +102,7 @@ class Runner:
         for seconds in itertools.count(1):
             with contextlib.suppress(TreefoldError):
                 if seconds % SECONDS_BETWEEN_WEIGHINGS == 0:
-                    saved = await asyncio.to_thread(self._storage.shelves(live.job).size)
+                    saved = await asyncio.to_thread(self._storage.checkpoints(live.job).size)
                     live.set(state_bytes=max(saved, live.job.plan.get("bytes_kept", 0)))
                 if noted is not live.job:
                     noted = live.job
@@ -115,7 +115,7 @@ class Runner:
         blame = setbacks = 0
         while live.job.attempt < MOST_ATTEMPTS:
             preparation = preparation or await self._prepare_again(live)
-            async with self._suspects if blame else contextlib.nullcontext():
+            async with self._quarantine if blame else contextlib.nullcontext():
                 if not await self._link.wait_for_worker(self._cluster.no_workers_timeout):
                     raise no_workers(self._link, self._cluster.no_workers_timeout)
                 others, unfit_found = self._attempts_running, self._link.unfit_found
@@ -150,8 +150,8 @@ class Runner:
             """After a fault it stands still until the work that was lost has been done again."""
             live.set(done=min(total, max(done, live.job.done)), total=total)
 
-        shelves = self._storage.shelves(live.job)
-        attempt = Attempt(self._cluster, live.job, preparation, shelves, progress, setbacks)
+        checkpoints = self._storage.checkpoints(live.job)
+        attempt = Attempt(self._cluster, live.job, preparation, checkpoints, progress, setbacks)
         self._attempts_begun += 1
         self._attempts_running += 1
         try:

@@ -1,4 +1,4 @@
-"""The job store's tables, as the steps that lead from each format to the next."""
+"""The job store's tables, as the migrations that lead from each format to the next."""
 
 from collections.abc import Callable, Sequence
 from sqlite3 import Connection

@@ -9,7 +9,7 @@ from typing import Any
 
 from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.database import Database
-from treefold_service.jobs.record import JobRecord, Status
+from treefold_service.jobs.record import JobRecord, JobStatus
 from treefold_service.jobs.usage import Usage
 from treefold_workers.results import Caller
 
@@ -29,7 +29,7 @@ class Store:
         """The whole `request` is kept while the job may run or be refreshed, the rest as long as the job."""
 
         def edit(db: Connection) -> None:
-            # An expired job that the janitor has not yet reached gives up its key.
+            # An expired job that the cleaner has not yet reached gives up its key.
             db.execute("UPDATE jobs SET key = NULL WHERE caller = ? AND key = ?", (job.caller, job.key))
             db.execute(
                 "INSERT INTO jobs (id, caller, key, status, record) VALUES (?, ?, ?, ?, ?)",
@@ -66,7 +66,7 @@ class Store:
         return JobRecord.from_json(rows[0][0]) if rows else None
 
     async def page(
-        self, caller: str, before: int | None, limit: int, status: Status | None
+        self, caller: str, before: int | None, limit: int, status: JobStatus | None
     ) -> tuple[list[JobRecord], int | None]:
         """The caller's jobs, newest first, and where the next page starts. Whether an unfinished job is
         queued or running is not current here, so asking for either gives both."""

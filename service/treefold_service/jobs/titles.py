@@ -14,11 +14,11 @@ def title_of(job: Mapping[str, Any], fingerprint: str) -> str:
     title = " ".join(_job(job).split())
     if len(title) <= LONGEST and _CUT not in title:
         return title
-    mark = f" #{fingerprint[:6]}"
-    room = LONGEST - len(mark)
+    suffix = f" #{fingerprint[:6]}"
+    room = LONGEST - len(suffix)
     if len(title) > room:
         title = title[: room - len(_CUT)] + _CUT
-    return title + mark
+    return title + suffix
 
 
 def _job(job: Mapping[str, Any]) -> str:

@@ -16,8 +16,8 @@ import numpy as np
 from treefold_engine.errors import TreefoldError, human_bytes, invalid, too_large, unreadable
 from treefold_engine.npy import read_header
 from treefold_engine.settings import MIB
-from treefold_service.jobs.files import JobFiles
 from treefold_service.jobs.quota import Quota
+from treefold_service.jobs.storage import ServiceStorage
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.usage import Usage
 from treefold_service.metrics import Metrics
@@ -31,7 +31,7 @@ MOST_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
-class Upload:
+class StoredUpload:
     id: str
     shape: tuple[int, ...]
     dtype: str
@@ -41,7 +41,7 @@ class Upload:
 
 class Uploads:
     def __init__(
-        self, settings: Settings, store: Store, storage: JobFiles, quota: Quota, metrics: Metrics
+        self, settings: Settings, store: Store, storage: ServiceStorage, quota: Quota, metrics: Metrics
     ) -> None:
         self._settings = settings
         self._store = store
@@ -57,7 +57,7 @@ class Uploads:
                 "Put the file under a root, or raise TREEFOLD_MAX_UPLOAD_BYTES."
             )
 
-    async def receive(self, caller: str, body: AsyncIterator[bytes]) -> Upload:
+    async def receive(self, caller: str, body: AsyncIterator[bytes]) -> StoredUpload:
         if self._arriving[caller] >= MOST_AT_ONCE:
             raise TreefoldError(
                 "busy",
@@ -69,7 +69,7 @@ class Uploads:
         finally:
             self._arriving[caller] -= 1
 
-    async def _receive(self, caller: str, body: AsyncIterator[bytes]) -> Upload:
+    async def _receive(self, caller: str, body: AsyncIterator[bytes]) -> StoredUpload:
         first = await _next_piece(body)
         shape, dtype, size = self._read_header(first)
         upload_id = uuid.uuid4().hex
@@ -84,7 +84,7 @@ class Uploads:
                 raise
         self._metrics.upload_bytes.inc(size)
         name = "bfloat16" if dtype == np.dtype("V2") else dtype.name
-        return Upload(upload_id, shape, name, size, expires_at)
+        return StoredUpload(upload_id, shape, name, size, expires_at)
 
     async def _write(self, location: Location, pieces: AsyncIterator[bytes]) -> None:
         """A thread writes one piece while the next arrives. Any failure here makes it drop the file."""

@@ -44,14 +44,14 @@ def awkward():
     raise TreefoldError("storage_failed", "Its cause cannot travel.") from OSError(threading.Lock())
 
 
-def wait_at_gate(name, checkpoint):
+def wait_at_gate(name, check_cancelled):
     folder = Path(os.environ["FAULTS"])
     note = folder / f"{name}.running" / f"{os.getpid()}-{uuid.uuid4().hex}"
     note.parent.mkdir(exist_ok=True)
     note.touch()
     try:
         while not (folder / f"{name}.open").exists():
-            checkpoint()
+            check_cancelled()
             time.sleep(0.01)
     finally:
         note.unlink()
@@ -78,14 +78,14 @@ def install():
         faults.get(job.ops[0].as_ if job.ops else None, lambda: None)()
         return real_prepare(job, access, settings)
 
-    def run_task(prepared, step, location, inputs, checkpoint):
+    def run_task(prepared, task, location, inputs, check_cancelled):
         name = prepared.plan.outputs[0].name
-        if name.startswith("gate") or (name.startswith("late") and step.part):
-            wait_at_gate(name, checkpoint)
+        if name.startswith("gate") or (name.startswith("late") and task.part):
+            wait_at_gate(name, check_cancelled)
         if name.startswith("last"):
             time.sleep(max(0.05, first_met.setdefault(name, time.time()) + 1 - time.time()))
-            if step.reads and step.reads[0].start >= 7 * 2**16:
-                wait_at_gate(name, checkpoint)
+            if task.reads and task.reads[0].start >= 7 * 2**16:
+                wait_at_gate(name, check_cancelled)
         if name == "where":
             raise TreefoldError("where", str(os.getpid()))
         {
@@ -98,7 +98,7 @@ def install():
             "disk_full": lambda: full_folders.add(location),
             "slow": lambda: time.sleep(0.1),
         }.get(name, lambda: None)()
-        return real_run_task(prepared, step, location, inputs, checkpoint)
+        return real_run_task(prepared, task, location, inputs, check_cancelled)
 
     def open_unless_full(file, mode="r", *arguments, **options):
         if "r" not in mode and str(file).startswith(tuple(full_folders)):
@@ -119,5 +119,5 @@ if os.environ.get("FAULT_GPUS"):
     devices.gpu_problem = lambda: None
     devices.gpu_count = lambda: int(os.environ["FAULT_GPUS"])
 
-if sys.orig_argv[-1].startswith("treefold_service.cluster."):
+if sys.orig_argv[-1].startswith(("treefold_service.cluster.", "treefold_workers.child_process")):
     install()

@@ -13,7 +13,7 @@ from tests.support.sources import refused
 from treefold_engine.errors import TreefoldError
 from treefold_service.exports import as_npy
 from treefold_workers import results
-from treefold_workers.results import turns
+from treefold_workers.results import locks
 from treefold_workers.storage import S3Key, locate
 
 OLD, NEW = {"old": [1.0, 2.0]}, {"new": [3.0, 4.0]}
@@ -151,13 +151,13 @@ def test_jobs_that_publish_to_one_bucket_at_once_leave_one_whole_result(s3, over
     assert (names(target), names(target.parent)) == ([*visible(target), "zarr.json"], ["out.zarr"])
 
 
-def test_the_turn_of_a_dead_publisher_lapses(s3, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(turns, "ABANDONED_AFTER", 2.0)
+def test_the_lock_of_a_dead_publisher_lapses(s3, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(locks, "ABANDONED_AFTER", 2.0)
     target = locate(s3.new_bucket()) / "out.zarr"
     dead, living = stage(target, OLD, "dead"), stage(target, NEW)
     with pytest.raises(Killed), killed_after(1, remote=True):
         results.publish(dead, target, overwrite=True)
-    assert turns.ticket_of(locate(dead).parent).exists()
+    assert locks.lock_file_of(locate(dead).parent).exists()
     results.publish(living, target, overwrite=True)
     results.discard(dead)
     assert (visible(target), names(target.parent)) == (NEW, ["out.zarr"])
@@ -189,7 +189,7 @@ def test_a_killed_publisher_does_not_replace_what_another_caller_has_put_there_s
     dead = stage(target, OLD, "dead")
     with pytest.raises(Killed), killed_after(3, remote=True):
         results.publish(dead, target, True, ANN)
-    turns.ticket_of(locate(dead).parent).delete_tree()
+    locks.lock_file_of(locate(dead).parent).delete_tree()
     results.publish(stage(target, NEW), target, True, BOB)
     with refused("forbidden", "another caller"):
         results.publish(dead, target, True, ANN)

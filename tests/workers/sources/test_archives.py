@@ -29,7 +29,7 @@ from treefold_engine.job import parse_job
 from treefold_engine.job.sources import StoredSource
 from treefold_workers.sources import open_source
 from treefold_workers.storage import Access, LocalPath
-from treefold_workers.storage.noting import collecting_opened, pinning_snapshots
+from treefold_workers.storage.opened import collecting_opened, pinning_snapshots
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -13,8 +13,8 @@ from tests.support.sources import assert_reads, loaded, opened, refused, sample,
 from tests.support.writers import VALUES, WRITERS
 from treefold_engine.arrays.decoded import read_decoded
 from treefold_workers.sources import browse, describe
-from treefold_workers.storage import Access, locate, s3_client
-from treefold_workers.storage.s3 import S3File
+from treefold_workers.storage import Access, cloud_clients, locate
+from treefold_workers.storage.objects import ObjectFile
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -53,9 +53,9 @@ def test_only_the_wanted_ranges_are_requested(tmp_path, s3, monkeypatch):
     values = sample((3, 400_000))
     np.save(tmp_path / "a.npy", values)
     source = opened(s3.upload(tmp_path, s3.new_bucket()), "a.npy").source
-    lengths, view = [], S3File.view
+    lengths, view = [], ObjectFile.view
     monkeypatch.setattr(
-        S3File, "view", lambda file, at, length: lengths.append(length) or view(file, at, length)
+        ObjectFile, "view", lambda file, at, length: lengths.append(length) or view(file, at, length)
     )
     assert (read_decoded(source, (range(3), range(10, 20)))[0] == values[:, 10:20]).all()
     assert lengths == [40] * 3
@@ -74,7 +74,7 @@ def test_an_object_that_is_replaced_is_noticed(tmp_path, s3):
 @pytest.fixture
 def point_at(monkeypatch):
     """Sends S3 requests to a port on loopback, with short waits between retries."""
-    monkeypatch.setattr(s3_client, "FIRST_BACKOFF", timedelta(milliseconds=1))
+    monkeypatch.setattr(cloud_clients, "FIRST_BACKOFF", timedelta(milliseconds=1))
     monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
 
     def point(port):

@@ -37,7 +37,7 @@ def test_filters_decode_alike_both_ways(tmp_path, monkeypatch, name):
     assert isinstance(source.layout, layouts.ThroughLibrary) == (name in THROUGH_LIBRARY)
     assert not source.info.skipna
     assert_reads(source, VALUES)
-    monkeypatch.setattr(layouts, "_direct_steps", lambda *_: None)
+    monkeypatch.setattr(layouts, "_direct_chain", lambda *_: None)
     assert_reads(opened(tmp_path, "f").source, VALUES, count=3)
 
 

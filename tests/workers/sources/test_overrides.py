@@ -6,8 +6,8 @@ import rasterio
 
 from tests.support.direct import run
 from tests.support.sources import netcdf, opened, refused, values_of
+from treefold_workers.saving.fingerprints import fingerprint_of
 from treefold_workers.saving.identity import Identities
-from treefold_workers.saving.marks import mark_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PACKED = {"scale_factor": 0.5, "add_offset": 10.0, "_FillValue": np.int16(-1), "units": "m"}
@@ -32,7 +32,7 @@ def test_each_field_replaces_its_own_attribute_and_changes_the_identity(tmp_path
     source = netcdf(tmp_path / "a", v=("x", np.int16([-1, 2, 4]), PACKED))
     assert total(tmp_path, source | fields) == meant
     sources = [opened(tmp_path, "a", **each).source for each in ({}, fields)]
-    assert len({mark_of(Identities().of(each, (range(3),))).digest for each in sources}) == 2
+    assert len({fingerprint_of(Identities().of(each, (range(3),))).digest for each in sources}) == 2
 
 
 @pytest.mark.parametrize(("kind", "meant"), [("on_scale", 275.15), ("difference", 2)])
@@ -104,4 +104,4 @@ def test_in_a_dataset_one_value_is_for_data_variables_that_are_stored_alike(tmp_
 def test_settling_a_suspect_changes_the_identity(tmp_path):
     netcdf(tmp_path / "a", v=("x", np.int16([4]), {"ScaleFactor": 2, "add_offset": 1.0}))
     sources = [opened(tmp_path, "a", **each).source for each in ({}, {"scale": 1})]
-    assert len({mark_of(Identities().of(each, (range(1),))).digest for each in sources}) == 2
+    assert len({fingerprint_of(Identities().of(each, (range(1),))).digest for each in sources}) == 2

@@ -8,7 +8,7 @@ import xarray as xr
 from tests.support import direct
 from tests.support.servers import eventually
 from tests.support.sources import opened, refused, values_of
-from treefold_engine.arrays.progress import Progress, reporting_to
+from treefold_engine.arrays.progress import OpeningProgress, reporting_to
 from treefold_workers.sources.surveys import surveyors
 
 
@@ -71,16 +71,16 @@ def test_every_variable_of_a_file_opens_it_once(tmp_path, opens):
 
 
 def test_other_processes_share_the_work(tmp_path, monkeypatch):
-    def after_the_child(batch, *arguments):
+    def after_the_child(*arguments):
         eventually(lambda: progress.done)
-        return own(batch, *arguments)
+        return own(*arguments)
 
     for day in range(6):
         write(tmp_path, day, format="NETCDF3_64BIT" if day == 3 else "NETCDF4")
-    own, progress = surveyors._surveys, Progress()
+    own, progress = surveyors.take_survey, OpeningProgress()
     for name, value in {"FILES_FOR_A_PROCESS": 1, "_BATCH": 2, "_cores": lambda: 2}.items():
         monkeypatch.setattr(surveyors, name, value)
-    monkeypatch.setattr(surveyors, "_surveys", after_the_child)
+    monkeypatch.setattr(surveyors, "take_survey", after_the_child)
     with reporting_to(progress):
         assert values_of(tmp_path, "day*.nc", variable="w")[:, 0].tolist() == [0, -1, -2, -3, -4, -5]
     assert (progress.done, progress.total) == (5, 5)

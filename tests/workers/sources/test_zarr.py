@@ -102,8 +102,9 @@ def test_common_arrays_load_no_heavy_library(tmp_path):
     write(tmp_path / "a", COMMON["sharded"]())
     script = (
         "import sys; from treefold_workers import sources, storage\n"
+        "from treefold_engine.arrays.decoded import read_decoded\n"
         "variable = sources.open_stored(storage.locate(sys.argv[1])); variable.coordinate_names()\n"
-        "print(sources.read_decoded(variable.source)[0].sum(), "
+        "print(read_decoded(variable.source)[0].sum(), "
         "*{'zarr', 'xarray', 'pandas', 'h5py', 'obstore'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a"]).split() == [

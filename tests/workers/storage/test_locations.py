@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from tests.support.sources import refused
-from treefold_workers.storage import Entry, locate, s3_client
+from treefold_workers.storage import Entry, locate
+from treefold_workers.storage.s3 import S3
 
 
 @pytest.fixture(params=["local", "s3"])
@@ -98,6 +99,6 @@ def test_deleting_does_not_follow_links(tmp_path):
 def test_without_credentials_requests_are_anonymous(monkeypatch):
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
-    assert s3_client.client_settings()["skip_signature"]
+    assert S3.settings()["skip_signature"]
     monkeypatch.setenv("AWS_SKIP_SIGNATURE", "false")
-    assert "skip_signature" not in s3_client.client_settings()
+    assert "skip_signature" not in S3.settings()

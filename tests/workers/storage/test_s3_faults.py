@@ -10,6 +10,7 @@ from tests.support.s3 import environment_for
 from tests.support.sources import refused
 from treefold_engine import __version__
 from treefold_service.cluster.fitness import Expectations
+from treefold_workers import backoff
 from treefold_workers.storage import cloud_clients, locate, retrying
 
 CONTENT = bytes(range(100))
@@ -63,7 +64,7 @@ def server(monkeypatch):
         monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
         for name, value in environment_for(f"http://127.0.0.1:{server.server_port}").items():
             monkeypatch.setenv(name, value)
-        monkeypatch.setattr(retrying, "sleep", sleep)
+        monkeypatch.setattr(backoff, "sleep", sleep)
         monkeypatch.setattr(retrying, "monotonic", lambda: server.clock)
         monkeypatch.setattr(cloud_clients, "FIRST_BACKOFF", timedelta(microseconds=10))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -43,7 +43,7 @@ class _Declared(NamedTuple):
         return prod(self.lengths[1:]) * self.dtype.itemsize
 
 
-class _Header:
+class _HeaderReader:
     def __init__(self, file: File, head: bytes) -> None:
         self._file, self._content, self._position = file, head, 4
         self._count_bytes = 8 if head[3] == 5 else 4
@@ -119,7 +119,7 @@ class NetCdf3(Container):
     def __init__(self, candidate: Candidate, file: File) -> None:
         super().__init__(candidate)
         self.format = f"NetCDF 3 ({_VARIANTS[candidate.head[:4]]})"
-        header = _Header(file, candidate.head)
+        header = _HeaderReader(file, candidate.head)
         self._stamp, self._attrs = file.stamp, header.attrs
         self._variables = {variable.name: variable for variable in header.variables}
         # Record variables take turns, each padded; one that is alone is not.

@@ -2,32 +2,27 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
 from typing import TypeAlias
 
+from treefold_engine.context import setting
 from treefold_workers.storage import Location
 from treefold_workers.storage.local import sync_path
 from treefold_workers.storage.location import unwritable
 
-File: TypeAlias = tuple[Location, bytes | memoryview]
+FileContent: TypeAlias = tuple[Location, bytes | memoryview]
 
 _AT_ONCE = 8
 _unsynced: ContextVar[list[str] | None] = ContextVar("unsynced", default=None)
 _syncers = ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="treefold-sync")
 
 
-@contextmanager
-def syncing_later() -> Iterator[list[str]]:
+def syncing_later() -> AbstractContextManager[list[str]]:
     """What is written meanwhile is listed, for the caller to `sync` together."""
-    unsynced: list[str] = []
-    token = _unsynced.set(unsynced)
-    try:
-        yield unsynced
-    finally:
-        _unsynced.reset(token)
+    return setting(_unsynced, [])
 
 
 def sync(group: Location, paths: Iterable[str]) -> None:
@@ -38,7 +33,7 @@ def sync(group: Location, paths: Iterable[str]) -> None:
         raise unwritable(group, f"{error.strerror or error}.") from error
 
 
-def write_durably(group: Location, files: Iterable[File]) -> None:
+def write_durably(group: Location, files: Iterable[FileContent]) -> None:
     """`files` lie in `group` or in the folders directly below it."""
     if group.remote:
         _upload(files)
@@ -59,7 +54,7 @@ def write_durably(group: Location, files: Iterable[File]) -> None:
         unsynced += paths
 
 
-def _upload(files: Iterable[File]) -> None:
+def _upload(files: Iterable[FileContent]) -> None:
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         pending: deque[Future[None]] = deque()
         for file, content in files:

@@ -18,26 +18,26 @@ from treefold_workers.results.layout import key_for
 from treefold_workers.results.scratch import scratch_folder
 from treefold_workers.results.writer import array_for, write_box
 from treefold_workers.storage import Location, locate
-from treefold_workers.storage.witnessing import write_noted
+from treefold_workers.storage.file_log import write_noted
 
 LIMIT_MARK = "treefold_missing"
 """An attribute: in results of earlier releases, what empty cells hold. A job that reads one leaves it out."""
 
 
 def filled(location: str, output: Output, box: Box, values: Array, gaps: Array) -> tuple[Array, list[str]]:
-    """The values to store, and their marks."""
+    """The values to store, and their flags."""
     fill = _fill(output.dtype)
     if not gaps.any():
         return values, ["clash"] if (values == fill).any() else []
-    marks = ["gap", "clash"] if ((values == fill) & ~gaps).any() else ["gap"]
+    flags = ["gap", "clash"] if ((values == fill) & ~gaps).any() else ["gap"]
     for chunk in chunks_touched(box, array_for(locate(location), output).chunks):
         own = np.asarray(gaps[slices_within(overlap(chunk, box), box)])
         if own.any():
             write_noted(_mask_file(location, output, chunk), [np.packbits(own)])
-    return np.where(gaps, output.dtype.type(fill), values), marks
+    return np.where(gaps, output.dtype.type(fill), values), flags
 
 
-def marked(location: str, output: Output, clashes: bool) -> tuple[Output, dict[str, Any]]:
+def finalised(location: str, output: Output, clashes: bool) -> tuple[Output, dict[str, Any]]:
     """An output that has gaps as it is finally stored, and the attributes that tell them."""
     if clashes or output.dtype == BOOL:
         output = _widened(location, output)

@@ -30,7 +30,7 @@ _BLOSC = {"cname": "zstd", "clevel": 3}
 
 
 def key_for(name: str, *, spaces: bool = True) -> str:
-    """A user's name as one step of a path. Most are unchanged; a digest keeps the others distinct."""
+    """A user's name as one segment of a path. Most are unchanged; a digest keeps the others distinct."""
     encoded = name.encode(errors="surrogatepass")
     if not _UNSAFE.search(name) and len(encoded) <= _LONGEST_KEY and (spaces or name.split() == [name]):
         return name

@@ -1,6 +1,6 @@
 """Moving a finished result to its job's `output`, so that no one sees a part of it there.
 
-A job writes to `.treefold-<job>/new` beside the output. Publishing marks that result with the job's id, which
+A job writes to `.treefold-<job>/new` beside the output. Publishing tags that result with the job's id, which
 is how a repeat, after a kill at any point, knows whether the one at the output is already the new one.
 """
 
@@ -13,9 +13,9 @@ from contextlib import nullcontext
 from treefold_engine.errors import TreefoldError
 from treefold_engine.metadata.attributes import with_job
 from treefold_workers.results.layout import METADATA, key_for, read_group_document
+from treefold_workers.results.locks import lock_file_of, locked
 from treefold_workers.results.owners import CALLER, JOB, Caller, owner_of, publisher_of
 from treefold_workers.results.targets import NODE_FILES, check_target
-from treefold_workers.results.turns import ticket_of, turn_at
 from treefold_workers.storage import Location, locate
 from treefold_workers.storage.local import sync_path
 from treefold_workers.storage.location import unwritable
@@ -38,7 +38,7 @@ def is_staging(location: str) -> bool:
 def publish(staging: str, target: Location, overwrite: bool, caller: Caller | None = None) -> None:
     new = locate(staging)
     work = new.parent
-    with turn_at(target, work) if target.remote else nullcontext(lambda: None) as check_turn:
+    with locked(target, work) if target.remote else nullcontext(lambda: None) as check_lock:
         if not _is_published(work, target):
             # Asked before the check, so that a result which arrives after it is not replaced unchecked.
             replaces = overwrite and not target.remote and target.exists()
@@ -49,10 +49,10 @@ def publish(staging: str, target: Location, overwrite: bool, caller: Caller | No
                 _finish_off(new, caller)
             if target.remote:
                 (work / _CLAIM).write(str(target).encode())
-                _copy_over(new, target, check_turn)
+                _copy_over(new, target, check_lock)
             else:
                 _swap(new, target, replaces, caller)
-        (work / _CLAIM).delete_tree()  # Or a repeat would put this result over the next turn's.
+        (work / _CLAIM).delete_tree()  # Or a repeat would put this result over the next holder's.
     _clear(work)
 
 
@@ -87,7 +87,7 @@ def discard(staging: str) -> None:
         publish(staging, locate((work / _CLAIM).read().decode()), overwrite=True)
         return
     if work.remote:
-        ticket_of(work).delete_tree()
+        lock_file_of(work).delete_tree()
     for entry in (work / "old").list():
         if not (work.parent / entry.name).exists():
             _rename(work / "old" / entry.name, work.parent / entry.name)
@@ -99,7 +99,7 @@ def _is_published(work: Location, target: Location) -> bool:
 
 
 def _clear(work: Location) -> None:
-    """Whatever could be taken for something to publish or restore goes first, in one step."""
+    """Whatever could be taken for something to publish or restore goes first, atomically."""
     if not work.remote and (work / "old").exists():
         (work / "gone").delete_tree()
         _rename(work / "old", work / "gone")
@@ -127,16 +127,16 @@ def _rename(source: Location, target: Location) -> None:
         raise unwritable(target, f"{error.strerror or error}.") from error
 
 
-def _copy_over(new: Location, target: Location, check_turn: Callable[[], None]) -> None:
+def _copy_over(new: Location, target: Location, check_lock: Callable[[], None]) -> None:
     """S3 has no rename. Nothing opens a store without metadata, so that is deleted first and copied last."""
 
     def copy(name: str) -> None:
-        check_turn()
+        check_lock()
         (new / name).copy_to(target / name)
 
     for name in sorted(filter(_is_metadata, _files(target)), key=lambda name: name.count("/")):
         (target / name).delete_tree()
-    check_turn()
+    check_lock()
     target.delete_tree()
     names = list(_files(new))
     chunks = [name for name in names if not _is_metadata(name)]

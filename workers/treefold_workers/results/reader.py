@@ -9,7 +9,7 @@ from itertools import product
 from treefold_engine.errors import TreefoldError, brief, suggest
 from treefold_engine.metadata.attributes import with_job
 from treefold_workers.results.layout import METADATA, ResultArray, read_group_document
-from treefold_workers.results.stored_output import Bounds, StoredOutput
+from treefold_workers.results.stored_output import CellBounds, StoredOutput
 from treefold_workers.storage import Location, locate
 
 
@@ -29,7 +29,7 @@ class StoredResult:
         bounds = {}
         for (key, array), pointer in product(arrays.items(), ("bounds", "climatology")):
             if pointer in array.attrs:  # Most formats cannot hold them.
-                bounds[key] = Bounds(pointer, arrays[array.attrs[pointer]])
+                bounds[key] = CellBounds(pointer, arrays[array.attrs[pointer]])
                 arrays[key] = replace(array, attrs={k: v for k, v in array.attrs.items() if k != pointer})
         about = {key: attributes[key] for key in ("Conventions", "title", "history") if key in attributes}
         about = with_job(about, job_id)

@@ -26,7 +26,7 @@ from treefold_workers.formats.layouts.chunked import Chunked, ChunkIndex
 from treefold_workers.formats.layouts.codecs import Codecs
 from treefold_workers.formats.layouts.extents import Extent
 from treefold_workers.storage import File, Location, locate
-from treefold_workers.storage.witnessing import write_noted
+from treefold_workers.storage.file_log import write_noted
 
 SCRATCH_VERSION = 1
 _RULES = ("valid_min", "valid_max", "scale", "offset")

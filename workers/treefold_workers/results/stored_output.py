@@ -8,7 +8,7 @@ from treefold_engine.dtypes import DType
 from treefold_workers.results.layout import ResultArray
 
 
-class Bounds(NamedTuple):
+class CellBounds(NamedTuple):
     attribute: str
     """The coordinate's that names them: `bounds`, or `climatology`."""
     array: ResultArray
@@ -22,7 +22,7 @@ class StoredOutput:
     dims: tuple[str, ...]
     array: ResultArray
     coordinates: Mapping[str, ResultArray]
-    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    bounds: Mapping[str, CellBounds] = field(default_factory=dict)
     """By their coordinates' keys."""
     about: Mapping[str, str] = field(default_factory=dict)
     """The attributes of the whole result that a file of it carries."""

@@ -15,7 +15,7 @@ from treefold_engine.metadata.attributes import attributes_of, group_attributes
 from treefold_engine.metadata.coordinates import OutputCoordinate, coordinates_of
 from treefold_engine.metadata.model import Metadata
 from treefold_engine.outputs import Output
-from treefold_workers.results.durable import File, write_durably
+from treefold_workers.results.durable import FileContent, write_durably
 from treefold_workers.results.layout import METADATA, ResultArray, group_document, key_for
 from treefold_workers.storage import Location, locate
 
@@ -56,7 +56,7 @@ def array_for(group: Location, output: Output) -> ResultArray:
 
 def _metadata_files(
     group: Location, outputs: tuple[Output, ...], of_each: Sequence[Metadata], skipna: bool
-) -> Iterator[File]:
+) -> Iterator[FileContent]:
     dims = {dim for output in outputs for dim in output.dims}
     # Some disks ignore letter case, so a coordinate gives way to an output that differs only by that.
     taken = {key_for(output.name).casefold() for output in outputs}
@@ -100,7 +100,7 @@ def _metadata_files(
 
 def _bounds_files(
     arrays: dict[str, ResultArray], outputs: tuple[Output, ...], of_each: Sequence[Metadata]
-) -> Generator[File, None, list[str]]:
+) -> Generator[FileContent, None, list[str]]:
     """Adds to `arrays` the bounds of each dimension on which the outputs agree, and gives their keys."""
     claims: dict[str, list[Array | None]] = {}
     for output, labels in zip(outputs, of_each, strict=True):
@@ -129,7 +129,7 @@ def _bounds_files(
 
 def _coordinate_files(
     coordinate: OutputCoordinate, key: str, output: ResultArray
-) -> Generator[File, None, ResultArray]:
+) -> Generator[FileContent, None, ResultArray]:
     shape = tuple(output.shape[axis] for axis in coordinate.axes)
     dims = tuple(output.dims[axis] for axis in coordinate.axes)
     elements = max(1, LABELS_AT_ONCE // coordinate.reads_per_label)

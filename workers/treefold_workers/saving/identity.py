@@ -19,27 +19,28 @@ from treefold_engine.inputs import Decoding
 from treefold_workers.formats.layouts.chunked import Chunked
 from treefold_workers.formats.layouts.layout import InMemory, Layout, origin_of
 from treefold_workers.formats.zarr.chunks import ZarrChunks
-from treefold_workers.saving.marks import Mark, blind, mark_of
+from treefold_workers.saving.fingerprints import Fingerprint, fingerprint_of, unverifiable
 from treefold_workers.saving.store_labels import StoreLabels, labels_of
 from treefold_workers.sources.joined import Joined
 from treefold_workers.sources.stored import ArraySource
 from treefold_workers.storage import Stamp
 from treefold_workers.storage.archives import ArchiveMember
 
-_UNKNOWN = blind("nothing tells whether this kind of source has changed")
-_UNPROVEN = Mark(b"", "a Zarr store's chunks may have been rewritten. If it only grows, set 'append_only'")
-_UNTAGGED = blind("its server gives neither an ETag nor a date")
-_UNDATED = blind("its dates cannot be read, so nothing tells whether they have moved")
-_UNCHANGED, _CHANGED = Mark(b""), Mark(b"", has_changed=True)
+_UNKNOWN = unverifiable("nothing tells whether this kind of source has changed")
+_MAY_BE_REWRITTEN = "a Zarr store's chunks may have been rewritten. If it only grows, set 'append_only'"
+_UNPROVEN = Fingerprint(b"", _MAY_BE_REWRITTEN)
+_UNTAGGED = unverifiable("its server gives neither an ETag nor a date")
+_UNDATED = unverifiable("its dates cannot be read, so nothing tells whether they have moved")
+_UNCHANGED, _CHANGED = Fingerprint(b""), Fingerprint(b"", has_changed=True)
 
 
 class Identities:
-    """An identity is parts for a mark. It is made of plain values, since a source may have 100,000 files."""
+    """An identity is parts for a fingerprint. They are plain values, as a source may have 100,000 files."""
 
     def __init__(self, earlier: Mapping[str, str] | None = None) -> None:
         """`earlier` has the snapshots of the job that is being refreshed."""
         self._earlier = earlier
-        self._of_store = cache(lambda layout: mark_of(_of_zarr(layout, layout.store)))
+        self._of_store = cache(lambda layout: fingerprint_of(_of_zarr(layout, layout.store)))
         self._changes = cache(self._changed_chunks)
         self._labels = cache(_labels_to_keep)
 

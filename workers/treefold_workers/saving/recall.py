@@ -11,7 +11,9 @@ from treefold_engine.planning import Report, Task
 from treefold_engine.planning.pruning import pruned
 from treefold_engine.planning.tasks import LEAVES, TILES
 from treefold_workers.formats.layouts.prefetch import prefetched, side_by_side
-from treefold_workers.saving.naming import Names, place_of
+from treefold_workers.saving.checkpoints import Checkpoints
+from treefold_workers.saving.naming import StateNames, place_of
+from treefold_workers.saving.record_store import RecordStore, duplicate
 from treefold_workers.saving.records import (
     Loading,
     SavedFile,
@@ -20,11 +22,9 @@ from treefold_workers.saving.records import (
     as_recalled,
     tile_stamp,
 )
-from treefold_workers.saving.shelf import Shelf, duplicate
-from treefold_workers.saving.shelves import Shelves
 from treefold_workers.storage import Location, locate
+from treefold_workers.storage.file_log import FileVersions, checksum_of
 from treefold_workers.storage.local import sync_path
-from treefold_workers.storage.witnessing import Witness, checksum_of
 from treefold_workers.tasks.prepared import Prepared
 
 T = TypeVar("T")
@@ -36,11 +36,11 @@ def recall(
     tasks: Sequence[Task],
     done: Collection[int],
     location: str,
-    shelves: Shelves,
-    checkpoint: Callable[[], None],
+    checkpoints: Checkpoints,
+    check_cancelled: Callable[[], None],
 ) -> tuple[dict[int, Report], dict[int, Task]]:
     """The reports of the tiles that it restores to `location`, and the tasks that are left."""
-    recalling = _Recall(prepared, tasks, shelves, checkpoint)
+    recalling = _Recall(prepared, tasks, checkpoints, check_cancelled)
     named = recalling.adopt()
     states, tiles = recalling.progress()
     reports = recalling.restore(tiles, done, location)
@@ -55,15 +55,19 @@ def leaves_under(tasks: Sequence[Task], position: int) -> list[int]:
 
 class _Recall:
     def __init__(
-        self, prepared: Prepared, tasks: Sequence[Task], shelves: Shelves, checkpoint: Callable[[], None]
+        self,
+        prepared: Prepared,
+        tasks: Sequence[Task],
+        checkpoints: Checkpoints,
+        check_cancelled: Callable[[], None],
     ) -> None:
-        self._tasks, self._shelves, self._checkpoint = tasks, shelves, checkpoint
-        self._names = Names(prepared, shelves.earlier.snapshots if shelves.earlier else None)
+        self._tasks, self._checkpoints, self._check_cancelled = tasks, checkpoints, check_cancelled
+        self._names = StateNames(prepared, checkpoints.earlier.snapshots if checkpoints.earlier else None)
         self._stands = cache(_still_stands)
 
     def adopt(self) -> dict[int, Loading]:
         """The job's kept states, once it has copies of those of the earlier job that still hold."""
-        own, earlier = self._shelves.states, self._shelves.earlier
+        own, earlier = self._checkpoints.states, self._checkpoints.earlier
 
         def copy(file: str) -> None:
             assert earlier
@@ -72,11 +76,13 @@ class _Recall:
 
         names = enumerate(self._names.of_all(self._tasks))
         wanted = {
-            at: Loading(name.file(self._shelves.lineage), name) for at, name in names if name and name.is_kept
+            at: Loading(name.file(self._checkpoints.read_digest), name)
+            for at, name in names
+            if name and name.is_kept
         }
         present = set(own.sizes() if wanted else ())
         if earlier and wanted:
-            unchanged = {file for file, name in wanted.values() if name and not name.mark.has_changed}
+            unchanged = {file for file, name in wanted.values() if name and not name.fingerprint.has_changed}
             new = sorted(unchanged.intersection(earlier.states.sizes()) - present)
             self._each(copy, new, own)
             present.update(new)
@@ -84,18 +90,18 @@ class _Recall:
 
     def kept(self, named: dict[int, Loading], finished: Collection[int]) -> dict[int, Task | None]:
         """The largest sound ones, from the roots down."""
-        tasks, shelf = self._tasks, self._shelves.states
+        tasks, store = self._tasks, self._checkpoints.states
 
         def is_sound(position: int) -> bool:
-            record = shelf.read(named[position].file)
-            return record is not None and self._all_stand(record.heading.witnesses)
+            record = store.read(named[position].file)
+            return record is not None and self._all_stand(record.heading.versions)
 
         leaves: dict[int, Task | None] = {}
         level = [at for at, task in enumerate(tasks) if task.reports and at not in finished and named]
         while level:
             asked = [position for position in level if position in named]
             sound = {
-                at for at, verdict in zip(asked, self._each(is_sound, asked, shelf), strict=True) if verdict
+                at for at, verdict in zip(asked, self._each(is_sound, asked, store), strict=True) if verdict
             }
             for position in sound:
                 leaves |= self._stand_in(leaves_under(tasks, position), named[position])
@@ -103,16 +109,16 @@ class _Recall:
         return leaves
 
     def progress(self) -> tuple[dict[str, SavedState], list[SavedTile]]:
-        shelf = self._shelves.progress
-        present = shelf.sizes()
-        prefix = self._names.prefix(self._shelves.lineage) if present else ""
+        store = self._checkpoints.progress
+        present = store.sizes()
+        prefix = self._names.prefix(self._checkpoints.read_digest) if present else ""
         files = [file for file in present if file.startswith(prefix)]
 
         def heading_of(file: str) -> SavedState | list[SavedTile]:
-            record = shelf.read(file)
+            record = store.read(file)
             return record.heading if record else []
 
-        headings = dict(zip(files, self._each(heading_of, files, shelf), strict=True))
+        headings = dict(zip(files, self._each(heading_of, files, store), strict=True))
         states = {file: each for file, each in headings.items() if isinstance(each, SavedState)}
         return states, [tile for each in headings.values() if isinstance(each, list) for tile in each]
 
@@ -122,7 +128,7 @@ class _Recall:
         free = {place_of(task): position for position, task in tasks if task.kind in LEAVES}
         leaves: dict[int, Task | None] = {}
         for file, state in sorted(states.items(), key=lambda item: -len(item[1].covers)):
-            if state.covers <= free.keys() and self._all_stand(state.witnesses):
+            if state.covers <= free.keys() and self._all_stand(state.versions):
                 leaves |= self._stand_in(sorted(map(free.pop, state.covers)), Loading(file, None))
         return leaves
 
@@ -135,10 +141,10 @@ class _Recall:
         target = locate(location)
 
         def restored(place: bytes) -> SavedTile | None:
-            sound = (tile for tile in by_place[place] if self._all_stand(tile.witnesses))
+            sound = (tile for tile in by_place[place] if self._all_stand(tile.versions))
             return next((tile for tile in sound if _restore(tile, target)), None)
 
-        found = list(filter(None, self._each(restored, list(wanted), self._shelves.progress)))
+        found = list(filter(None, self._each(restored, list(wanted), self._checkpoints.progress)))
         folders = {os.path.dirname(f"{target}/{file.name}") for tile in found for file in tile.files}
         if folders and not target.remote:
             for folder in (*folders, str(target), str(target.parent)):
@@ -149,23 +155,23 @@ class _Recall:
         first = self._tasks[positions[0]]
         return dict.fromkeys(positions) | {positions[0]: Task("load", first.part, first.tile, detail=loading)}
 
-    def _all_stand(self, witnesses: Iterable[Witness]) -> bool:
-        return all(map(self._stands, witnesses))
+    def _all_stand(self, read: Iterable[FileVersions]) -> bool:
+        return all(map(self._stands, read))
 
-    def _each(self, function: Callable[[T], U], items: Sequence[T], shelf: Shelf) -> list[U]:
+    def _each(self, function: Callable[[T], U], items: Sequence[T], store: RecordStore) -> list[U]:
         def call(item: T) -> U:
-            self._checkpoint()
+            self._check_cancelled()
             return function(item)
 
         # A few at a time, since each may hold a whole state.
-        return list(prefetched(call, items, 2**23) if "://" in shelf.folder else map(call, items))
+        return list(prefetched(call, items, 2**23) if "://" in store.folder else map(call, items))
 
 
-def _still_stands(witness: Witness) -> bool:
-    folder, keys = witness.folder, witness.keys
+def _still_stands(versions: FileVersions) -> bool:
+    folder, keys = versions.folder, versions.keys
     with suppress(TreefoldError):
         stamps = side_by_side(lambda key: folder.child(key).stamp(), keys, folder.remote)
-        return Witness.of(folder, dict(zip(keys, stamps, strict=True))) == witness
+        return FileVersions.of(folder, dict(zip(keys, stamps, strict=True))) == versions
     return False
 
 

@@ -13,9 +13,9 @@ from treefold_engine.planning.growing import GrowingPass
 from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.view import memory_order
 from treefold_workers.compute.kernels import states
-from treefold_workers.saving.naming import Name
+from treefold_workers.saving.naming import StateName
 from treefold_workers.storage import Location, Stamp
-from treefold_workers.storage.witnessing import Witness
+from treefold_workers.storage.file_log import FileVersions
 from treefold_workers.tasks.folding import flat_shape
 
 
@@ -25,7 +25,7 @@ class SavedState(NamedTuple):
     covers: frozenset[bytes]
     """The places of its leaves."""
     report: Report
-    witnesses: frozenset[Witness]
+    versions: frozenset[FileVersions]
 
 
 class SavedFile(NamedTuple):
@@ -42,7 +42,7 @@ class SavedTile(NamedTuple):
 
     place: bytes
     report: Report
-    witnesses: frozenset[Witness]
+    versions: frozenset[FileVersions]
     location: str
     files: tuple[SavedFile, ...]
 
@@ -51,7 +51,7 @@ class Loading(NamedTuple):
     """The detail of a task that loads a state."""
 
     file: str
-    name: Name | None
+    name: StateName | None
     """If the state is a kept one."""
 
 
@@ -65,12 +65,12 @@ def as_recalled(report: Report) -> Report:
     return replace(report, bytes_read=0)
 
 
-def _rows(name: Name, task: Task) -> Array:
+def _rows(name: StateName, task: Task) -> Array:
     counts = [len(groups) for groups in task.tile[: len(name.groups)]]
     return np.asarray(np.ravel_multi_index(np.ix_(*name.groups), counts)).ravel()
 
 
-def own_groups(value: Sequence[Sequence[Array]], name: Name, task: Task) -> Any:
+def own_groups(value: Sequence[Sequence[Array]], name: StateName, task: Task) -> Any:
     """A kept state holds only the groups that it has elements of."""
     if not name.groups:
         return value
@@ -87,7 +87,7 @@ def _in_order_of(field: Array, rows: Array) -> Array:
     return taken
 
 
-def all_groups(value: Sequence[Sequence[Array]], name: Name, task: Task, part: GrowingPass) -> Any:
+def all_groups(value: Sequence[Sequence[Array]], name: StateName, task: Task, part: GrowingPass) -> Any:
     """The other way round, with the groups as they are numbered now."""
     if math.prod(map(len, name.groups)) == math.prod(map(len, task.tile[: len(name.groups)])):
         return value

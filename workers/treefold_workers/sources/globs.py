@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from treefold_engine.errors import TreefoldError, brief, too_large, unreadable
 from treefold_workers.storage import Access, Location
 from treefold_workers.storage.location import forbidden
-from treefold_workers.storage.noting import note_opened
+from treefold_workers.storage.opened import note_opened
 
 _WILDCARD = re.compile(r"[*?\[]")
 _DEEPEST = 32
@@ -30,7 +30,7 @@ def expand(uri: str, access: Access, field: str) -> list[Location]:
     if ".." in parts[first:]:
         raise forbidden(f"The pattern {brief(uri, 300)} has '..' after a wildcard. Leave it out.", field)
     base = access.readable("/".join([*parts[:first], ""]) if first else ".", field)
-    search = _Search(uri, access.limits.max_files)
+    search = _GlobSearch(uri, access.limits.max_files)
     search.match(base, [part for part in parts[first:] if part not in ("", ".")], 0)
     if not search.found:
         raise unreadable(f"No file matches {brief(uri, 300)}. Check the pattern.", field)
@@ -38,7 +38,7 @@ def expand(uri: str, access: Access, field: str) -> list[Location]:
     return [search.found[url] for url in sorted(search.found, key=natural_key)]
 
 
-class _Search:
+class _GlobSearch:
     def __init__(self, pattern: str, most: int) -> None:
         self._pattern, self._most = pattern, most
         self._folders = 0

@@ -136,7 +136,7 @@ class JoinedVariable(Variable):
     def in_each_file(self) -> Sequence[Variable]:
         if self._picks is None:
             return self.parts
-        return [_Run(self.parts[file], self._axis, positions) for file, positions in self._picks.runs]
+        return [_Neighbours(self.parts[file], self._axis, positions) for file, positions in self._picks.runs]
 
     def times(self) -> Times | None:
         if self.same_units:
@@ -153,7 +153,7 @@ class JoinedVariable(Variable):
         return Times(micros, pieces[0].calendar, joined([piece.in_nanos() % 1000 for piece in pieces]))
 
 
-class _Run(Variable):
+class _Neighbours(Variable):
     """Neighbouring positions along one axis of a file's variable, and of those beside it."""
 
     def __init__(self, whole: Variable, axis: int, positions: range) -> None:
@@ -176,7 +176,7 @@ class _Run(Variable):
         found, dim = self._whole.find(name), self.dims and self.dims[self._axis]
         if found is None or found.dims is None or dim not in found.dims:
             return found
-        return _Run(found, found.dims.index(dim), self._positions)
+        return _Neighbours(found, found.dims.index(dim), self._positions)
 
 
 def _along(source: Source, axis: int, positions: Positions) -> Source:

@@ -111,12 +111,12 @@ def _ranks(labels: JoinedVariable, keys: _Keys, known: Array, file_of: Array) ->
     gaps = np.diff(values[rising])
     is_same = ~gaps.astype(bool)
     if keys.rounding:
-        steps = abs(np.diff(values))[np.diff(file_of) == 0]
-        step = steps[steps > 0].min() if steps.any() else None
+        differences = abs(np.diff(values))[np.diff(file_of) == 0]
+        spacing = differences[differences > 0].min() if differences.any() else None
         at_seam = np.diff(file_of[rising]) != 0
-        if step is not None:
-            is_same |= at_seam & (gaps <= min(keys.rounding, step / 100))
-        is_close = at_seam & ~is_same & (step is None or gaps < step)
+        if spacing is not None:
+            is_same |= at_seam & (gaps <= min(keys.rounding, spacing / 100))
+        is_close = at_seam & ~is_same & (spacing is None or gaps < spacing)
         if is_close.any() and is_dated(labels) and (found := intervals(labels)):
             stamps, starts, stops = (each[known[rising]] for each in (found[0].micros, *found[1:]))
             is_sound = (starts <= stamps) & (stamps <= stops)
@@ -131,13 +131,15 @@ def _ranks(labels: JoinedVariable, keys: _Keys, known: Array, file_of: Array) ->
 def _places(ranks: Array, file_of: Array, count: int, are_dates: bool) -> tuple[Array, Array]:
     """What the files, and their positions, are sorted by. A rank of -1 is a missing label."""
     is_known = ranks >= 0
-    owners, steps = file_of[is_known], np.diff(ranks[is_known])
+    owners, differences = file_of[is_known], np.diff(ranks[is_known])
     is_inner = np.diff(owners) == 0
-    rises, falls = (np.bincount(owners[1:][is_inner & (s > 0)], minlength=count) > 0 for s in (steps, -steps))
+    rises, falls = (
+        np.bincount(owners[1:][is_inner & (s > 0)], minlength=count) > 0 for s in (differences, -differences)
+    )
     if (rises | falls).any():
         descends = (falls & ~rises).any() and not (rises & ~falls).any()
     else:  # Single levels may be named from the ground up.
-        descends = not are_dates and (steps <= 0).all()
+        descends = not are_dates and (differences <= 0).all()
     if descends:
         ranks, rises, falls = ranks.max() - ranks, falls, rises
     starts = np.full(count, len(ranks))

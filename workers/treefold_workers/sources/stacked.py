@@ -1,4 +1,4 @@
-"""Files that each hold one step of a dimension that they lack, such as a map for each time."""
+"""Files that each hold one position of a dimension that they lack, such as a map for each time."""
 
 from __future__ import annotations
 

@@ -8,10 +8,10 @@ from functools import lru_cache
 
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.settings import Limits
-from treefold_workers.storage.fences import Fence
 from treefold_workers.storage.local import LocalPath
 from treefold_workers.storage.location import Location, forbidden
 from treefold_workers.storage.paths import holds
+from treefold_workers.storage.sandbox import Sandbox
 from treefold_workers.storage.urls import check_no_secret, is_url, parse_url
 from treefold_workers.storage.web import HttpKey
 
@@ -87,15 +87,15 @@ class Access:
                 key = replace(key, cache_scope=secrets.randbits(64))
             if self.anywhere:
                 return key
-            fence = Fence(_prefixes(roots), _prefixes(self.hidden))
-            return replace(key, fence=fence) if fence.admits(str(key)) else None
+            sandbox = Sandbox(_prefixes(roots), _prefixes(self.hidden))
+            return replace(key, sandbox=sandbox) if sandbox.admits(str(key)) else None
         if not os.path.isabs(url):
             return None
         path = os.path.realpath(url)
         if self.anywhere:
             return LocalPath(path)
-        fence = Fence(_real_folders(roots), _real_folders(self.hidden))
-        return LocalPath(path, fence) if fence.admits(path) else None
+        sandbox = Sandbox(_real_folders(roots), _real_folders(self.hidden))
+        return LocalPath(path, sandbox) if sandbox.admits(path) else None
 
     def _absolute(self, uri: str, roots: tuple[str, ...], field: str) -> str:
         check_no_secret(uri, field)

@@ -13,10 +13,10 @@ from typing import Any, Generic, TypeVar
 from treefold_workers.storage.files import Bytes, File, Stamp, changed
 from treefold_workers.storage.location import Entry, Location, unwritable
 
-Index = TypeVar("Index")
+IndexT = TypeVar("IndexT")
 
 
-class Archive(ABC, Generic[Index]):
+class Archive(ABC, Generic[IndexT]):
     """Its index may be large, so it does not travel with a job. Each process reads it once."""
 
     remote: bool
@@ -28,11 +28,11 @@ class Archive(ABC, Generic[Index]):
 
     def __init__(self, location: Location) -> None:
         self.location, self.remote = location, location.remote
-        self._index: Index | None = None
+        self._index: IndexT | None = None
         self._lock = threading.Lock()
 
     @abstractmethod
-    def _read_index(self) -> Index: ...
+    def _read_index(self) -> IndexT: ...
 
     @abstractmethod
     def open(self, key: str) -> File | None:
@@ -47,7 +47,7 @@ class Archive(ABC, Generic[Index]):
         return set()
 
     @property
-    def index(self) -> Index:
+    def index(self) -> IndexT:
         with self._lock:
             if self._index is None:
                 self._index = self._read_index()

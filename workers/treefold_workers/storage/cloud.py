@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from treefold_engine.errors import brief, invalid
 from treefold_engine.settings import GIB, MIB
 from treefold_workers.storage.cloud_clients import Cloud
 from treefold_workers.storage.cloud_failures import UnlistableKey, failure_of
+from treefold_workers.storage.file_log import note_written
 from treefold_workers.storage.files import Bytes, Stamp
 from treefold_workers.storage.location import Entry, Location, flat
 from treefold_workers.storage.objects import Download, ObjectKey
-from treefold_workers.storage.retrying import RequestFailed
-from treefold_workers.storage.witnessing import note_written
+from treefold_workers.storage.retrying import AnswerT, RequestFailed
 
 if TYPE_CHECKING:
     from obstore import GetOptions, GetResult, ObjectMeta
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,254}")
 _PART_BYTES = 16 * MIB
 _ANOTHER_VERSION = {404, 412, 416}
-
-Answer = TypeVar("Answer")
 
 
 class CloudKey(ObjectKey):
@@ -49,14 +47,14 @@ class CloudKey(ObjectKey):
             raise invalid(f"{brief(url)} names no bucket. Write {cls.scheme}bucket/key.", field)
         return bucket, key
 
-    def _send(self, call: Callable[[ObjectStore], Answer]) -> Answer:
+    def _send(self, call: Callable[[ObjectStore], AnswerT]) -> AnswerT:
         client = self._client(patient=False)
         try:
             return call(client)
         except _library_errors() as error:
             raise failure_of(error, self.server, self.cloud.prefix) from None
 
-    def _send_if_there(self, call: Callable[[ObjectStore], Answer], absent: set[int]) -> Answer | None:
+    def _send_if_there(self, call: Callable[[ObjectStore], AnswerT], absent: set[int]) -> AnswerT | None:
         try:
             return self._send(call)
         except RequestFailed as failure:
@@ -64,7 +62,7 @@ class CloudKey(ObjectKey):
                 return None
             raise
 
-    def _call(self, call: Callable[[ObjectStore], Answer], writing: bool = False) -> Answer:
+    def _call(self, call: Callable[[ObjectStore], AnswerT], writing: bool = False) -> AnswerT:
         return self._request(lambda: self._send(call), writing)
 
     @contextmanager

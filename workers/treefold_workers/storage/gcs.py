@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from treefold_workers.storage.cloud import Answer, CloudKey
+from treefold_workers.storage.cloud import CloudKey
 from treefold_workers.storage.cloud_clients import Cloud
 from treefold_workers.storage.location import unwritable
+from treefold_workers.storage.retrying import AnswerT
 
 _GCS = Cloud(
     "GCSStore",
@@ -29,7 +30,7 @@ class GcsKey(CloudKey):
     server = "Google Cloud Storage"
     cloud = _GCS
 
-    def _request(self, send: Callable[[], Answer], writing: bool = False) -> Answer:
+    def _request(self, send: Callable[[], AnswerT], writing: bool = False) -> AnswerT:
         if writing and self.cloud.is_anonymous:  # obstore would ask a metadata service for a token.
             raise unwritable(self, "there are no credentials. Set GOOGLE_APPLICATION_CREDENTIALS.")
         return super()._request(send, writing)

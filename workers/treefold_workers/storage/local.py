@@ -13,11 +13,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from treefold_engine.errors import TreefoldError, unreadable
-from treefold_workers.storage.fences import Fence
+from treefold_workers.storage.file_log import note_written
 from treefold_workers.storage.files import Bytes, Stamp, changed
 from treefold_workers.storage.local_file import LocalFile, cannot_read, stamp_of
 from treefold_workers.storage.location import Entry, Location, flat, forbidden, unwritable
-from treefold_workers.storage.witnessing import note_written
+from treefold_workers.storage.sandbox import Sandbox
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READING = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
@@ -28,7 +28,7 @@ _HAS_PROC = os.path.isdir("/proc/self/fd")
 @dataclass(frozen=True, slots=True)
 class LocalPath(Location):
     path: str
-    fence: Fence | None = None
+    sandbox: Sandbox | None = None
     """Checked at every use, since links can appear at any time. None for trusted paths."""
 
     remote = False
@@ -37,21 +37,21 @@ class LocalPath(Location):
         return self.path
 
     def child(self, name: str) -> LocalPath:
-        return LocalPath(f"{self.path.rstrip('/')}/{name}", self.fence)
+        return LocalPath(f"{self.path.rstrip('/')}/{name}", self.sandbox)
 
     @property
     def parent(self) -> LocalPath:
-        return LocalPath(os.path.dirname(self.path), self.fence)
+        return LocalPath(os.path.dirname(self.path), self.sandbox)
 
     def _real(self) -> str:
-        if self.fence is None:
+        if self.sandbox is None:
             return self.path
         real = os.path.realpath(self.path)
         self._admit(real)
         return real
 
     def _admit(self, real: str) -> None:
-        if self.fence is not None and not self.fence.admits(real):
+        if self.sandbox is not None and not self.sandbox.admits(real):
             raise forbidden(f"{self.path} leads outside the roots. Keep links' targets under a root.")
 
     def _status(self) -> os.stat_result | None:
@@ -82,7 +82,7 @@ class LocalPath(Location):
 
     def _entry(self, entry: os.DirEntry[str]) -> Entry:
         with suppress(OSError, TreefoldError):
-            if entry.is_symlink() or (self.fence and self.fence.may_hide(entry.name)):
+            if entry.is_symlink() or (self.sandbox and self.sandbox.may_hide(entry.name)):
                 self.child(entry.name)._real()
             if entry.is_dir():
                 return Entry(entry.name, True, 0)
@@ -104,7 +104,7 @@ class LocalPath(Location):
             if descriptor is None:
                 return None
             try:
-                if self.fence is not None and _HAS_PROC:
+                if self.sandbox is not None and _HAS_PROC:
                     # Asking what was opened is quicker than resolving the path, and cannot be raced.
                     self._admit(os.readlink(f"/proc/self/fd/{descriptor}"))
                 status = os.fstat(descriptor)

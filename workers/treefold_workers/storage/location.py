@@ -121,7 +121,7 @@ class Location(ABC):
                 yield file.read(start, min(piece, file.size - start))
 
     def write(self, content: Bytes, durable: bool = False) -> None:
-        """Replace the file in one step, making its folders. `durable`: it survives a power cut."""
+        """Replace the file atomically, making its folders. `durable`: it survives a power cut."""
         self.write_stream([content], durable)
 
     @abstractmethod

@@ -6,20 +6,18 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, unreadable
-from treefold_workers.storage.fences import Fence
 from treefold_workers.storage.files import Bytes, File, MemoryFile, Stamp, changed
 from treefold_workers.storage.location import Denied, Location, forbidden, unwritable
-from treefold_workers.storage.retrying import DENIED, RequestFailed, broke_off, retried
+from treefold_workers.storage.retrying import DENIED, AnswerT, RequestFailed, broke_off, retried
+from treefold_workers.storage.sandbox import Sandbox
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-
-Answer = TypeVar("Answer")
 
 
 class Download(NamedTuple):
@@ -32,7 +30,7 @@ class ObjectKey(Location):
     bucket: str
     """Or the container, or the host and port."""
     key: str
-    fence: Fence | None = None
+    sandbox: Sandbox | None = None
     cache_scope: int = 0
     """Caches are keyed by location and stamp, so keys that differ in this share nothing in them."""
 
@@ -72,7 +70,7 @@ class ObjectKey(Location):
 
     def child(self, name: str) -> Self:
         return type(self)(
-            self.bucket, f"{self.key}/{name}" if self.key else name, self.fence, self.cache_scope
+            self.bucket, f"{self.key}/{name}" if self.key else name, self.sandbox, self.cache_scope
         )
 
     @property
@@ -81,7 +79,7 @@ class ObjectKey(Location):
 
     @property
     def parent(self) -> Self:
-        return type(self)(self.bucket, self.key.rpartition("/")[0], self.fence, self.cache_scope)
+        return type(self)(self.bucket, self.key.rpartition("/")[0], self.sandbox, self.cache_scope)
 
     def stamp(self) -> Stamp | None:
         return self._request(self._head) if self.key else None
@@ -121,7 +119,7 @@ class ObjectKey(Location):
 
         return self._request(send)
 
-    def _request(self, send: Callable[[], Answer], writing: bool = False) -> Answer:
+    def _request(self, send: Callable[[], AnswerT], writing: bool = False) -> AnswerT:
         self._check_roots()
         try:
             return retried(send)
@@ -131,7 +129,7 @@ class ObjectKey(Location):
         raise Denied(error.code, error.detail) if is_denied else error
 
     def _check_roots(self) -> None:
-        if self.fence is not None and not self.fence.admits(str(self)):
+        if self.sandbox is not None and not self.sandbox.admits(str(self)):
             raise forbidden(f"{self} is outside the roots.")
 
     def _failure(self, reason: str, writing: bool) -> TreefoldError:

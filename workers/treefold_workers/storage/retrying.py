@@ -3,9 +3,10 @@
 import random
 from collections.abc import Callable
 from http.client import responses
-from itertools import count
-from time import monotonic, sleep
+from time import monotonic
 from typing import TypeVar
+
+from treefold_workers.backoff import with_backoff
 
 TRIES = 3
 """For a request that timed out or broke off. Counted and not timed, since one try may take a minute."""
@@ -16,7 +17,7 @@ _LONGEST_PAUSE_SECONDS = 8.0
 _BUSY = {408, 429, 500, 502, 503, 504}
 DENIED = {401, 403}
 
-Answer = TypeVar("Answer")
+AnswerT = TypeVar("AnswerT")
 
 
 class RequestFailed(Exception):
@@ -57,20 +58,17 @@ def refusal(server: str, status: int, code: str, credentials: str) -> RequestFai
     return RequestFailed(f"{server} refused the request ({answer}). Check the URL and {credentials}.", status)
 
 
-def retried(send: Callable[[], Answer]) -> Answer:
+def retried(send: Callable[[], AnswerT]) -> AnswerT:
     deadline = monotonic() + PATIENCE_SECONDS
     interruptions = 0
-    for attempt in count():
-        pause = min(_LONGEST_PAUSE_SECONDS, _FIRST_PAUSE_SECONDS * 2**attempt)
-        try:
-            return send()
-        except Interrupted:
-            interruptions += 1
-            if interruptions == TRIES:
-                raise
-        except Busy as busy:
-            if monotonic() + busy.asked_to_wait > deadline:
-                raise
-            pause = max(pause, busy.asked_to_wait)
-        sleep(pause * random.uniform(1, 1.25))  # So that the requests of one job do not return together.
-    raise AssertionError
+
+    def pause_after(failure: RequestFailed, backoff: float) -> float:
+        nonlocal interruptions
+        interruptions += isinstance(failure, Interrupted)
+        if isinstance(failure, Busy) and monotonic() + failure.asked_to_wait <= deadline:
+            backoff = max(backoff, failure.asked_to_wait)
+        elif not isinstance(failure, Interrupted) or interruptions == TRIES:
+            raise failure
+        return backoff * random.uniform(1, 1.25)  # So that the requests of one job do not return together.
+
+    return with_backoff(send, RequestFailed, pause_after, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)

@@ -92,7 +92,7 @@ class HttpKey(ObjectKey):
             target = kind.parse(f"{parts.scheme}://{parts.netloc}{parts.path}")
         except (ValueError, TreefoldError):
             raise forbidden(f"{self} redirects to something other than a plain web URL.") from None
-        if self.fence is not None and not self.fence.admits(str(target)):
+        if self.sandbox is not None and not self.sandbox.admits(str(target)):
             raise forbidden(f"{self} redirects to {target}, which is outside the roots. Add a root for it.")
         # A signature covers the path as the server wrote it.
         return f"{target.scheme}{target.bucket}{parts.path}?{parts.query}".removesuffix("?")

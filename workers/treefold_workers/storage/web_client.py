@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from functools import lru_cache
 from netrc import NetrcParseError, netrc
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
+from treefold_workers.proxies import pool_manager, proxy_for
 from treefold_workers.storage.retrying import Interrupted, RequestFailed, broke_off, timed_out
 
 if TYPE_CHECKING:
@@ -68,21 +69,9 @@ def _finish(answer: BaseHTTPResponse) -> None:
 
 @lru_cache(maxsize=64)
 def _pool(scheme: str, host: str, _authorities: str | None) -> PoolManager:
-    from urllib.request import getproxies, proxy_bypass
-
-    from urllib3 import PoolManager, ProxyManager
-
     # Without one context for all, each connection would load the authorities again.
     context = ssl.create_default_context() if scheme == "https" else None
-    proxy = getproxies().get(scheme)
-    if not proxy or proxy_bypass(host):
-        return PoolManager(maxsize=_KEPT_CONNECTIONS, ssl_context=context)
-    parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-    if parts.username:
-        login = {"Proxy-Authorization": _basic(unquote(parts.netloc.rpartition("@")[0]))}
-    else:
-        login = {}
-    return ProxyManager(parts.geturl(), proxy_headers=login, maxsize=_KEPT_CONNECTIONS, ssl_context=context)
+    return pool_manager(proxy_for(scheme, host), maxsize=_KEPT_CONNECTIONS, ssl_context=context)
 
 
 def login_for(host: str) -> dict[str, str]:
@@ -94,13 +83,12 @@ def login_for(host: str) -> dict[str, str]:
         entry = _logins(path, os.stat(path).st_ctime_ns).hosts.get(host)
     except (OSError, NetrcParseError, UnicodeError):
         raise RequestFailed(f"NETRC names {path}, which is no readable netrc file.") from None
-    return {"Authorization": _basic(f"{entry[0]}:{entry[2]}")} if entry else {}
+    if not entry:
+        return {}
+    login = b64encode(f"{entry[0]}:{entry[2]}".encode()).decode()
+    return {"Authorization": f"Basic {login}"}
 
 
 @lru_cache(maxsize=1)
 def _logins(path: str, _version: int) -> netrc:
     return netrc(path)
-
-
-def _basic(login: str) -> str:
-    return f"Basic {b64encode(login.encode()).decode()}"

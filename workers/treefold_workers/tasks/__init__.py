@@ -11,13 +11,13 @@ __all__ = ["Prepared", "prepare", "run_task", "warm_up"]
 
 
 def run_task(
-    prepared: Prepared, step: Task, location: str, inputs: Sequence[Any], checkpoint: Callable[[], None]
+    prepared: Prepared, task: Task, location: str, inputs: Sequence[Any], check_cancelled: Callable[[], None]
 ) -> Any:
-    """Run a task, given the values of its inputs. `checkpoint` is called between blocks, and may raise."""
+    """Run a task, given the values of its inputs. `check_cancelled` runs between blocks, and may raise."""
     # The service imports this module to name the function, and must not load LLVM by doing so.
     from treefold_workers.tasks.dispatch import run
 
-    return run(prepared, step, location, inputs, checkpoint)
+    return run(prepared, task, location, inputs, check_cancelled)
 
 
 def warm_up() -> None:

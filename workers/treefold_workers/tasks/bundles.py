@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from treefold_engine.planning import Bundle, Plan, Task
-from treefold_workers.tasks.crew import Crew
+from treefold_workers.tasks.thread_pool import ThreadPool
 
 
 class AbandonedError(Exception):
@@ -25,11 +25,11 @@ class BundleRun:
         bundle: Bundle,
         inputs: Mapping[int, Any],
         run: Callable[[Task, Sequence[Any], Callable[[], None]], Any],
-        checkpoint: Callable[[], None],
+        check_cancelled: Callable[[], None],
     ) -> None:
         """`run` takes a task, its inputs' values, and what to call between blocks."""
         self.done = 0
-        self._plan, self._tasks, self._run, self._outer_checkpoint = plan, bundle.tasks, run, checkpoint
+        self._plan, self._tasks, self._run, self._outer_checkpoint = plan, bundle.tasks, run, check_cancelled
         self._given = {position: inputs[position] for position in bundle.inputs}
         self._values: dict[int, Any] = {}
         self._user = {used: at for at, task in self._tasks.items() for used in task.inputs}
@@ -43,9 +43,9 @@ class BundleRun:
         self._error: BaseException | None = None
         self._changed = threading.Condition()
 
-    def start(self, crew: Crew, priorities: Sequence[float]) -> None:
+    def start(self, pool: ThreadPool, priorities: Sequence[float]) -> None:
         """There is a priority for each task."""
-        self._crew, self._priority = crew, dict(zip(self._tasks, priorities, strict=True))
+        self._pool, self._priority = pool, dict(zip(self._tasks, priorities, strict=True))
         for position in [position for position, lacking in self._lacking.items() if not lacking]:
             self._submit(position)
 
@@ -70,13 +70,13 @@ class BundleRun:
     def _has_ended(self) -> bool:
         return self.done == len(self._tasks) or (self._error is not None and not self._running)
 
-    def _checkpoint(self) -> None:
+    def _check_cancelled(self) -> None:
         if self._error is not None:
             raise AbandonedError
         self._outer_checkpoint()
 
     def _submit(self, position: int) -> None:
-        self._crew.submit(self._priority[position], partial(self._work, position))
+        self._pool.submit(self._priority[position], partial(self._work, position))
 
     def _work(self, position: int) -> None:
         with self._changed:
@@ -85,10 +85,10 @@ class BundleRun:
             self._running += 1
             inputs = self._take_inputs(position)
         try:
-            self._checkpoint()
+            self._check_cancelled()
             task = self._tasks[position]
             was_handed_on = task.inputs and not inputs
-            value = None if was_handed_on else self._run(task, inputs, self._checkpoint)
+            value = None if was_handed_on else self._run(task, inputs, self._check_cancelled)
             with self._changed:
                 self._keep(position, value)
         except BaseException as error:

@@ -18,10 +18,10 @@ from treefold_workers.tasks.evaluating import walk
 from treefold_workers.tasks.folding import TileFold, corner_in, flat_shape
 from treefold_workers.tasks.reducing import store_tile
 from treefold_workers.tasks.sorting import blocks_of
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Partial, Work
 
-Counts: TypeAlias = dict[Any, Array]
+DigitCounts: TypeAlias = dict[Any, Array]
 """Histograms by the number of their rank, and the census under "count" and "nans"."""
 
 
@@ -62,7 +62,7 @@ def count(work: Work, search: order.Search | None = None) -> Partial:
         counts[...], prefixes[...] = 0, search.prefixes[number][..., None] if search else 0
     census = None if search else TileFold(device, member, order.census(dtype), tile)
     for box, evaluator in walk(work, part.reading.blocks(part.spans(tile, work.task.reads))):
-        feed = Terms.of(evaluator, member, box).feed(device, tile[: len(member.keys)])
+        feed = BlockTerms.of(evaluator, member, box).feed(device, tile[: len(member.keys)])
         if census:
             census.add_feed(box, feed)
         feed = feed.given(order.UNDECIDED, U64.type(undecided - bits))
@@ -70,17 +70,19 @@ def count(work: Work, search: order.Search | None = None) -> Partial:
         for histogram in histograms.values():
             views = [*feed.views, histogram.strided(histogram.strides[1:-1]).at(corner_in(member, tile, box))]
             device.launch(loop, shape_of(box), views, member.axes, feed.scalar_bits, (cells[0] << bits, 1))
-    found: Counts = {number: device.download(view, shape)[0].copy() for number, view in histograms.items()}
+    found: DigitCounts = {
+        number: device.download(view, shape)[0].copy() for number, view in histograms.items()
+    }
     if census:
         found["count"], found["nans"] = device.download(census.state, cells)
     return work.hand_on(found)
 
 
-def _total(branches: tuple[Counts, ...]) -> Counts:
+def _total(branches: tuple[DigitCounts, ...]) -> DigitCounts:
     return {key: sum((branch[key] for branch in branches[1:]), first) for key, first in branches[0].items()}
 
 
-def add(work: Work, *branches: Counts) -> Partial:
+def add(work: Work, *branches: DigitCounts) -> Partial:
     return work.hand_on(_total(branches))
 
 
@@ -93,7 +95,7 @@ def _narrowed(work: Work, inputs: tuple[Any, ...]) -> order.Search:
     return search.narrowed(counts, min(_part(work).digit_bits, search.undecided))
 
 
-def _first_search(work: Work, counts: Counts) -> order.Search:
+def _first_search(work: Work, counts: DigitCounts) -> order.Search:
     picks = picks_of(_method(work))
     bits = 8 * _dtype(work).itemsize
     ranks, _ = order.neighbours(counts["count"], picks)

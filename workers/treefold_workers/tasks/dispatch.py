@@ -48,20 +48,20 @@ def open_device(name: DeviceName) -> Device:
 
 def run(
     prepared: Prepared,
-    step: Task,
+    task: Task,
     location: str,
     inputs: Sequence[Partial],
-    checkpoint: Callable[[], None],
+    check_cancelled: Callable[[], None],
     devices: Callable[[DeviceName], Device] = open_device,
 ) -> Any:
     """Run a task. A scan's runs again if it meets doubts, since the elements before them are gone by then."""
     lines: Lines = {}
     while True:
-        work = Work(prepared, step, location, devices(step.device), checkpoint, exact_lines=lines)
+        work = Work(prepared, task, location, devices(task.device), check_cancelled, exact_lines=lines)
         for each in inputs:
             work.take_over(each.report)
         with np.errstate(all="ignore"):
-            outcome = RUNNERS[step.kind](work, *(each.value for each in inputs))
+            outcome = RUNNERS[task.kind](work, *(each.value for each in inputs))
         if not work.doubtful_lines:
             return outcome
         for key, found in work.doubtful_lines.items():

@@ -31,7 +31,7 @@ from treefold_workers.tasks.scanning import Scanner
 from treefold_workers.tasks.sorting import sort_at_once
 from treefold_workers.tasks.sorting_windows import sort_windows
 from treefold_workers.tasks.storing import source_of
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.windowing import fold_windows
 from treefold_workers.tasks.work import Work
 
@@ -51,7 +51,7 @@ def walk(work: Work, boxes: Iterable[Box]) -> Iterator[tuple[Box, Evaluator]]:
             pieces = Pieces(source_of(work, stored), own, node in reading.held, work.note_absent)
             readers[node] = stack.enter_context(closing(pieces))
         for box in boxes:
-            work.checkpoint()
+            work.check_cancelled()
             for reader in readers.values():
                 reader.advance()
             yield box, _Kernels(work, readers, scanner)
@@ -95,13 +95,13 @@ class _Kernels(Evaluator):
             return super()._mapped(node, box)
         device, terms = self._work.device, _largest_first(node)
         blocks = [self.aligned(term, node.dims, box) for term in terms]
-        stored = [RawTerm(device.upload(values), decoding) for values, decoding, _ in blocks]
-        feed = elements(_formula(node), stored)
+        raw = [RawTerm(device.upload(values), decoding) for values, decoding, _ in blocks]
+        feed = elements(_formula(node), raw)
         value = operand(0, node.dtype)
         overflows = operand(1, BOOL) & VALID
         if (has_nan(node.dtype) or node.missing is FALSE) and node.overflow is FALSE:
-            marked = where(VALID, value, not_a_value(node.dtype)) if has_nan(node.dtype) else value
-            (values,) = feed.emit(device, (marked,), shape_of(box))
+            filled = where(VALID, value, not_a_value(node.dtype)) if has_nan(node.dtype) else value
+            (values,) = feed.emit(device, (filled,), shape_of(box))
             return Block(values, Decoding(node.dtype))
         values, gaps, overflowed = feed.emit(device, (value, ~VALID, overflows), shape_of(box))
         if overflowed.any():
@@ -112,14 +112,14 @@ class _Kernels(Evaluator):
         assert isinstance(node, Result)
         reduction, cells = node.reduction, node.cells_of(box)
         if (reduction, cells) not in self._results:
-            terms = Terms.of(self, reduction, reduction.reads(cells))
+            terms = BlockTerms.of(self, reduction, reduction.reads(cells))
             self._results[reduction, cells] = self._of_terms(reduction, cells, terms)
         values, decoding, _ = self._results[reduction, cells][node.name]
         own = box[0] if None in node.axes else None
         values = node.arranged(values)
         return Block(values if own is None else values[own.start : own.stop], decoding)
 
-    def _of_terms(self, reduction: Reduction, cells: Box, terms: Terms) -> dict[str, Block]:
+    def _of_terms(self, reduction: Reduction, cells: Box, terms: BlockTerms) -> dict[str, Block]:
         sorts = isinstance(reduction.method, Ranks)
         if isinstance(reduction, Scan):
             return self._scanner.scan(reduction, cells, terms)

@@ -21,7 +21,7 @@ from treefold_workers.compute.kernels import states
 from treefold_workers.compute.kernels.exact import exact_values
 from treefold_workers.compute.kernels.feed import Feed
 from treefold_workers.compute.kernels.fold import Fold, Slots, group_slot
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Finishing, Work
 
 
@@ -63,7 +63,7 @@ class TileFold:
     def fields(self) -> tuple[Array, ...]:
         return self._begun or self._device.download(self.state, self.shape)
 
-    def add(self, box: Box, terms: Terms) -> None:
+    def add(self, box: Box, terms: BlockTerms) -> None:
         self.add_feed(box, terms.feed(self._device, self._tile[: len(self._reduction.keys)]))
 
     def add_feed(self, box: Box, feed: Feed) -> None:
@@ -94,15 +94,15 @@ def finished(work: Work, device: Device, reducer: Reducer, state: View, shape: S
     return work.finishing(reducer, states.finish(device, reducer, state, shape))
 
 
-def fold_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dict[str, Block]:
+def fold_at_once(work: Work, reduction: Reduce, cells: Box, terms: BlockTerms) -> dict[str, Block]:
     """Fold a reduction without groups whose elements are all at hand, and settle its doubts here."""
     box = reduction.reads(cells)
-    folder = TileFold(work.device, reduction, reduction.reducer, cells)
-    folder.add(box, terms)
-    finishing = finished(work, work.device, reduction.reducer, folder.state, folder.shape)
+    tile_fold = TileFold(work.device, reduction, reduction.reducer, cells)
+    tile_fold.add(box, terms)
+    finishing = finished(work, work.device, reduction.reducer, tile_fold.state, tile_fold.shape)
     points = doubtful_cells(finishing)
     if points is not None:
-        exact = ExactFolder(work.cpu, reduction, (), points.shape[1])
+        exact = ExactFold(work.cpu, reduction, (), points.shape[1])
         exact.add(range(points.shape[1]), points[1:], box, terms)
         for name, values in settled(work, exact.reducer, exact.fields()).items():
             finishing.values[name][tuple(points)] = values[0]
@@ -120,7 +120,7 @@ def exact_reducer(reduction: Reduction) -> Reducer:
     return build_reducer(exact_program(reduction.method))
 
 
-class ExactFolder:
+class ExactFold:
     """Exact totals for some kept positions, in each of some groups. Only their elements are gathered."""
 
     def __init__(self, device: Device, reduction: Reduce, groups: Box, count: int) -> None:
@@ -131,7 +131,7 @@ class ExactFolder:
         axes = range(1, 1 + len(reduction.axes))
         self._fold = Fold(device, self.reducer, axes, _slots(reduction, self._state, self._shape))
 
-    def add(self, numbers: range, points: Array, box: Box, terms: Terms) -> None:
+    def add(self, numbers: range, points: Array, box: Box, terms: BlockTerms) -> None:
         """`numbers` say which of the cells these are, and `points` where they lie in the block."""
         axes = self._reduction.axes
         feed = terms.changed(partial(gathered, points=points, axes=axes)).feed(self._device, self._groups)
@@ -153,8 +153,8 @@ def gathered(values: Array, points: Array, axes: Sequence[int]) -> Array:
 def settled(work: Work, reducer: Reducer, state: Sequence[Array]) -> dict[str, Array]:
     """The outputs of an exact reducer, with every doubtful one taken from its totals."""
     values, _, doubts = finished(work, work.cpu, reducer, work.cpu.upload(*state), state[0].shape)
-    for doubt, marked in zip(reducer.doubts, doubts, strict=True):
+    for doubt, in_doubt in zip(reducer.doubts, doubts, strict=True):
         output = values[doubt.output]
         part = (output.real, output.imag)[doubt.part] if output.dtype.kind == "c" else output
-        part[marked] = exact_values(reducer, doubt, [field[marked] for field in state], part.dtype)
+        part[in_doubt] = exact_values(reducer, doubt, [field[in_doubt] for field in state], part.dtype)
     return values

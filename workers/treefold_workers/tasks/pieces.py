@@ -25,10 +25,10 @@ class Pieces:
         self._info, self._note = source.info, note
         self._hull = hull_of(runs_of([need for each in needs for need in each], self._info)) if hold else None
         wanted = [dict.fromkeys(piece for need in each for piece in self._pieces(need)) for each in needs]
-        turns = _turns(wanted, hold)
+        schedule = _schedule(wanted, hold)
         self._wanted = iter(wanted)
-        self._turns = iter(turns)
-        parts = (part for loads, _ in turns for piece in loads for part in self._parts(piece))
+        self._schedule = iter(schedule)
+        parts = (part for loads, _ in schedule for piece in loads for part in self._parts(piece))
         self._stream = source.blocks(parts)
         self._loaded: dict[Box, Block] = {}
         self._current: list[Box] = []
@@ -42,7 +42,7 @@ class Pieces:
         """Go on to the next block."""
         for piece in self._spent:
             self._held_bytes -= self._loaded.pop(piece).values.nbytes
-        loads, self._spent = next(self._turns)
+        loads, self._spent = next(self._schedule)
         self._current = list(next(self._wanted))
         for piece in loads:
             # The source may use a block's memory again for the next.
@@ -115,21 +115,21 @@ class Pieces:
         return whole.block()
 
 
-def _turns(wanted: Sequence[Collection[Box]], hold: bool) -> list[tuple[list[Box], list[Box]]]:
+def _schedule(wanted: Sequence[Collection[Box]], hold: bool) -> list[tuple[list[Box], list[Box]]]:
     """For each block, the pieces to load before it and those to drop after it."""
     last_use = {piece: number for number, pieces in enumerate(wanted) for piece in pieces}
     resident: set[Box] = set()
-    turns = []
+    schedule = []
     for number, (pieces, following) in enumerate(itertools.pairwise([*wanted, ()])):
         loads = [piece for piece in pieces if piece not in resident]
         if hold:
             spent = [piece for piece in pieces if last_use[piece] == number]
         else:
             spent = [piece for piece in pieces if piece not in following]
-        turns.append((loads, spent))
+        schedule.append((loads, spent))
         resident.update(pieces)
         resident.difference_update(spent)
-    return turns
+    return schedule
 
 
 def _chunks_met(spans: list[range], chunks: AxisChunks, hull: range) -> Iterator[range]:

@@ -20,7 +20,7 @@ from treefold_workers.compute.kernels import states
 from treefold_workers.tasks import storing
 from treefold_workers.tasks.evaluating import cut_at_changes, lookup_keys, walk
 from treefold_workers.tasks.folding import (
-    ExactFolder,
+    ExactFold,
     TileFold,
     doubtful_cells,
     exact_reducer,
@@ -29,7 +29,7 @@ from treefold_workers.tasks.folding import (
     settled,
 )
 from treefold_workers.tasks.sorting import Sorter
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Partial, Work
 
 States: TypeAlias = Sequence[Sequence[Array]]
@@ -50,15 +50,15 @@ def _read_leaf(work: Work, begun: States = ()) -> list[TileFold | Sorter]:
         else TileFold(work.device, each, each.reducer, tile)
         for each in part.members
     ]
-    for folder, fields in zip(takers, begun, strict=False):
-        assert isinstance(folder, TileFold)
-        folder.go_on_from(fields)
+    for tile_fold, fields in zip(takers, begun, strict=False):
+        assert isinstance(tile_fold, TileFold)
+        tile_fold.go_on_from(fields)
     is_ordered = any(not isinstance(each.method, Ranks) and each.reducer.ordered for each in part.members)
     keys = [] if is_ordered else lookup_keys(part.reading)
     for block, evaluator in walk(work, part.reading.blocks(spans)):
         for box in cut_at_changes(part.reading, keys, block) if keys else [block]:
             for member, taker in zip(part.members, takers, strict=True):
-                taker.add(box, Terms.of(evaluator, member, box))
+                taker.add(box, BlockTerms.of(evaluator, member, box))
     return takers
 
 
@@ -98,8 +98,8 @@ def reduce_tile(work: Work) -> Report:
 
 def fold_leaf(work: Work, begun: States = ()) -> Partial:
     """Fold a leaf into new states, or in place into those that another leaf has `begun`."""
-    folders = [each for each in _read_leaf(work, begun) if isinstance(each, TileFold)]
-    return work.hand_on([folder.fields() for folder in folders])
+    folds = [each for each in _read_leaf(work, begun) if isinstance(each, TileFold)]
+    return work.hand_on([tile_fold.fields() for tile_fold in folds])
 
 
 def _merged(work: Work, branches: Sequence[States]) -> States:
@@ -136,7 +136,7 @@ def refold(work: Work) -> Partial:
     """Exact totals of the doubtful cells. Blocks that hold none of them are not read."""
     part, doubtful = _part(work), work.task.detail
     member, points = part.members[doubtful.member], doubtful.points
-    folder = ExactFolder(work.device, member, doubtful.groups, points.shape[1])
+    exact = ExactFold(work.device, member, doubtful.groups, points.shape[1])
     found: dict[Box, list[range]] = {}
 
     def numbers_in(box: Box) -> list[range]:
@@ -152,8 +152,8 @@ def refold(work: Work) -> Partial:
         corner = np.array([span.start for span in box], int)[:, None]
         for numbers in numbers_in(box):
             inside = points[:, numbers.start : numbers.stop] - corner
-            folder.add(numbers, inside, box, Terms.of(evaluator, member, box))
-    return work.hand_on([folder.fields()])
+            exact.add(numbers, inside, box, BlockTerms.of(evaluator, member, box))
+    return work.hand_on([exact.fields()])
 
 
 def settle(work: Work, *branches: States) -> Partial:

@@ -20,7 +20,7 @@ from treefold_workers.compute.devices.view import View, index_view
 from treefold_workers.compute.kernels.fold import group_slot
 from treefold_workers.compute.kernels.states import dtypes_of, new_state
 from treefold_workers.tasks.folding import exact_reducer, gathered, settled
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Work
 
 _MOST_EXACT_BYTES = 256 * MIB
@@ -36,7 +36,7 @@ class Scanner:
         self._carried: dict[tuple[Scan, Reducer, Box], View] = {}
         """By the first cells that need them."""
 
-    def scan(self, reduction: Scan, cells: Box, terms: Terms) -> dict[str, Block]:
+    def scan(self, reduction: Scan, cells: Box, terms: BlockTerms) -> dict[str, Block]:
         device, reducer, axis = self._work.device, reduction.reducer, reduction.axis
         first = _at(cells, axis, 0)
         state = self._state(device, reduction, reducer, cells, shape_of(first))
@@ -59,7 +59,7 @@ class Scanner:
         self,
         reduction: Scan,
         cells: Box,
-        terms: Terms,
+        terms: BlockTerms,
         points: tuple[Array, ...],
         doubtful: Array | None,
         values: dict[str, Array],
@@ -76,15 +76,15 @@ class Scanner:
         length = len(cells[axis])
         at_once = max(1, _EXACT_BYTES_AT_ONCE // size)
         for start in range(0, length, at_once):
-            work.checkpoint()
+            work.check_cancelled()
             span = range(start, min(start + at_once, length))
             part = terms.changed(partial(_along_lines, span=span))
             fields = _run(work.cpu, reducer.unfinished, state, part, (range(count), span), 1)
             index = [each[:, None] for each in points]
             index[axis] = np.array(span)[None]
-            if doubtful is not None and (marked := doubtful[tuple(index)]).any():
-                places = tuple(each[marked] for each in np.broadcast_arrays(*index))
-                exact = [field[marked] for field in fields[: len(reducer.dtypes)]]
+            if doubtful is not None and (in_doubt := doubtful[tuple(index)]).any():
+                places = tuple(each[in_doubt] for each in np.broadcast_arrays(*index))
+                exact = [field[in_doubt] for field in fields[: len(reducer.dtypes)]]
                 for name, true_values in settled(work, reducer, exact).items():
                     values[name][places] = true_values
 
@@ -102,7 +102,7 @@ class Scanner:
 
 
 def _run(
-    device: Device, reducer: Reducer, state: View, terms: Terms, cells: Box, axis: int
+    device: Device, reducer: Reducer, state: View, terms: BlockTerms, cells: Box, axis: int
 ) -> tuple[Array, ...]:
     """`reducer.finish` after each element and then, if there are groups, whether it was in one."""
     groups = tuple(key.groups for key in terms.reduction.keys)

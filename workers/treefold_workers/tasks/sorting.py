@@ -23,7 +23,7 @@ from treefold_workers.compute.devices.view import dense_strides
 from treefold_workers.compute.kernels import order
 from treefold_workers.compute.kernels.ranking import Ranking
 from treefold_workers.tasks.folding import TileFold
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Work
 
 
@@ -67,7 +67,7 @@ class Sorter:
         )
         self._labels_vary_by_row = bool(spanned - set(reduction.axes))
 
-    def add(self, box: Box, terms: Terms) -> None:
+    def add(self, box: Box, terms: BlockTerms) -> None:
         device, axes = self._work.cpu, self._reduction.axes
         feed = terms.feed(device, self._groups)
         corner = [self._place(axis, span.start) for axis, span in enumerate(box)]
@@ -104,7 +104,7 @@ class Sorter:
         for group, columns in self._columns():
             size = max(1, SORT_BATCH // (self._length if isinstance(columns, slice) else len(columns)))
             for first in range(0, self._rows, size):
-                work.checkpoint()
+                work.check_cancelled()
                 rows = slice(first, min(self._rows, first + size))
                 keys, *weights = (table[rows, columns] for table in tables)
                 if labels is not None:
@@ -148,7 +148,7 @@ def slots_of(labels: Sequence[Array], groups: Box) -> Array:
     return np.where(is_inside, slots, -1)
 
 
-def sort_at_once(work: Work, reduction: Reduce, cells: Box, terms: Terms) -> dict[str, Block]:
+def sort_at_once(work: Work, reduction: Reduce, cells: Box, terms: BlockTerms) -> dict[str, Block]:
     """The outputs of a reduction without groups whose elements are all at hand."""
     box = reduction.reads(cells)
     sorter = Sorter(work, reduction, cells, [[span] for span in box])

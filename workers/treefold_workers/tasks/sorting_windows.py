@@ -22,18 +22,18 @@ from treefold_workers.compute.kernels import order, sliding
 from treefold_workers.compute.kernels.ranking import Ranking
 from treefold_workers.tasks.assembly import Assembly
 from treefold_workers.tasks.sorting import blocks_of
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Work
 
 
-def sort_windows(work: Work, reduction: Window, cells: Box, terms: Terms) -> dict[str, Block]:
+def sort_windows(work: Work, reduction: Window, cells: Box, terms: BlockTerms) -> dict[str, Block]:
     def taps(box: Box) -> Box:
         return tuple(map(AxisWindow.taps, reduction.windows, box))
 
     padded = _padded(work, reduction, cells, terms)
     wholes: dict[str, Assembly] = {}
     for slab in tiles_of(cells, slab_of(reduction, shape_of(cells))):
-        work.checkpoint()
+        work.check_cancelled()
         place = slices_within(taps(slab), taps(cells))
         parts = [part_of(each, place) for each in padded]
         ranking = _ranked(work, reduction, shape_of(slab), *parts)
@@ -58,7 +58,7 @@ def _ranked(
     count = math.prod(shape)
     size = max(1, SORT_BATCH // math.prod(window.size for window in windows))
     for first in range(0, count, size):
-        work.checkpoint()
+        work.check_cancelled()
         batch = slice(first, min(count, first + size))
         index = np.unravel_index(np.arange(batch.start, batch.stop), (1, *shape))
         rows = partial(_rows_of_taps, windows=windows, index=index)
@@ -67,7 +67,7 @@ def _ranked(
     return ranking
 
 
-def _padded(work: Work, reduction: Window, cells: Box, terms: Terms) -> list[Array]:
+def _padded(work: Work, reduction: Window, cells: Box, terms: BlockTerms) -> list[Array]:
     """At their padded positions: the keys, which elements are valid, and which of those are NaN."""
     dtype, box = reduction.elements.operands[0].dtype, reduction.reads(cells)
     spans = [window.taps(span) for window, span in zip(reduction.windows, cells, strict=True)]
@@ -88,12 +88,10 @@ def _padded(work: Work, reduction: Window, cells: Box, terms: Terms) -> list[Arr
     return padded
 
 
-def _counts(marks: Array, windows: Sequence[AxisWindow]) -> Array:
-    if not marks.any():
-        return np.zeros(
-            [(n - w.span) // w.stride + 1 for n, w in zip(marks.shape, windows, strict=True)], I32
-        )
-    counts = marks.astype(np.int64 if marks.size >= 2**31 else I32)
+def _counts(mask: Array, windows: Sequence[AxisWindow]) -> Array:
+    if not mask.any():
+        return np.zeros([(n - w.span) // w.stride + 1 for n, w in zip(mask.shape, windows, strict=True)], I32)
+    counts = mask.astype(np.int64 if mask.size >= 2**31 else I32)
     for axis, window in enumerate(windows):
         along = np.moveaxis(counts, axis, -1)
         if window.size > 1 and window.dilation == 1:

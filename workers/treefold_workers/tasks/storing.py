@@ -13,20 +13,20 @@ from treefold_engine.inputs import Decoding
 from treefold_engine.logical.nodes import Node
 from treefold_engine.outputs import Output
 from treefold_engine.planning import Report
-from treefold_engine.planning.stored import Readable, Scratch
+from treefold_engine.planning.stored import Scratch, StoredNode
 from treefold_workers import results
 from treefold_workers.results import gaps as result_gaps
 from treefold_workers.results.scratch import ScratchArray, scratch_folder
 from treefold_workers.tasks.work import Work
 
 
-def source_of(work: Work, stored: Readable) -> Source:
+def source_of(work: Work, stored: StoredNode) -> Source:
     if isinstance(stored.place, Scratch):
         return _scratch(work, stored)
     return work.prepared.sources[stored.place]
 
 
-def _scratch(work: Work, stored: Readable) -> ScratchArray:
+def _scratch(work: Work, stored: StoredNode) -> ScratchArray:
     assert isinstance(stored.place, Scratch)
     return ScratchArray(scratch_folder(work.location), stored.place, stored.info)
 
@@ -35,9 +35,8 @@ def _outputs(work: Work, node: Node) -> list[Output]:
     stored = work.part.writes.get(node)
     if stored and stored.is_staged:
         return []
-    return [
-        output for output, source in zip(work.plan.outputs, work.plan.sources, strict=True) if source is node
-    ]
+    pairs = zip(work.plan.outputs, work.plan.output_nodes, strict=True)
+    return [output for output, made in pairs if made is node]
 
 
 def store(work: Work, node: Node, box: Box, block: Block) -> None:
@@ -48,8 +47,8 @@ def store(work: Work, node: Node, box: Box, block: Block) -> None:
         if has_nan(values.dtype):
             values, _ = with_gaps(values, gaps)
         else:
-            values, marks = result_gaps.filled(work.location, output, box, values, gaps)
-            work.marks.update((output.name, mark) for mark in marks)
+            values, flags = result_gaps.filled(work.location, output, box, values, gaps)
+            work.gap_flags.update((output.name, flag) for flag in flags)
         results.write_box(work.location, output, box, values)
 
 
@@ -71,15 +70,14 @@ def describe_if_first(work: Work) -> None:
         describe(work, frozenset())
 
 
-def describe(work: Work, marks: frozenset[tuple[str, str]]) -> Report:
+def describe(work: Work, gap_flags: frozenset[tuple[str, str]]) -> Report:
     """Store the result's metadata, with the fill of each output of whole numbers that has gaps."""
     outputs = list(work.plan.outputs)
     labels = list(work.prepared.labels)
     for number, output in enumerate(outputs):
-        if (output.name, "gap") in marks:
-            outputs[number], attrs = result_gaps.marked(
-                work.location, output, (output.name, "clash") in marks
-            )
+        if (output.name, "gap") in gap_flags:
+            clashes = (output.name, "clash") in gap_flags
+            outputs[number], attrs = result_gaps.finalised(work.location, output, clashes)
             labels[number] = replace(labels[number], given={**labels[number].given, **attrs})
     work.note_absent(results.write_metadata(work.location, tuple(outputs), labels, work.plan.keeps_skipna))
     return work.report()

@@ -29,20 +29,20 @@ from treefold_workers.tasks.evaluating import walk
 from treefold_workers.tasks.folding import corner_in, flat_shape
 from treefold_workers.tasks.reducing import store_tile
 from treefold_workers.tasks.sorting import blocks_of, slots_of
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Partial, Work
 
-Entry: TypeAlias = tuple[int, int]
+CellKey: TypeAlias = tuple[int, int]
 """A cell and a key."""
 
 
-class Counts(NamedTuple):
+class KeyCounts(NamedTuple):
     """How often each key occurs in each cell, in ascending order of both."""
 
     cells: Array
     keys: Array
     counts: Array
-    ceiling: Entry | None = None
+    ceiling: CellKey | None = None
     """The entries from this one on found no room."""
 
 
@@ -64,7 +64,7 @@ def tally(work: Work) -> Partial:
     part, floor = _part(work), work.task.detail
     tallies = [_counted(np.zeros(0, I64), np.zeros(0, U64))]
     for box, evaluator in walk(work, part.reading.blocks(part.spans(work.task.tile, work.task.reads))):
-        for cells, keys in _elements(work, box, Terms.of(evaluator, part.members[0], box)):
+        for cells, keys in _elements(work, box, BlockTerms.of(evaluator, part.members[0], box)):
             is_wanted = _lie_within(cells, keys, floor, tallies[0].ceiling)
             tallies.append(_counted(cells[is_wanted], keys[is_wanted]))
             # Adding only when the new entries outnumber the known keeps the sorting near-linear.
@@ -73,11 +73,11 @@ def tally(work: Work) -> Partial:
     return work.hand_on(_added(tallies, part.entries))
 
 
-def pool(work: Work, *branches: Counts) -> Partial:
+def pool(work: Work, *branches: KeyCounts) -> Partial:
     return work.hand_on(_added(branches, _part(work).entries))
 
 
-def elect(work: Work, *branches: Counts) -> Report:
+def elect(work: Work, *branches: KeyCounts) -> Report:
     part, tile = _part(work), work.task.tile
     (member,) = part.members
     shape = flat_shape(member, tile)
@@ -97,7 +97,7 @@ def elect(work: Work, *branches: Counts) -> Report:
     return work.report()
 
 
-def _elements(work: Work, box: Box, terms: Terms) -> Iterator[tuple[Array, Array]]:
+def _elements(work: Work, box: Box, terms: BlockTerms) -> Iterator[tuple[Array, Array]]:
     """The cells and keys of those that are not left out, a few at a time."""
     (member,) = _part(work).members
     tile = work.task.tile
@@ -118,8 +118,8 @@ def _elements(work: Work, box: Box, terms: Terms) -> Iterator[tuple[Array, Array
         yield cells[is_taken], picked(keys, slab)[is_taken]
 
 
-def _lie_within(cells: Array, keys: Array, floor: Entry | None, ceiling: Entry | None) -> Array | slice:
-    def lie_before(entry: Entry) -> Array:
+def _lie_within(cells: Array, keys: Array, floor: CellKey | None, ceiling: CellKey | None) -> Array | slice:
+    def lie_before(entry: CellKey) -> Array:
         return np.asarray((cells < entry[0]) | ((cells == entry[0]) & (keys < entry[1])))
 
     if floor is None:
@@ -127,26 +127,26 @@ def _lie_within(cells: Array, keys: Array, floor: Entry | None, ceiling: Entry |
     return ~lie_before(floor) & (True if ceiling is None else lie_before(ceiling))
 
 
-def _counted(cells: Array, keys: Array) -> Counts:
+def _counted(cells: Array, keys: Array) -> KeyCounts:
     if keys.itemsize == 8 or not keys.size:
         return _grouped(cells, keys.astype(U64), np.ones(len(keys), I64))
     # One word sorts many times as fast as two.
     words, counts = np.unique(cells.view(U64) << 32 | keys, return_counts=True)
-    return Counts((words >> 32).view(I64), words & 0xFFFFFFFF, counts)
+    return KeyCounts((words >> 32).view(I64), words & 0xFFFFFFFF, counts)
 
 
-def _grouped(cells: Array, keys: Array, counts: Array) -> Counts:
+def _grouped(cells: Array, keys: Array, counts: Array) -> KeyCounts:
     order = np.lexsort((keys, cells))
     cells, keys = cells[order], keys[order]
     starts = np.flatnonzero(_changes(cells) | _changes(keys))
-    return Counts(cells[starts], keys[starts], np.add.reduceat(counts[order], starts))
+    return KeyCounts(cells[starts], keys[starts], np.add.reduceat(counts[order], starts))
 
 
 def _changes(values: Array) -> Array:
     return np.concatenate([np.ones(min(1, len(values)), bool), values[1:] != values[:-1]])
 
 
-def _added(tallies: Sequence[Counts], most: int) -> Counts:
+def _added(tallies: Sequence[KeyCounts], most: int) -> KeyCounts:
     """The first entries that all of them have counted in full."""
     ceiling = min((each.ceiling for each in tallies if each.ceiling), default=None)
     whole = _grouped(*map(np.concatenate, zip(*(each[:3] for each in tallies), strict=True)))
@@ -154,10 +154,10 @@ def _added(tallies: Sequence[Counts], most: int) -> Counts:
     cells, keys, counts = (each[is_complete] for each in whole[:3])
     if len(keys) > most:
         ceiling = int(cells[most]), int(keys[most])
-    return Counts(cells[:most].copy(), keys[:most].copy(), counts[:most].copy(), ceiling)
+    return KeyCounts(cells[:most].copy(), keys[:most].copy(), counts[:most].copy(), ceiling)
 
 
-def _advanced(work: Work, standing: Standing, found: Counts) -> Standing:
+def _advanced(work: Work, standing: Standing, found: KeyCounts) -> Standing:
     """An earlier key is less, so it wins a tie."""
     count, nans, best_key, best_count = (each.copy() for each in standing)
     values = _values(work, found.keys)

@@ -15,7 +15,7 @@ from treefold_workers.compute.kernels.feed import Feed, RawTerm, elements
 from treefold_workers.compute.kernels.fold import labelled
 
 
-class Terms(NamedTuple):
+class BlockTerms(NamedTuple):
     """Each array has the frame's axes, of length 1 where it broadcasts."""
 
     reduction: Reduction
@@ -23,18 +23,18 @@ class Terms(NamedTuple):
     labels: list[Array]
 
     @classmethod
-    def of(cls, evaluator: Evaluator, reduction: Reduction, box: Box) -> Terms:
+    def of(cls, evaluator: Evaluator, reduction: Reduction, box: Box) -> BlockTerms:
         dims = reduction.elements.dims
         blocks = [evaluator.aligned(term, dims, box) for term in reduction.elements.terms]
         return cls(
             reduction, blocks, [evaluator.aligned(key.node, dims, box).values for key in reduction.keys]
         )
 
-    def changed(self, change: Callable[[Array], Array]) -> Terms:
+    def changed(self, change: Callable[[Array], Array]) -> BlockTerms:
         blocks = [block._replace(values=change(block.values)) for block in self.blocks]
-        return Terms(self.reduction, blocks, list(map(change, self.labels)))
+        return BlockTerms(self.reduction, blocks, list(map(change, self.labels)))
 
     def feed(self, device: Device, groups: Box = ()) -> Feed:
-        stored = [RawTerm(device.upload(values), decoding) for values, decoding, _ in self.blocks]
-        feed = elements(self.reduction.elements.formula, stored)
+        raw = [RawTerm(device.upload(values), decoding) for values, decoding, _ in self.blocks]
+        feed = elements(self.reduction.elements.formula, raw)
         return labelled(feed, [device.upload(each) for each in self.labels], groups)

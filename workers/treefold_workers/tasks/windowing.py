@@ -23,18 +23,18 @@ from treefold_workers.compute.kernels.padding import Holding, lay_out, window_or
 from treefold_workers.compute.kernels.states import dtypes_of
 from treefold_workers.compute.kernels.window import Strip
 from treefold_workers.tasks.folding import settled
-from treefold_workers.tasks.terms import Terms
+from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Work
 
 
-def fold_windows(work: Work, reduction: Window, cells: Box, terms: Terms) -> dict[str, Block]:
+def fold_windows(work: Work, reduction: Window, cells: Box, terms: BlockTerms) -> dict[str, Block]:
     device, reducer = work.device, reduction.reducer
     patch = _Patch(device, reduction, cells, terms)
     results = device.allocate(dtypes_of(reducer.finish), shape_of(cells))
     strips = list(tiles_of(cells, strip_of(reduction, shape_of(cells), work.task.device)))
     for each_try in _tries(reduction):
         for strip in strips:
-            work.checkpoint()
+            work.check_cancelled()
             target = results.at(span.start - whole.start for span, whole in zip(strip, cells, strict=True))
             patch.reduce(each_try, strip, target)
         finishing = work.finishing(reducer, device.download(results, shape_of(cells)))
@@ -59,7 +59,7 @@ def _tries(reduction: Window) -> list[Reducer]:
 
 
 def _settle(
-    work: Work, reduction: Window, cells: Box, terms: Terms, doubtful: Array, values: dict[str, Array]
+    work: Work, reduction: Window, cells: Box, terms: BlockTerms, doubtful: Array, values: dict[str, Array]
 ) -> None:
     """The elements are still at hand, so strips that hold a doubt are reduced again with exact totals."""
     assert isinstance(reduction.method, Program)
@@ -67,20 +67,20 @@ def _settle(
     patch = _Patch(work.cpu, exact, cells, terms)
     for strip in tiles_of(cells, strip_of(exact, shape_of(cells), "cpu")):
         place = slices_within(strip, cells)
-        if not (marked := doubtful[place]).any():
+        if not (in_doubt := doubtful[place]).any():
             continue
-        work.checkpoint()
+        work.check_cancelled()
         state = work.cpu.allocate(exact.reducer.dtypes, shape_of(strip), reuse="exact")
         patch.reduce(exact.reducer.unfinished, strip, state)
-        fields = [field[marked] for field in work.cpu.download(state, shape_of(strip))]
+        fields = [field[in_doubt] for field in work.cpu.download(state, shape_of(strip))]
         for name, true_values in settled(work, exact.reducer, fields).items():
-            part_of(values[name], place)[marked] = true_values
+            part_of(values[name], place)[in_doubt] = true_values
 
 
 class _Patch:
     """The elements that some cells' windows take in."""
 
-    def __init__(self, device: Device, reduction: Window, cells: Box, terms: Terms) -> None:
+    def __init__(self, device: Device, reduction: Window, cells: Box, terms: BlockTerms) -> None:
         self._device, self._reduction, self._box = device, reduction, reduction.reads(cells)
         self.sweeps = sweeps_of(reduction)
         self.by_position = reduction.reducer.reads_index and not self.sweeps.whole

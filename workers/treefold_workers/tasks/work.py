@@ -61,9 +61,9 @@ class Work:
     task: Task
     location: str
     device: Device
-    checkpoint: Callable[[], None]
+    check_cancelled: Callable[[], None]
     absent: set[str] = field(default_factory=set)
-    marks: set[tuple[str, str]] = field(default_factory=set)
+    gap_flags: set[tuple[str, str]] = field(default_factory=set)
     bytes_read: int = 0
     bytes_held: int = 0
     """The most that its readers have held."""
@@ -98,8 +98,8 @@ class Work:
 
     def report(self, further: Iterable[Task] = ()) -> Report:
         peak = max(self.earlier_peak, self.bytes_held + self.device.peak_bytes)
-        notes = frozenset(self.absent), frozenset[str]()
-        return Report(*notes, tuple(further), frozenset(self.marks), self.bytes_read, peak)
+        absent, gap_flags = frozenset(self.absent), frozenset(self.gap_flags)
+        return Report(absent, tuple(further), gap_flags, self.bytes_read, peak)
 
     def hand_on(self, value: Any) -> Partial:
         return Partial(value, self.report())

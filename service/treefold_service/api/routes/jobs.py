@@ -12,7 +12,7 @@ from treefold_service.api.context import caller_of, service_of
 from treefold_service.api.openapi import JOB_BODY, answers
 from treefold_service.api.problems import documented
 from treefold_service.api.views import job_url, job_view
-from treefold_service.jobs.record import JobRecord, Status
+from treefold_service.jobs.record import JobRecord, JobStatus
 
 router = APIRouter(tags=["jobs"])
 
@@ -25,7 +25,7 @@ Wait = Annotated[
     Query(ge=0, allow_inf_nan=False, description=f"Seconds to wait for the job's end, up to {LONGEST_WAIT}."),
 ]
 
-Key = Annotated[
+KeyHeader = Annotated[
     str | None, Header(max_length=255, description="A repeat with the same key gives the same job.")
 ]
 
@@ -47,7 +47,7 @@ _ACCEPTED = (
 async def submit_job(
     request: Request,
     wait: Wait = 0,
-    idempotency_key: Key = None,
+    idempotency_key: KeyHeader = None,
 ) -> Response:
     """Check, plan and store a job."""
     service, caller = service_of(request), caller_of(request)
@@ -57,14 +57,16 @@ async def submit_job(
 
 
 @router.post("/v1/jobs/{id}/refresh", status_code=202, responses=_ACCEPTED)
-async def refresh_job(request: Request, id: str, wait: Wait = 0, idempotency_key: Key = None) -> Response:
+async def refresh_job(
+    request: Request, id: str, wait: Wait = 0, idempotency_key: KeyHeader = None
+) -> Response:
     """Make a new job with the request of a `refreshable` one. It reads only what has changed."""
     job = await service_of(request).intake.refresh(caller_of(request), id, idempotency_key or None)
     return await _accepted(request, job, wait)
 
 
 async def _accepted(request: Request, job: JobRecord, wait: float) -> Response:
-    job = await service_of(request).ledger.get(job.caller, job.id, min(wait, LONGEST_WAIT))
+    job = await service_of(request).tracker.get(job.caller, job.id, min(wait, LONGEST_WAIT))
     return json_response(job_view(job), 200 if job.ended else 202, {"Location": job_url(job)})
 
 
@@ -92,12 +94,12 @@ async def list_jobs(
         str | None, Query(pattern=r"^[0-9]{0,18}$", description="The last page's `next_cursor`.")
     ] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    status: Status | None = None,
+    status: JobStatus | None = None,
 ) -> Response:
     """The caller's jobs, newest first, and the storage that it holds."""
     service, caller = service_of(request), caller_of(request)
     before = int(cursor) if cursor else None
-    jobs, last = await service.ledger.page(caller, before, limit, status)
+    jobs, last = await service.tracker.page(caller, before, limit, status)
     usage = await service.quota.usage(caller)
     return json_response(
         {
@@ -112,7 +114,7 @@ async def list_jobs(
 async def get_job(request: Request, id: str, wait: Wait = 0, sources: Sources = False) -> Response:
     """A job's request, its status and, once it has succeeded, its outputs."""
     service = service_of(request)
-    job = await service.ledger.get(caller_of(request), id, min(wait, LONGEST_WAIT))
+    job = await service.tracker.get(caller_of(request), id, min(wait, LONGEST_WAIT))
     view = job_view(job) | {"request": await service.store.echo(job.id)}
     if sources:
         view["sources"] = await service.store.sources(job.id)
@@ -126,11 +128,11 @@ async def get_job(request: Request, id: str, wait: Wait = 0, sources: Sources = 
 )
 async def job_events(request: Request, id: str) -> Response:
     """Server-sent `progress` events and then one `end` event, each with the job as its data."""
-    ledger = service_of(request).ledger
-    first = await ledger.get(caller_of(request), id)
+    tracker = service_of(request).tracker
+    first = await tracker.get(caller_of(request), id)
 
     async def events() -> AsyncIterator[str]:
-        async for job in ledger.follow(first, EVENT_PAUSE, EVENT_HEARTBEAT):
+        async for job in tracker.follow(first, EVENT_PAUSE, EVENT_HEARTBEAT):
             yield f"event: {'end' if job.ended else 'progress'}\ndata: {encode(job_view(job))}\n\n"
 
     return StreamingResponse(events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
@@ -139,12 +141,12 @@ async def job_events(request: Request, id: str) -> Response:
 @router.post("/v1/jobs/{id}/cancel", responses=answers(models.Job, "The job.") | documented(404))
 async def cancel_job(request: Request, id: str) -> Response:
     """Stop a job. One that has already ended stays as it is."""
-    return json_response(job_view(await service_of(request).ledger.cancel(caller_of(request), id)))
+    return json_response(job_view(await service_of(request).tracker.cancel(caller_of(request), id)))
 
 
 @router.delete("/v1/jobs/{id}", status_code=204, responses=documented(404, 409))
 async def delete_job(request: Request, id: str) -> Response:
     """Stop a job, and remove it and its results. An `output` is never touched."""
     service = service_of(request)
-    await service.janitor.remove(await service.ledger.delete(caller_of(request), id))
+    await service.cleaner.remove(await service.tracker.delete(caller_of(request), id))
     return Response(status_code=204)

@@ -19,11 +19,11 @@ router = APIRouter(tags=["outputs"])
 
 Format = Annotated[str, Query(json_schema_extra={"enum": list(FORMATS)})]
 
-Box = Annotated[
+BoxQuery = Annotated[
     str | None,
     Query(max_length=2000, description="`start:stop` for each dimension.", examples=["3:4,0:90,0:180"]),
 ]
-Axis = Annotated[int | None, Query(ge=0, description="An axis, by its number.")]
+AxisQuery = Annotated[int | None, Query(ge=0, description="An axis, by its number.")]
 Pixels = Annotated[int, Query(ge=200, le=2560)]
 
 FILE: dict[int | str, dict[str, Any]] = {
@@ -45,16 +45,16 @@ async def download_outputs(request: Request, id: str, format: Format = "nc") -> 
 async def output_labels(request: Request, id: str, name: str) -> Response:
     """An output's dimensions, coordinates and attributes."""
     service = service_of(request)
-    job = await service.ledger.succeeded(caller_of(request), id)
+    job = await service.tracker.succeeded(caller_of(request), id)
     labels = await service.downloads.read(job, lambda result: encode(result.labels(name)))
     return Response(labels, media_type="application/json")
 
 
 @router.get("/v1/jobs/{id}/outputs/{name:path}/table", responses=documented(404, 409, 413))
-async def output_table(request: Request, id: str, name: str, box: Box = None) -> Response:
+async def output_table(request: Request, id: str, name: str, box: BoxQuery = None) -> Response:
     """The labels and values of a part of an output, as text."""
     service = service_of(request)
-    job = await service.ledger.succeeded(caller_of(request), id)
+    job = await service.tracker.succeeded(caller_of(request), id)
     table = await service.downloads.read(job, lambda result: encode(result.table(name, box)))
     return Response(table, media_type="application/json")
 
@@ -64,9 +64,9 @@ async def output_view(
     request: Request,
     id: str,
     name: str,
-    box: Box = None,
-    x: Axis = None,
-    y: Axis = None,
+    box: BoxQuery = None,
+    x: AxisQuery = None,
+    y: AxisQuery = None,
     width: Pixels = 800,
     height: Pixels = 500,
     density: Annotated[float, Query(ge=1, le=2, description="The picture's dots to a pixel.")] = 1,
@@ -75,7 +75,7 @@ async def output_view(
 ) -> Response:
     """A plot of a part of an output along `x`, or a map of `x` and `y`, and where each cell lies on it."""
     service = service_of(request)
-    job = await service.ledger.succeeded(caller_of(request), id)
+    job = await service.tracker.succeeded(caller_of(request), id)
     size = {"width": width, "height": height, "density": density}
 
     def draw(result: ServedResult) -> str:
@@ -93,7 +93,7 @@ async def download_output(request: Request, id: str, name: str, format: Format =
 
 async def _download(request: Request, job_id: str, name: str | None, format: str) -> Response:
     service = service_of(request)
-    job = await service.ledger.succeeded(caller_of(request), job_id)
+    job = await service.tracker.succeeded(caller_of(request), job_id)
     check = partial(_check_still_asked, request)
     media_type, pieces = await service.downloads.export(job, name, format, check)
     headers = {"Content-Disposition": _attachment(f"{name or job_id}.{format}")}

@@ -46,10 +46,10 @@ async def list_workers(request: Request) -> Response:
     if not service.settings.scheduler and not link.unfit():
         await link.wait_for_worker(service.settings.submit_timeout)  # Its own workers are on their way.
     await _is_current(link)
-    members = list(link.members.values())
-    signs = await asyncio.gather(*map(link.vital_signs, members))
-    workers = [models.Worker(**vars(member), **own) for member, own in zip(members, signs, strict=True)]
-    return json_response(models.Workers(workers=workers).model_dump())
+    workers = list(link.workers.values())
+    signs = await asyncio.gather(*map(link.vital_signs, workers))
+    shown = [models.Worker(**vars(worker), **own) for worker, own in zip(workers, signs, strict=True)]
+    return json_response(models.Workers(workers=shown).model_dump())
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
@@ -57,12 +57,12 @@ async def metrics(request: Request) -> Response:
     """Metrics in Prometheus's text format."""
     service = service_of(request)
     metrics, link = service.metrics, service.link
-    statuses = [job.status for job in service.ledger.live()]
+    statuses = [job.status for job in service.tracker.live()]
     metrics.queued.set(statuses.count("queued"))
     metrics.running.set(statuses.count("running"))
     metrics.workers.set(len(link.fit()))
     metrics.unfit_workers.set(len(link.unfit()))
-    metrics.threads.set(sum(member.threads for member in link.fit()))
+    metrics.threads.set(sum(worker.threads for worker in link.fit()))
     usages = await service.quota.by_caller()
     metrics.quota.set(service.quota.limit)
     for caller, usage in usages.items():

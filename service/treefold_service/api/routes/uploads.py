@@ -32,5 +32,5 @@ async def delete_upload(request: Request, id: str) -> Response:
     """Remove an upload. Jobs that were already accepted can still read it."""
     service = service_of(request)
     await service.preparer.upload(caller_of(request), id)
-    await service.janitor.remove(await service.store.delete_upload(id))
+    await service.cleaner.remove(await service.store.delete_upload(id))
     return Response(status_code=204)

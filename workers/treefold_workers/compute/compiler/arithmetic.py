@@ -10,7 +10,7 @@ from treefold_engine.expr.elementary.powers import hypot
 from treefold_engine.expr.functions import bitcast, copysign, floor, isnan, where
 from treefold_engine.expr.nodes import COMPARISONS, Expr, apply, cast, node
 
-Pair: TypeAlias = tuple[Expr, Expr]
+ExprPair: TypeAlias = tuple[Expr, Expr]
 
 
 def _bits(x: Expr) -> Expr:
@@ -29,7 +29,7 @@ def _extreme(name: str, a: Expr, b: Expr) -> Expr:
     return where(isnan(a), a, where(a == b, tied, best))
 
 
-def _integer_divmod(a: Expr, b: Expr) -> Pair:
+def _integer_divmod(a: Expr, b: Expr) -> ExprPair:
     traps = (b == 0) | (b == -1)
     quotient = node("truncated_divide", a.dtype, (a, where(traps, 1, b)))
     quotient = where(b == 0, 0, where(b == -1, -a, quotient))
@@ -38,7 +38,7 @@ def _integer_divmod(a: Expr, b: Expr) -> Pair:
     return quotient - cast(overshoots, a.dtype), where(overshoots, rest + b, rest)
 
 
-def _float_divmod(a: Expr, b: Expr) -> Pair:
+def _float_divmod(a: Expr, b: Expr) -> ExprPair:
     is_defined = (abs(a) < math.inf) & (abs(b) > 0)
     sizes = (cast(where(is_defined & (abs(b) <= abs(a)), abs(x), 1), F64) for x in (a, b))
     rest = copysign(cast(node("fmod", F64, tuple(sizes)), a.dtype), a)
@@ -84,7 +84,7 @@ def _hypot(re: Expr, im: Expr) -> Expr:
     return cast(hypot(cast(re, F64), cast(im, F64), is_wide=re.dtype == F64), re.dtype)
 
 
-def _complex_divide(a: Pair, b: Pair) -> Pair:
+def _complex_divide(a: ExprPair, b: ExprPair) -> ExprPair:
     """Smith's method, as in NumPy."""
     by_real = abs(b[0]) >= abs(b[1])
     large = where(by_real, b[0], b[1])
@@ -97,12 +97,12 @@ def _complex_divide(a: Pair, b: Pair) -> Pair:
     return where(is_zero, a[0] / abs(b[0]), re), where(is_zero, a[1] / abs(b[0]), im)
 
 
-def _complex_order(name: str, a: Pair, b: Pair) -> Expr:
+def _complex_order(name: str, a: ExprPair, b: ExprPair) -> Expr:
     strict = apply(name.removesuffix("_equal"), a[0], b[0]) & ~isnan(a[1]) & ~isnan(b[1])
     return strict | ((a[0] == b[0]) & apply(name, a[1], b[1]))
 
 
-def complex_operation(name: str, a: Pair, *others: Pair) -> tuple[Expr, ...]:
+def complex_operation(name: str, a: ExprPair, *others: ExprPair) -> tuple[Expr, ...]:
     if not others:
         return {"negative": (-a[0], -a[1]), "real": a[:1], "imag": a[1:], "absolute": (_hypot(*a),)}[name]
     (b,) = others

@@ -219,8 +219,8 @@ class Lanes:
         if self.width == 1:
             return first
         numbers = ", ".join(f"{type_of(dtype)} {k}" for k in range(self.width))
-        steps = self.f.let(f"mul {self.type(dtype)} {self.broadcast(str(stride), dtype)}, <{numbers}>")
-        return self.f.let(f"add {self.type(dtype)} {self.broadcast(first, dtype)}, {steps}")
+        offsets = self.f.let(f"mul {self.type(dtype)} {self.broadcast(str(stride), dtype)}, <{numbers}>")
+        return self.f.let(f"add {self.type(dtype)} {self.broadcast(first, dtype)}, {offsets}")
 
     def _lane_address(self, address: str, dtype: DType, lane: int, stride: str | int) -> str:
         return self.f.let(

@@ -94,6 +94,6 @@ def threads_on_cpu_function(name: str, loop: Loop, variant: Variant) -> list[str
     """The GPU's kernel with its threads as a loop. Two more words give their count and order."""
     nest = _Nest(loop, variant, align=True)
     nest.read_words([*word_names(loop), "threads", "order"])
-    with nest.f.count("0", "%threads") as turn:
-        nest.walk_thread(nest.table_row("order", turn, 1)[0])
+    with nest.f.count("0", "%threads") as thread:
+        nest.walk_thread(nest.table_row("order", thread, 1)[0])
     return nest.definition(f"void @{name}(ptr %words) nounwind")

@@ -12,7 +12,7 @@ from treefold_engine.shapes import Run
 from treefold_workers.compute.compiler.loop import Loop, Variant
 from treefold_workers.compute.compiler.targets import Target, cpu_kernel, host
 from treefold_workers.compute.devices.device import Device, host_view
-from treefold_workers.compute.devices.launch import Runner
+from treefold_workers.compute.devices.launch import Launcher
 from treefold_workers.compute.devices.schedule import Schedule, Split, Walk, single
 from treefold_workers.compute.devices.view import View, address_of
 from treefold_workers.memory import borrow
@@ -98,6 +98,6 @@ class Cpu(Device):
     def schedule(self, walk: Walk) -> Schedule:
         return _schedule(walk)
 
-    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Runner:
+    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Launcher:
         kernel = cpu_kernel(loop, variant, self._target)
         return lambda words: kernel.run(array("q", [*schedule.host_header, *words]).tobytes())

@@ -80,7 +80,7 @@ class _Queue:
             self.stream = cupy.cuda.Stream(non_blocking=True)
         self._copies: deque[_Copy] = deque()
 
-    def mark(self) -> Any:
+    def record_event(self) -> Any:
         """An event after all that is queued. A thread that waits for it sleeps, and leaves its core free."""
         return self.stream.record(cupy.cuda.Event(block=True, disable_timing=True))
 
@@ -94,7 +94,7 @@ class _Queue:
         byte_strides = [stride * values.itemsize for stride in strides]
         np.ndarray(values.shape, values.dtype, staged, 0, byte_strides)[...] = values
         target.copy_from_host_async(pinned.ptr, values.nbytes, self.stream)
-        self._copies.append(_Copy(self.mark(), staged))
+        self._copies.append(_Copy(self.record_event(), staged))
 
     def _make_room(self, size: int) -> None:
         copies = self._copies
@@ -136,7 +136,7 @@ class Cuda(Threads):
         raw = np.empty(memory.size, np.uint8)
         # CUDA stages a copy to pageable memory itself, so results need no pinned buffer of their size.
         memory.pointer.copy_to_host_async(raw.ctypes.data, memory.size, self._queue.stream)
-        self._queue.mark().synchronize()
+        self._queue.record_event().synchronize()
         return raw, memory.pointer.ptr
 
     def upload(self, *fields: Array) -> View:

@@ -14,7 +14,7 @@ from treefold_engine.expr.nodes import variables
 from treefold_engine.reducers.reducer import State
 from treefold_engine.shapes import Run
 from treefold_workers.compute.compiler.loop import Loop, Variant
-from treefold_workers.compute.devices.launch import Launch, Runner
+from treefold_workers.compute.devices.launch import Launch, Launcher
 from treefold_workers.compute.devices.schedule import Schedule, Split, Walk
 from treefold_workers.compute.devices.view import View, address_of, dense_strides, in_elements, reach
 
@@ -52,7 +52,7 @@ class Device(ABC):
     def schedule(self, walk: Walk) -> Schedule: ...
 
     @abstractmethod
-    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Runner: ...
+    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Launcher: ...
 
     def allocate(
         self,

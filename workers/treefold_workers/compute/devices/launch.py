@@ -5,14 +5,14 @@ from typing import NamedTuple, TypeAlias
 
 from treefold_workers.compute.devices.view import View
 
-Runner: TypeAlias = Callable[[list[int]], None]
+Launcher: TypeAlias = Callable[[list[int]], None]
 """Takes a launch's words, without the header's counts and tables."""
 
 
 class Launch(NamedTuple):
     """Its strides are fixed, so it serves any views that are laid out like those it was prepared for."""
 
-    runner: Runner
+    runner: Launcher
     first_words: list[int]
     reaches: Sequence[range]
     """The offsets that it touches in each view."""

@@ -11,7 +11,7 @@ from treefold_engine.settings import MIB
 from treefold_engine.shapes import Run
 from treefold_workers.compute.compiler.loop import Loop, Variant
 from treefold_workers.compute.devices.device import Device
-from treefold_workers.compute.devices.launch import Runner
+from treefold_workers.compute.devices.launch import Launcher
 from treefold_workers.compute.devices.schedule import Schedule, Split, Walk, single
 
 WARP = 32
@@ -71,7 +71,7 @@ class Threads(Device):
     def schedule(self, walk: Walk) -> Schedule:
         return _schedule(walk)
 
-    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Runner:
+    def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Launcher:
         return partial(self._run, loop, variant, schedule)
 
     def _run(self, loop: Loop, variant: Variant, schedule: Schedule, words: list[int]) -> None:

@@ -21,14 +21,14 @@ from treefold_workers.compute.compiler.loop import Loop
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.devices.view import View
 
-Meaning: TypeAlias = tuple[tuple[Expr, Expr], ...]
+Substitutions: TypeAlias = tuple[tuple[Expr, Expr], ...]
 """Pairs of a reducer's variable and its value in terms of a feed's inputs."""
 
 
 class Feed(NamedTuple):
     inputs: tuple[State, ...]
     views: tuple[View, ...]
-    meaning: Meaning | None
+    substitutions: Substitutions | None
     """None if the one input is state `b`."""
     scalars: State = ()
     scalar_bits: tuple[int, ...] = ()
@@ -56,21 +56,21 @@ class Feed(NamedTuple):
 
     def express(self, exprs: Iterable[Expr]) -> State:
         """Expressions over a reducer's element, as expressions over this feed's inputs."""
-        return _expressed(tuple(exprs), self.meaning or ())
+        return _expressed(tuple(exprs), self.substitutions or ())
 
     def step(self, reducer: Reducer) -> State:
-        return reducer.merge if self.meaning is None else self.express(reducer.step)
+        return reducer.merge if self.substitutions is None else self.express(reducer.step)
 
     def loop(self, reducer: Reducer) -> Loop:
         """What folds this feed into a state in memory."""
-        batch = None if self.meaning is None else reducer.batch
+        batch = None if self.substitutions is None else reducer.batch
         expressed = batch and Batch(*map(self.express, batch))
         return Loop(self.inputs, self.scalars, reducer.a, self.step(reducer), batch=expressed)
 
 
 @lru_cache(maxsize=1024)
-def _expressed(exprs: State, meaning: Meaning) -> State:
-    return substitute(exprs, dict(meaning))
+def _expressed(exprs: State, substitutions: Substitutions) -> State:
+    return substitute(exprs, dict(substitutions))
 
 
 def states(reducer: Reducer, view: View) -> Feed:
@@ -92,12 +92,14 @@ def elements(formula: Formula, terms: Sequence[RawTerm]) -> Feed:
         form, numbers = form_of(view.dtypes[0], decoding)
         forms.append(form)
         values += numbers
-    inputs, meaning, scalars = _decoded(formula, tuple(forms))
-    return Feed(inputs, tuple(each.view for each in terms), meaning, scalars, tuple(map(bits_of, values)))
+    inputs, substitutions, scalars = _decoded(formula, tuple(forms))
+    return Feed(
+        inputs, tuple(each.view for each in terms), substitutions, scalars, tuple(map(bits_of, values))
+    )
 
 
 @lru_cache(maxsize=256)
-def _decoded(formula: Formula, forms: tuple[Form, ...]) -> tuple[tuple[State, ...], Meaning, State]:
+def _decoded(formula: Formula, forms: tuple[Form, ...]) -> tuple[tuple[State, ...], Substitutions, State]:
     scalars: list[Expr] = []
 
     def scalar(dtype: DType) -> Expr:
@@ -115,12 +117,12 @@ def _decoded(formula: Formula, forms: tuple[Form, ...]) -> tuple[tuple[State, ..
     named = {operand(number, each.value.dtype): each for number, each in enumerate(formula.operands)}
     if formula.weights is not None:
         named[WEIGHT] = formula.weights._replace(value=cast(formula.weights.value, F64))
-    meaning = []
+    substitutions = []
     for name, element in named.items():
         value, missing, _ = element = Scalar(*substitute(element, terms))
         if formula.skipna:
             valid &= ~element.gap
         elif has_nan(value.dtype):
             value = where(missing, not_a_value(value.dtype), value)
-        meaning.append((name, value))
-    return tuple((raw,) for raw in inputs), (*meaning, (VALID, valid)), tuple(scalars)
+        substitutions.append((name, value))
+    return tuple((raw,) for raw in inputs), (*substitutions, (VALID, valid)), tuple(scalars)

@@ -78,7 +78,7 @@ class Fold:
                 self.add(feed.moved(partial(_along, axis=axis, position=position)), row, state)
             return
         layouts = [(view.dtypes, view.strides) for view in feed.views]
-        key = (*shape, *layouts, state.strides, feed.inputs, feed.scalars, feed.meaning)
+        key = (*shape, *layouts, state.strides, feed.inputs, feed.scalars, feed.substitutions)
         if (folding := self._latest.get(key)) is None:
             self._latest.clear()  # First, so that its lanes can be freed.
             folding = self._latest[key] = self._prepare(feed, shape, state)

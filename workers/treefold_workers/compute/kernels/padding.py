@@ -98,4 +98,4 @@ def along(axis: int, rank: int, values: Array) -> Array:
 
 
 def _redefined(feed: Feed, variable: Expr, value: Expr) -> Feed:
-    return feed._replace(meaning=tuple((dict(feed.meaning or ()) | {variable: value}).items()))
+    return feed._replace(substitutions=tuple((dict(feed.substitutions or ()) | {variable: value}).items()))

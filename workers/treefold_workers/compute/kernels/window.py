@@ -169,7 +169,7 @@ class Strip:
 
 def _prepended(reducer: Reducer, feed: Feed) -> State:
     """State `a` after one more element at its start."""
-    element = reducer.b if feed.meaning is None else feed.express(reducer.lift)
+    element = reducer.b if feed.substitutions is None else feed.express(reducer.lift)
     return reducer.at(reducer.merge, element, reducer.a)
 
 

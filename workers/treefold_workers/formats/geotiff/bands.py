@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import DType
-from treefold_workers.formats.layouts.layout import Layout, Origin, RawBlock, origin_of
+from treefold_workers.formats.layouts.layout import FileOrigin, Layout, RawBlock, origin_of
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,9 @@ class Band:
     number: int
 
     @property
-    def origin(self) -> Origin | None:
+    def origin(self) -> FileOrigin | None:
         origin = origin_of(self.image)
-        return origin and Origin(origin.files, (origin.place, self.number))
+        return origin and FileOrigin(origin.files, (origin.place, self.number))
 
     @property
     def shape(self) -> tuple[int, ...]:

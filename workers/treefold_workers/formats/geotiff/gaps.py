@@ -14,7 +14,7 @@ import numpy as np
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import F32, Array, DType
 from treefold_workers.formats.geotiff.bands import Band
-from treefold_workers.formats.layouts.layout import Origin, RawBlock
+from treefold_workers.formats.layouts.layout import FileOrigin, RawBlock
 
 _NEAR = 1e-5
 """Relative to nodata. GDAL's tolerance is well inside this, and GDAL judges the values that are."""
@@ -70,12 +70,12 @@ class Marked:
     """Without `masks`, they judge the band's own values that are near its nodata."""
 
     @property
-    def origin(self) -> Origin | None:
+    def origin(self) -> FileOrigin | None:
         origins = [band.origin for band in (self.band, *self.masks)]
         known = [origin for origin in origins if origin]
         files = tuple(dict.fromkeys(file for origin in known for file in origin.files))
         place = (tuple(origin.place for origin in known), self.marker, repr(self.rules))
-        return Origin(files, place) if all(origins) else None
+        return FileOrigin(files, place) if all(origins) else None
 
     @property
     def shape(self) -> tuple[int, ...]:

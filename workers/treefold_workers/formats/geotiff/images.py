@@ -23,17 +23,22 @@ from treefold_engine.errors import unreadable
 from treefold_engine.settings import MIB
 from treefold_workers.formats.causes import cause_of
 from treefold_workers.formats.container import parsing
-from treefold_workers.formats.geotiff.excerpts import PageEncoding
 from treefold_workers.formats.geotiff.meaning import Meaning
+from treefold_workers.formats.geotiff.page_encoding import PageEncoding
 from treefold_workers.formats.layouts.chunked import Chunked, ChunkIndex
-from treefold_workers.formats.layouts.codecs import STEPS, Codecs, CorruptChunk, Transform
+from treefold_workers.formats.layouts.codecs import CODECS, Codecs, CorruptChunk, Transform
 from treefold_workers.formats.layouts.contiguous import Contiguous, packed_strides
 from treefold_workers.formats.layouts.extents import Extent
-from treefold_workers.formats.layouts.layout import Layout, Origin
+from treefold_workers.formats.layouts.layout import FileOrigin, Layout
 from treefold_workers.storage import File, Location, Stamp
 from treefold_workers.storage.seekable import Seekable
 
-_DIRECT = {"NONE": [], "ADOBE_DEFLATE": [STEPS["zlib"]], "DEFLATE": [STEPS["zlib"]], "ZSTD": [STEPS["zstd"]]}
+_DIRECT = {
+    "NONE": [],
+    "ADOBE_DEFLATE": [CODECS["zlib"]],
+    "DEFLATE": [CODECS["zlib"]],
+    "ZSTD": [CODECS["zstd"]],
+}
 _COMMON = {*_DIRECT, "LZW", "PACKBITS", "LZMA"}
 _OLD_JPEG = 6
 _NO_PREDICTOR, _HORIZONTAL = 1, 2
@@ -103,8 +108,8 @@ class Image:
         return cls(location, stamp, page.index, shape, (1, *block, samples), dtype, contiguous, is_common)
 
     @property
-    def origin(self) -> Origin:
-        return Origin(((self.location, self.stamp),), (self.page, self.is_common))
+    def origin(self) -> FileOrigin:
+        return FileOrigin(((self.location, self.stamp),), (self.page, self.is_common))
 
     @property
     def bands(self) -> int:
@@ -124,8 +129,8 @@ class Image:
     def remote(self) -> bool:
         return self.location.remote
 
-    def open(self) -> _Finder:
-        return _Finder(self)
+    def open(self) -> _TiffFinder:
+        return _TiffFinder(self)
 
     def name(self, index: ChunkIndex) -> str:
         return f"Block {list(index[:3])} of {self.location}"
@@ -165,8 +170,8 @@ def _blocks_of(image: Image) -> _Blocks:
         if image.is_common:
             decode = partial(_by_tifffile, page.decode, image)
             return _Blocks(starts, lengths, _direct(page, image), page.is_tiled, decode)
-        excerpt = PageEncoding.of(page) if image.shape[0] == 1 else PageEncoding.of(page).one_plane()
-        return _Blocks(starts, lengths, None, page.is_tiled, partial(_by_gdal, excerpt, image))
+        encoding = PageEncoding.of(page) if image.shape[0] == 1 else PageEncoding.of(page).one_plane()
+        return _Blocks(starts, lengths, None, page.is_tiled, partial(_by_gdal, encoding, image))
 
 
 def _by_tifffile(decode: Callable[..., Any], image: Image, block: bytes, index: ChunkIndex) -> Array:
@@ -174,22 +179,22 @@ def _by_tifffile(decode: Callable[..., Any], image: Image, block: bytes, index: 
     return values
 
 
-def _by_gdal(excerpt: PageEncoding, image: Image, block: bytes, index: ChunkIndex) -> Array:
+def _by_gdal(encoding: PageEncoding, image: Image, block: bytes, index: ChunkIndex) -> Array:
     rows, columns = image.chunk_shape[1:3]
-    if not excerpt.is_tiled:
+    if not encoding.is_tiled:
         rows = min(rows, image.shape[1] - index[1] * rows)
-    return excerpt.decode(block, rows, columns)[None]
+    return encoding.decode(block, rows, columns)[None]
 
 
 def _direct(page: Any, image: Image) -> Codecs | None:
-    steps = _DIRECT.get(page.compression.name)
+    chain = _DIRECT.get(page.compression.name)
     is_plain = _has_whole_samples(page) and page.parent.byteorder == "<" and page.fillorder == 1
-    if steps is None or not is_plain:
+    if chain is None or not is_plain:
         return None
     if page.predictor == _HORIZONTAL and image.dtype.kind in "iu":
         summing = partial(_sum_along_rows, image.chunk_shape, image.dtype)
-        return Codecs.chain([Transform(summing, keeps_size=True), *steps])
-    return Codecs.chain(steps) if page.predictor == _NO_PREDICTOR else None
+        return Codecs.chain([Transform(summing, keeps_size=True), *chain])
+    return Codecs.chain(chain) if page.predictor == _NO_PREDICTOR else None
 
 
 def _sum_along_rows(shape: tuple[int, ...], dtype: DType, data: Array, out: Array) -> None:
@@ -198,7 +203,7 @@ def _sum_along_rows(shape: tuple[int, ...], dtype: DType, data: Array, out: Arra
     delta_decode(data.view(dtype).reshape(shape), axis=2, out=out.view(dtype).reshape(shape))
 
 
-class _Finder:
+class _TiffFinder:
     def __init__(self, image: Image) -> None:
         self._image = image
         self._blocks = _blocks_of(image)

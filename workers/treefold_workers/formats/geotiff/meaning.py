@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.dtypes import DType
-from treefold_workers.formats.geotiff.excerpts import PageEncoding
+from treefold_workers.formats.geotiff.page_encoding import PageEncoding
 
 NODATA_TAG = 42113
 _PLACING_TAGS = (33550, 33922, 34264)
@@ -42,18 +42,18 @@ def is_placed(page: Any) -> bool:
 
 
 def meaning_of(page: Any, sidecars: Mapping[str, bytes]) -> Meaning:
-    excerpt = PageEncoding.of(page, _TAGS)
+    encoding = PageEncoding.of(page, _TAGS)
     with _one_at_a_time:
-        return _ask_gdal(excerpt, tuple(sidecars.items()))
+        return _ask_gdal(encoding, tuple(sidecars.items()))
 
 
 @lru_cache(maxsize=16)  # The scenes of a stack often have the very same tags.
-def _ask_gdal(excerpt: PageEncoding, sidecars: tuple[tuple[str, bytes], ...]) -> Meaning:
+def _ask_gdal(encoding: PageEncoding, sidecars: tuple[tuple[str, bytes], ...]) -> Meaning:
     from rasterio.errors import NotGeoreferencedWarning
 
     with (
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-        excerpt.without_pixels(dict(sidecars)) as dataset,
+        encoding.without_pixels(dict(sidecars)) as dataset,
     ):
         transform = dataset.transform.to_gdal()
         return Meaning(

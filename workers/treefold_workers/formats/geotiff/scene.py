@@ -150,9 +150,9 @@ class GeoTiff(Container):
             coordinates[_PROJECTION] = StoredArray(title, (), layout.dtype, lambda: layout, (), projection)
         return coordinates
 
-    def _axis(self, name: str, edge: float, step: float, length: int) -> StoredArray:
+    def _axis(self, name: str, edge: float, spacing: float, length: int) -> StoredArray:
         def centres() -> InMemory:
-            return InMemory(edge + step * (np.arange(length) + 0.5))
+            return InMemory(edge + spacing * (np.arange(length) + 0.5))
 
         crs, attrs = self._meaning.crs, {"axis": name.upper()}
         if crs is not None and crs.is_geographic:

@@ -24,8 +24,8 @@ _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _RENAMED = "_nc4_non_coord_"
 """Marks a variable that has a dimension's name without being its coordinate."""
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
-_NETCDF_MARKS = ("_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates")
-_BOOKKEEPING = {*_NETCDF_MARKS, "CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"}
+_NETCDF_ATTRS = ("_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates")
+_BOOKKEEPING = {*_NETCDF_ATTRS, "CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"}
 
 
 class Hdf5(Container):
@@ -148,7 +148,7 @@ def _has_signature(candidate: Candidate) -> bool:
 
 
 def _is_marked(node: Any) -> bool:
-    return any(mark in node.attrs for mark in _NETCDF_MARKS)
+    return any(name in node.attrs for name in _NETCDF_ATTRS)
 
 
 def _is_variable(node: Any) -> bool:

@@ -22,8 +22,8 @@ from treefold_workers.formats.layouts.bounded import COMPRESSORS, check_at_most,
 from treefold_workers.formats.layouts.chunked import Chunked, ChunkIndex, most_encoded
 from treefold_workers.formats.layouts.codecs import (
     CHECKSUM_BYTES,
+    CODECS,
     DECLARED_SIZES,
-    STEPS,
     Codec,
     Codecs,
     CorruptChunk,
@@ -32,7 +32,7 @@ from treefold_workers.formats.layouts.codecs import (
 )
 from treefold_workers.formats.layouts.contiguous import Contiguous, packed_strides
 from treefold_workers.formats.layouts.extents import Extent
-from treefold_workers.formats.layouts.layout import Layout, Origin, RawBlock
+from treefold_workers.formats.layouts.layout import FileOrigin, Layout, RawBlock
 from treefold_workers.memory import Buffer
 
 _SHUFFLE, _BLOSC = 2, 32001
@@ -64,14 +64,14 @@ def layout_of(
             return Contiguous(
                 file.location, file.stamp, offset, shape, dtype, packed_strides(shape, dtype.itemsize)
             )
-        steps = _direct_steps(filters, dtype)
+        chain = _direct_chain(filters, dtype)
         if (
             dataset.chunks is not None
-            and steps is not None
+            and chain is not None
             and shape == dataset.shape
             and _can_index(dataset)
         ):
-            store = Hdf5Chunks(file, dataset.name, title, steps, shape, dataset.chunks)
+            store = Hdf5Chunks(file, dataset.name, title, chain, shape, dataset.chunks)
             if prod(map(ceil_div, shape, dataset.chunks)) <= _MOST_LISTED:
                 store = replace(store, listed=_list_chunks(store, dataset).tobytes())
             return Chunked(store, shape, dtype, dataset.chunks, fill, reports_absent=False)
@@ -88,18 +88,18 @@ def layout_of(
     return ThroughLibrary(file, dataset.name, shape, dtype, dataset.chunks, fill, codes)
 
 
-def _direct_steps(filters: list[Any], dtype: DType) -> tuple[Codec, ...] | None:
+def _direct_chain(filters: list[Any], dtype: DType) -> tuple[Codec, ...] | None:
     codes = [code for code, *_ in filters]
     # Edge chunks may be stored unfiltered with no mark. After a shuffle alone, that would go unseen.
     if codes == [_SHUFFLE] or not all(code == _SHUFFLE or code in _FILTERS for code in codes):
         return None
     if any(code == _BLOSC and values[6:7] == (_SNAPPY,) for code, _, values, _ in filters):
         return None
-    steps = tuple(
-        shuffle(values[0] if values else dtype.itemsize) if code == _SHUFFLE else STEPS[_FILTERS[code]]
+    chain = tuple(
+        shuffle(values[0] if values else dtype.itemsize) if code == _SHUFFLE else CODECS[_FILTERS[code]]
         for code, _, values, _ in filters
     )
-    return None if Codecs.chain(steps) is None else steps
+    return None if Codecs.chain(chain) is None else chain
 
 
 def _can_index(dataset: Any) -> bool:
@@ -120,22 +120,22 @@ class Hdf5Chunks:
     file: Hdf5File
     path: str
     title: str
-    steps: tuple[Codec, ...]
+    chain: tuple[Codec, ...]
     shape: tuple[int, ...]
     chunk_shape: tuple[int, ...]
     listed: bytes | None = None
     """The table of a few chunks travels with them, so that no task opens a small file with h5py."""
 
     @property
-    def origin(self) -> Origin:
-        return Origin(((self.file.location, self.file.stamp),), self.path)
+    def origin(self) -> FileOrigin:
+        return FileOrigin(((self.file.location, self.file.stamp),), self.path)
 
     @property
     def remote(self) -> bool:
         return self.file.location.remote
 
-    def open(self) -> _Finder:
-        return _Finder(self)
+    def open(self) -> _Hdf5Finder:
+        return _Hdf5Finder(self)
 
     def name(self, index: ChunkIndex) -> str:
         return f"Chunk {list(index)} of {self.title}"
@@ -167,9 +167,9 @@ def _list_chunks(store: Hdf5Chunks, dataset: Any) -> Array:
     return np.ascontiguousarray(np.vstack([numbers, chunks[:, -3:].T])[:, np.argsort(numbers)])
 
 
-class _Finder:
+class _Hdf5Finder:
     def __init__(self, store: Hdf5Chunks) -> None:
-        self._steps, self._weights = store.steps, store.weights
+        self._chain, self._weights = store.chain, store.weights
         listed = store.listed
         self._table = _chunk_table(store) if listed is None else np.frombuffer(listed, I64).reshape(4, -1)
         self._codecs: dict[int, Codecs] = {}
@@ -182,7 +182,7 @@ class _Finder:
             return None
         _, start, length, skipped = self._table[:, column].tolist()
         if skipped not in self._codecs:
-            codecs = Codecs.chain(step for bit, step in enumerate(self._steps) if not skipped >> bit & 1)
+            codecs = Codecs.chain(codec for bit, codec in enumerate(self._chain) if not skipped >> bit & 1)
             assert codecs is not None
             self._codecs[skipped] = codecs
         return Extent(self._file, start, length, self._codecs[skipped])
@@ -205,8 +205,8 @@ class ThroughLibrary:
     filters: tuple[int, ...]
 
     @property
-    def origin(self) -> Origin:
-        return Origin(((self.file.location, self.file.stamp),), self.path)
+    def origin(self) -> FileOrigin:
+        return FileOrigin(((self.file.location, self.file.stamp),), self.path)
 
     @property
     def chunk_shape(self) -> tuple[int, ...]:

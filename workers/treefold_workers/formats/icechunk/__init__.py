@@ -7,7 +7,7 @@ from treefold_workers.formats.container import Candidate, Revision, require
 from treefold_workers.formats.zarr import Zarr
 from treefold_workers.storage.archives import ArchiveMember
 
-_MARKS = ("repo", "refs/branch.main/ref.json")
+_TELLING_FILES = ("repo", "refs/branch.main/ref.json")
 """What every repository holds, in formats 2 and 1."""
 
 
@@ -18,7 +18,7 @@ class Icechunk(Zarr):
     @classmethod
     def recognise(cls, candidate: Candidate) -> Self | None:
         location = candidate.location
-        if candidate.stamp is not None or not any(location.child(mark).stamp() for mark in _MARKS):
+        if candidate.stamp is not None or not any(location.child(name).stamp() for name in _TELLING_FILES):
             return None
         require("icechunk", location, "icechunk")
         from treefold_workers.formats.icechunk.snapshot import Snapshot

@@ -15,7 +15,7 @@ from treefold_workers.storage import LocalPath, Location, S3Key
 from treefold_workers.storage.azure import AzureKey
 from treefold_workers.storage.cloud import CloudKey
 from treefold_workers.storage.gcs import GcsKey
-from treefold_workers.storage.s3_client import region_of
+from treefold_workers.storage.s3 import region_of
 
 icechunk.set_logs_filter("off")  # Its warnings quote URLs, with their signatures.
 

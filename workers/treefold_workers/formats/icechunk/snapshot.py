@@ -17,11 +17,11 @@ from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest, unreadable
 from treefold_workers.formats.container import Revision
 from treefold_workers.formats.icechunk.connecting import IS_VERSION_1, open_repository
-from treefold_workers.formats.icechunk.fencing import check_links, check_virtual_chunks
+from treefold_workers.formats.icechunk.sandboxing import check_links, check_virtual_chunks
 from treefold_workers.storage import Access, File, Location, Stamp
 from treefold_workers.storage.archives import Archive
 from treefold_workers.storage.location import forbidden
-from treefold_workers.storage.noting import pinned_snapshot
+from treefold_workers.storage.opened import pinned_snapshot
 
 _SNAPSHOT_ID = re.compile(r"[0-9A-HJKMNP-TV-Z]{20}")
 _CAUSES = {
@@ -103,7 +103,7 @@ class Snapshot(Archive[Any]):
         name = f"{self.location}/{key}"
         with _reading(name):
             size = sync(_size_of(self.index, key))
-        return None if size is None else _Value(name, Stamp(size, self.id), self.index, key)
+        return None if size is None else _StoredValue(name, Stamp(size, self.id), self.index, key)
 
 
 async def _size_of(store: Any, key: str) -> int | None:
@@ -114,7 +114,7 @@ async def _size_of(store: Any, key: str) -> int | None:
     return size if size or await store.exists(key) else None
 
 
-class _Value(File):
+class _StoredValue(File):
     def __init__(self, name: str, stamp: Stamp, store: Any, key: str) -> None:
         self.name, self.stamp, self._store, self._key = name, stamp, store, key
 

@@ -15,7 +15,7 @@ from treefold_workers.formats.container import Candidate, parsing
 from treefold_workers.formats.kerchunk.targets import Targets
 from treefold_workers.storage import Access, File, Location, MemoryFile, Stamp
 from treefold_workers.storage.archives import Archive, folder_tree
-from treefold_workers.storage.noting import note_opened
+from treefold_workers.storage.opened import note_opened
 
 _MOST_BYTES = 256 * MIB
 """Parsed, it takes five times as much in each worker."""
@@ -23,7 +23,7 @@ _TEMPLATE = re.compile(r"\{\{\s*(.*?)\s*\}\}")
 _FORMAT = "Kerchunk references"
 
 
-class _Index(NamedTuple):
+class _JsonIndex(NamedTuple):
     references: dict[str, Any]
     folders: dict[str, set[str]]
     urls: dict[str, str]
@@ -31,7 +31,7 @@ class _Index(NamedTuple):
     targets: Targets
 
 
-class JsonReferences(Archive[_Index]):
+class JsonReferences(Archive[_JsonIndex]):
     def __init__(self, location: Location, stamp: Stamp, access: Access) -> None:
         super().__init__(location)
         self._stamp, self._access = stamp, access
@@ -52,7 +52,7 @@ class JsonReferences(Archive[_Index]):
             )
         return cls(location, stamp, candidate.access)
 
-    def _read_index(self) -> _Index:
+    def _read_index(self) -> _JsonIndex:
         with parsing(self.location, _FORMAT), self.location.open(self._stamp) as file:
             document = json.loads(file.read(0, file.size))
             if "refs" not in document:
@@ -67,7 +67,7 @@ class JsonReferences(Archive[_Index]):
             )
             spelled = {each[0] for each in references.values() if is_store and isinstance(each, list)}
             urls = {url: self._filled(url, templates) for url in sorted(spelled - {None})}
-        return _Index(references, folders, urls, Targets(self.location, self._access))
+        return _JsonIndex(references, folders, urls, Targets(self.location, self._access))
 
     def _filled(self, url: str, templates: dict[str, str]) -> str:
         def value(match: re.Match[str]) -> str:

@@ -26,7 +26,7 @@ _KEPT_REFERENCES = 2_000_000
 _FORMAT = "Kerchunk references"
 
 
-class _Index(NamedTuple):
+class _ParquetIndex(NamedTuple):
     documents: dict[str, Any]
     record_size: int
     """How many references each Parquet file holds."""
@@ -34,7 +34,7 @@ class _Index(NamedTuple):
     targets: Targets
 
 
-class ParquetReferences(Archive[_Index]):
+class ParquetReferences(Archive[_ParquetIndex]):
     def __init__(self, location: Location, stamp: Stamp, access: Access) -> None:
         super().__init__(location)
         self._stamp, self._access = stamp, access
@@ -50,7 +50,7 @@ class ParquetReferences(Archive[_Index]):
         require("kerchunk", candidate.location, "fastparquet")
         return cls(candidate.location, stamp, candidate.access)
 
-    def _read_index(self) -> _Index:
+    def _read_index(self) -> _ParquetIndex:
         with parsing(self.location, _FORMAT), self.location.child(_METADATA).open(self._stamp) as file:
             content = json.loads(file.read(0, file.size))
             documents = {
@@ -58,7 +58,7 @@ class ParquetReferences(Archive[_Index]):
                 for key, document in content["metadata"].items()
             }
             size = int(content["record_size"])
-        return _Index(documents, size, folder_tree(documents), Targets(self.location, self._access))
+        return _ParquetIndex(documents, size, folder_tree(documents), Targets(self.location, self._access))
 
     def folders(self, key: str) -> Iterable[str]:
         return self.index.folders.get(key, ())

@@ -11,8 +11,8 @@ import numpy as np
 from treefold_engine.dtypes import U8, Array
 from treefold_workers.formats.causes import cause_of
 from treefold_workers.formats.layouts.codecs import (
+    CODECS,
     DECLARED_SIZES,
-    STEPS,
     CorruptChunk,
     Transform,
     unpack_header,
@@ -50,11 +50,11 @@ def decompress(name: str, settings: Mapping[str, Any], data: Array, most: int) -
 
             check_at_most(_zstd_ceiling(data), most)
             return np.frombuffer(zstd.decompress(data), U8)
-        size, step = DECLARED_SIZES[name](data), STEPS[name]
-        assert size is not None and isinstance(step, Transform)
+        size, codec = DECLARED_SIZES[name](data), CODECS[name]
+        assert size is not None and isinstance(codec, Transform)
         check_at_most(size, most)
         out = np.empty(size, U8)
-        step.decode(data, out)
+        codec.decode(data, out)
         return out
     except (RuntimeError, ValueError, OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise CorruptChunk(cause_of(error)) from error

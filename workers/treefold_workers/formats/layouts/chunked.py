@@ -17,7 +17,7 @@ from treefold_engine.errors import unreadable
 from treefold_engine.settings import MIB
 from treefold_workers.formats.layouts.codecs import CorruptChunk
 from treefold_workers.formats.layouts.extents import Extent, downloaded
-from treefold_workers.formats.layouts.layout import Origin, RawBlock, origin_of
+from treefold_workers.formats.layouts.layout import FileOrigin, RawBlock, origin_of
 from treefold_workers.formats.layouts.prefetch import look_ahead, prefetched, without_repeats
 from treefold_workers.memory import Buffer
 from treefold_workers.storage import MemoryFile
@@ -73,9 +73,9 @@ class Chunked:
         return prod(self.chunk_shape) * self.dtype.itemsize
 
     @property
-    def origin(self) -> Origin | None:
+    def origin(self) -> FileOrigin | None:
         origin = origin_of(self.store)
-        return origin and Origin(origin.files, (origin.place, self.fill))
+        return origin and FileOrigin(origin.files, (origin.place, self.fill))
 
     def read(self, boxes: Iterable[Box]) -> Generator[RawBlock, None, None]:
         with ExitStack() as stack:
@@ -130,14 +130,14 @@ def most_encoded(chunk_bytes: int) -> int:
 
 
 def _has_room(values: Array, fill: bytes) -> bool:
-    """Whether a whole step along some axis is the fill value, as in an array that is made before its data."""
+    """Whether a whole slice along some axis is the fill value, as in an array made before its data."""
     bits = np.dtype(f"{'u' if len(fill) in (1, 2, 4, 8) else 'V'}{len(fill)}")
     values, unwritten = np.atleast_1d(values).view(bits), np.frombuffer(fill, bits)[0]
     for axis in range(values.ndim):
-        steps = np.moveaxis(values, axis, 0)
-        # Only a step whose middle is unwritten is worth a look.
-        middles = steps[(slice(None), *(length // 2 for length in steps.shape[1:]))]
-        if any((steps[at] == unwritten).all() for at in np.flatnonzero(middles == unwritten)):
+        slices = np.moveaxis(values, axis, 0)
+        # Only a slice whose middle is unwritten is worth a look.
+        middles = slices[(slice(None), *(length // 2 for length in slices.shape[1:]))]
+        if any((slices[at] == unwritten).all() for at in np.flatnonzero(middles == unwritten)):
             return True
     return False
 
@@ -216,19 +216,19 @@ class _BoxReader:
     def _decode(self, extent: Extent, index: ChunkIndex, target: Array | None) -> Array:
         layout = self._layout
         file, start, length, codecs = extent
-        if not codecs.steps and length != self._size:
+        if not codecs.items and length != self._size:
             raise CorruptChunk(f"it has {length:,} bytes, not {self._size:,}")
         stored = target if target is None or layout.order is None else target.transpose(layout.order)
         if target is not None and stored is not None and stored.flags.c_contiguous:
             out = stored.ravel().view(U8)
         else:
-            if not codecs.steps and isinstance(file, MemoryFile):
+            if not codecs.items and isinstance(file, MemoryFile):
                 downloaded = self._arranged(file.view(start, length), layout.chunk_shape)
                 if downloaded.flags.aligned:
                     return downloaded
             out = self._chunk.take(self._size)
             target = self._arranged(out, layout.chunk_shape)
-        if not codecs.steps:
+        if not codecs.items:
             file.read_into(start, out)
         elif isinstance(file, MemoryFile):
             codecs.decode(file.view(start, length), out, self._between)

@@ -49,42 +49,42 @@ Codec: TypeAlias = Checksum | Transform
 
 @dataclass(frozen=True)
 class Codecs:
-    steps: tuple[tuple[Codec, int], ...] = ()
+    items: tuple[tuple[Codec, int], ...] = ()
     """In the order of decoding, each with the checksum bytes that are still there after it."""
 
     @classmethod
     def chain(cls, encoding: Iterable[Codec]) -> Codecs | None:
-        """From steps in the order of encoding. None if a size between two of them cannot be known."""
-        steps: list[tuple[Codec, int]] = []
+        """From codecs in the order of encoding. None if a size between two of them cannot be known."""
+        chain: list[tuple[Codec, int]] = []
         extra, transforms, compressed = 0, 0, False
-        for step in encoding:
-            steps.append((step, extra))
-            if isinstance(step, Checksum):
+        for codec in encoding:
+            chain.append((codec, extra))
+            if isinstance(codec, Checksum):
                 extra += CHECKSUM_BYTES
                 continue
             transforms += 1
             if compressed or transforms > 2:
                 return None
-            compressed = not step.keeps_size
-        return cls(tuple(reversed(steps)))
+            compressed = not codec.keeps_size
+        return cls(tuple(reversed(chain)))
 
     def decode(self, data: Array, out: Array, between: Buffer) -> None:
-        for number, (step, extra) in enumerate(self.steps, 1):
-            if isinstance(step, Checksum):
+        for number, (codec, extra) in enumerate(self.items, 1):
+            if isinstance(codec, Checksum):
                 if len(data) < CHECKSUM_BYTES:
                     raise CorruptChunk("it is too short to hold its checksum")
-                step.verify(data)
+                codec.verify(data)
                 data = data[:-CHECKSUM_BYTES]
                 continue
-            if number == len(self.steps):
+            if number == len(self.items):
                 target = out
             else:
                 target = between.take(len(out) + extra)
                 between = Buffer()
-            if step.keeps_size:
+            if codec.keeps_size:
                 _check_size(len(data), len(target))
             try:
-                step.decode(data, target)
+                codec.decode(data, target)
             except (RuntimeError, ValueError, OSError, EOFError) as error:
                 raise CorruptChunk(str(error)) from error
             data = target
@@ -218,7 +218,7 @@ def shuffle(width: int) -> Codec:
     return Transform(partial(_unshuffle, max(1, width)), keeps_size=True)
 
 
-STEPS: dict[str, Codec] = {
+CODECS: dict[str, Codec] = {
     "blosc": Transform(partial(_numcodec, "blosc")),
     "lz4": Transform(partial(_numcodec, "lz4")),
     "zstd": Transform(partial(_numcodec, "zstd")),

@@ -15,7 +15,7 @@ from treefold_engine.arrays.boxes import CONTIGUOUS_BYTES, contiguous_chunks
 from treefold_engine.chunking import Box, part_of, shape_of
 from treefold_engine.dtypes import Array, DType
 from treefold_engine.settings import MIB
-from treefold_workers.formats.layouts.layout import Origin, RawBlock
+from treefold_workers.formats.layouts.layout import FileOrigin, RawBlock
 from treefold_workers.formats.layouts.prefetch import look_ahead, prefetched
 from treefold_workers.memory import Buffer
 from treefold_workers.storage import File, Location, Stamp
@@ -52,8 +52,8 @@ class Contiguous:
     chunk_bytes = 0
 
     @property
-    def origin(self) -> Origin:
-        return Origin(
+    def origin(self) -> FileOrigin:
+        return FileOrigin(
             ((self.location, self.stamp),), (self.offset, self.strides, self.dtype.str, self.unwrap)
         )
 

@@ -27,7 +27,7 @@ class Extent(NamedTuple):
     codecs: Codecs
 
 
-class _Run:
+class _ChunkRun:
     """Chunks in the order that they are wanted. Those that are not at hand lie in one range of one file."""
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ def downloaded(extents: Iterator[Extent | None], chunk_bytes: int) -> Generator[
     else:
         return
     runs = _runs(chain([first], extents))
-    with closing(prefetched(_Run.download, runs, max(chunk_bytes, RUN_BYTES))) as batches:
+    with closing(prefetched(_ChunkRun.download, runs, max(chunk_bytes, RUN_BYTES))) as batches:
         for batch in batches:
             yield from batch
 
@@ -85,12 +85,12 @@ def _is_at_hand(extent: Extent) -> bool:
     return isinstance(extent.file, MemoryFile)
 
 
-def _runs(extents: Iterable[Extent | None]) -> Iterator[_Run]:
-    run = _Run()
+def _runs(extents: Iterable[Extent | None]) -> Iterator[_ChunkRun]:
+    run = _ChunkRun()
     for extent in extents:
         if not run.add(extent):
             yield run
-            run = _Run()
+            run = _ChunkRun()
             run.add(extent)
     yield run
 

@@ -18,9 +18,9 @@ from treefold_engine.settings import MIB
 from treefold_workers.memory import Buffer
 from treefold_workers.storage import File, Stamp
 
-_STEP = MIB // 4
+_MOST_AT_ONCE = MIB // 4
 _LEAST_INTERVAL = 4 * MIB
-_MOST_MARKS = 128
+_MOST_ACCESS_POINTS = 128
 """Each takes about 40 KiB, and the input that the decoder had left over."""
 
 
@@ -36,7 +36,7 @@ class _Cursor:
 
 
 @cached(LRUCache(4), lock=threading.Lock())
-def _marks(name: str, stamp: Stamp, start: int) -> dict[int, _Cursor]:
+def _access_points(name: str, stamp: Stamp, start: int) -> dict[int, _Cursor]:
     return {0: _Cursor()}
 
 
@@ -59,8 +59,8 @@ class _Inflated(File):
     def __init__(self, stream: Deflated, file: File) -> None:
         self.name, self.stamp = file.name, file.stamp._replace(size=stream.size)
         self._stream, self._file = stream, file
-        self._marks = _marks(file.name, file.stamp, stream.start)
-        self._interval = max(_LEAST_INTERVAL, stream.size // _MOST_MARKS)
+        self._access_points = _access_points(file.name, file.stamp, stream.start)
+        self._interval = max(_LEAST_INTERVAL, stream.size // _MOST_ACCESS_POINTS)
         self._cursor = _Cursor()
         self._buffer = Buffer()
         self._input, self._input_start = memoryview(b""), 0
@@ -70,9 +70,9 @@ class _Inflated(File):
 
     def view(self, start: int, length: int) -> Array:
         self.check_range(start, length)
-        mark = max(position for position in list(self._marks) if position <= start)
-        if not mark <= self._cursor.position <= start:
-            self._cursor = self._marks[mark].copy()
+        nearest = max(position for position in list(self._access_points) if position <= start)
+        if not nearest <= self._cursor.position <= start:
+            self._cursor = self._access_points[nearest].copy()
         while self._cursor.position < start:
             self._inflate(start)
         out = self._buffer.take(length)
@@ -86,7 +86,7 @@ class _Inflated(File):
     def _inflate(self, stop: int) -> bytes:
         cursor = self._cursor
         data = self._next_input(cursor.consumed)
-        most = min(stop - cursor.position, _STEP, self._interval - cursor.position % self._interval)
+        most = min(stop - cursor.position, _MOST_AT_ONCE, self._interval - cursor.position % self._interval)
         try:
             content: bytes = cursor.decoder.decompress(data, most)
         except zlib.error as error:
@@ -96,8 +96,8 @@ class _Inflated(File):
         cursor.consumed += len(data) - len(cursor.decoder.unconsumed_tail)
         cursor.position += len(content)
         cursor.crc = zlib.crc32(content, cursor.crc)
-        if cursor.position % self._interval == 0 and cursor.position not in self._marks:
-            self._marks[cursor.position] = cursor.copy()
+        if cursor.position % self._interval == 0 and cursor.position not in self._access_points:
+            self._access_points[cursor.position] = cursor.copy()
         return content
 
     def _next_input(self, consumed: int) -> memoryview:
@@ -106,7 +106,7 @@ class _Inflated(File):
             length = min(self._stream.length - consumed, 8 * MIB, max(16_384, 8 * len(self._input)))
             self._input = self._file.view(self._stream.start + consumed, length).data
             self._input_start = consumed
-        return self._input[consumed - self._input_start :][: _STEP // 4]
+        return self._input[consumed - self._input_start :][: _MOST_AT_ONCE // 4]
 
     def _corrupt(self, reason: str) -> TreefoldError:
         return unreadable(f"{self.name} is truncated or corrupt: {reason}. Copy or write it again.")

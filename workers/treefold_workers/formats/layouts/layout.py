@@ -15,7 +15,7 @@ RawBlock: TypeAlias = tuple[Array, tuple[str, ...]]
 """A box's values as they are stored, and the names of the chunks that were absent."""
 
 
-class Origin(NamedTuple):
+class FileOrigin(NamedTuple):
     """What decides a layout's values."""
 
     files: tuple[tuple[Location, Stamp], ...]
@@ -24,7 +24,7 @@ class Origin(NamedTuple):
     """Plain values that tell it from the other arrays in those files."""
 
 
-def origin_of(holder: object) -> Origin | None:
+def origin_of(holder: object) -> FileOrigin | None:
     """Of a layout or a store of chunks."""
     return getattr(holder, "origin", None)
 

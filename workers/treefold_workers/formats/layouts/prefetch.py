@@ -9,7 +9,7 @@ from functools import cache
 from itertools import groupby, tee
 from typing import TypeVar
 
-from treefold_engine.arrays.progress import note_step
+from treefold_engine.arrays.progress import tick
 from treefold_engine.chunking import Box
 from treefold_engine.settings import MIB
 from treefold_workers.memory import keep_nothing
@@ -22,7 +22,7 @@ _LEVELS = 2
 """Files are read ahead, and within each its chunks. If both shared threads, all could end up waiting."""
 
 Request = TypeVar("Request")
-Answer = TypeVar("Answer")
+AnswerT = TypeVar("AnswerT")
 
 
 class _Thread(threading.local):
@@ -42,10 +42,10 @@ def _executor(level: int) -> ThreadPoolExecutor:
 
 
 def prefetched(
-    fetch: Callable[[Request], Answer],
+    fetch: Callable[[Request], AnswerT],
     requests: Iterable[Request],
     bytes_each: int | Callable[[Request], int],
-) -> Generator[Answer, None, None]:
+) -> Generator[AnswerT, None, None]:
     """As `map`, with a bounded number of requests and of bytes under way at once.
 
     They run in the caller's context, which collects what a job opens and reads.
@@ -53,7 +53,7 @@ def prefetched(
     if _thread.level == _LEVELS:
         yield from map(fetch, requests)
         return
-    under_way: deque[tuple[Future[Answer], int]] = deque()
+    under_way: deque[tuple[Future[AnswerT], int]] = deque()
     held = 0
     try:
         for request in requests:
@@ -71,12 +71,12 @@ def prefetched(
 
 
 def side_by_side(
-    function: Callable[[Request], Answer], items: Sequence[Request], remote: bool, bytes_each: int = 1
-) -> list[Answer]:
+    function: Callable[[Request], AnswerT], items: Sequence[Request], remote: bool, bytes_each: int = 1
+) -> list[AnswerT]:
     """As `map`, for calls that each wait for a few requests if they are `remote`."""
 
-    def call(item: Request) -> Answer:
-        note_step()
+    def call(item: Request) -> AnswerT:
+        tick()
         return function(item)
 
     if not remote or len(items) < 2:

@@ -20,8 +20,8 @@ from treefold_workers.formats.zarr.pipeline import Sharding
 from treefold_workers.memory import Buffer
 from treefold_workers.storage import File, Location, Stamp
 from treefold_workers.storage.archives import ArchiveMember
+from treefold_workers.storage.file_log import stamps_seen_in
 from treefold_workers.storage.files import changed
-from treefold_workers.storage.witnessing import stamps_seen_in
 
 _SECONDS_BETWEEN_CHECKS = {False: 0.01, True: 2.0}
 """How often the metadata is looked at during a read, locally and remotely."""
@@ -73,13 +73,13 @@ def _in_shard(index: ChunkIndex, sharding: Sharding) -> tuple[ChunkIndex, ChunkI
     return tuple(map(int.__floordiv__, index, counts)), tuple(map(int.__mod__, index, counts))
 
 
-class _Finder:
+class _ZarrFinder:
     def __init__(self, store: ZarrChunks) -> None:
         self._store = store
         self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS[True] if store.remote else 0.0
         self._seen = {} if store.is_in_closed_archive else stamps_seen_in(store.folder)
         self._trusted: dict[str, Stamp] = {}
-        """The files of a store that only grows. They are not witnessed, unless they have room left."""
+        """The files of a store that only grows. Their versions are not noted, unless they have room left."""
 
     def _note(self, key: str, file: File | None) -> None:
         if file is not None and self._store.append_only:
@@ -101,7 +101,7 @@ class _Finder:
                 raise changed(store.folder)
 
 
-class _KeyFinder(_Finder):
+class _KeyFinder(_ZarrFinder):
     _file: File | None = None
 
     def find(self, index: ChunkIndex) -> Extent | None:
@@ -122,7 +122,7 @@ class _KeyFinder(_Finder):
             self._file = None
 
 
-class _ShardFinder(_Finder):
+class _ShardFinder(_ZarrFinder):
     def __init__(self, store: ZarrChunks, sharding: Sharding) -> None:
         super().__init__(store)
         self._sharding = sharding

@@ -24,7 +24,7 @@ _KNOWN_FIELDS = {
 
 
 @dataclass(frozen=True)
-class Metadata:
+class ArrayMetadata:
     document: Json
     shape: tuple[int, ...]
     dtype: DType
@@ -56,7 +56,7 @@ def sizes(values: Any, least: int, rank: int | None = None) -> tuple[int, ...]:
     return tuple(values)
 
 
-def parse_v2(document: Json, attrs: Json) -> Metadata:
+def parse_v2(document: Json, attrs: Json) -> ArrayMetadata:
     shape = sizes(document["shape"], 0)
     description = document["dtype"]
     if isinstance(description, list):
@@ -68,10 +68,10 @@ def parse_v2(document: Json, attrs: Json) -> Metadata:
     fill = _fill(document.get("fill_value"), dtype)
     grid = sizes([max(1, c) if n == 0 else c for c, n in zip(document["chunks"], shape, strict=True)], 1)
     separator = _separator(document.get("dimension_separator") or ".")
-    return Metadata(document, shape, dtype, grid, (), separator, fill, _dims(dims, shape), attrs)
+    return ArrayMetadata(document, shape, dtype, grid, (), separator, fill, _dims(dims, shape), attrs)
 
 
-def parse_v3(document: Json, title: str) -> Metadata:
+def parse_v3(document: Json, title: str) -> ArrayMetadata:
     shape = sizes(document["shape"], 0)
     grid_name, grid_settings = named(document["chunk_grid"])
     key_name, key_settings = named(document["chunk_key_encoding"])
@@ -91,7 +91,7 @@ def parse_v3(document: Json, title: str) -> Metadata:
     separator = _separator(key_settings.get("separator", "/" if prefix else "."))
     fill = _fill(document["fill_value"], dtype)
     dims = _dims(document.get("dimension_names") if shape else [], shape)
-    return Metadata(document, shape, dtype, grid, prefix, separator, fill, dims, attrs)
+    return ArrayMetadata(document, shape, dtype, grid, prefix, separator, fill, dims, attrs)
 
 
 def _must_understand(name: str, value: Any) -> bool:

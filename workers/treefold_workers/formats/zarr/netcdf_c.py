@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treefold_workers.formats.netcdf import attribute, default_fill
-from treefold_workers.formats.zarr.metadata import Json, Metadata
+from treefold_workers.formats.zarr.metadata import ArrayMetadata, Json
 
 _SCALAR = ("_scalar_",)
 
@@ -15,12 +15,12 @@ def is_bookkeeping(name: str) -> bool:
     return name.lower().startswith("_nczarr_") or name == "_NCProperties"
 
 
-def has_rounded_fill(metadata: Metadata) -> bool:
+def has_rounded_fill(metadata: ArrayMetadata) -> bool:
     """It writes a float's fill value with six digits, while the unwritten part of a chunk has them all."""
     return metadata.dtype.kind == "f" and metadata.document.get("fill_value") == 9.96921e36
 
 
-def as_meant(metadata: Metadata) -> Metadata:
+def as_meant(metadata: ArrayMetadata) -> ArrayMetadata:
     """With NetCDF's dimensions, scalars, typed attributes and fill value."""
     own = {name.lower(): value for name, value in (metadata.document | metadata.attrs).items()}
     array = own.get("_nczarr_array", {})
@@ -43,7 +43,7 @@ def as_meant(metadata: Metadata) -> Metadata:
     return metadata
 
 
-def _dims(array: Json, metadata: Metadata) -> tuple[str, ...] | None:
+def _dims(array: Json, metadata: ArrayMetadata) -> tuple[str, ...] | None:
     paths = array.get("dimension_references") or array.get("dimrefs") or ()
     if metadata.dims or not array or len(paths) != len(metadata.shape):
         return metadata.dims

@@ -18,7 +18,7 @@ from treefold_workers.formats.causes import cause_of
 from treefold_workers.formats.layouts.chunked import most_encoded
 from treefold_workers.formats.layouts.codecs import (
     CHECKSUM_BYTES,
-    STEPS,
+    CODECS,
     Checksum,
     Codec,
     Codecs,
@@ -28,11 +28,11 @@ from treefold_workers.formats.layouts.codecs import (
     shuffle,
 )
 from treefold_workers.formats.zarr.expansion import check_expansion
-from treefold_workers.formats.zarr.metadata import Json, Metadata, named, sizes
+from treefold_workers.formats.zarr.metadata import ArrayMetadata, Json, named, sizes
 
 # A list of what is safe, since a codec from any installed package may run what it reads, as pickle does.
 _SAFE = {
-    *STEPS,
+    *CODECS,
     *("bytes", "transpose", "sharding_indexed", "shuffle", "vlen-utf8", "base64", "zfpy", "pcodec"),
     *("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize", "categorize"),
     *("adler32", "crc32", "jenkins_lookup3"),
@@ -52,7 +52,7 @@ class Sharding:
 
     @property
     def index_bytes(self) -> int:
-        return 16 * prod(self.chunks) + CHECKSUM_BYTES * len(self.index_codecs.steps)
+        return 16 * prod(self.chunks) + CHECKSUM_BYTES * len(self.index_codecs.items)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Pipeline:
     sharding: Sharding | None = None
 
 
-def pipeline_for(metadata: Metadata, title: str) -> Pipeline:
+def pipeline_for(metadata: ArrayMetadata, title: str) -> Pipeline:
     if metadata.version == 2:
         return _format_2(metadata, title)
     codecs = metadata.document["codecs"]
@@ -76,7 +76,7 @@ def pipeline_for(metadata: Metadata, title: str) -> Pipeline:
     return _format_3(metadata, tuple(settings["chunk_shape"]), settings["codecs"], sharding, title)
 
 
-def _format_2(metadata: Metadata, title: str) -> Pipeline:
+def _format_2(metadata: ArrayMetadata, title: str) -> Pipeline:
     document, rank = metadata.document, len(metadata.shape)
     codecs = [codec for codec in (*(document.get("filters") or ()), document.get("compressor")) if codec]
     _check_safe([codec["id"] for codec in codecs], title)
@@ -91,7 +91,7 @@ def _format_2(metadata: Metadata, title: str) -> Pipeline:
 
 
 def _format_3(
-    metadata: Metadata, shape: tuple[int, ...], codecs: list[Any], sharding: Sharding | None, title: str
+    metadata: ArrayMetadata, shape: tuple[int, ...], codecs: list[Any], sharding: Sharding | None, title: str
 ) -> Pipeline:
     rest = [named(codec) for codec in codecs]
     order = axes = tuple(range(len(shape)))
@@ -113,13 +113,17 @@ def _format_3(
     return _by_library(metadata, shape, alone, ".".join("c" + "0" * len(shape)), sharding, title)
 
 
-def _sharding(metadata: Metadata, settings: Json) -> Sharding | None:
+def _sharding(metadata: ArrayMetadata, settings: Json) -> Sharding | None:
     inner = sizes(settings["chunk_shape"], 1, len(metadata.shape))
     if any(shard % chunk for shard, chunk in zip(metadata.grid, inner, strict=True)):
         raise ValueError(f"chunks of {inner} do not divide its shards of {metadata.grid}")
     (first, how), *rest = map(named, settings["index_codecs"])
     checks = _direct(rest)
-    if first != "bytes" or checks is None or not all(isinstance(step, Checksum) for step, _ in checks.steps):
+    if (
+        first != "bytes"
+        or checks is None
+        or not all(isinstance(codec, Checksum) for codec, _ in checks.items)
+    ):
         return None
     return Sharding(
         tuple(shard // chunk for shard, chunk in zip(metadata.grid, inner, strict=True)),
@@ -130,20 +134,20 @@ def _sharding(metadata: Metadata, settings: Json) -> Sharding | None:
 
 
 def _direct(codecs: list[tuple[str, Json]]) -> Codecs | None:
-    steps: list[Codec] = []
+    chain: list[Codec] = []
     for full_name, settings in codecs:
         name = full_name.removeprefix("numcodecs.")
         if name == "shuffle":
-            steps.append(shuffle(int(settings.get("elementsize", 4))))
+            chain.append(shuffle(int(settings.get("elementsize", 4))))
         elif (
-            name in STEPS
+            name in CODECS
             and settings.get("location") in (None, "end")
             and settings.get("format") != _RAW_LZMA
         ):
-            steps.append(STEPS[name])
+            chain.append(CODECS[name])
         else:
             return None
-    return Codecs.chain(steps)
+    return Codecs.chain(chain)
 
 
 def _names_in(codecs: list[Any]) -> list[str]:
@@ -202,7 +206,7 @@ def _parsed(document: str) -> Any:
 
 
 def _by_library(
-    metadata: Metadata,
+    metadata: ArrayMetadata,
     shape: tuple[int, ...],
     document: Json,
     key: str,

@@ -26,11 +26,11 @@ from treefold_workers.formats.layouts.layout import InMemory, Layout
 from treefold_workers.formats.layouts.prefetch import side_by_side
 from treefold_workers.formats.zarr import netcdf_c
 from treefold_workers.formats.zarr.chunks import ZarrChunks
-from treefold_workers.formats.zarr.metadata import Json, Metadata, parse_v2, parse_v3
+from treefold_workers.formats.zarr.metadata import ArrayMetadata, Json, parse_v2, parse_v3
 from treefold_workers.formats.zarr.pipeline import LibraryDecoder, Pipeline, pipeline_for
 from treefold_workers.storage import Location, Stamp
 from treefold_workers.storage.location import CannotList
-from treefold_workers.storage.noting import note_opened
+from treefold_workers.storage.opened import note_opened
 
 METADATA_FILES = {"zarr.json": 3, ".zarray": 2, ".zgroup": 2}
 _MOST_METADATA = 64 * MIB
@@ -39,7 +39,7 @@ _DEEPEST_GROUP = 16
 _MOST_STRINGS = 10_000_000
 
 
-class _Node(NamedTuple):
+class _ZarrNode(NamedTuple):
     """A group or an array."""
 
     folder: Location
@@ -71,7 +71,7 @@ def _attrs_at(folder: Location, document: Json) -> Json:
     return found[0] if found else {}
 
 
-def _node_at(folder: Location, version: int | None = None) -> _Node | None:
+def _node_at(folder: Location, version: int | None = None) -> _ZarrNode | None:
     for file, its_version in METADATA_FILES.items():
         if version in (None, its_version) and (found := _read_json(folder.child(file))):
             document, stamp = found
@@ -79,7 +79,7 @@ def _node_at(folder: Location, version: int | None = None) -> _Node | None:
                 claimed = document.get("zarr_format")
                 raise unreadable(f"{folder} is in Zarr format {claimed!r:.20}; 2 and 3 can be read.")
             note_opened(folder)
-            return _Node(folder, file, stamp, document, _attrs_at(folder, document))
+            return _ZarrNode(folder, file, stamp, document, _attrs_at(folder, document))
     return None
 
 
@@ -88,10 +88,10 @@ class Zarr(Container):
 
     title = "Zarr"
 
-    def __init__(self, candidate: Candidate, top: _Node) -> None:
+    def __init__(self, candidate: Candidate, top: _ZarrNode) -> None:
         super().__init__(candidate)
         self._top, self.remote = top, top.folder.remote
-        self._nodes: dict[str, _Node | None] = {}
+        self._nodes: dict[str, _ZarrNode | None] = {}
         self._strict = candidate.strict
         self._version = METADATA_FILES[top.file]
         self.format = f"{self.title} {self._version}" if self.title.endswith("Zarr") else self.title
@@ -108,7 +108,7 @@ class Zarr(Container):
         return None if top is None else cls(candidate, top)
 
     @cached_property
-    def _group(self) -> _Node | None:
+    def _group(self) -> _ZarrNode | None:
         if not self._top.is_array:
             return self._top
         with suppress(TreefoldError):  # The folder above may be outside the roots.
@@ -135,7 +135,7 @@ class Zarr(Container):
             elif node is not None and prefix.count("/") < _DEEPEST_GROUP:
                 yield from self._walk(node.folder, f"{name}/")
 
-    def _consolidated_names(self, group: _Node) -> list[str]:
+    def _consolidated_names(self, group: _ZarrNode) -> list[str]:
         """Only the names are taken from it, since it is often older than the arrays."""
         if self._version == 3:
             keys = list((group.document.get("consolidated_metadata") or {}).get("metadata", ()))
@@ -152,14 +152,14 @@ class Zarr(Container):
             name for name, node in zip(names, self._nodes_named(names), strict=True) if node and node.is_array
         ]
 
-    def _nodes_named(self, names: list[str]) -> list[_Node | None]:
+    def _nodes_named(self, names: list[str]) -> list[_ZarrNode | None]:
         if len(self._nodes) + len(names) > _MOST_NODES:
             raise too_large(
                 f"{self.location} holds over {_MOST_NODES:,} arrays and groups. Name one of them."
             )
         return side_by_side(self._node, names, self.remote)
 
-    def _node(self, name: str) -> _Node | None:
+    def _node(self, name: str) -> _ZarrNode | None:
         if name not in self._nodes:
             self._nodes[name] = self._group and _node_at(self._group.folder / name, self._version)
         return self._nodes[name]
@@ -187,7 +187,7 @@ class Zarr(Container):
             fill_is_missing=has_fill and self._version == 2 and metadata.dims is not None,
         )
 
-    def _layout(self, node: _Node, metadata: Metadata) -> Layout:
+    def _layout(self, node: _ZarrNode, metadata: ArrayMetadata) -> Layout:
         title = str(node.folder)
         pipeline = pipeline_for(metadata, title)
         chunk_bytes = prod(pipeline.chunk_shape) * pipeline.dtype.itemsize
@@ -217,19 +217,19 @@ class Zarr(Container):
         return Chunked(store, shape, dtype, pipeline.chunk_shape, fill, pipeline.order, reports, self._strict)
 
 
-def _read_strings(store: ZarrChunks, metadata: Metadata, pipeline: Pipeline) -> InMemory:
+def _read_strings(store: ZarrChunks, metadata: ArrayMetadata, pipeline: Pipeline) -> InMemory:
     """Strings of varying length fit no buffer. They are only ever labels, so they are read at once."""
     chunk_shape = pipeline.chunk_shape
     if max(prod(metadata.shape), prod(chunk_shape)) > _MOST_STRINGS:
         raise too_large(f"{store.folder} holds over {_MOST_STRINGS:,} strings. Number the labels instead.")
-    ((step, _),) = pipeline.codecs.steps
-    assert isinstance(step, Transform) and isinstance(step.decode, LibraryDecoder)
+    ((codec, _),) = pipeline.codecs.items
+    assert isinstance(codec, Transform) and isinstance(codec.decode, LibraryDecoder)
     strings = np.full(metadata.shape, metadata.fill, object)
     absent: list[str] = []
     with closing(store.open()) as finder:
         for index in product(*map(range, map(ceil_div, metadata.shape, chunk_shape))):
             if (extent := finder.find(index)) is not None:
-                chunk = step.decode.values(extent.file.view(extent.start, extent.length), store.most_bytes)
+                chunk = codec.decode.values(extent.file.view(extent.start, extent.length), store.most_bytes)
                 place = (slice(i * size, (i + 1) * size) for i, size in zip(index, chunk_shape, strict=True))
                 target = part_of(strings, place)
                 target[...] = part_of(chunk, map(slice, target.shape))

@@ -115,8 +115,8 @@ def _is_unpacked(known: list[Any], seen: DType, packing: Packing) -> bool:
 
 def _packed(numbers: list[Any], seen: DType, packing: Packing) -> ValueRange:
     """Each limit rounds as a value at it did when it was packed."""
-    steps = [None if number is None else float(np.rint(packing.packed(number))) for number in numbers]
-    return _nearest(steps if (packing.scale or 1) > 0 else steps[::-1], seen)
+    rounded = [None if number is None else float(np.rint(packing.packed(number))) for number in numbers]
+    return _nearest(rounded if (packing.scale or 1) > 0 else rounded[::-1], seen)
 
 
 def _nearest(numbers: list[Any], seen: DType) -> ValueRange:

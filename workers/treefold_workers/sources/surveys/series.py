@@ -20,11 +20,13 @@ from treefold_workers.sources.surveys.survey import Survey, Wanted
 from treefold_workers.sources.surveys.surveyors import survey_all
 from treefold_workers.storage import Location, Stamp
 
-_Key: TypeAlias = tuple[Location, Stamp | None, Limits, Wanted]
+_SurveyKey: TypeAlias = tuple[Location, Stamp | None, Limits, Wanted]
 
 _CACHE_BYTES = 256 * MIB
 """About 60,000 files."""
-_cache = LRUCache[_Key, bytes](_CACHE_BYTES, getsizeof=lambda survey: min(_CACHE_BYTES, len(survey) + 500))
+_cache = LRUCache[_SurveyKey, bytes](
+    _CACHE_BYTES, getsizeof=lambda survey: min(_CACHE_BYTES, len(survey) + 500)
+)
 _cache_lock = threading.Lock()
 
 

@@ -11,14 +11,14 @@ from treefold_engine.planning.costs import once
 from treefold_engine.planning.growing import GrowingPass
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reducing import TreePass
-from treefold_workers.saving.naming import Name, Names
-from treefold_workers.saving.shelves import Earlier
+from treefold_workers.saving.checkpoints import Earlier
+from treefold_workers.saving.naming import StateName, StateNames
 from treefold_workers.tasks.prepared import Prepared
 
 
 def with_states(summary: dict[str, Any], prepared: Prepared, earlier: Earlier | None) -> dict[str, Any]:
     """The plan's summary, less what need not be read. A state that proves damaged is read after all."""
-    plan, names = prepared.plan, Names(prepared, earlier.snapshots if earlier else None)
+    plan, names = prepared.plan, StateNames(prepared, earlier.snapshots if earlier else None)
     present = earlier.states.sizes() if earlier else {}
     whole, reused = Counter[int](), Counter[int]()
     reasons = {number: _why_nothing_is_kept(each) for number, each in enumerate(plan.passes)}
@@ -32,8 +32,8 @@ def with_states(summary: dict[str, Any], prepared: Prepared, earlier: Earlier | 
             if task.kind == "fold":
                 size = round(sum(once(part.reading, part.spans(task.tile, task.reads)).values()))
                 whole[task.part] += size
-                reused[task.part] += size * (name.file(0) in present and not name.mark.has_changed)
-                reasons[task.part] = reasons[task.part] or name.mark.doubt
+                reused[task.part] += size * (name.file(0) in present and not name.fingerprint.has_changed)
+                reasons[task.part] = reasons[task.part] or name.fingerprint.caveat
     passes = [
         _less(each, round(each["bytes_read"] * reused[number] / max(1, whole[number])))
         for number, each in enumerate(summary["passes"])
@@ -51,7 +51,7 @@ def _why_nothing_is_kept(part: Pass) -> str | None:
     return "it writes about as much as it reads, and has no small state to keep"
 
 
-def _state_bytes(part: GrowingPass, task: Task, name: Name) -> int:
+def _state_bytes(part: GrowingPass, task: Task, name: StateName) -> int:
     cells = math.prod(map(len, name.groups)) * math.prod(shape_of(task.tile[len(name.groups) :]))
     return cells * sum(member.reducer.state_bytes for member in part.members)
 

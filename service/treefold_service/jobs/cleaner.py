@@ -15,12 +15,12 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 5.0
 
 
-class Janitor:
+class Cleaner:
     def __init__(self, store: Store, in_use: Callable[[], set[str]]) -> None:
         self._store = store
         self._in_use = in_use
 
-    async def patrol(self) -> None:
+    async def keep_cleaning(self) -> None:
         while True:
             await asyncio.sleep(1)
             await self._sweep(time.time())
@@ -50,7 +50,7 @@ def _remove(location: str) -> bool:
             results.discard(location)  # Beside a caller's `output`, which may need to be put back.
         else:
             locate(location).delete_tree()
-    except Exception as error:  # One bad location must not end the patrol.
+    except Exception as error:  # One bad location must not end the cleaning.
         log.warning(f"Could not remove {location}; it will be tried again. {error}")
         return False
     return True

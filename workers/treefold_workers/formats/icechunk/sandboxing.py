@@ -6,13 +6,13 @@ from urllib.parse import unquote
 
 from treefold_workers.formats.layouts.prefetch import side_by_side
 from treefold_workers.storage import Access, LocalPath, Location
-from treefold_workers.storage.noting import note_opened
+from treefold_workers.storage.opened import note_opened
 from treefold_workers.storage.web import HttpKey
 
 
 def check_links(folder: Location) -> None:
     """Using a link that leads outside the roots raises."""
-    if not isinstance(folder, LocalPath) or folder.fence is None:
+    if not isinstance(folder, LocalPath) or folder.sandbox is None:
         return
     waiting, seen = [folder], {folder.path}
     while waiting:

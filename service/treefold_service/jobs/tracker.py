@@ -14,9 +14,9 @@ from treefold_service.changes import Changes
 from treefold_service.cluster.remote import Preparation
 from treefold_service.exports.served import ServedResult
 from treefold_service.jobs.downloads import open_outputs
-from treefold_service.jobs.files import JobFiles
-from treefold_service.jobs.record import JobRecord, Status
+from treefold_service.jobs.record import JobRecord, JobStatus
 from treefold_service.jobs.runner import LiveJob, Runner
+from treefold_service.jobs.storage import ServiceStorage
 from treefold_service.jobs.store import Store
 from treefold_service.metrics import Metrics
 from treefold_workers import results
@@ -28,9 +28,9 @@ MOST_VALUES_SHOWN = 1000
 OUTAGE_PAUSES = (1, 5, 15, 30)
 
 
-class Ledger:
+class JobTracker:
     def __init__(
-        self, store: Store, storage: JobFiles, runner: Runner, metrics: Metrics, retention: float
+        self, store: Store, storage: ServiceStorage, runner: Runner, metrics: Metrics, retention: float
     ) -> None:
         self.unfinished: Counter[str] = Counter()
         """By caller."""
@@ -90,7 +90,7 @@ class Ledger:
             await live.changes.until(lambda: live.job is not job or self._closed, heartbeat)
 
     async def page(
-        self, caller: str, before: int | None, limit: int, status: Status | None
+        self, caller: str, before: int | None, limit: int, status: JobStatus | None
     ) -> tuple[list[JobRecord], int | None]:
         jobs, cursor = await self._store.page(caller, before, limit, status)
         current = (self._live[job.id].job if job.id in self._live else job for job in jobs)
@@ -175,7 +175,7 @@ class Ledger:
             await self._store.update(replace(job, publishing=True))
             await _move_to_target(job, locate(job.target), await self._store.as_writer(job.caller))
         outputs = await asyncio.to_thread(_describe_outputs, job.target or job.staging)
-        kept = await asyncio.to_thread(self._storage.shelves(job).states.sizes) if job.states else {}
+        kept = await asyncio.to_thread(self._storage.checkpoints(job).states.sizes) if job.states else {}
         return {"status": "succeeded", "outputs": outputs, "state_bytes": sum(kept.values())}
 
     async def _record_end(self, live: LiveJob, ending: dict[str, Any]) -> None:
@@ -201,7 +201,7 @@ class Ledger:
 
 
 async def _move_to_target(job: JobRecord, target: Location, caller: results.Caller) -> None:
-    """S3 cannot swap two stores in one step, so an outage is sat out rather than leave the move half done."""
+    """S3 cannot swap two stores atomically, so an outage is sat out rather than leave the move half done."""
     for pause in (*(OUTAGE_PAUSES if target.remote else ()), None):
         try:
             await asyncio.to_thread(results.publish, job.staging, target, job.overwrite, caller)

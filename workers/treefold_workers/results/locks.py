@@ -1,6 +1,6 @@
-"""Taking turns at an `output` in an object store, which cannot swap two results in one step.
+"""A lock on an `output` in an object store, which cannot swap two results atomically.
 
-Whoever wants a turn writes a ticket beside the output and then lists the tickets. It has the turn if no other
+Whoever wants it writes a lock file beside the output and then lists those files. It has the lock if no other
 names that output. This asks nothing of the store but that a listing shows what was written before it.
 """
 
@@ -15,39 +15,39 @@ from treefold_workers.storage import Location
 from treefold_workers.storage.location import unwritable
 
 ABANDONED_AFTER = 60.0
-"""Seconds. A ticket that has not been renewed for this long is a dead process's."""
+"""Seconds. A lock file that has not been renewed for this long is a dead process's."""
 _LONGEST_PAUSE = 0.5
 
 
-def ticket_of(work: Location) -> Location:
+def lock_file_of(work: Location) -> Location:
     """`work` is a job's folder beside its output."""
     return work.parent / ".treefold-turns" / work.name
 
 
 @contextmanager
-def turn_at(target: Location, work: Location) -> Iterator[Callable[[], None]]:
-    """Gives a function to call before each change, which raises if another may have taken the turn since."""
-    ticket = _Ticket(ticket_of(work), target)
+def locked(target: Location, work: Location) -> Iterator[Callable[[], None]]:
+    """Gives a function to call before each change, which raises if another may have taken the lock since."""
+    lock = _Lock(lock_file_of(work), target)
     is_over = threading.Event()
 
     def keep_renewing() -> None:
         while not is_over.wait(ABANDONED_AFTER / 12):
             with suppress(TreefoldError):  # `check` tells if it goes on failing.
-                ticket.check()
-                ticket.write()
+                lock.check()
+                lock.write()
 
-    ticket.wait_for_turn()
+    lock.acquire()
     renewing = threading.Thread(target=keep_renewing, daemon=True)
     renewing.start()
     try:
-        yield ticket.check
+        yield lock.check
     finally:
         is_over.set()
         renewing.join()
-        ticket.file.delete_tree()
+        lock.file.delete_tree()
 
 
-class _Ticket:
+class _Lock:
     def __init__(self, file: Location, target: Location) -> None:
         self.file = file
         self._target = target
@@ -61,9 +61,9 @@ class _Ticket:
 
     def check(self) -> None:
         if time.monotonic() - self._written_at > ABANDONED_AFTER / 2:
-            raise unwritable(self._target, "the store did not answer for a while, and the turn at it lapsed.")
+            raise unwritable(self._target, "the store did not answer for a while, and the lock on it lapsed.")
 
-    def wait_for_turn(self) -> None:
+    def acquire(self) -> None:
         first_seen: dict[tuple[str, bytes], float] = {}
         while True:
             self.write()

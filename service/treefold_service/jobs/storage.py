@@ -7,8 +7,8 @@ from pathlib import Path
 from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.record import JobRecord, Recipe, attempt_name
 from treefold_workers import results
-from treefold_workers.saving.shelf import Shelf
-from treefold_workers.saving.shelves import Earlier, Shelves
+from treefold_workers.saving.checkpoints import Checkpoints, Earlier
+from treefold_workers.saving.record_store import RecordStore
 from treefold_workers.storage import locate
 
 FORMAT_VERSION = 1
@@ -16,7 +16,7 @@ SHORT_SECONDS = 1.0
 """A job that has run for less saves no progress."""
 
 
-class JobFiles:
+class ServiceStorage:
     def __init__(self, url: str, state: Path, temporary: bool = False) -> None:
         self._temporary = temporary
         self.location = locate(url)
@@ -40,7 +40,7 @@ class JobFiles:
                 f"The storage {self.location} has format {version}, and this Treefold knows formats up to "
                 f"{FORMAT_VERSION}. Upgrade Treefold, or use another --storage.",
             )
-        self._mark()
+        self._write_marker()
         if not self.location.remote:
             for entry in (self.location / "uploads").list():
                 if entry.name.endswith(".partial"):  # The last run was killed during this upload.
@@ -48,12 +48,12 @@ class JobFiles:
 
     def problem(self) -> str | None:
         try:
-            self._mark()
+            self._write_marker()
         except TreefoldError as error:
             return error.detail
         return None
 
-    def _mark(self) -> None:
+    def _write_marker(self) -> None:
         (self.location / self.marker).write(b"A Treefold service keeps its uploads and results here.\n")
 
     def holds(self, url: str) -> bool:
@@ -68,16 +68,16 @@ class JobFiles:
     def progress(self, job_id: str) -> str:
         return str(self.location / "progress" / job_id)
 
-    def shelves(self, job: JobRecord) -> Shelves:
-        progress, states = (Shelf(place(job.id), job.recipe.secret) for place in (self.progress, self.states))
+    def checkpoints(self, job: JobRecord) -> Checkpoints:
+        progress, states = (RecordStore(at(job.id), job.recipe.secret) for at in (self.progress, self.states))
         saves_from = (job.started_at or 0) + SHORT_SECONDS
         lasts = job.target is not None or not self._temporary
-        return Shelves(progress, states, self.earlier(job.recipe), saves_from, outlasts_service=lasts)
+        return Checkpoints(progress, states, self.earlier(job.recipe), saves_from, outlasts_service=lasts)
 
     def earlier(self, recipe: Recipe) -> Earlier | None:
         if recipe.refreshes is None:
             return None
-        return Earlier(Shelf(self.states(recipe.refreshes), recipe.secret), recipe.earlier_snapshots)
+        return Earlier(RecordStore(self.states(recipe.refreshes), recipe.secret), recipe.earlier_snapshots)
 
     def litter(self, job: JobRecord) -> list[str]:
         """What is of no use once the job has ended as it has."""

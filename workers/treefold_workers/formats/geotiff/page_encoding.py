@@ -92,8 +92,8 @@ class PageEncoding:
                 field = struct.pack(f"{order}Q", _HEADER_BYTES + len(body))
                 body += content
             entries.append(struct.pack(f"{order}HHQ8s", code, type, length, field))
-        mark = b"II" if order == "<" else b"MM"
-        header = struct.pack(f"{order}2sHHHQ", mark, 43, 8, 0, _HEADER_BYTES + len(body))
+        byte_order = b"II" if order == "<" else b"MM"
+        header = struct.pack(f"{order}2sHHHQ", byte_order, 43, 8, 0, _HEADER_BYTES + len(body))
         return b"".join([header, body, struct.pack(f"{order}Q", len(entries)), *entries, bytes(8)])
 
 

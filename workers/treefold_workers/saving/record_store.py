@@ -20,7 +20,8 @@ from treefold_engine.errors import TreefoldError
 from treefold_engine.settings import GIB
 from treefold_workers.storage import Location, locate
 
-FORMAT = b"treefold state 1\n"
+FORMAT = b"treefold state 2\n"
+"""Raise it when a pickled class changes or moves. Work in another format is then done again."""
 _SIGNATURE_BYTES = 32
 _WORTH_PACKING = range(2**12, GIB)
 """An array's bytes. Blosc takes no more."""
@@ -35,7 +36,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shelf:
+class RecordStore:
     folder: str
     secret: str = field(repr=False)
 
@@ -51,7 +52,7 @@ class Shelf:
         content = io.BytesIO()
         packed_heading = pickle.dumps(heading)
         content.write(len(packed_heading).to_bytes(8, "little") + packed_heading)
-        _Packing(content, 5).dump(body)
+        _Compressing(content, 5).dump(body)
         self.file(name).write_stream(
             [FORMAT, self._signature(name, content.getbuffer()), content.getbuffer()]
         )
@@ -85,7 +86,7 @@ def duplicate(source: Location, target: Location, durable: bool = False) -> None
     source.copy_to(target, durable)
 
 
-class _Packing(pickle.Pickler):
+class _Compressing(pickle.Pickler):
     """Counts and error terms are mostly alike, so a state shrinks to a fraction."""
 
     def reducer_override(self, value: Any) -> Any:

@@ -18,7 +18,7 @@ from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink, LinkLostError
 from treefold_service.jobs.fairness import FairShare
 from treefold_service.jobs.stage_run import StageRun
-from treefold_workers.saving.shelves import Shelves
+from treefold_workers.saving.checkpoints import Checkpoints
 
 TASKS_PER_THREAD = 8
 BUNDLES_PER_WORKER = 2
@@ -43,7 +43,7 @@ class EveryWorkerLeftError(Exception):
     """Nothing of the job is in memory any more, so it may as well begin a new attempt."""
 
 
-class Courier:
+class DaskExecutor:
     """Takes one attempt's tasks to the cluster, on one connection to the scheduler."""
 
     def __init__(self, cluster: Cluster, caller: str, preparation: remote.Preparation, location: str) -> None:
@@ -66,12 +66,12 @@ class Courier:
             self._prepared.release()
 
     async def recall(
-        self, tasks: Sequence[planning.Task], done: Collection[int], shelves: Shelves
+        self, tasks: Sequence[planning.Task], done: Collection[int], checkpoints: Checkpoints
     ) -> tuple[dict[int, planning.Report], dict[int, planning.Task]]:
         """The reports of the tasks that were saved as done, and the tasks that are left."""
         options = self._options(backlog=1, gpu=False)
         key, prepared = f"recall-{uuid.uuid4().hex}", self._prepared_argument(False, options)
-        facts = (DataNode(None, each) for each in (tasks, done, self._location, shelves))
+        facts = (DataNode(None, each) for each in (tasks, done, self._location, checkpoints))
         task = Task(key, remote.recall, self._cluster.link.expectations, prepared, *facts)
         with self._withdrawing():
             future = await asyncio.to_thread(self._client.get, {key: task}, key, **options)
@@ -82,18 +82,18 @@ class Courier:
     async def run(
         self,
         tasks: Sequence[planning.Task],
-        shelves: Shelves,
+        checkpoints: Checkpoints,
         on_report: Callable[[int, planning.Report], None],
         on_progress: Callable[[int], None],
         minds_losses_from: float,
     ) -> None:
         """Raises if a worker has left, once the time has come to mind that."""
         link = self._cluster.link
-        members = link.fit()
-        cluster_size = max(1, len(members)), min((member.threads for member in members), default=1)
+        workers = link.fit()
+        cluster_size = max(1, len(workers)), min((worker.threads for worker in workers), default=1)
         is_long = len(tasks) > LARGEST_SLICE
-        stage = await think(is_long, StageRun, tasks, self._preparation.outline, *cluster_size)
-        self._workers_met = {member.address for member in members}
+        stage = await offload_if(is_long, StageRun, tasks, self._preparation.outline, *cluster_size)
+        self._workers_met = {worker.address for worker in workers}
 
         def advance(number: int, done: int) -> None:
             news = stage.advance(number, done)
@@ -109,7 +109,7 @@ class Courier:
             ending.callback(link.on_progress.pop, stage.name)
             while stage.sent < len(stage.bundles) or self._watchers:
                 if numbers := self._next_slice(stage):
-                    await self._submit(stage, numbers, shelves)
+                    await self._submit(stage, numbers, checkpoints)
                     spent = stage.note_sent(numbers)
                 else:
                     number, values = await self._next_finished(wants_gpu, minds_losses_from)
@@ -136,9 +136,9 @@ class Courier:
 
     def _next_slice(self, stage: StageRun) -> range:
         """The bundles to send now, which are all for one kind of device."""
-        members = self._cluster.link.fit()
-        most_tasks = TASKS_PER_THREAD * max(2, sum(member.threads for member in members))
-        most_readers = BUNDLES_PER_WORKER * len(members)
+        workers = self._cluster.link.fit()
+        most_tasks = TASKS_PER_THREAD * max(2, sum(worker.threads for worker in workers))
+        most_readers = BUNDLES_PER_WORKER * len(workers)
         readers = sum(stage.bundles[number].reads for number in self._watchers)
         backlog, stop = stage.backlog, stage.sent
         for bundle in stage.bundles[stage.sent : stage.sent + LARGEST_SLICE]:
@@ -161,11 +161,11 @@ class Courier:
         }
         if link.unfit() and link.fit(gpu):
             # Strictly, or an idle unfit worker would steal the tasks.
-            options["workers"] = [member.address for member in link.fit(gpu)]
+            options["workers"] = [worker.address for worker in link.fit(gpu)]
             self._confined_to.add(frozenset(options["workers"]))
         return options
 
-    async def _submit(self, stage: StageRun, numbers: range, shelves: Shelves) -> None:
+    async def _submit(self, stage: StageRun, numbers: range, checkpoints: Checkpoints) -> None:
         link, share = self._cluster.link, self._cluster.share
         options = self._options(stage.backlog + 1, gpu=stage.bundles[numbers[0]].last.device == "gpu")
         is_alone = len(stage.bundles) == 1
@@ -177,7 +177,7 @@ class Courier:
             priorities = [share.priority(self._caller, backlog + n + 1) for n in range(len(bundle.tasks))]
             backlog += len(bundle.tasks)
             inputs = List(*(TaskRef((stage.name, needed)) for needed in stage.needs[number]))
-            arguments = (link.expectations, prepared, bundle, priorities, self._location, shelves, inputs)
+            arguments = (link.expectations, prepared, bundle, priorities, self._location, checkpoints, inputs)
             # As a producer, it goes to the least busy worker and not to the one that holds `prepared`.
             reads = bundle.reads and not is_alone
             graph[key] = Task(key, remote.run_bundle, *arguments, _data_producer=reads)
@@ -223,17 +223,17 @@ class Courier:
 
     def _check_workers(self, minds_losses_from: float) -> None:
         link = self._cluster.link
-        if self._workers_met <= link.members.keys():
-            self._workers_met.update(member.address for member in link.fit())
+        if self._workers_met <= link.workers.keys():
+            self._workers_met.update(worker.address for worker in link.fit())
         elif time.time() >= minds_losses_from and link.client is self._client:
-            raise EveryWorkerLeftError if self._workers_met.isdisjoint(link.members) else WorkerLeftError
+            raise EveryWorkerLeftError if self._workers_met.isdisjoint(link.workers) else WorkerLeftError
 
     async def _next_finished(
         self, wants_gpu: Callable[[], bool], minds_losses_from: float
     ) -> tuple[int, Any]:
         """Dask lets a task wait for ever for a worker that suits it, so the time is kept here."""
         link, patience = self._cluster.link, self._cluster.no_workers_timeout
-        last_staffed = time.monotonic()
+        last_had_workers = time.monotonic()
         while True:
             self._check_workers(minds_losses_from)
             try:
@@ -244,11 +244,11 @@ class Courier:
                 gpu = wants_gpu()
             if link.client is not self._client:
                 raise LinkLostError("the connection closed")
-            if any(workers.isdisjoint(link.members) for workers in self._confined_to):
+            if any(workers.isdisjoint(link.workers) for workers in self._confined_to):
                 raise LinkLostError("the workers that its tasks were meant for have left")
             if link.fit(gpu):
-                last_staffed = time.monotonic()
-            elif time.monotonic() - last_staffed > patience:
+                last_had_workers = time.monotonic()
+            elif time.monotonic() - last_had_workers > patience:
                 raise no_workers(link, patience, gpu)
         if error is not None:
             raise error
@@ -256,7 +256,7 @@ class Courier:
         return number, value
 
 
-async def think(is_long: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+async def offload_if(is_long: bool, function: Callable[..., Any], *arguments: Any) -> Any:
     return await asyncio.to_thread(function, *arguments) if is_long else function(*arguments)
 
 

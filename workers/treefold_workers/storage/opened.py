@@ -1,24 +1,19 @@
 """What a job opens: its files, so that no output is put over them, and the snapshots that it keeps to."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
+from treefold_engine.context import setting
 from treefold_workers.storage.location import Location
 
 _opened: ContextVar[set[str] | None] = ContextVar("opened locations", default=None)
 _snapshots: ContextVar[dict[str, str] | None] = ContextVar("pinned snapshots", default=None)
 
 
-@contextmanager
-def collecting_opened() -> Iterator[set[str]]:
+def collecting_opened() -> AbstractContextManager[set[str]]:
     """The URLs that `note_opened` is given meanwhile, in this thread."""
-    urls: set[str] = set()
-    token = _opened.set(urls)
-    try:
-        yield urls
-    finally:
-        _opened.reset(token)
+    return setting(_opened, set())
 
 
 def note_opened(*locations: Location) -> None:
@@ -28,15 +23,9 @@ def note_opened(*locations: Location) -> None:
         urls.update(map(str, locations))
 
 
-@contextmanager
-def pinning_snapshots(earlier: Mapping[str, str]) -> Iterator[dict[str, str]]:
+def pinning_snapshots(earlier: Mapping[str, str]) -> AbstractContextManager[dict[str, str]]:
     """The snapshot of each branch that is opened meanwhile. Those of an `earlier` attempt still hold."""
-    snapshots = dict(earlier)
-    token = _snapshots.set(snapshots)
-    try:
-        yield snapshots
-    finally:
-        _snapshots.reset(token)
+    return setting(_snapshots, dict(earlier))
 
 
 def pinned_snapshot(name: str, look_up: Callable[[], str]) -> str:

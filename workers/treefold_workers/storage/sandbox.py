@@ -10,7 +10,7 @@ from treefold_workers.storage.paths import caseless, holds, holds_by_name, ident
 
 
 @dataclass(frozen=True)
-class Fence:
+class Sandbox:
     """It holds real paths, or URLs."""
 
     roots: tuple[str, ...]

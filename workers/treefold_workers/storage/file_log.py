@@ -5,16 +5,17 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from treefold_engine.context import setting
 from treefold_workers.storage.files import Bytes, Stamp
 from treefold_workers.storage.location import Location, flat
 
 
 @dataclass(frozen=True)
-class Witness:
+class FileVersions:
     """Some files of a folder, as they were when they were read. Some may have been absent."""
 
     digest: bytes
@@ -22,39 +23,33 @@ class Witness:
     packed_keys: bytes = field(compare=False)
 
     @staticmethod
-    def of(folder: Location, stamps: dict[str, Stamp | None]) -> "Witness":
+    def of(folder: Location, stamps: dict[str, Stamp | None]) -> "FileVersions":
         keys = sorted(stamps)
         digest = hashlib.sha256(repr((str(folder), keys, [stamps[key] for key in keys])).encode()).digest()
         if any(stamp and not stamp.is_tagged for stamp in stamps.values()):
             digest = os.urandom(len(digest))
-        return Witness(digest, folder, zlib.compress("\n".join(keys).encode(), 1))
+        return FileVersions(digest, folder, zlib.compress("\n".join(keys).encode(), 1))
 
     @property
     def keys(self) -> list[str]:
         return zlib.decompress(self.packed_keys).decode().split("\n")
 
 
-class Log:
+class FileLog:
     def __init__(self) -> None:
         self.seen: dict[Location, dict[str, Stamp | None]] = defaultdict(dict)
         self.written: dict[str, int | None] = {}
         """By URL. A file that a power cut could spoil has its checksum."""
 
-    def witnesses(self) -> frozenset[Witness]:
-        return frozenset(Witness.of(folder, stamps) for folder, stamps in self.seen.items() if stamps)
+    def versions(self) -> frozenset[FileVersions]:
+        return frozenset(FileVersions.of(folder, stamps) for folder, stamps in self.seen.items() if stamps)
 
 
-_log: ContextVar[Log | None] = ContextVar("a task's log", default=None)
+_log: ContextVar[FileLog | None] = ContextVar("a task's log", default=None)
 
 
-@contextmanager
-def logging_files() -> Iterator[Log]:
-    log = Log()
-    token = _log.set(log)
-    try:
-        yield log
-    finally:
-        _log.reset(token)
+def logging_files() -> AbstractContextManager[FileLog]:
+    return setting(_log, FileLog())
 
 
 def stamps_seen_in(folder: Location) -> dict[str, Stamp | None]:
