@@ -14,8 +14,8 @@ from treefold_engine.planning import Bundle
 from treefold_workers.compute.devices.view import element_strides, memory_order
 from treefold_workers.tasks import storing
 from treefold_workers.tasks.bundles import BundleRun
-from treefold_workers.tasks.crew import crew_of
 from treefold_workers.tasks.dispatch import run
+from treefold_workers.tasks.thread_pool import shared_pool
 
 
 class InMemory:
@@ -49,7 +49,7 @@ class Job:
         )
         with keep, patch.object(storing, "describe_if_first", lambda work: None):
             running = BundleRun(self.plan, self.bundle, {}, self._run, lambda: None)
-            running.start(crew_of(1), [-position for position in self.bundle.tasks])
+            running.start(shared_pool(1), [-position for position in self.bundle.tasks])
             running.wait(600)
         assert not any(report.further for report in running.result().values())
         return pieces

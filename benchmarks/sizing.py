@@ -48,7 +48,7 @@ def plan_for(job: dict, size: int, grid: tuple[int, int]) -> Plan:
 
 def seconds(plan: Plan, cores: int, rate: float) -> float:
     """Leaves are about equal, and run in rounds of one per core, unless the scheduler is slower than that."""
-    leaves = sum(not step.inputs for step in plan.stage().tasks)
+    leaves = sum(not task.inputs for task in plan.outline.first_stage.tasks)
     per_leaf = plan.bytes_read / leaves / (rate * 1e9)
     return max(math.ceil(leaves / cores) * per_leaf, plan.tasks * SCHEDULER_SECONDS_PER_TASK)
 

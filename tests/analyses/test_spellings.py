@@ -17,9 +17,9 @@ def folder(root):
 
 
 def stored(location):
-    """Its one output as it is stored, without the name, which says how the job was written."""
-    result = xr.open_zarr(location, chunks=None, mask_and_scale=False)
-    return result[result.attrs["treefold_outputs"][0]].load().rename("output")
+    """Its one output, without the name, which says how the job was written."""
+    (output,) = xr.open_zarr(location, chunks=None, consolidated=False).data_vars.values()
+    return output.load().rename("output")
 
 
 @pytest.mark.parametrize("seed", range(40))
