@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from treefold_engine.errors import brief, invalid, suggest
 
-Kind: TypeAlias = Literal["repeated", "quantile", "bin", "neighbour"]
+Kind: TypeAlias = Literal["repeated", "quantile", "bin", "neighbour", "unplaced"]
 
 _PLACEHOLDER = re.compile(r"dim_\d+")
 

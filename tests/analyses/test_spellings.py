@@ -6,7 +6,9 @@ import xarray as xr
 from typer.testing import CliRunner
 
 from tests.support import direct, spellings
+from tests.support.binding import inline
 from treefold.cli._app import app
+from treefold_engine.errors import TreefoldError
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +94,47 @@ def test_reversed_weights_are_cut_at_the_same_labels(folder):
         direct.run({**job, "weights": each}, folder).only for each in ({"uri": "area.zarr"}, "area")
     )
     assert reversed_ == own
+
+
+MAP = inline(X, "yx", x=[10, 20, 30])
+
+
+@pytest.mark.parametrize(
+    ("job", "right"),
+    [
+        ({"source": MAP, "weights": inline(ROW), "op": "sum", "sel": {"x": [30, 10]}}, (X * ROW).sum()),
+        ({"source": MAP, "inputs": {"w": inline(ROW, "x")}, "of": "source * w", "sel": {"x": 10}}, X[:, 0]),
+        (
+            {
+                "inputs": {"a": MAP, "w": inline(ROW[::-1], "x", x=[30, 20, 10])},
+                "of": "a * w",
+                "isel": {"x": 0},
+            },
+            X[:, 0],
+        ),
+    ],
+)
+def test_a_jobs_selection_takes_the_same_places_of_every_array(tmp_path, job, right):
+    np.testing.assert_array_equal(direct.run(job, tmp_path).only, right)
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        ({"source": inline(ROW, "x"), "sel": {"x": 1}}, "no coordinate to select by"),
+        ({"source": MAP, "weights": inline([1, 2], "x"), "isel": {"x": -1}}, "Give it whole"),
+        ({"source": inline(X), "weights": inline([1, 2, 3, 4]), "isel": {"0": {"stop": 3}}}, "has length 3"),
+    ],
+)
+def test_a_selection_never_makes_the_wrong_array_fit(tmp_path, job, words):
+    with pytest.raises(TreefoldError, match=words):
+        direct.run({**job, "op": "sum"}, tmp_path)
+
+
+def test_nan_in_a_bare_array_spreads_through_a_step_with_a_mask(tmp_path):
+    rows = {"of": "x", "op": "sum", "axis": 1, "where": inline([True, True])}
+    job = {
+        "source": {"data": [["NaN", 1], [1, 2]]},
+        "steps": {"rows": rows, "all": {"of": "rows", "op": "sum"}},
+    }
+    assert np.isnan(direct.run(job, tmp_path).only)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -31,7 +31,7 @@ from treefold_engine.logical.nodes import Dims
 
 
 class Dataset(Namespace):
-    """`leader` is the job's source, whose selection serves for a dimension that has no labels here."""
+    """`earlier` are the job's source and the inputs before this. The first with a dimension leads."""
 
     def __init__(
         self,
@@ -39,12 +39,12 @@ class Dataset(Namespace):
         contents: Contents,
         selection: JobSelection,
         arrays: Arrays,
-        leader: Dataset | None,
+        earlier: Sequence[Dataset],
         beside: str | None = None,
     ) -> None:
         """`beside` is its field, if it holds a step's weights, mask or labels."""
         self._name, self.contents, self._selection = name, contents, selection
-        self._arrays, self._leader, self._beside = arrays, leader, beside
+        self._arrays, self._earlier, self._beside = arrays, earlier, beside
         self._values: dict[str, Value | None] = {}
         self._coords: dict[tuple[str, str], Coord] = {}
         self._agreements: dict[str, Agreement | None] = {}
@@ -52,7 +52,7 @@ class Dataset(Namespace):
         """Those of the job's `sel` that it has labels for."""
         self._by_label: dict[str, tuple[int, Positions]] = {}
         for key, labels in selection.sel.items():
-            field, coordinate = f"sel.{key}", contents.find(key)
+            field, coordinate = f"sel.{key}", self._coordinate(key)
             if coordinate is None or not coordinate.shape or (beside and coordinate.shape == (1,)):
                 continue
             if len(coordinate.shape) > 1 or coordinate.dims is None:
@@ -64,12 +64,21 @@ class Dataset(Namespace):
                 self._by_label[dim] = coordinate.shape[0], by_label(labels, coordinate, field)
             self.labelled_keys.add(key)
 
+    def _coordinate(self, name: str) -> LabelledArray | None:
+        """An array without a name answers to `x`, but is not the labels of a dimension `x`."""
+        found = self.contents.find(name)
+        return None if found and found is self.contents.only and not found.name else found
+
+    def _labels(self, dim: str) -> LabelledArray | None:
+        found = self._coordinate(str(dim))
+        return found if found and found.dims == (dim,) else None
+
     def _agreement(self, dim: str) -> Agreement | None:
         """With the leader's labels before selection, if both have some."""
         if dim not in self._agreements:
-            ours, theirs = (each.contents.find(str(dim)) if each else None for each in (self, self._leader))
-            are_labels = ours and theirs and ours.dims == theirs.dims == (dim,)
-            self._agreements[dim] = compare_labels(ours, theirs) if ours and theirs and are_labels else None
+            theirs = next(filter(None, (each._labels(dim) for each in self._earlier)), None)
+            ours = theirs and self._labels(dim)
+            self._agreements[dim] = compare_labels(ours, theirs) if ours and theirs else None
         return self._agreements[dim]
 
     def find(self, name: str) -> Value | None:
@@ -146,10 +155,16 @@ class Dataset(Namespace):
     def _positions(self, dim: str, length: int, title: str) -> Positions | None:
         """An axis of length 1 that follows the leader is broadcast, so it is only ever dropped."""
         if (given := self._selection.isel.get(dim)) is not None:
-            if length == 1 and self._leader:
+            if length == 1 and self._earlier:
                 return 0 if isinstance(given, int) else None
+            whole = next((each.sizes[dim] for each in self._earlier if dim in each.sizes), length)
+            if self._beside and whole not in (length, 1):
+                raise invalid(
+                    f"{brief(title)} has length {length} along {brief(dim)}, and the source {whole}. "
+                    "Give it whole, since the job's selection cuts it too."
+                )
             return by_position(given, dim, length, f"isel.{dim}")
-        found = self._by_label.get(dim) or (self._leader._by_label.get(dim) if self._leader else None)
+        found = next(filter(None, (each._by_label.get(dim) for each in (self, *self._earlier))), None)
         if found is None and dim in self._selection.sel and length != 1:
             raise invalid(
                 f"The dimension {brief(dim)} of {brief(title)} has no coordinate to select by. Use 'isel'",

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from treefold_engine.binding.selection import selected_twice
-from treefold_engine.dimensions import axis_of, distinct, has_names, is_number, placeholders
+from treefold_engine.dimensions import MadeDim, axis_of, distinct, has_names, is_number, placeholders
 from treefold_engine.job.model import Reducing
 from treefold_engine.labels.labelled import LabelledArray
 from treefold_engine.logical.nodes import Dims
@@ -53,4 +53,7 @@ class JobSelection:
             length == self._frame[dim] or 1 in (length, self._frame[dim])
             for dim, length in zip(last, array.shape, strict=True)
         )
-        return last if fits and (array.dims is None or has_other_kind) else own
+        if fits and (array.dims is None or has_other_kind):
+            return last
+        # Cutting its first axis as the data's `dim_0` could make it fit their last.
+        return tuple(MadeDim("unplaced", dim) for dim in own) if is_beside and array.dims is None else own

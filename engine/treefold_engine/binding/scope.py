@@ -59,7 +59,7 @@ class JobScope:
         self._selection = JobSelection(job, lambda: _widest(steps, contents))
         self._datasets: dict[str | None, Dataset] = {}
         for name, each in contents.items():
-            self._datasets[name] = Dataset(name, each, self._selection, arrays, self._datasets.get(None))
+            self._datasets[name] = Dataset(name, each, self._selection, arrays, [*self._datasets.values()])
         self.source = self._datasets.get(None)
         self.steps: dict[str, BoundStep] = {}
         self._beside: dict[Place, Dataset] = {}
@@ -88,9 +88,8 @@ class JobScope:
         """A step's weights, mask or labels that are a source of their own."""
         if place not in self._beside:
             contents = of_array(self._catalog.array(source_spec(source), place.field, as_labels))
-            self._beside[place] = Dataset(
-                None, contents, self._selection, self.arrays, self.source, place.field
-            )
+            earlier = list(self._datasets.values())
+            self._beside[place] = Dataset(None, contents, self._selection, self.arrays, earlier, place.field)
         return self._beside[place]
 
     def _check_selection(self) -> None:
