@@ -44,6 +44,10 @@ def distinct(names: Sequence[str]) -> tuple[str, ...]:
     )
 
 
+def is_repeated(dim: str) -> bool:
+    return isinstance(dim, MadeDim) and dim.kind == "repeated"
+
+
 def with_placeholders(names: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(str(name or f"dim_{axis}") for axis, name in enumerate(names))
 

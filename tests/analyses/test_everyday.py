@@ -243,7 +243,9 @@ CASES = {
                 "values": ["2000-02-29", "1999-01-01", "2000-02-27"],
             },
         },
-        lambda: xr.DataArray([4, 0, 1], {"day": pd.to_datetime(["2000-02-29", "1999-01-01", "2000-02-27"])}),
+        lambda: xr.DataArray(
+            [4, np.nan, 1], {"day": pd.to_datetime(["2000-02-29", "1999-01-01", "2000-02-27"])}
+        ),
     ),
     "filling backward": (
         {
@@ -264,7 +266,7 @@ CASES = {
         lambda: (
             ((FORECAST.tas - observed()) * (FORECAST.member > 1))
             .groupby((FORECAST.time + FORECAST.lead).dt.month)
-            .sum()
+            .sum(min_count=1)
         ),
     ),
 }
@@ -301,11 +303,10 @@ def test_a_gap_is_never_mistaken_for_a_value(stores):
     assert_agrees(result.value, (cover.astype(int) | 55).where(pr > 1))
 
 
-def test_axes_without_names_count_from_the_first_with_a_warning(stores):
+def test_axes_without_names_broadcast_from_the_last(stores):
     inputs = {"square": {"data": [[1, 1], [1, 1]]}, "row": {"data": [1, 2]}}
     outcome = direct.run({"inputs": inputs, "of": "square * row * square"}, stores)
-    assert outcome.only.tolist() == [[1, 1], [2, 2]]
-    assert [warning.split(" has no dimension names")[0] for warning in outcome.warnings] == ["'row'"]
+    assert (outcome.only.tolist(), outcome.warnings) == ((np.ones((2, 2)) * [1, 2]).tolist(), [])
 
 
 def test_one_label_of_text_stays_with_the_result(stores):

@@ -27,13 +27,15 @@ def files(tmp_path_factory):
 
 def answers(climate, forecast, scenes, winds):
     t2m = climate.t2m
-    yield {"sum": (t2m > 303.15).groupby("time.year").sum()}
+    hot_days = {"sum": (t2m > 303.15).where(t2m.notnull()).groupby("time.year").sum(min_count=1)}
+    yield hot_days
     base = t2m.sel(time=slice("2000", "2001")).groupby("time.month").mean()
     yield {"series": (t2m.groupby("time.month") - base).weighted(np.cos(np.radians(t2m.lat))).mean(CUBE[1:])}
     truth = t2m.sel(time=forecast.time + forecast.lead).assign_coords(time=forecast.time)
     error = forecast.t2m.mean("member") - truth
     yield {"rmse": np.sqrt((error**2).mean(CUBE)), "bias": error.mean(CUBE)}
     yield {"winter": t2m.where(t2m.time.dt.season == "DJF").mean("time")}
+    yield hot_days
     red, nir = scenes.red.astype(float), scenes.nir.astype(float)
     greenness = ((nir - red) / (nir + red)).where(scenes.qa & 24 == 0)
     yield {"max_by": red.isel(time=greenness.fillna(-2).argmax("time")).where(greenness.count("time"))}

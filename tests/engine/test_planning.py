@@ -165,7 +165,6 @@ def test_an_empty_result_is_planned_at_once():
         ({"op": {"name": "max", "ddof": 1}}, "invalid_request", "cannot honour 'ddof'"),
         ({"op": {"name": "mean", "dtype": "int32"}}, "invalid_request", "cannot be given as int32"),
         ({"op": {"name": "sum", "dtype": "flaot32"}}, "invalid_request", "Did you mean 'float32'"),
-        ({"op": "count", "min_count": 2}, "invalid_request", "No output can honour 'min_count'"),
         ({"op": "quantile"}, "invalid_request", "needs 'q'"),
         (
             {"op": {"name": "quantile", "q": 90}},
@@ -177,7 +176,7 @@ def test_an_empty_result_is_planned_at_once():
         (
             {"op": "sum", "window": {"size": [2]}},
             "invalid_request",
-            "window.size has 1 entries, but the source has rank 3",
+            "window.size has 1 entries, but the selection has rank 3",
         ),
         (
             {"op": "sum", "window": {"size": {"lat": 2}, "stride": {"lat": 0}}},

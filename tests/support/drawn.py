@@ -21,6 +21,10 @@ class Drawn:
     dims: frozenset
     values: np.ndarray
     gaps: np.ndarray
+    unwanted: np.ndarray | bool = False
+    """Gaps where a step's `where` is false of a valid element."""
+    unpicked: np.ndarray | bool = False
+    """Gaps where it is not true."""
 
     @property
     def is_whole(self):
@@ -111,6 +115,11 @@ def reduced(op, elements):
     return function(valid) if valid else natural
 
 
+def is_unknown_total(gaps, unwanted, unpicked):
+    """It had elements and none counts, unless only because `where` left out valid ones."""
+    return gaps.size and gaps.all() and not (unwanted.any() and unpicked.all())
+
+
 class Analysis:
     """`steps` is the job's field, and `values` has what each step should give."""
 
@@ -168,12 +177,15 @@ class Analysis:
         step = self.steps[name] = {"of": value.text}
         if self.random.random() < 0.3:
             step["where"] = mask.text
-            value = made("", value.values, value.gaps | mask.gaps | (mask.values == 0), value, mask)
+            unpicked = mask.gaps | (mask.values == 0)
+            unwanted = unpicked & ~mask.gaps & ~value.gaps
+            value = made("", value.values, value.gaps | unpicked, value, mask)
+            value = replace(value, unwanted=unwanted, unpicked=unpicked)
         ways = [self._over_axes, self._over_axes, self._by_groups, self._in_windows, self._scanned]
         if value.dims and self.random.random() < 0.9:
             return self._pick(ways)(name, step, value)
         self.values[name] = value.labelled()
-        return replace(value, text=name)
+        return replace(value, text=name, unwanted=False, unpicked=False)
 
     def _op(self, step, dims):
         """Order is defined only along one dimension, whatever the order of an expression's."""
@@ -184,10 +196,14 @@ class Analysis:
     def _cells(self, name, step, value, shape, members):
         """`members` gives the index of a cell's elements, or None if the cell is missing."""
         elements = np.where(value.gaps, None, value.values.astype(object))
+        masks = value.gaps, value.unwanted, value.unpicked
         results = np.empty(shape, object)
         for cell in np.ndindex(*shape):
             index = members(cell)
             results[cell] = None if index is None else reduced(step["op"], elements[index].ravel().tolist())
+            if index is not None and step["op"] in ("sum", "longest_run"):
+                own = (np.broadcast_to(each, elements.shape)[index] for each in masks)
+                results[cell] = None if is_unknown_total(*own) else results[cell]
         gaps = np.equal(results, None)
         values = np.where(gaps, 0, results).astype(OPS[step["op"]][1](value.values.dtype))
         return made(name, values, gaps, replace(value, gaps=gaps))
@@ -214,7 +230,8 @@ class Analysis:
         """The value and each element's group, broadcast together."""
         key = self._pick(self.keys)
         step["groupby"] = {"by": key.text, "values": list(range(GROUPS)), "as": "group"}
-        value = made("", value.values, value.gaps, value, key)
+        both = made("", value.values, value.gaps, value, key)
+        value = replace(both, unwanted=value.unwanted, unpicked=value.unpicked)
         return key, value, np.broadcast_to(np.where(key.gaps, -1, key.values), value.gaps.shape)
 
     def _by_groups(self, name, step, value):

@@ -30,10 +30,11 @@ def test_each_joined_file_is_unpacked_in_its_own_dtype(tmp_path):
     assert direct.run({"source": "*.nc", "op": "max", "axis": []}, tmp_path).only.tolist() == wanted
 
 
-def test_an_integer_maximum_of_nothing_is_warned_of(tmp_path):
+def test_an_integer_maximum_of_nothing_is_missing(tmp_path):
     with netCDF4.Dataset(tmp_path / "counts.nc", "w") as file:
         file.createDimension("x", 2)
         file.createVariable("k", "i2", ("x",), fill_value=-1)[:] = [4, -1]
     assert direct.run({"source": "counts.nc", "op": "max"}, tmp_path).warnings == []
     each = direct.run({"source": "counts.nc", "op": "max", "axis": []}, tmp_path)
-    assert each.only.tolist() == [4, -32768] and "hold -32768" in each.warnings[0]
+    np.testing.assert_array_equal(each.labelled, [4, np.nan])
+    assert (each.only.dtype, each.warnings) == ("i2", [])

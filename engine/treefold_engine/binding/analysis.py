@@ -43,13 +43,13 @@ class _Binding:
         step, joint, spec = self._step, self._joint, self._step.spec
         values = [self._operand(field) for field in step.operands]
         with self._blaming(list(step.operands)[-1].partition("[")[0]):
-            operands = joint.join(values)
+            operands = self._joined(values)
         own_dims, names = joint.dims, StepScope(self._scope, joint)
         beside = {}
         for field, given in {"weights": spec.weights, "where": spec.where, **spec.keys}.items():
             with self._blaming(field):
                 if given is not None:
-                    beside[field] = joint.fit(self._beside(given, field, names))
+                    beside[field] = self._fitted(self._beside(given, field, names), given)
                 if step.is_optional and (lacked := self._lacked(own_dims) & set(joint.dims)):
                     raise invalid(f"It lacks the dimension {brief(min(lacked))} of {field!r}.")
         with self._blaming("op"):
@@ -61,6 +61,23 @@ class _Binding:
             if isinstance(given, str):
                 return self._evaluated(given, field, StepScope(self._scope))
             return self._scope.array(given)
+
+    def _joined(self, values: list[Value]) -> list[Value]:
+        try:
+            return self._joint.join(values)
+        except TreefoldError as error:
+            *others, last = self._step.operands
+            raise TreefoldError(
+                error.code, f"{', '.join(others)} and {last} do not line up. {error}"
+            ) from None
+
+    def _fitted(self, value: Value, given: Any) -> Value:
+        try:
+            return self._joint.fit(value)
+        except TreefoldError as error:
+            if isinstance(given, GroupSpec) and given.labels is not None and value.is_unnamed:
+                error.add_hint("Give the 'axis' of labels that do not lie along the last axes.")
+            raise
 
     def _evaluated(self, text: str, field: str, names: StepScope) -> Value:
         return evaluate(Syntax(text, self._step.place.at(field)), names, self._scope.arrays)

@@ -36,11 +36,22 @@ def bounds_by_axis(
             case Kept(axis=axis) if (coord := labels[axis]) and coord.source.info.shape[0] <= MOST_BOUNDED:
                 return coord.bounds()
             case Windowed(axis=axis) if coord := labels[axis]:
-                return _of_windows(coord, windows[axis])
+                own = _of_end_stamps(coord, windows[axis])
+                return _of_windows(coord, windows[axis]) if own is None else own
         return None
 
     found = enumerate(map(bounds, origins))
     return {axis: ends for axis, ends in found if ends is not None and (ends == ends).all()}
+
+
+def _of_end_stamps(coord: Coord, window: AxisWindow) -> Array | None:
+    """A date at the end of its bounds keeps its own cell under a rolling window, and so its period."""
+    if window.stride >= window.span or window.length > MOST_BOUNDED or not coord.labelled.periods:
+        return None
+    origin, cells = window.origin, coord.labelled.bounds
+    assert isinstance(origin, Windowed) and cells is not None
+    places, rests = np.divmod(origin.first + np.arange(window.outputs) * origin.step, origin.scale)
+    return None if rests.any() or ((places < 0) | (places >= window.length)).any() else cells[places]
 
 
 def _of_windows(coord: Coord, window: AxisWindow) -> Array | None:

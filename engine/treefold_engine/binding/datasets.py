@@ -60,6 +60,9 @@ class Dataset(Namespace):
             (dim,) = coordinate.dims
             if dim in self._by_label or dim in selection.isel:
                 raise selected_twice(dim, field)
+            theirs = self._leading_labels(key) if self._agreement(dim) is Agreement.SAME else None
+            if theirs and theirs.periods and not coordinate.periods:  # The same dates, without their bounds.
+                coordinate = theirs
             if self._agreement(dim) is not Agreement.REVERSED:
                 self._by_label[dim] = coordinate.shape[0], by_label(labels, coordinate, field)
             self.labelled_keys.add(key)
@@ -73,10 +76,13 @@ class Dataset(Namespace):
         found = self._coordinate(str(dim))
         return found if found and found.dims == (dim,) else None
 
+    def _leading_labels(self, dim: str) -> LabelledArray | None:
+        return next(filter(None, (each._labels(dim) for each in self._earlier)), None)
+
     def _agreement(self, dim: str) -> Agreement | None:
         """With the leader's labels before selection, if both have some."""
         if dim not in self._agreements:
-            theirs = next(filter(None, (each._labels(dim) for each in self._earlier)), None)
+            theirs = self._leading_labels(dim)
             ours = theirs and self._labels(dim)
             self._agreements[dim] = compare_labels(ours, theirs) if ours and theirs else None
         return self._agreements[dim]

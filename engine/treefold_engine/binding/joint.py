@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from treefold_engine.arrays.views import arrange
 from treefold_engine.binding.values import Coord, Value
-from treefold_engine.dimensions import has_names
+from treefold_engine.dimensions import has_names, is_repeated
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.labels.agreement import Agreement, compare_labels, extent
 from treefold_engine.labels.projections import are_other_projections, is_map_axis
@@ -57,7 +57,11 @@ class Joint:
         single = [dim for dim, length in value.node.sizes.items() if length == 1 != self.sizes.get(dim)]
         for theirs, ours in product(value.node.sizes.keys() - self.dims, self.sizes.keys() - value.node.dims):
             short, long = sorted((theirs.lower(), ours.lower()), key=len)
-            if long in (short, *_SPELLED_OUT.get(short, ())) and theirs not in single:
+            if (
+                long in (short, *_SPELLED_OUT.get(short, ()))
+                and theirs not in single
+                and str(theirs) != str(ours)
+            ):
                 raise invalid(
                     f"This lies along {brief(theirs)}, and the data along {brief(ours)}. Rename one."
                 )
@@ -69,6 +73,12 @@ class Joint:
         single = (dim for dim, length in value.node.sizes.items() if length == 1 and dim not in value.coords)
         if dropped := long.intersection(single):
             value = value.selected(dict.fromkeys(dropped, 0))
+        for theirs, ours in product(value.node.dims, self.sizes):
+            if is_repeated(theirs) != is_repeated(ours) and str(theirs) == str(ours):
+                raise invalid(
+                    f"Several axes are named {brief(str(ours))}, so it is unclear which is meant. "
+                    "An array without dimension names lines up with the last."
+                )
         had_map = _has_map(self.coords)
         for dim, length in value.node.sizes.items():
             value = self._matched(value, dim, length)
@@ -95,7 +105,8 @@ class Joint:
         is_labelled = ours and theirs and ours.dims == theirs.dims == (dim,)
         if self.sizes.setdefault(dim, length) != length and not is_labelled:
             raise invalid(
-                f"{brief(dim)} has length {self.sizes[dim]} on one side and {length} on the other. "
+                f"{brief(dim)} has length {self.sizes[dim]} on one side and {length} on the other: "
+                f"{_shape(self.sizes)} against {_shape(value.node.sizes)}. "
                 "Select the same part of both, or give both whole if the job selects."
             )
         if not (ours and theirs and is_labelled):
@@ -110,7 +121,9 @@ class Joint:
             return
         ours = self.coords.setdefault(name, theirs)
         if theirs.dims == (name,):
-            self.coords[name] = ours if ours.dims == (name,) else theirs
+            # Equal dates are grouped by the periods that either knows, whichever comes first.
+            knows_more = ours is not theirs and theirs.labelled.periods and not ours.labelled.periods
+            self.coords[name] = theirs if ours.dims != (name,) or knows_more else ours
         elif ours.dims != (name,) and agreement(ours, theirs) is not Agreement.SAME:
             if sorted(ours.dims) == sorted(theirs.dims) and math.prod(ours.source.info.shape) > 1:
                 raise _differing(ours, theirs)
@@ -126,6 +139,10 @@ def _from_the_last(value: Value, frame: Dims) -> Value:
     if set(frame) <= set(dims) or (set(dims) - set(names)) & set(frame):
         return value
     return replace(value.renamed(names), coords={})
+
+
+def _shape(sizes: Mapping[str, int]) -> str:
+    return f"({', '.join(f'{dim!s}: {length}' for dim, length in sizes.items())})"
 
 
 def _projection(coords: Mapping[str, Coord]) -> Coord | None:

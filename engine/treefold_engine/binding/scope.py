@@ -15,6 +15,7 @@ from treefold_engine.binding.job_selection import JobSelection
 from treefold_engine.binding.joint import Joint
 from treefold_engine.binding.steps import Made
 from treefold_engine.binding.values import Value, positions_along, value_of
+from treefold_engine.dimensions import is_repeated
 from treefold_engine.errors import Place, TreefoldError, brief, invalid, suggest
 from treefold_engine.expr.syntax import Syntax
 from treefold_engine.job import JobRequest
@@ -96,6 +97,11 @@ class JobScope:
         datasets = self._datasets.values()
         for kind, keys in (("isel", self._selection.isel), ("sel", self._selection.sel)):
             for key in keys:
+                if any(is_repeated(dim) and str(dim) == key for each in datasets for dim in each.sizes):
+                    raise invalid(
+                        f"Several axes are named {brief(key)}. Give the axis's number in 'isel'.",
+                        f"{kind}.{key}",
+                    )
                 if kind == "sel" and any(key in each.labelled_keys for each in datasets):
                     continue
                 if not any(key in each.sizes for each in datasets):

@@ -77,10 +77,11 @@ def test_groups(tmp_path, seed):
     ops = [*OPS, "median"] if seed % 4 == 0 or seed % 5 == 0 else OPS
     found = answer(tmp_path, source, ops, groupby=groupby, axis=axis, **fields)
     for op in ops:
-        expected = getattr(grouped, op)(
-            [*(dims if len(dims) == 1 else ["stacked_lon_lat"]), *axis[len(dims) :]]
-        )
-        assert_agrees(found[op], expected.fillna(0) if op in ("sum", "count") else expected)
+        along = [*(dims if len(dims) == 1 else ["stacked_lon_lat"]), *axis[len(dims) :]]
+        expected = grouped.sum(along, min_count=1) if op == "sum" else getattr(grouped, op)(along)
+        if op == "sum" and "lat_bins" in expected.dims:
+            expected = expected.where(v.lat.groupby_bins("lat", bins).count() > 0, 0)
+        assert_agrees(found[op], expected.fillna(0) if op == "count" else expected)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -92,8 +93,8 @@ def test_weights(tmp_path, seed):
     ][seed % 2]
     axis = some(rng, dataset.v.dims) or ["lat"]
     found = answer(tmp_path, source, ["sum", "mean"], weights=weights, axis=axis, **fields)
-    for op in found:
-        assert_agrees(found[op], getattr(dataset.v.weighted(expected), op)(axis))
+    assert_agrees(found["sum"], (dataset.v * expected).sum(axis, min_count=1))
+    assert_agrees(found["mean"], dataset.v.weighted(expected).mean(axis))
     found = answer(tmp_path, source, "var", weights=weights, axis=["time", "lat"], **fields)
     assert_agrees(found["var"], dataset.v.weighted(expected).var(["time", "lat"]))
 

@@ -29,15 +29,21 @@ def test_operands_share_the_labels_that_any_has(tmp_path):
 @pytest.mark.parametrize(
     ("other", "words"),
     [
-        (inline(np.zeros(4)), ["(2, 2)", "(4,)"]),
-        (inline(np.zeros((2, 2)), "xy"), ["(y, x)", "(x, y)"]),
-        (inline(np.zeros((2, 2)), "yx", y=[20.1, 10.1]), ["from 10.1 to 20.1", "from 20.1 to 10.1"]),
+        (inline(np.zeros(4)), ["(y: 2, x: 2)", "(x: 4)"]),
+        (inline(np.zeros((2, 2)), "yx", y=[30.1, 10.1]), ["from 10.1 to 20.1", "from 30.1 to 10.1"]),
         (inline(np.zeros((2, 2)), "yx", x=[2, 3]), ["'x'"]),
     ],
 )
 def test_operands_that_disagree_are_not_paired(tmp_path, other, words):
     detail = refusal(tmp_path, [SQUARE, other])
     assert all(word in detail for word in ["source[0]", "source[1]", *words])
+
+
+@pytest.mark.parametrize(
+    "other", [inline([[1, 3], [2, 4]], "xy"), inline([[3, 4], [1, 2]], "yx", y=[20.1, 10.1])]
+)
+def test_a_transposed_or_reversed_operand_is_turned(tmp_path, other):
+    assert read_labels(bound(tmp_path, [SQUARE, other]).operands[1]).tolist() == [[1, 2], [3, 4]]
 
 
 def test_dates_are_compared_as_dates(tmp_path):
@@ -76,14 +82,21 @@ def test_arrays_broadcast_by_name_or_as_in_numpy(tmp_path, field, array, expecte
 @pytest.mark.parametrize(
     ("weights", "words"),
     [
-        (inline([1, 2, 3]), "has 3 along 'x'"),
-        (inline([1, 2], "z"), "along (z)"),
-        (inline(np.ones((2, 2, 2))), "no more axes"),
+        (inline([1, 2, 3]), "(y: 2, x: 2) against (x: 3)"),
+        (inline([1, 2], "Y"), "along 'Y', and the data along 'y'"),
         (inline([1, 2], "y", y=[10.1, 30.0]), "from 10.1 to 30.0"),
     ],
 )
 def test_arrays_that_do_not_fit_are_refused(tmp_path, weights, words):
     assert words in refusal(tmp_path, SQUARE, weights=weights)
+
+
+@pytest.mark.parametrize(
+    ("weights", "added"), [(inline([1, 2, 3], "z"), "z"), (inline(np.ones((3, 2, 2))), "dim_0")]
+)
+def test_weights_may_add_a_dimension(tmp_path, weights, added):
+    found = bound(tmp_path, SQUARE, weights=weights)
+    assert dict(zip(found.dims, found.shape, strict=True)) == {"y": 2, "x": 2, added: 3}
 
 
 @pytest.mark.parametrize("in_memory", [2, 100])
@@ -101,7 +114,7 @@ def test_coslat_needs_a_latitude(tmp_path):
     assert "lat" in refusal(tmp_path, source, weights={"coslat": "phi"})
     assert "not a latitude" in refusal(tmp_path, source, weights={"coslat": "time"})
     assert "not a latitude" in refusal(tmp_path, source, weights={"coslat": "zone"})
-    assert "longitude" in bound(tmp_path, source, weights={"coslat": "lon"}).warnings[0]
+    assert "not a latitude" in refusal(tmp_path, source, weights={"coslat": "lon"})
 
 
 def test_packed_coordinates_are_carried_unpacked(tmp_path):
@@ -152,8 +165,10 @@ from treefold_engine.job import parse_job
 from treefold_engine.outputs import Kept, Output
 from treefold_engine import binding
 from treefold_workers import results, storage
+from treefold_workers.tasks.catalog import StorageCatalog
 job = parse_job({"source": "a.zarr", "op": "mean", "isel": {"lon": 0}, "weights": {"coslat": "lat"}})
-labels = binding.bind(job, storage.Access((sys.argv[1],))).labels
+access = storage.Access((sys.argv[1],))
+labels = binding.bind(job, StorageCatalog(access), access.limits).labels
 output = Output("mean", "mean", np.dtype("f8"), (160,), ("time",), (Kept(0),), (160,), 1)
 results.write_box(sys.argv[1] + "/r", output, (range(160),), np.zeros(160))
 results.write_metadata(sys.argv[1] + "/r", (output,), labels, False)

@@ -117,21 +117,16 @@ def test_hours_stored_as_fractions_of_a_day(tmp_path, days, units):
 
 
 @pytest.mark.parametrize("groupby", ["{}.month", {"by": "{}", "freq": "MS"}])
-def test_stamps_at_the_end_of_their_bounds_warn_with_a_remedy_that_works(tmp_path, groupby):
+@pytest.mark.parametrize("name", ["time", "time_midpoint"])
+def test_stamps_at_the_end_of_their_bounds_are_grouped_by_their_periods(tmp_path, groupby, name):
     bounds = np.array([[305.0, 335], [335, 366]])
     time = ("time", bounds[:, 1], DAYS | {"bounds": "span"})
     source = netcdf(tmp_path / "a", time=time, span=("time two", bounds), v=("time", [11, 12]))
-
-    def grouped(name):
-        by = groupby.format(name) if isinstance(groupby, str) else groupby | {"by": name}
-        return run({"source": source, "op": "max", "groupby": by}, tmp_path)
-
-    (warning,) = grouped("time").warnings
-    assert "bounds" in warning and "'time_midpoint'" in warning
-    mended = grouped("time_midpoint")
-    (labels,) = xr.open_zarr(mended.location, consolidated=False)["max"].coords.values()
+    by = groupby.format(name) if isinstance(groupby, str) else groupby | {"by": name}
+    outcome = run({"source": source, "op": "max", "groupby": by}, tmp_path)
+    (labels,) = xr.open_zarr(outcome.location, consolidated=False)["max"].coords.values()
     months = labels if isinstance(groupby, str) else labels.dt.month
-    assert (mended.warnings, mended.only.tolist(), months.values.tolist()) == ([], [11, 12], [11, 12])
+    assert (outcome.warnings, outcome.only.tolist(), months.values.tolist()) == ([], [11, 12], [11, 12])
 
 
 def test_durations_keep_their_unit_in_csv(tmp_path):

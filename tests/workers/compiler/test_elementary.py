@@ -146,6 +146,8 @@ def test_dtypes_and_values_follow_numpy(name):
             continue
         expr, inputs = built(name, columns[:count])
         (got,), wanted = evaluate([expr], inputs), getattr(np, name)(*columns[:count])
+        if dtype.kind in "biu" and wanted.dtype.kind == "f" and name not in ("round", "floor", "ceil"):
+            wanted = getattr(np, name)(*(column.astype("f8") for column in columns[:count]))
         if dtype.name != "bfloat16" and (name, dtype.kind) != ("round", "b"):
             assert got.dtype == wanted.dtype
         rtol = 0 if got.dtype.kind in "biu" else 4.0 ** -(got.dtype.itemsize * 1.5)

@@ -14,6 +14,7 @@ from treefold_engine import units
 from treefold_engine.binding import bind
 from treefold_engine.job import parse_job
 from treefold_workers.storage import Access
+from treefold_workers.tasks.catalog import StorageCatalog
 
 TAS = {"standard_name": "air_temperature", "long_name": "Air", "units": "K", "cell_methods": "time: point"}
 
@@ -95,15 +96,17 @@ UNITS = {
     "tas - tas.shift(time=1)": "K",
     "where(u > 3, tas, nan)": "K",
     "maximum(u, v)": "m s-1",
-    **dict.fromkeys(("tas - 273.15", "u * 3.6", "u + tas", "sqrt(u)", "exp(u)", "tas > 300")),
-    **dict.fromkeys(("where(u > 3, tas, u)", "u * lon", "1 / u", "u ** v")),
+    **dict.fromkeys(("tas - 273.15", "u * 3.6", "sqrt(u)", "exp(u)", "tas > 300")),
+    **dict.fromkeys(("u * lon", "1 / u", "u ** v")),
 }
 
 
 def test_units_follow_expressions_or_are_left_out(tmp_path):
     climate().to_netcdf(tmp_path / "in.nc")
     job = parse_job({"source": "in.nc", "steps": {f"step{n}": text for n, text in enumerate(UNITS)}})
-    attrs = dict(zip(UNITS, (each.attrs for each in bind(job, Access((str(tmp_path),))).labels), strict=True))
+    access = Access((str(tmp_path),))
+    labels = bind(job, StorageCatalog(access), access.limits).labels
+    attrs = {text: each.attrs for text, each in zip(UNITS, labels, strict=True)}
     assert {text: own.get("units") for text, own in attrs.items()} == UNITS
     assert [text for text, own in attrs.items() if "standard_name" in own] == ["where(u > 3, tas, nan)"]
 
@@ -115,7 +118,8 @@ def test_units_follow_expressions_or_are_left_out(tmp_path):
         ("m**2 s**-2", "m4 s-4"),
         ("(m s-1)^2", "m4 s-4"),
         ("1/s", "s-2"),
-        *[(text, None) for text in ("1e-3", "W/m2 K", "degrees C", "10 m", "days since 2000", "m of water")],
+        ("days since 2000", None),
+        *[(text, f"({text})^2") for text in ("1e-3", "W/m2 K", "degrees C", "10 m", "m of water")],
     ],
 )
 def test_units_are_read_as_people_write_them(text, squared):

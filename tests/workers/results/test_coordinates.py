@@ -102,7 +102,7 @@ def test_nanosecond_times_stay_exact(tmp_path):
     [
         ("K", "mean", 1, "K"),
         ("K", "var", 2, "K^2"),
-        ("m s-1", "var", 2, "(m s-1)^2"),
+        ("m s-1", "var", 2, "m2 s-2"),
         ("1", "var", 2, "1"),
         ("K", "count", None, None),
         ("days since 2000-01-01", "max", 1, "days since 2000-01-01"),
