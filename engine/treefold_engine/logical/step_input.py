@@ -76,5 +76,5 @@ def check_step(spec: Reducing, elements: Elements) -> None:
         raise invalid(f"A scan keeps its input's shape, so it cannot honour {field!r}.", field)
     for (field, op), way in itertools.product(ops.items(), spec.given(*OF_AN_OP)):
         found = op_of(op, field)
-        if found and way in found.refuses:
+        if found and way in found.refuses and (way != "min_count" or spec.min_count):
             raise invalid(f"The op {found.name!r} cannot honour {way!r}: {found.refuses[way]}.", field)
