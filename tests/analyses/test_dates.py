@@ -142,3 +142,20 @@ def test_a_base_period_that_the_job_cuts_short_is_refused(years, steps):
 )
 def test_a_range_that_loses_nothing_to_the_job_is_taken(years, span, right):
     assert years(base={"of": "v", "op": "mean", "sel": {"time": span}}) == right
+
+
+@pytest.mark.parametrize("padding", ["trailing", "same", "wrap"])
+def test_they_keep_their_periods_under_a_rolling_window(end_stamped, padding):
+    rolled = {"of": "v", "op": "count", "window": {"size": {"time": 3}, "padding": padding}}
+    months = {"of": "rolled", "op": "count", "groupby": "time.year", "isel": {"x": 0}}
+    assert end_stamped(steps={"rolled": rolled, "months": months}) == [12, 12]
+
+
+@pytest.mark.parametrize("of", ["v * k", "k * v"])
+def test_the_same_dates_without_bounds_take_their_periods(tmp_path, of):
+    write_months(tmp_path / "a.nc", np.array([304, 334, 365]), [11, 12], "2001-01-01", "standard")
+    save(tmp_path / "k.nc", pd.to_datetime(["2001-12-01", "2002-01-01"]), [1, 100])
+    job = {"source": "a.nc", "inputs": {"k": "k.nc"}, "of": of, "op": "max"}
+    grouped = direct.run(job | {"groupby": "time.month", "isel": {"x": 0}}, tmp_path).labelled
+    assert grouped.to_series().to_dict() == {11: 11, 12: 1200}
+    assert direct.run(job | {"sel": {"time": "2001-12"}}, tmp_path).only == 1200

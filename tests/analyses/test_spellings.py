@@ -1,5 +1,6 @@
 """The spelling of a job never changes its answer."""
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -138,3 +139,15 @@ def test_nan_in_a_bare_array_spreads_through_a_step_with_a_mask(tmp_path):
         "steps": {"rows": rows, "all": {"of": "rows", "op": "sum"}},
     }
     assert np.isnan(direct.run(job, tmp_path).only)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"sel": {"a": 5}}, {"isel": {"a": 0}}, {"weights": {"of": "a"}}, {"of": "square * a"}]
+)
+def test_a_name_that_two_axes_share_is_refused(tmp_path, fields):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("a", 3)
+        file.createVariable("a", "f8", "a")[:] = [5, 6, 7]
+        file.createVariable("square", "f8", ("a", "a"))[:] = X
+    with pytest.raises(TreefoldError, match="Several axes are named 'a'"):
+        direct.run({"source": "a.nc", "of": "square", "op": "sum", **fields}, tmp_path)

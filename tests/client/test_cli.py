@@ -20,7 +20,8 @@ FLAGS = {
     "--op mean --axis time --sel time=2001 --sel lat=-45:15": lambda: DS.t2m.loc["2001", -45:15].mean("time"),
     "--op min --axis lon --isel time=10:0:-3,lat=-1": lambda: DS.t2m[10:0:-3, -1].min("lon"),
     "--op mean --rolling time=4 --center --min-count 4": lambda: DS.t2m.rolling(time=4, center=True).mean(),
-    "--op max --rolling 3 --axis time": lambda: DS.t2m.rolling(time=3, min_periods=1).max(),
+    "--op max --rolling 3 --axis time": lambda: DS.t2m.rolling(time=3).max(),
+    "--op max --rolling time=3 --min-count 0": lambda: DS.t2m.rolling(time=3, min_periods=1).max(),
     "--op mean --coarsen lat=2,lon=3": lambda: DS.t2m.coarsen(lat=2, lon=3, boundary="trim").mean(),
     "--op mean --freq QS": lambda: DS.t2m.resample(time="QS").mean(),
     "--op mean --groupby lat --bins -90,0,inf": lambda: DS.t2m.groupby_bins("lat", [-90, 0, np.inf]).mean(),
@@ -179,3 +180,17 @@ def test_health(run, service):
 def test_a_time_of_day_does_not_end_a_range(text, expected):
     variables = {"time": {"dtype": "int64", "attrs": {"units": "days since 2000-01-01"}}}
     assert spelling.labels([f"time={text}"], variables) == {"time": expected}
+
+
+@pytest.mark.parametrize("axis", ["time", "time --isel lat=0", "time --isel lat=0,lon=0"])
+def test_a_missing_whole_number_is_printed_as_nan(run, axis):
+    outcome = run("reduce", "climate.nc", "--of", "t2m > 300", "--op", "sum", "--axis", *axis.split())
+    assert "nan" in outcome.out and "-9223" not in outcome.out
+
+
+def test_a_rolling_histogram_must_allow_partial_windows(run, tmp_path):
+    flags = *T2M, "--op", "histogram", "--bins", "0,400", "--rolling", "time=3", "-o", tmp_path / "out.npy"
+    assert "--min-count 0" in run(*flags).err
+    assert run(*flags, "--min-count", "0").status == 0
+    counts = DS.t2m.notnull().rolling(time=3, min_periods=1).sum()
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy")[..., 0], counts)

@@ -60,8 +60,11 @@ def test_the_readme(run, service, folder):
     reduce, _, curl = shell.commands()
     assert run(*reduce[1:]).status == 0
     job = service.submit(wait=60, **json.loads(curl[-1]))
-    assert job["outputs"]["sum"]["values"] == xr.load_dataset("hot-days.nc")["sum"].values.tolist()
-    assert np.sum(job["outputs"]["sum"]["values"]) == (t2m > 300).sum() > 0
+    stored = xr.load_dataset("hot-days.nc", mask_and_scale=False)["sum"]
+    assert job["outputs"]["sum"]["values"] == stored.values.tolist()
+    hot_days = (t2m > 300).where(t2m.notnull()).groupby("time.year").sum(min_count=1)
+    np.testing.assert_array_equal(xr.load_dataset("hot-days.nc")["sum"], hot_days)
+    assert hot_days.sum() > 0
 
 
 def test_the_labels_page(client, folder):

@@ -223,9 +223,9 @@ def test_an_output_is_fetched_only_on_request(client, root, requests):
     np.testing.assert_array_equal(result["sum"], xr.open_zarr(root / "lazy.zarr")["sum"])
 
 
-def test_a_jobs_warnings_are_raised(client, folder):
+def test_a_jobs_warnings_are_raised(client):
     with pytest.warns(treefold.TreefoldWarning):
-        result = client.reduce({"uri": ["years/2001.nc", "years/2000.nc"], "variable": "pr"}, "count")
+        result = client.reduce(np.zeros(0), "count")
     assert result.warnings
 
 

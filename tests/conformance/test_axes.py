@@ -11,14 +11,16 @@ from tests.support.oracle import DTYPES, assert_near, is_float, numbers, same_bi
 from tests.support.stores import chunked
 from treefold_engine.errors import TreefoldError
 
-EXACT = ["count", "all", "any", "min", "max", "argmin", "argmax", "mean"]
+WHOLE = ["count", "all", "any", "argmin", "argmax"]
+EXACT = [*WHOLE, "min", "max", "mean"]
 
 
 def check_exact_ops(result, row, dtype, skipna):
     pairs = [(at, x) for at, x in enumerate(row) if x == x or not skipna]
     xs = [x for _, x in pairs]
-    assert (result["count"], result["all"], result["any"]) == (len(xs), all(xs), any(xs))
-    assert (result["argmin"], result["argmax"]) == (oracle.position(pairs, min), oracle.position(pairs, max))
+    truths = [math.nan] * 2 if any(x != x for x in xs) else [all(xs), any(xs)]
+    places = [oracle.position(pairs, pick) for pick in (min, max)]
+    np.testing.assert_array_equal([result[name] for name in WHOLE], [len(xs), *truths, *places])
     for name, pick in (("min", min), ("max", max)):
         got = numbers(result[name])[0]
         if any(x != x for x in xs) or (not xs and skipna and dtype.kind not in "biu"):
@@ -30,6 +32,9 @@ def check_exact_ops(result, row, dtype, skipna):
         real = result[name].real.dtype if dtype.kind == "c" else result[name].dtype
         for part in ("real", "imag")[: 1 + (dtype.kind == "c")]:
             wanted = oracle.total([getattr(x, part) for x in xs], real, divisor)
+            if row and not xs:
+                assert got != got
+                continue
             assert repr(getattr(got, part)) == repr(wanted), (name, xs)
 
 
@@ -59,10 +64,9 @@ def test_ops_match_exact_arithmetic(compute, tmp_path, random, dtype):
         )
         rows = samples.cells(values, axes)
         assert outcome["mean"].shape == tuple(n for axis, n in enumerate(shape) if axis not in axes)
+        outputs = outcome.values | {name: outcome.with_nan(name) for name in WHOLE}
         for cell in random.permutation(len(rows))[:12]:
-            result = {
-                name: each.reshape(-1)[cell : cell + 1].reshape(()) for name, each in outcome.values.items()
-            }
+            result = {name: each.reshape(-1)[cell : cell + 1].reshape(()) for name, each in outputs.items()}
             check_exact_ops(result, numbers(rows[cell]), dtype, skipna)
             check_close_ops(result, numbers(rows[cell]), skipna)
         skipna ^= samples.ROUNDS > 1
@@ -133,12 +137,12 @@ def test_no_valid_element(compute, tmp_path):
         "median",
     ]
     empty = compute(chunked(tmp_path, np.zeros(0)), ops)
-    wanted = [0, 1, 0, True, False, -1, np.nan, np.nan, np.inf, -np.inf, 0, -np.inf, np.nan]
-    np.testing.assert_array_equal([float(empty[op]) for op in ops], wanted)
+    wanted = [0, 1, 0, True, False, np.nan, np.nan, np.nan, np.inf, -np.inf, 0, -np.inf, np.nan]
+    np.testing.assert_array_equal([empty.with_nan(op) for op in ops], wanted)
     skipped = compute(chunked(tmp_path, np.full(3, np.nan)), ["min", "max"], skipna=True)
     assert np.isnan(skipped["min"]) and np.isnan(skipped["max"])
-    limits = compute(chunked(tmp_path, np.zeros(0, "int8")), ["min", "max"])
-    assert (limits["min"], limits["max"]) == (127, -128)
+    whole = compute(chunked(tmp_path, np.zeros(0, "int8")), ["min", "max"])
+    assert np.isnan(whole.with_nan("min")) and np.isnan(whole.with_nan("max"))
 
 
 def test_signed_zeros_have_an_order(compute, tmp_path):
@@ -178,5 +182,6 @@ def test_dates(compute, tmp_path, random, dtype):
         wanted = [round(Fraction(sum(xs), len(xs))), min(xs), max(xs)]
         assert [skipped[op].astype("int64")[row] for op in ops[:3]] == wanted
     assert all(np.isnat(kept[op]).tolist() == [False, False, True, True] for op in ops[:3])
-    assert (kept["argmax"][2], skipped["argmax"][3], skipped["count"].tolist()) == (5, -1, [150, 150, 149, 0])
+    assert (kept["argmax"][2], skipped["count"].tolist()) == (5, [150, 150, 149, 0])
+    assert np.isnan(skipped.with_nan("argmax")).tolist() == [False, False, False, True]
     assert np.isnat(skipped["mean"][3]) and skipped["mean"].dtype == dtype

@@ -27,7 +27,8 @@ def assert_rounded_once(outcome, values, taken):
         for column, xs in enumerate(values[taken(row)].T):
             xs = [x for x in numbers(xs) if x == x]
             got = [float(outcome[op][row, column]) for op in OPS]
-            assert repr(got) == repr([oracle.total(xs, values.dtype, n) for n in (1, len(xs))]), xs
+            wanted = [oracle.total(xs, values.dtype, n) if xs else np.nan for n in (1, len(xs))]
+            assert repr(got) == repr(wanted), xs
 
 
 @pytest.mark.parametrize(

@@ -88,12 +88,14 @@ def random_window(random):
 def check(outcome, values, window, random, skipna, expected):
     shape, pairs_of = windows_of(values, window)
     assert all(each.shape == shape for each in outcome.values.values())
-    every = list(np.ndindex(shape))
+    every, found = list(np.ndindex(shape)), {name: outcome.with_nan(name) for name in outcome.values}
     for output in every[:2] + every[-2:] + [every[k] for k in random.permutation(len(every))[:25]]:
         pairs = [(tap, x) for tap, x in pairs_of(output) if x == x or not skipna]
         for name, wanted in expected(pairs, [x for _, x in pairs]).items():
+            if name == "sum" and pairs_of(output) and not pairs:
+                wanted = np.nan
             np.testing.assert_allclose(
-                outcome[name][output], wanted, rtol=1e-12, err_msg=f"{name}{output} {window}"
+                found[name][output], wanted, rtol=1e-12, err_msg=f"{name}{output} {window}"
             )
 
 

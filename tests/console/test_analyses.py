@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from selenium.webdriver import Keys
+from selenium.webdriver.support.select import Select
 
 from tests.support.climate import climate
 from tests.support.console import key
@@ -14,7 +15,7 @@ def expected_from_starters():
     anomaly = (t2m.groupby("time.month") - t2m.groupby("time.month").mean()).drop_vars("month")
     index = anomaly.weighted(np.cos(np.radians(t2m.lat))).mean(["lat", "lon"])
     years = (t2m.time - t2m.time[0]) / np.timedelta64(1, "D") / 365.25
-    above = (t2m > t2m.quantile(0.9, "time")).groupby("time.year").sum()
+    above = (t2m > t2m.quantile(0.9, "time")).where(t2m.notnull()).groupby("time.year").sum(min_count=1)
     return {
         "Anomaly": ("mean_anomaly", index),
         "Climatology": ("std", t2m.groupby("time.month").std()),
@@ -44,7 +45,7 @@ def test_steps_are_typed_planned_and_corrected_by_keyboard(page):
     assert page.find(".step.named:last-of-type .error mark").text == "rain"
     page.click("#outlook", "steps.step2, column 15")
     assert page.has_focus(key("step1.of.0"))
-    page.press(*[Keys.DELETE] * 4, "pr")
+    page.press(*[Keys.DELETE] * 4, "t2m")
     plan = page.planned("step2 (")
     assert all(words in plan for words in ("Passes\n2", "Scratch", "Memory a task", "step1 reads t2m"))
 
@@ -53,6 +54,15 @@ def test_partial_windows_and_empty_results_are_told(page):
     page.open("climate.nc", "t2m")
     page.tick("step0.mode.rolling")
     page.fill({"step0.size.time": "30"})
+    page.tick("step0.more")
+    assert "partial" not in page.planned() and page.value(key("step0.min_count")) == "30"
+    padding = Select(page.find(key("step0.padding")))
+    padding.select_by_value("")
+    page.fill({"step0.size.time": "10"})
+    assert page.value(key("step0.min_count")) == ""
+    padding.select_by_value("trailing")
+    assert page.value(key("step0.min_count")) == "10"
+    page.fill({"step0.min_count": "0"})
     page.find("#plan .notes", "partial")
     page.find("#outlook", "1 note")
     page.start()

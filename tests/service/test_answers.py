@@ -17,6 +17,8 @@ from tests.support.stores import chunked
 CASES_FILE, NIST = SHARED_DATA.parent / "cases.py", SHARED_DATA / "nist"
 TABLES = runpy.run_path(str(CASES_FILE)) if CASES_FILE.exists() else {}
 CASES = [case for name in ("AXES", "WINDOWS", "QUESTIONS") for case in TABLES.get(name, ())]
+NOW_MISSING = {"a row with no valid value": [1, np.nan, 2]}
+"""The table has -1 for the position of nothing."""
 REDUCERS = {
     op["name"]: op for example in examples("docs/reducers.md", "json") for op in [json.loads(example.code)]
 }
@@ -25,13 +27,17 @@ REDUCERS = {
 @pytest.mark.skipif(not CASES, reason=f"{CASES_FILE} is absent")
 @pytest.mark.parametrize("case", CASES, ids=[case[0] for case in CASES])
 def test_jobs_that_other_tools_get_wrong(client, root, case):
-    _, values, chunkings, job, expected, tolerance = case
+    name, values, chunkings, job, expected, tolerance = case
     for chunks in chunkings:
         source = values if chunks is None else chunked(root, values, chunks)
         if isinstance(expected, str):
             with pytest.raises(treefold.TreefoldError) as refusal:
                 client.reduce(source, **job)
             assert refusal.value.code == expected
+        elif name in NOW_MISSING:
+            np.testing.assert_array_equal(
+                client.reduce(source, **job).to_xarray()[job["op"]], NOW_MISSING[name]
+            )
         elif (got := np.asarray(client.reduce(source, **job))).dtype.kind == "m":
             assert got == expected
         else:

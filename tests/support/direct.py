@@ -30,6 +30,12 @@ class Outcome:
         (values,) = self.values.values()
         return values
 
+    def with_nan(self, name):
+        """An output of whole numbers or bools as floats, with NaN where it is missing."""
+        array = results.open_result(self.location).output(name).array
+        values = array.read()
+        return np.where(values == array.attrs.get("_FillValue", np.nan), np.nan, values)
+
     @property
     def labelled(self):
         """The one output as xarray reads it, with NaN where it is missing."""

@@ -93,7 +93,7 @@ def order_key(x):
 def position(pairs, pick):
     """Of (index, value) pairs in order: the first NaN, else the first extreme."""
     nans = [at for at, x in pairs if x != x]
-    return nans[0] if nans else pick(pairs, key=lambda pair: order_key(pair[1]), default=(-1, 0))[0]
+    return nans[0] if nans else pick(pairs, key=lambda pair: order_key(pair[1]), default=(math.nan, 0))[0]
 
 
 def quantile(xs, q):

@@ -23,7 +23,7 @@ from treefold.cli._options import (
     option,
 )
 from treefold.cli._running import connect, run_job
-from treefold_engine.errors import invalid
+from treefold_engine.errors import TreefoldError, invalid
 
 
 def reduce(
@@ -127,8 +127,6 @@ def reduce(
     )
     axes = None if axis is None else [spelling.dimension(text) for text in spelling.items(axis)]
     window, axes = _window(rolling, center, coarsen, axes)
-    if rolling and window and min_count is None:
-        min_count = math.prod(window["size"].values())
     parameters = {
         "q": spelling.one_or_more([spelling.number(text, "--q") for text in spelling.items(q)]),
         "ddof": None if ddof is None else spelling.number(ddof, "--ddof"),
@@ -145,7 +143,6 @@ def reduce(
         "window": window,
         "scan": None if scan is None else spelling.dimension(scan),
         "skipna": skipna,
-        "min_count": min_count,
         "keepdims": keepdims or None,
     }
     with connect(url, token, device=device and device.lower(), workers=workers, threads=threads) as client:
@@ -154,11 +151,23 @@ def reduce(
         edges = spelling.by_key(bins)
         if None in edges and ops.taking("bins"):
             parameters["bins"] = spelling.edges(edges.pop(None))
+        if rolling and window and min_count is None:
+            for name in ops.taking("bins"):
+                raise invalid(
+                    f"--op {name} cannot leave partial windows missing. Allow them with --min-count 0."
+                )
+            min_count = math.prod(window["size"].values())
+        job["min_count"] = min_count
         job["op"] = ops.with_parameters(parameters)
         job["groupby"] = group_keys(groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0])
         job["sel"] = spelling.labels(sel, described()) if sel else None
         job["weights"] = weights and weights_field(weights, files[0], described)
-        run_job(client, job, out, overwrite=overwrite, plan_only=plan, as_json=as_json)
+        try:
+            run_job(client, job, out, overwrite=overwrite, plan_only=plan, as_json=as_json)
+        except TreefoldError as error:
+            if error.field == "source" and "Set `variable`" in error.detail:
+                error.add_hint("Say what to reduce, with --of or --variable.")
+            raise
 
 
 def _window(rolling: Texts, center: bool, coarsen: Texts, axes: Any) -> tuple[dict[str, Any] | None, Any]:

@@ -17,7 +17,7 @@ def print_summary(result: Result) -> None:
     shapes = {tuple(zip(output["dims"], output["shape"], strict=True)) for output in result.outputs.values()}
     sizes, *other_shapes = shapes
     if not sizes and not other_shapes:
-        say(*table([(name, result[name][()]) for name in result]))
+        say(*table([(name, _values(result, name)[()]) for name in result]))
     elif len(sizes) == 1 and not other_shapes and 0 < sizes[0][1] <= MOST_ROWS:
         say(*series_table(result))
     else:
@@ -33,7 +33,14 @@ def series_table(result: Result) -> list[str]:
     (dim,), (length,) = result.outputs[first]["dims"], result.outputs[first]["shape"]
     coordinate = result._labels_of(first)["coords"].get(dim)
     labels = range(length) if coordinate is None else _texts(coordinate)
-    return table([(dim, *result), *zip(labels, *result.values(), strict=True)])
+    return table([(dim, *result), *zip(labels, *(_values(result, name) for name in result), strict=True)])
+
+
+def _values(result: Result, name: str) -> Any:
+    """Whole numbers that are missing show as NaN, not as their fill. The others keep every digit."""
+    values = result[name]
+    fill = result._labels_of(name)["attrs"].get("_FillValue") if values.dtype.kind in "iu" else None
+    return values if fill is None else np.where(values == fill, np.nan, values.astype(object))
 
 
 def _texts(coordinate: dict[str, Any]) -> list[str]:
@@ -50,7 +57,7 @@ def _block(result: Result, name: str) -> list[str]:
     return [
         heading,
         np.array2string(
-            result[name],
+            _values(result, name),
             max_line_width=110,
             threshold=MOST_ROWS,
             edgeitems=3 if len(output["shape"]) < 3 else 2,

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from treefold_engine.arrays.views import arrange
 from treefold_engine.binding.values import Coord, Value
-from treefold_engine.dimensions import has_names, is_repeated
+from treefold_engine.dimensions import axis_of, has_names, is_repeated
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.labels.agreement import Agreement, compare_labels, extent
 from treefold_engine.labels.projections import are_other_projections, is_map_axis
@@ -34,6 +34,12 @@ class Joint:
     @property
     def dims(self) -> Dims:
         return tuple(self.sizes)
+
+    def coordinate(self, name: str, field: str = "") -> Coord:
+        """Labels of a name that two axes share could be meant for either."""
+        if name in map(str, self.sizes):
+            axis_of(self.dims, name, field)
+        return self.coords[name]
 
     def join(self, values: Sequence[Value]) -> list[Value]:
         """The values lined up, without their broadcast dimensions of length 1, and turned if reversed."""

@@ -129,7 +129,7 @@ class StepScope:
     def find(self, name: str) -> Value | Namespace | None:
         job, own = self._job, self._own
         if name in own.coords:
-            return value_of(own.coords[name], own.coords, job.arrays)
+            return value_of(own.coordinate(name), own.coords, job.arrays)
         found = job.find(name)
         if found is None and name in own.sizes:
             return positions_along(name, own.sizes[name])

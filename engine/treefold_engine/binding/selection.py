@@ -56,7 +56,7 @@ def labelled_dim(joint: Joint, key: str, field: str) -> tuple[str, LabelledArray
     name = key if key in joint.coords else joint.dims[axis_of(joint.dims, key, field)]
     if name not in joint.coords:
         raise invalid(f"The dimension {brief(name)} has no coordinate to select by. Use 'isel'.", field)
-    coord = joint.coords[name]
+    coord = joint.coordinate(name, field)
     if len(coord.dims) != 1:
         raise invalid(f"{brief(key)} does not lie along one dimension. Use 'isel' or 'where'.", field)
     return coord.dims[0], coord.labelled

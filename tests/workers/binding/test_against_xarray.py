@@ -46,10 +46,17 @@ def random_case(root, seed):
     if rng.random() < 0.5:
         fields["isel"] = {"lon": {"step": -2}, "lat": {"start": 1}}
         dataset = dataset.isel(lon=slice(None, None, -2), lat=slice(1, None))
+    dataset["rank"] = dataset.v.notnull() + 2.0
     if rng.random() < 0.5:
         fields["where"] = source | {"variable": "land"}
+        dataset["rank"] = dataset["rank"] - 2 * ~dataset.land
         dataset["v"] = dataset.v.where(dataset.land)
     return rng, source, fields, dataset.reset_coords()
+
+
+def known_total(total, rank):
+    """By the greatest rank of its elements: 3 if valid, 2 if missing, and 2 less if left out by `where`."""
+    return total.fillna(0).where(~rank.isin([0, 2]))
 
 
 def some(rng, dims):
@@ -60,7 +67,7 @@ def some(rng, dims):
 @pytest.mark.parametrize("seed", range(24))
 def test_groups(tmp_path, seed):
     rng, source, fields, dataset = random_case(tmp_path, seed)
-    v, bins = dataset.v, [-90, -45, 0, 1e-3, 90]
+    v, bins = dataset[["v", "rank"]], [-90, -45, 0, 1e-3, 90]
     groupby, grouped, dims = [
         ("time.season", v.groupby("time.season"), ["time"]),
         ({"by": "time", "freq": "QS"}, v.resample(time="QS"), ["time"]),
@@ -73,14 +80,14 @@ def test_groups(tmp_path, seed):
             ["lat", "lon"],
         ),
     ][seed % 6]
-    axis = [*dims, *some(rng, (dim for dim in v.dims if dim not in dims))]
+    axis = [*dims, *some(rng, (dim for dim in dataset.v.dims if dim not in dims))]
     ops = [*OPS, "median"] if seed % 4 == 0 or seed % 5 == 0 else OPS
     found = answer(tmp_path, source, ops, groupby=groupby, axis=axis, **fields)
     for op in ops:
         along = [*(dims if len(dims) == 1 else ["stacked_lon_lat"]), *axis[len(dims) :]]
-        expected = grouped.sum(along, min_count=1) if op == "sum" else getattr(grouped, op)(along)
-        if op == "sum" and "lat_bins" in expected.dims:
-            expected = expected.where(v.lat.groupby_bins("lat", bins).count() > 0, 0)
+        expected = getattr(grouped, op)(along).v
+        if op == "sum":
+            expected = known_total(expected, grouped.max(along)["rank"])
         assert_agrees(found[op], expected.fillna(0) if op == "count" else expected)
 
 
@@ -93,7 +100,9 @@ def test_weights(tmp_path, seed):
     ][seed % 2]
     axis = some(rng, dataset.v.dims) or ["lat"]
     found = answer(tmp_path, source, ["sum", "mean"], weights=weights, axis=axis, **fields)
-    assert_agrees(found["sum"], (dataset.v * expected).sum(axis, min_count=1))
+    assert_agrees(
+        found["sum"], known_total(dataset.v.weighted(expected).sum(axis), dataset["rank"].max(axis))
+    )
     assert_agrees(found["mean"], dataset.v.weighted(expected).mean(axis))
     found = answer(tmp_path, source, "var", weights=weights, axis=["time", "lat"], **fields)
     assert_agrees(found["var"], dataset.v.weighted(expected).var(["time", "lat"]))

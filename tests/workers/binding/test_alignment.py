@@ -172,7 +172,7 @@ labels = binding.bind(job, StorageCatalog(access), access.limits).labels
 output = Output("mean", "mean", np.dtype("f8"), (160,), ("time",), (Kept(0),), (160,), 1)
 results.write_box(sys.argv[1] + "/r", output, (range(160),), np.zeros(160))
 results.write_metadata(sys.argv[1] + "/r", (output,), labels, False)
-served(sys.argv[1] + "/r").values("mean")
+results.open_result(sys.argv[1] + "/r").output("mean").array.read()
 print(sorted({"xarray", "pandas", "zarr", "cftime", "h5py", "matplotlib"} & set(sys.modules)))
 """
     run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)

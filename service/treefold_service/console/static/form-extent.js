@@ -26,7 +26,8 @@ function modeOf({ fields, spare }) {
   return fields.scan ? "scan" : spare.mode ?? "axes";
 }
 
-const fullCount = ({ window }) => (window?.padding ? Object.values(window.size).reduce((a, b) => a * b, 1) : undefined);
+const fullCount = ({ window }) =>
+  (window?.padding && isObject(window.size) ? Object.values(window.size).reduce((a, b) => a * b, 1) : undefined);
 
 /** Make a change to the window. Partial windows stay missing, unless another count was typed. */
 function changeWindow(fields, change) {
@@ -87,17 +88,21 @@ function axisChips(fields, sizes, key) {
 
 function windowFields(fields, sizes, key, mode) {
   const { window } = fields;
+  const change = (object, name, value) => {
+    changeWindow(fields, () => put(object, name, value));
+    document.querySelector(`[data-key="${key}.min_count"]`).value = VALUE.show(fields.min_count);
+  };
+  const padding = { value: window.padding, set: (value) => change(window, "padding", value) };
   const sizeField = (dim) => {
     const set = (length) => {
-      changeWindow(fields, () => put(window.size, dim, length));
-      document.querySelector(`[data-key="${key}.min_count"]`).value = VALUE.show(fields.min_count);
+      change(window.size, dim, length);
       if (mode === "blocks") window.stride = window.size;
     };
     return textField(dim, { key: `${key}.size.${dim}`, value: window.size[dim], set, spelling: VALUE, placeholder: "1" });
   };
   return el("fieldset", { "data-field": "window", "aria-label": "Window sizes" },
     el("div", { class: "row" }, [...new Set([...sizes.keys(), ...Object.keys(window.size)])].map(sizeField)),
-    mode === "rolling" && choiceField("Windows", { key: `${key}.padding`, choices: PADDINGS, ...place(window, "padding") }));
+    mode === "rolling" && choiceField("Windows", { key: `${key}.padding`, choices: PADDINGS, ...padding }));
 }
 
 function groupFields(form, step, key) {
