@@ -132,13 +132,10 @@ def test_a_selection_never_makes_the_wrong_array_fit(tmp_path, job, words):
         direct.run({**job, "op": "sum"}, tmp_path)
 
 
-def test_nan_in_a_bare_array_spreads_through_a_step_with_a_mask(tmp_path):
-    rows = {"of": "x", "op": "sum", "axis": 1, "where": inline([True, True])}
-    job = {
-        "source": {"data": [["NaN", 1], [1, 2]]},
-        "steps": {"rows": rows, "all": {"of": "rows", "op": "sum"}},
-    }
-    assert np.isnan(direct.run(job, tmp_path).only)
+def test_what_a_mask_leaves_missing_is_skipped_by_the_next_step(tmp_path):
+    columns = {"of": "x", "op": "mean", "axis": 0, "where": inline([False, True, True])}
+    job = {"source": inline(X), "steps": {"columns": columns, "all": {"of": "columns", "op": "mean"}}}
+    assert direct.run(job, tmp_path).only == X[:, 1:].mean()
 
 
 @pytest.mark.parametrize(

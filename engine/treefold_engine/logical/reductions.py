@@ -74,7 +74,9 @@ class Reduction:
     @property
     def may_leave_gaps(self) -> bool:
         """Whether NaN among its results may mean no value, and so is skipped by whatever reduces them."""
-        return self.elements.skipna or self.method.min_count > 0
+        elements, method = self.elements, self.method
+        has_totals_that_lack = isinstance(method, Program) and method.emptiness != "identity"
+        return bool(elements.skipna or elements.mask or method.min_count or self.keys or has_totals_that_lack)
 
     def reads(self, cells: Box) -> Box:
         """The elements that these cells take in."""
