@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
 from treefold_engine.expr.nodes import walk
+from treefold_workers.compute.compiler.kernel_cache import cached_object
 from treefold_workers.compute.compiler.loop import Loop, Variant
 from treefold_workers.compute.compiler.lowering import held_as
 from treefold_workers.compute.compiler.nest import cpu_function, gpu_function, threads_on_cpu_function
@@ -24,6 +26,8 @@ _REGISTERS_FOR_STATE = 10
 """Of 16. With all of them, a float32 mean spilled its temporaries and took half as long again."""
 _KERNELS_PER_LINKER = 32
 """A linker keeps 10 KB of every kernel that it ever had, until it goes itself."""
+_OPTIONS_VERSION = 1
+"""Raise it when the passes or the machine's options change, so that kernels on disk are compiled again."""
 
 _lock = threading.RLock()
 """Held while compiling, so that two threads which need one kernel compile it once."""
@@ -109,6 +113,15 @@ def listing(pieces: Iterable[str], target: Target, assembly: bool) -> str:
         return str(machine.emit_assembly(module) if assembly else module)
 
 
+def _object_code(pieces: list[str], target: Target) -> bytes:
+    def compile_() -> bytes:
+        module, machine = _optimised(pieces, target)
+        return bytes(machine.emit_object(module))
+
+    compiler = llvmlite.__version__, llvm.llvm_version_info, _OPTIONS_VERSION
+    return cached_object("\n".join((repr(compiler), repr(target), *pieces)), compile_)
+
+
 @lru_cache(1)
 def _linker(_generation: int) -> Any:
     """ORC, because it raises on a missing symbol where MCJIT would crash later.
@@ -123,8 +136,7 @@ class Kernel:
     """Machine code, which lives as long as this does. Calling it releases the GIL."""
 
     def __init__(self, pieces: list[str], target: Target) -> None:
-        module, machine = _optimised(pieces, target)
-        library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module))
+        library = llvm.JITLibraryBuilder().add_object_img(_object_code(pieces, target))
         number = next(_numbers)
         linker = _linker(number // _KERNELS_PER_LINKER)
         code = library.add_current_process().export_symbol(KERNEL).link(linker, f"{KERNEL}{number}")

@@ -12,7 +12,7 @@ import numpy as np
 from treefold_engine.decoding import Form, decode, form_of
 from treefold_engine.dtypes import BOOL, F64, Array, DType, has_nan
 from treefold_engine.expr.functions import TRUE, not_a_value, where
-from treefold_engine.expr.nodes import Expr, cast, substitute, var
+from treefold_engine.expr.nodes import COMPARISONS, Expr, cast, node, substitute, var, walk
 from treefold_engine.inputs import Decoding
 from treefold_engine.logical.elements import Formula, term
 from treefold_engine.logical.maps import Scalar
@@ -23,6 +23,10 @@ from treefold_workers.compute.devices.view import View
 
 Substitutions: TypeAlias = tuple[tuple[Expr, Expr], ...]
 """Pairs of a reducer's variable and its value in terms of a feed's inputs."""
+
+_ARITHMETIC = ("add", "subtract", "multiply", "divide")
+_MOST_ARGUMENTS = 16
+"""Each takes a register, or a place on the stack."""
 
 
 class Feed(NamedTuple):
@@ -87,15 +91,36 @@ class RawTerm(NamedTuple):
 
 
 def elements(formula: Formula, terms: Sequence[RawTerm]) -> Feed:
+    formula, constants = _without_constants(formula)
     forms, values = [], list[np.generic]()
     for view, decoding in terms:
         form, numbers = form_of(view.dtypes[0], decoding)
         forms.append(form)
         values += numbers
     inputs, substitutions, scalars = _decoded(formula, tuple(forms))
-    return Feed(
-        inputs, tuple(each.view for each in terms), substitutions, scalars, tuple(map(bits_of, values))
-    )
+    bits = (*map(bits_of, values), *constants.values())
+    return Feed(inputs, tuple(each.view for each in terms), substitutions, (*scalars, *constants), bits)
+
+
+@lru_cache(maxsize=256)
+def _without_constants(formula: Formula) -> tuple[Formula, dict[Expr, int]]:
+    """Thresholds and factors become arguments, so that formulas which differ only in them share a kernel.
+
+    Also gives each argument's bits.
+    """
+    parts = (*formula.operands, formula.weights, formula.mask)
+    new: dict[Expr, Expr] = {}
+    arguments: dict[Expr, Expr] = {}
+    for old in walk(expr for part in parts if part is not None for expr in part):
+        args = [new[arg] for arg in old.args]
+        if old.op in COMPARISONS or (old.op in _ARITHMETIC and old.dtype.kind == "f"):
+            for place, arg in enumerate(args):
+                if arg.op == "const" and arg.dtype.kind in "iuf" and len(arguments) < _MOST_ARGUMENTS:
+                    args[place] = arguments.setdefault(arg, var(f"constant{len(arguments)}", arg.dtype))
+        new[old] = node(old.op, old.dtype, tuple(args)) if args else old
+    *operands, weights, mask = (part and Scalar(*map(new.__getitem__, part)) for part in parts)
+    bits = {argument: bits_of(constant.value) for constant, argument in arguments.items()}
+    return Formula(tuple(filter(None, operands)), weights, mask, formula.skipna), bits
 
 
 @lru_cache(maxsize=256)
