@@ -33,6 +33,9 @@ class Client:
     `progress` forces the progress bar on or off.
     """
 
+    _reads_anywhere = False
+    """Whether its jobs may read and write whatever this process can."""
+
     def __init__(
         self,
         url: str | None = None,

@@ -107,6 +107,7 @@ class LocalClient(Client):
 
         super().__init__(*service.address(), progress=progress)
         self._service = service
+        self._reads_anywhere = service.reads_anywhere
         self._transport.why_gone = service.why_gone
 
     def close(self) -> None:

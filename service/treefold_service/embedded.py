@@ -12,19 +12,6 @@ from typing import Any
 
 from treefold_engine.errors import TreefoldError
 
-# These variables describe a deployment. A private service must not join its cluster or take its folders.
-_NOT_INHERITED = (
-    "state",
-    "storage",
-    "host",
-    "port",
-    "token",
-    "token_file",
-    "no_auth",
-    "scheduler",
-    "tls_dir",
-)
-
 
 def main() -> None:
     gc.disable()  # Until the imports are done.
@@ -35,18 +22,16 @@ def main() -> None:
         print(json.dumps(fields), file=answers, flush=True)
 
     from treefold_service.server import run
-    from treefold_service.settings import load_settings
+    from treefold_service.settings import load_private_settings
     from treefold_service.state import new_token
 
-    for name in _NOT_INHERITED:
-        os.environ.pop(f"TREEFOLD_{name.upper()}", None)
     os.environ.setdefault("TREEFOLD_LOG_LEVEL", "warning")
     given = {
         name: value for name, value in json.loads(sys.stdin.readline() or "{}").items() if value is not None
     }
     given = {"port": 0, "token": new_token(), **given}
     try:
-        settings = load_settings(**given)
+        settings = load_private_settings(**given)
         state = settings.state if "state" in given else None
         run(settings, state, lambda url, _: answer(url=url, token=given["token"]), embedded=True)
     except TreefoldError as error:

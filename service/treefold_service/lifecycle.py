@@ -15,12 +15,12 @@ import uvicorn
 
 from treefold_service import logs
 from treefold_service.api.app import create_app
-from treefold_service.api.callers import DEFAULT_CALLER, Callers, read_token_file
+from treefold_service.api.callers import Callers, read_token_file
 from treefold_service.cluster import tuning
 from treefold_service.cluster.own import OwnCluster
 from treefold_service.cluster.supervisor import Supervisor
 from treefold_service.service import Service
-from treefold_service.settings import Settings
+from treefold_service.settings import DEFAULT_CALLER, Settings
 from treefold_service.state import StateFolder
 
 log = logging.getLogger(__name__)

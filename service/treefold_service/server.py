@@ -9,10 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
-from treefold_engine.errors import TreefoldError, invalid
+from treefold_engine.errors import invalid
 from treefold_service.cluster import machine
 from treefold_service.cluster.supervisor import Supervisor
-from treefold_service.settings import Settings, is_loopback
+from treefold_service.settings import Settings, check_roots, is_loopback
 from treefold_service.state import StateFolder
 
 EVERY_ADDRESS = "*"
@@ -41,7 +41,7 @@ def run(
         stack.callback(state.release)
         listener = stack.enter_context(_listen(settings.host, settings.port))
         supervisors = []
-        for index in range(0 if settings.scheduler else settings.workers):
+        for index in range(_own_workers(settings)):
             supervisors.append(Supervisor({"CUDA_VISIBLE_DEVICES": machine.gpu_name(index)}))
             stack.callback(supervisors[-1].stop)
 
@@ -55,6 +55,12 @@ def run(
     sys.stdout.flush()
 
 
+def _own_workers(settings: Settings) -> int:
+    if settings.scheduler:
+        return 0
+    return settings.workers or machine.worker_count(settings.threads, settings.worker_memory)
+
+
 def _check(settings: Settings) -> None:
     if settings.no_auth and not is_loopback(settings.host):
         raise invalid(
@@ -62,22 +68,7 @@ def _check(settings: Settings) -> None:
         )
     if settings.no_auth and settings.token_file:
         raise invalid("--no-auth and --token-file contradict each other. Give one.", "no_auth")
-    for root in (*settings.root, *settings.writable_root):
-        if "://" in root:
-            _check_url(root, is_written=root in settings.writable_root)
-        elif not Path(root).is_dir():
-            raise invalid(f"The root {root} is not a folder. Create or mount it, or name another.", "root")
-
-
-def _check_url(root: str, is_written: bool) -> None:
-    from treefold_workers.storage import locate
-
-    try:
-        location = locate(root)
-    except TreefoldError as error:
-        raise invalid(error.detail, "root") from None
-    if is_written and not location.writable:
-        raise invalid(f"{root} is on a web server, which can only be read. Give it as --root.", "root")
+    check_roots(settings)
 
 
 def _listen(host: str, port: int) -> socket.socket:

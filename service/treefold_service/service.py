@@ -1,12 +1,12 @@
 """The service's parts, put together, started and stopped."""
 
 import asyncio
-import os
 import time
 from pathlib import Path
 
 import treefold_engine
 from treefold_engine.settings import PlanSettings
+from treefold_service.access import access_for
 from treefold_service.cluster.fitness import Expectations
 from treefold_service.cluster.link import ClusterLink
 from treefold_service.cluster.opener import Opener
@@ -24,7 +24,6 @@ from treefold_service.jobs.uploads import Uploads
 from treefold_service.metrics import Metrics
 from treefold_service.settings import Settings
 from treefold_service.state import StateFolder
-from treefold_workers.storage import Access
 
 PROBE_SECONDS = 2
 
@@ -46,15 +45,7 @@ class Service:
         url = settings.storage or str(state.path / "storage")
         self._storage = storage = ServiceStorage(url, state.path, state.temporary)
 
-        anywhere = embedded and not settings.root
-        secrets = (state.path, storage.location, settings.tls_dir, settings.token_file)
-        access = Access(
-            roots=(os.getcwd(),) if anywhere else tuple(settings.root),
-            writable_roots=tuple(settings.writable_root),
-            anywhere=anywhere,
-            limits=plan_settings.limits,
-            hidden=tuple(str(secret) for secret in secrets if secret),
-        )
+        access = access_for(settings, state.path, storage.location, plan_settings.limits, embedded)
         expectations = Expectations(
             treefold_engine.__version__,
             (*settings.root, *settings.writable_root),

@@ -6,11 +6,13 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
-from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, SecretStr, ValidationError
 
-from treefold_engine.errors import brief, invalid, suggest
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.settings import GIB, MIB, DeviceName, Limits, PlanSettings
+
+DEFAULT_CALLER = "default"
+"""The name of the one user of a service that has no token file."""
 
 
 def _locations(value: Any) -> list[str]:
@@ -44,19 +46,17 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
-Locations: TypeAlias = Annotated[list[str], NoDecode, BeforeValidator(_locations)]
+Locations: TypeAlias = Annotated[list[str], BeforeValidator(_locations)]
 Count: TypeAlias = Annotated[int, Field(ge=1)]
 Seconds: TypeAlias = Annotated[float, Field(gt=0, le=1e9)]
 Size: TypeAlias = Annotated[ByteSize, Field(ge=1)]
 Port: TypeAlias = Annotated[int, Field(ge=0, le=65535)]
 
 
-class RoleSettings(BaseSettings):
+class RoleSettings(BaseModel):
     """What the service, the scheduler and the workers have in common."""
 
-    model_config = SettingsConfigDict(
-        env_prefix="TREEFOLD_", env_ignore_empty=True, frozen=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid", validate_default=True)
 
     tls_dir: Path | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = "info"
@@ -92,7 +92,7 @@ class Settings(RoleSettings):
     no_auth: bool = False
 
     scheduler: str | None = None
-    workers: Count = 1
+    workers: Count | None = None
     threads: Count | None = None
     worker_memory: Size | None = None
 
@@ -133,20 +133,38 @@ class Settings(RoleSettings):
 
 
 _LIMITS = [name for name in Limits.__dataclass_fields__ if name in Settings.model_fields]
+_OF_A_DEPLOYMENT = (
+    "state",
+    "storage",
+    "host",
+    "port",
+    "token",
+    "token_file",
+    "no_auth",
+    "scheduler",
+    "tls_dir",
+)
 
 SettingsT = TypeVar("SettingsT", bound=RoleSettings)
 
 
 def load_role(role: type[SettingsT], **flags: Any) -> SettingsT:
     """Flags win over variables. A flag that is None, False or an empty list was not given."""
+    return _loaded(role, flags)
+
+
+def _loaded(role: type[SettingsT], flags: dict[str, Any], ignored: tuple[str, ...] = ()) -> SettingsT:
     for name in flags:
         if name not in role.model_fields:
             raise invalid(f"Unknown setting {brief(name)}. {suggest(name, role.model_fields)}", name)
     given = {
         name: value for name, value in flags.items() if not (value is None or value is False or value == [])
     }
+    variables = {name.upper(): value for name, value in os.environ.items()}
+    names = (name for name in role.model_fields if name not in ignored)
+    inherited = {name: value for name in names if (value := variables.get(f"TREEFOLD_{name.upper()}"))}
     try:
-        return role(**given)
+        return role(**inherited | given)
     except ValidationError as error:
         problem = error.errors()[0]
     name = str(problem["loc"][0])
@@ -158,3 +176,27 @@ def load_role(role: type[SettingsT], **flags: Any) -> SettingsT:
 
 def load_settings(**flags: Any) -> Settings:
     return load_role(Settings, **flags)
+
+
+def load_private_settings(**flags: Any) -> Settings:
+    """For one user's own jobs, which must not join a deployment's cluster or take its folders."""
+    return _loaded(Settings, flags, ignored=_OF_A_DEPLOYMENT)
+
+
+def check_roots(settings: Settings) -> None:
+    for root in (*settings.root, *settings.writable_root):
+        if "://" in root:
+            _check_url(root, is_written=root in settings.writable_root)
+        elif not Path(root).is_dir():
+            raise invalid(f"The root {root} is not a folder. Create or mount it, or name another.", "root")
+
+
+def _check_url(root: str, is_written: bool) -> None:
+    from treefold_workers.storage import locate
+
+    try:
+        location = locate(root)
+    except TreefoldError as error:
+        raise invalid(error.detail, "root") from None
+    if is_written and not location.writable:
+        raise invalid(f"{root} is on a web server, which can only be read. Give it as --root.", "root")

@@ -1,14 +1,18 @@
 """Outputs as NumPy arrays, bit for bit."""
 
+from __future__ import annotations
+
 import math
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from urllib3 import BaseHTTPResponse
 
 from treefold_engine.errors import TreefoldError, human_bytes, too_large
 from treefold_engine.npy import read_header
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
 
 Array = np.ndarray[Any, np.dtype[Any]]
 

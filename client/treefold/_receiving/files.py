@@ -1,5 +1,7 @@
 """Outputs saved as local files, streamed, and whole or not at all."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import os
@@ -8,16 +10,17 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeAlias
-
-from urllib3 import BaseHTTPResponse
+from typing import TYPE_CHECKING, TypeAlias
 
 from treefold_engine.errors import TreefoldError, invalid
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
 
 FORMATS = ("npy", "nc", "zarr", "csv", "json", "tif", "png")
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
-Download: TypeAlias = Callable[[str | None, str, Callable[[BaseHTTPResponse], None]], None]
+Download: TypeAlias = Callable[[str | None, str, Callable[["BaseHTTPResponse"], None]], None]
 """Hands one output, or all, in a format to a reader."""
 Sources: TypeAlias = Callable[[], list[str]]
 """Asks the service what the job reads."""

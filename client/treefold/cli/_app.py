@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from treefold._local import EmbeddedService
 from treefold.cli import _inspect, _jobs, _reduce, _roles
 from treefold.cli._command import Command
-from treefold.cli._head_start import embedded_service
 from treefold_engine import __version__
 
 app = typer.Typer(
@@ -35,9 +35,10 @@ def _treefold(
 
 def demo() -> None:
     """Take a short tour, on generated data."""
+    service = EmbeddedService()  # It loads while the tour does.
     from treefold.cli._demo import run_demo
 
-    run_demo(embedded_service())
+    run_demo(service)
 
 
 for command in (

@@ -9,6 +9,7 @@ from treefold.cli._options import AsJson, Text, Texts, Token, Url, argument, opt
 from treefold.cli._printing import say, table
 from treefold.cli._running import remote
 from treefold_engine.errors import brief, invalid, suggest
+from treefold_service import process_tuning
 
 TARGETS: Final = ("llvm", "asm", "ptx")
 
@@ -27,6 +28,7 @@ def info(
         from treefold_workers.sources import describe
         from treefold_workers.storage import Access
 
+        process_tuning.after_imports()
         description = describe(file, Access(roots=(os.getcwd(),), anywhere=True))
     if as_json:
         print(json.dumps(description, indent=2))

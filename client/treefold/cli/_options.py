@@ -24,5 +24,5 @@ Out: TypeAlias = Annotated[
 Overwrite: TypeAlias = Annotated[bool, option("Replace an existing Zarr store.", "--overwrite")]
 AsJson: TypeAlias = Annotated[bool, option("Print JSON.", "--json")]
 PlanOnly: TypeAlias = Annotated[bool, option("Print the plan and run nothing.", "--plan")]
-Workers: TypeAlias = Annotated[int | None, option("Embedded worker processes.", metavar="N")]
+Workers: TypeAlias = Annotated[int | None, option("Worker processes on this machine.", metavar="N")]
 Threads: TypeAlias = Annotated[int | None, option("Threads per worker.", metavar="N")]

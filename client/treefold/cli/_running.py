@@ -8,25 +8,32 @@ from typing import Any
 
 from treefold._client import Client
 from treefold._job import Job
-from treefold._local import LocalClient
+from treefold._local import EmbeddedService, LocalClient
 from treefold._receiving.files import check_destination
 from treefold._warning import TreefoldWarning
-from treefold.cli._head_start import embedded_service
 from treefold.cli._printing import complain, say
 from treefold_engine.errors import invalid
+from treefold_service import process_tuning
 
 FIRST_CONTACT = 1.0
 """Someone at a prompt wants to hear of a wrong address at once."""
 
 
-def connect(url: str | None, token: str | None, **settings: Any) -> Client:
-    """The service at `url`, or else an embedded one with `settings`."""
+def connect(url: str | None, token: str | None, **flags: Any) -> Client:
+    """The service at `url`. Without one, jobs run in this process, unless they need workers of their own."""
     if url:
         return remote(url, token)
-    service = embedded_service().configure(settings)
-    import treefold._sending.request  # noqa: F401  (NumPy loads while the service starts.)
+    from treefold_service.settings import load_private_settings
 
-    return LocalClient(service)
+    settings = load_private_settings(**flags)
+    if (settings.workers or 1) > 1 or settings.device == "gpu":
+        client: Client = LocalClient(EmbeddedService().configure(flags))
+    else:
+        from treefold.cli._in_process import InProcessClient
+
+        client = InProcessClient(settings)
+    process_tuning.after_imports()
+    return client
 
 
 def remote(url: str | None, token: str | None) -> Client:
@@ -75,8 +82,7 @@ def _is_for_the_workers(client: Client, job: dict[str, Any], out: str) -> bool:
         if not out.rstrip("/").lower().endswith(".zarr") or job.get("output"):
             raise invalid(f"Cannot write {out}: a URL takes a .zarr store, for a job with no other 'output'.")
         return True
-    is_within_reach = isinstance(client, LocalClient) and client._service.reads_anywhere
-    return is_within_reach and Path(out).suffix.lower() == ".zarr" and not job.get("output")
+    return client._reads_anywhere and Path(out).suffix.lower() == ".zarr" and not job.get("output")
 
 
 def _plan(client: Client, job: dict[str, Any], **query: Any) -> Any:

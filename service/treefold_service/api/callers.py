@@ -8,9 +8,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 
 from treefold_engine.errors import TreefoldError, brief, invalid
-from treefold_service.settings import is_loopback
-
-DEFAULT_CALLER = "default"
+from treefold_service.settings import DEFAULT_CALLER, is_loopback
 
 
 class Callers:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -12,38 +11,15 @@ from starlette.routing import Match
 
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.job.wording import complaint
+from treefold_service.api.statuses import STATUS, problem
 
 MEDIA_TYPE = "application/problem+json"
 
-STATUS = {
-    "unauthorized": 401,
-    "forbidden": 403,
-    "not_found": 404,
-    "method_not_allowed": 405,
-    "conflict": 409,
-    "too_large": 413,
-    "invalid_request": 422,
-    "unreadable_source": 422,
-    "overflow": 422,
-    "busy": 429,
-    "internal": 500,
-    "worker_lost": 500,
-    "unavailable": 503,
-    "deadline": 504,
-    "over_quota": 507,
-    "storage_failed": 507,
-}
 HEADERS = {
     "unauthorized": {"WWW-Authenticate": "Bearer"},
     "busy": {"Retry-After": "1"},
     "unavailable": {"Retry-After": "1"},
 }
-
-
-def problem(code: str, detail: str, field: str | None = None) -> dict[str, Any]:
-    status = STATUS.get(code, 422)
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
-    return body | {"code": code, "detail": detail} | ({"field": field} if field else {})
 
 
 def problem_response(error: TreefoldError, headers: Mapping[str, str] | None = None) -> Response:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from treefold_service.api.problems import problem
+from treefold_service.api.statuses import problem
 from treefold_service.jobs.record import JobRecord
 
 

@@ -16,7 +16,7 @@ HOST = "127.0.0.1"
 class OwnCluster:
     def __init__(self, settings: Settings, folder: Path, supervisors: list[Supervisor]) -> None:
         self.tls_dir = folder / "tls"
-        self.threads = settings.threads or max(1, machine.cores() // len(supervisors))
+        self.threads = settings.threads or machine.share_of_cores(len(supervisors))
         self._settings = settings
         self._folder = folder
         self._scratch = folder / "scratch"

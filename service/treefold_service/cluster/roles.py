@@ -51,8 +51,8 @@ def run_worker(
     memory: int | str | None = None,
     gpu: bool = False,
 ) -> None:
-    """Run a worker, or one per GPU, until SIGTERM or Ctrl-C. Each comes back after a crash of its own or
-    of the scheduler. By default they share the cores and memory that the container allows."""
+    """Run this machine's workers, or one per GPU, until SIGTERM or Ctrl-C. Each comes back after a crash of
+    its own or of the scheduler. By default they share the cores and memory that the container allows."""
     settings = load_role(
         WorkerSettings,
         scheduler=address,
@@ -65,7 +65,8 @@ def run_worker(
     )
     if settings.scheduler is None:
         raise invalid("Give the scheduler's address, as in `treefold worker tls://scheduler:8786`.")
-    environments = _one_per_gpu() if settings.gpu else [{}]
+    count = 1 if settings.port else machine.worker_count(settings.threads, settings.worker_memory)
+    environments = _one_per_gpu() if settings.gpu else [{}] * count
     certificates = _certificates(settings)
     scheduler = scheduler_address(settings.scheduler, certificates)
     logs.configure(settings.log_level)
@@ -81,7 +82,7 @@ def run_worker(
                 tls_dir=str(certificates),
                 host=settings.host,
                 port=settings.port and settings.port + index,
-                threads=settings.threads or max(1, machine.cores() // len(supervisors)),
+                threads=settings.threads or machine.share_of_cores(len(supervisors)),
                 memory=int(settings.worker_memory or machine.memory() // len(supervisors)),
                 gpu="yes" if settings.gpu else "no",
                 ttl=settings.worker_ttl,

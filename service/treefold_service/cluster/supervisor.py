@@ -18,26 +18,13 @@ from typing import Literal
 import psutil
 
 from treefold_engine.errors import human_bytes
+from treefold_service.process_tuning import ENVIRONMENT
 
 log = logging.getLogger(__name__)
 
 STANDARD_ERROR = 2
 MEMORY_CHECK_SECONDS = 0.2
 LONGEST_PAUSE_SECONDS = 5.0
-
-ENVIRONMENT = {
-    # The worker's threads are the parallelism. A library's own would fight them for the cores.
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "BLOSC_NTHREADS": "1",
-    "NUMEXPR_NUM_THREADS": "1",
-    # Tasks allocate the same arrays again and again, and fresh pages cost more than folding them. So glibc
-    # keeps some freed memory, where Dask's nanny tells it to return all but 64 KiB. Large states are mapped
-    # apart, or the gaps between them would grow with the job.
-    "MALLOC_MMAP_THRESHOLD_": str(8 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
-}
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,13 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 
-from treefold_service import logs
+from treefold_service import logs, process_tuning
 from treefold_service.cluster.supervisor import WorkerSpec
 
 log = logging.getLogger("treefold_service.cluster.worker")
 
 # Reading and decoding overlap the GPU's work, but each task also holds device memory.
 TASKS_PER_GPU = 4
-# At Python's 700, opening many files is slowed by looking for cycles among objects that all live.
-OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main() -> None:
@@ -52,9 +50,7 @@ def _warm_up() -> None:
 
         tasks.warm_up()
     finally:
-        gc.freeze()
-        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-        gc.enable()
+        process_tuning.after_imports()
 
 
 async def _work(spec: WorkerSpec) -> None:

@@ -14,8 +14,9 @@ from treefold_engine.job import JobRequest, parse_job
 from treefold_service.cluster.remote import Preparation, group_labels
 from treefold_service.jobs.echo import echo_of
 from treefold_service.jobs.preparer import Preparer
-from treefold_service.jobs.quota import Quota, require_room
+from treefold_service.jobs.quota import Quota
 from treefold_service.jobs.record import JobRecord, Recipe, new_job_id
+from treefold_service.jobs.room import WORTH_ASKING_THE_DISK, require_room
 from treefold_service.jobs.storage import ServiceStorage
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.titles import title_of
@@ -163,7 +164,8 @@ class Intake:
             self._targets.add(target)
         try:
             async with self._quota.reserving(caller, job.holds, "The job"):
-                await require_room(job.staging, job.holds)
+                if job.holds.total >= WORTH_ASKING_THE_DISK:
+                    await asyncio.to_thread(require_room, job.staging, job.holds)
                 await self._store.add(job, submission.text, submission.echo, sources)
         finally:
             self._targets -= {target}

@@ -1,21 +1,15 @@
 """How much storage each caller holds, and the refusal of more."""
 
-import asyncio
-import shutil
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from treefold_engine.errors import TreefoldError, human_bytes
-from treefold_engine.settings import MIB
 from treefold_service.jobs.record import JobRecord
 from treefold_service.jobs.store import Store
 from treefold_service.jobs.usage import Usage
-from treefold_workers.storage import locate
 
 _LARGEST_NAMED = 3
-_WORTH_ASKING_THE_DISK = MIB
 
 
 class Quota:
@@ -57,21 +51,3 @@ class Quota:
         most = f", most of all in {', '.join(named)}" if named else ""
         remedy = "Delete jobs or uploads, wait for some to end or expire, or raise TREEFOLD_QUOTA."
         return TreefoldError("over_quota", f"{need} You hold {held.told()}{most}. {remedy}")
-
-
-async def require_room(staging: str, wanted: Usage) -> None:
-    """Refuse a job now that would fill its disk later."""
-    if wanted.total < _WORTH_ASKING_THE_DISK or locate(staging).remote:
-        return
-    folder, free = await asyncio.to_thread(_free_space, Path(staging))
-    if wanted.total > free:
-        raise TreefoldError(
-            "storage_failed",
-            f"The job needs {wanted.told()} of storage, and the disk of {folder} has {human_bytes(free)} "
-            "free. Select less, or free some space.",
-        )
-
-
-def _free_space(path: Path) -> tuple[Path, int]:
-    folder = next(each for each in path.parents if each.exists())
-    return folder, shutil.disk_usage(folder).free

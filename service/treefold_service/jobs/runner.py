@@ -13,12 +13,12 @@ from typing import Any
 from distributed import KilledWorker
 
 from treefold_engine.errors import TreefoldError
-from treefold_engine.planning import warnings_from
 from treefold_service.changes import Changes
 from treefold_service.cluster.fitness import UnfitWorkerError
 from treefold_service.cluster.link import LinkLostError
 from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.attempt import Attempt
+from treefold_service.jobs.endings import after_tasks, past_deadline
 from treefold_service.jobs.executor import Cluster, EveryWorkerLeftError, no_workers
 from treefold_service.jobs.fairness import FairShare
 from treefold_service.jobs.preparer import Preparer
@@ -86,12 +86,7 @@ class Runner:
             except TimeoutError:
                 if not clock.expired():
                     raise
-                raise TreefoldError(
-                    "deadline",
-                    f"The job passed its deadline of {deadline:g} s with {live.job.done} of {live.job.total} "
-                    "tasks done. Raise `deadline`, or select less.",
-                    "deadline",
-                ) from None
+                raise past_deadline(live.job) from None
             finally:
                 noting.cancel()
 
@@ -158,17 +153,7 @@ class Runner:
             reports = await attempt.run()
         finally:
             self._attempts_running -= 1
-        counted = {
-            "bytes_read": sum(report.bytes_read for report in reports),
-            "task_memory": max(report.peak_memory for report in reports),
-        }
-        warnings = [*preparation.warnings, *warnings_from(reports)]
-        live.set(
-            warnings=warnings,
-            done=attempt.done,
-            total=attempt.done,
-            plan=live.job.plan | {"counted": counted},
-        )
+        live.set(**after_tasks(live.job, preparation.warnings, reports, attempt.done))
 
     async def _cluster_was_at_fault(self, unfit_found: int) -> bool:
         try:

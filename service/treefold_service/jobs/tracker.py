@@ -2,18 +2,17 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
-from treefold_engine.errors import TreefoldError, brief, too_large
+from treefold_engine.errors import TreefoldError, brief
 from treefold_service.changes import Changes
 from treefold_service.cluster.remote import Preparation
-from treefold_service.exports.served import ServedResult
 from treefold_service.jobs.downloads import open_outputs
+from treefold_service.jobs.endings import describe_outputs, out_of_memory
 from treefold_service.jobs.record import JobRecord, JobStatus
 from treefold_service.jobs.runner import LiveJob, Runner
 from treefold_service.jobs.storage import ServiceStorage
@@ -24,7 +23,6 @@ from treefold_workers.storage import Location, locate
 
 log = logging.getLogger(__name__)
 
-MOST_VALUES_SHOWN = 1000
 OUTAGE_PAUSES = (1, 5, 15, 30)
 
 
@@ -174,7 +172,7 @@ class JobTracker:
         if job.target:
             await self._store.update(replace(job, publishing=True))
             await _move_to_target(job, locate(job.target), await self._store.as_writer(job.caller))
-        outputs = await asyncio.to_thread(_describe_outputs, job.target or job.staging)
+        outputs = await asyncio.to_thread(describe_outputs, job.target or job.staging)
         kept = await asyncio.to_thread(self._storage.checkpoints(job).states.sizes) if job.states else {}
         return {"status": "succeeded", "outputs": outputs, "state_bytes": sum(kept.values())}
 
@@ -213,20 +211,9 @@ async def _move_to_target(job: JobRecord, target: Location, caller: results.Call
             await asyncio.sleep(pause)
 
 
-def _describe_outputs(location: str) -> dict[str, dict[str, Any]]:
-    stored = ServedResult(locate(location))
-    outputs = {}
-    for name, output in stored.outputs.items():
-        outputs[name] = {"shape": list(output.shape), "dtype": output.dtype.name, "dims": list(output.dims)}
-        # An empty array's nested lists can be long too.
-        if math.prod(output.shape) <= MOST_VALUES_SHOWN and math.prod(filter(None, output.shape)) <= 10**5:
-            outputs[name]["values"] = stored.values(name)
-    return outputs
-
-
 def _explain(error: Exception, job_id: str) -> dict[str, Any]:
     if isinstance(error, MemoryError):
-        error = too_large("A task ran out of memory. Lower TREEFOLD_TASK_MEMORY, or give the workers more.")
+        error = out_of_memory()
     if not isinstance(error, TreefoldError):
         log.error("A job met an unexpected error.", exc_info=error, extra={"job": job_id})
         error = TreefoldError(
