@@ -1,0 +1,55 @@
+"""Kernels are compiled once: on disk between processes, and whatever a formula's constants are."""
+
+import numpy as np
+import pytest
+
+from tests.support.direct import run
+from treefold_workers.compute.compiler import kernel_cache, targets
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv(kernel_cache.VARIABLE, str(tmp_path / "kernels"))
+    assert kernel_cache.cached_object("recipe", lambda: b"first") == b"first"
+    return tmp_path / "kernels"
+
+
+def again(recipe="recipe"):
+    return kernel_cache.cached_object(recipe, lambda: b"compiled again")
+
+
+def test_code_is_kept_by_its_recipe(folder):
+    assert (again(), again("another")) == (b"first", b"compiled again")
+    assert {path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())} == {0}
+
+
+@pytest.mark.parametrize("fault", ["cut short", "changed", "open file", "open folder", "off"])
+def test_code_that_cannot_be_trusted_is_not_used(folder, monkeypatch, fault):
+    (file,) = folder.iterdir()
+    {
+        "cut short": lambda: file.write_bytes(file.read_bytes()[:-1]),
+        "changed": lambda: file.write_bytes(file.read_bytes().replace(b"first", b"burst")),
+        "open file": lambda: file.chmod(0o620),
+        "open folder": lambda: folder.chmod(0o777),
+        "off": lambda: monkeypatch.setenv(kernel_cache.VARIABLE, "off"),
+    }[fault]()
+    assert again() == b"compiled again"
+
+
+def test_the_folder_does_not_grow_for_ever(folder, monkeypatch):
+    monkeypatch.setattr(kernel_cache, "MOST_FILES", 10)
+    for number in range(1500):
+        again(str(number))
+    assert len(list(folder.iterdir())) < 750
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int16"])
+def test_masks_that_differ_in_a_threshold_share_their_kernels(tmp_path, dtype):
+    values = np.arange(-20, 40).astype(dtype)
+    np.save(tmp_path / "a.npy", values)
+    compiled = []
+    for threshold in (3, 7, 30):
+        job = {"inputs": {"x": "a.npy"}, "of": "x", "where": f"x > {threshold}", "op": "sum"}
+        assert run(job, tmp_path).only == values[values > threshold].sum()
+        compiled.append(targets.cpu_kernel.cache_info().misses)
+    assert len(set(compiled)) == 1
