@@ -6,8 +6,6 @@
 Nothing here loads NumPy until it is needed, so the command line can start its service first.
 """
 
-import typing as _typing
-
 from treefold._client import Client
 from treefold._compute import compute
 from treefold._job import Job
@@ -51,23 +49,9 @@ from treefold._warning import TreefoldWarning
 from treefold_engine import __version__
 from treefold_engine.errors import TreefoldError
 
-if _typing.TYPE_CHECKING:
-    from treefold._lazy.objects import LazyArray, LazyDataset
-else:
-
-    def __getattr__(name):
-        if name not in ("LazyArray", "LazyDataset"):
-            raise AttributeError(f"module 'treefold' has no attribute {name!r}")
-        from treefold._lazy import objects
-
-        return getattr(objects, name)
-
-
 __all__ = [
     "Client",
     "Job",
-    "LazyArray",
-    "LazyDataset",
     "Plan",
     "Reducer",
     "Result",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import numbers
 import os
 import threading
 import weakref
@@ -17,12 +18,27 @@ from treefold._plan import Plan
 from treefold._progress import QUIET_START, wants_progress
 from treefold._result import Result
 from treefold._transport import Transport
-from treefold_engine.errors import TreefoldError, invalid
+from treefold_engine.errors import TreefoldError, brief, invalid
 
 if TYPE_CHECKING:
-    from treefold._lazy.objects import LazyDataset
+    import xarray
+
+    from treefold._array.tables import Tables
 
 TIDYING_PATIENCE = 2.0
+DOWNLOAD_LIMIT = 2**30
+
+
+def bytes_in(size: float | str) -> float:
+    """A number, or text such as "4GiB"."""
+    if isinstance(size, str):
+        from pydantic import ByteSize, TypeAdapter
+
+        with contextlib.suppress(ValueError):
+            return int(TypeAdapter(ByteSize).validate_python(size))
+    elif isinstance(size, numbers.Real) and size >= 0:
+        return size
+    raise invalid(f"download_limit is a number of bytes, or a size such as '4GiB', not {brief(size)}.")
 
 
 class Client:
@@ -30,7 +46,8 @@ class Client:
 
     `url` and `token` default to TREEFOLD_URL and TREEFOLD_TOKEN; the console's link carries both. A request
     may be silent for `timeout` seconds, and one that fails in passing is retried for `retry_for` seconds.
-    `progress` forces the progress bar on or off.
+    `progress` forces the progress bar on or off. An xarray call that cannot run on the service may
+    download `download_limit` bytes.
     """
 
     _reads_anywhere = False
@@ -44,6 +61,7 @@ class Client:
         timeout: float = 300,
         retry_for: float = 60,
         progress: bool | None = None,
+        download_limit: float | str = DOWNLOAD_LIMIT,
     ) -> None:
         address = str(url or os.environ.get("TREEFOLD_URL", "")).strip()
         if not address:
@@ -51,20 +69,30 @@ class Client:
         linked = parse_qs(address.partition("#")[2]).get("token", [""])[0]
         self.token = (token or linked or os.environ.get("TREEFOLD_TOKEN", "")).strip() or None
         self.progress = progress
+        self.download_limit = download_limit
+        self._tables: Tables | None = None
         self._transport = Transport(address, self.token, timeout, retry_for)
         self._long_poll = min(LONG_POLL, timeout / 2)
         self._results: weakref.WeakValueDictionary[int, Result] = weakref.WeakValueDictionary()
         self.url = self._transport.connections.url
 
-    def open(self, source: Any, **options: Any) -> LazyDataset:
-        """A lazy dataset with xarray's methods. Only metadata and the labels of dimensions are read.
+    @property
+    def download_limit(self) -> float:
+        return self._download_limit
 
-        `source` is a path, a glob or a list of files, with a source's `options` such as `concat`. It may also
-        be an earlier job, or an xarray Dataset to send.
+    @download_limit.setter
+    def download_limit(self, size: float | str) -> None:
+        self._download_limit = bytes_in(size)
+
+    def open(self, source: Any, **options: Any) -> xarray.Dataset:
+        """xarray's own Dataset, whose values the service computes. Only metadata and labels are read.
+
+        `source` is a path, a glob or a list of files, an earlier job, or a Dataset to send. `options` are a
+        source's, such as `concat`, and xarray's `group`, `drop_variables`, `decode_times` and `preprocess`.
         """
-        from treefold._lazy.opening import open_dataset
+        from treefold._xarray.opening import open_dataset
 
-        return open_dataset(self, source, options)
+        return open_dataset(self, source, **options)
 
     def reduce(self, source: Any = None, op: Any = None, **fields: Any) -> Result:
         """Run a job and return its outputs. The arguments are the job's fields. Ctrl-C cancels it."""
@@ -111,6 +139,8 @@ class Client:
         return list(self._transport.json("GET", "/v1/ops")["ops"])
 
     def close(self) -> None:
+        if self._tables:
+            self._tables.trim(0)
         self._transport.connections.close()
 
     def __enter__(self) -> Self:
@@ -136,8 +166,10 @@ class Client:
     def _run(self, fields: dict[str, Any]) -> Job:
         """The job, once it has ended. A short one takes a single request."""
         with self._request(fields) as body:
-            job = self._submit(body, QUIET_START if wants_progress(self.progress) else self._long_poll)
-            return job.wait()
+            return self._run_body(body)
+
+    def _run_body(self, body: bytes) -> Job:
+        return self._submit(body, QUIET_START if wants_progress(self.progress) else self._long_poll).wait()
 
     @contextlib.contextmanager
     def _request(self, fields: dict[str, Any], keep_uploads: bool = False) -> Iterator[bytes]:

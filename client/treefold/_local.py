@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterable
 from typing import IO, Any, Self
 
-from treefold._client import Client
+from treefold._client import DOWNLOAD_LIMIT, Client, bytes_in
 from treefold_engine.errors import TreefoldError
 
 PathLike = str | os.PathLike[str]
@@ -22,7 +22,11 @@ _children: "weakref.WeakSet[subprocess.Popen[bytes]]" = weakref.WeakSet()
 
 
 def local(
-    roots: PathLike | Iterable[PathLike] | None = None, *, progress: bool | None = None, **settings: Any
+    roots: PathLike | Iterable[PathLike] | None = None,
+    *,
+    progress: bool | None = None,
+    download_limit: float | str = DOWNLOAD_LIMIT,
+    **settings: Any,
 ) -> Client:
     """Start an embedded service and return its client. It stops when the client is closed or Python exits.
 
@@ -39,7 +43,10 @@ def local(
         raise TreefoldError(
             "invalid_request", "'roots' is empty. Name a folder, or leave it out to read any."
         )
-    return LocalClient(EmbeddedService(show_logs="log_level" in settings).configure(settings), progress)
+    limit = bytes_in(download_limit)
+    client = LocalClient(EmbeddedService(show_logs="log_level" in settings).configure(settings), progress)
+    client.download_limit = limit
+    return client
 
 
 class EmbeddedService:

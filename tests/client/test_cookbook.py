@@ -9,7 +9,7 @@ import xarray as xr
 from tests.support.climate import write_others
 from tests.support.docs import examples
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Variable does not have")
 
 SET_UP, *RECIPES = examples("docs/cookbook.md")
 
@@ -21,7 +21,8 @@ def along(dim, function, *arrays):
 
 def warm_and_dry(ds, area):
     day = ds.time.dt.dayofyear
-    near = [ds.t2m.values[abs((day.values - k + 183) % 366 - 183) <= 2] for k in range(1, 367)]
+    around = np.stack([(ds.time + np.timedelta64(offset, "D")).dt.dayofyear for offset in range(-2, 3)])
+    near = [ds.t2m.values[(around == k).any(0)] for k in range(1, 367)]
     limits = np.stack([np.quantile(values, 0.9, axis=0) for values in near])
     warm = (ds.t2m > limits[day.values - 1]).groupby("time.year").sum()
 
@@ -61,10 +62,6 @@ def others(root):
 
 def results(value):
     return value if isinstance(value, tuple) else (value,)
-
-
-def test_there_are_twelve():
-    assert len(RECIPES) == 12
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.heading)

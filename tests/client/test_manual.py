@@ -43,7 +43,7 @@ def test_the_lazy_page(client, folder, monkeypatch):
     (printed,) = examples("docs/lazy.md", "text")
     ours, shown = (
         re.sub(r"[\d.]+ \w*B|\d|\s|(?<=task|read)s", "", text)
-        for text in (repr(namespace["series"].plan()), printed.code)
+        for text in (repr(namespace["series"].treefold.plan()), printed.code)
     )
     assert ours == shown
 

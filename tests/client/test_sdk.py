@@ -31,8 +31,7 @@ def test_the_exports():
     )
     classes = "Client Job Plan Reducer Result TreefoldError TreefoldWarning compute local"
     expected = {*functions.split(), *classes.split(), *NUMBERS} - {"bool"}
-    assert set(treefold.__all__) == expected | {"__version__", "LazyArray", "LazyDataset"}
-    assert treefold.LazyDataset.__name__ == "LazyDataset"
+    assert set(treefold.__all__) == expected | {"__version__"}
     assert {name for name in vars(treefold) if not name.startswith("_")} - {"cli"} == expected
 
 

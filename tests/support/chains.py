@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 
-def weather() -> xr.Dataset:
+def weather(calendar="standard", is_sorted=True) -> xr.Dataset:
     """Gaps in the values and in time, a falling latitude, whole numbers, and maps beside cubes."""
     rng = np.random.default_rng(3)
-    time = xr.date_range("2000-11-20", periods=64, freq="8D").delete(range(20, 26))
+    time = xr.date_range("2000-11-20", periods=64, freq="8D", calendar=calendar).delete(range(20, 26))
     dims, shape = ("time", "lat", "lon"), (time.size, 4, 6)
 
     def gappy(values):
@@ -25,7 +25,8 @@ def weather() -> xr.Dataset:
         "region": (dims[1:], rng.integers(1, 4, shape[1:])),
     }
     coords = {"time": time, "lat": [60.0, 20, -20, -60], "lon": np.arange(0, 360, 60)}
-    return xr.Dataset(variables, coords | {"band": ("lat", ["cold", "warm", "warm", "cold"])})
+    dataset = xr.Dataset(variables, coords | {"band": ("lat", ["cold", "warm", "warm", "cold"])})
+    return dataset if is_sorted else dataset.isel(lat=[2, 0, 3, 1], lon=[3, 5, 0, 1, 4, 2])
 
 
 def _some(rng, items):
@@ -101,10 +102,34 @@ def windows(rng, x, dim):
     return rng.choice([f"x.rolling({rolling}).{_op(rng)}()", f"x.coarsen({blocks}).{_op(rng)}()"])
 
 
+def combining(rng, x, dim):
+    cut = rng.randint(0, x.sizes[dim])
+    head, tail = f"x.isel({dim}=slice({cut}))", f"x.isel({dim}=slice({cut}, None))"
+    pair = rng.sample(list(x.dims), min(2, len(x.dims)))
+    mode = rng.choice(["constant", "edge", "wrap", "reflect"])
+    return rng.choice([
+        f"xr.concat([{tail}, {head}], '{dim}', data_vars='minimal')", "xr.concat([x, x * 2], 'run')",
+        f"xr.concat([{head}, x], 'copy', join='outer', coords='minimal', compat='override')",
+        f"xr.align({head}, {tail}, join='outer')[{rng.randint(0, 1)}]", f"{head}.combine_first(x + 1)",
+        f"xr.merge([{tail}, ds.land.rename('other')], join='outer', compat='override')",
+        f"x.stack(cell={pair})", f"x.stack(cell={pair}).cumsum('cell').unstack('cell')", "x.unstack()",
+        f"x.stack(cell={pair}).isel(cell=slice(1, None, 2))", "x.expand_dims(member=2)",
+        f"x.pad({dim}=(1, 2), mode='{mode}').drop_vars('{dim}', errors='ignore')",
+        "x.reindex(lon=[60, 7, 0])",
+        "xr.where(x > 0.7071, x, ds.land)", "xr.broadcast(x, ds.land)[0]", "xr.zeros_like(x) + ds.k",
+        f"x.rolling({dim}=2).construct('pair')",
+        f"x.coarsen({dim}=2, boundary='trim').construct({dim}=('a', 'b'))",
+        f"xr.cov(x, ds.tas, '{dim}')", f"xr.dot(x, ds.land, dim='{dim}')", f"x.differentiate('{dim}')",
+        f"x.integrate('{dim}')", f"x.isel({dim}=abs(ds.k[0, 0, 0].variable) % {x.sizes[dim]})",
+        f"xr.apply_ufunc(lambda a: np.nanmax(a, -1) - a[..., 0], x, input_core_dims=[['{dim}']])",
+        "x.groupby('time.year').map(lambda year: year - year.mean('time'))",
+    ])  # fmt: skip
+
+
 def names(dataset):
     """What a chain's text may use."""
     mask = xr.DataArray([1, 0, 2, 1, 0, 1], {"lon": np.arange(0, 360, 60)})
-    return {"ds": dataset, "np": np, "mask": mask}
+    return {"ds": dataset, "np": np, "xr": xr, "mask": mask}
 
 
 def chain(seed, dataset):
@@ -112,10 +137,12 @@ def chain(seed, dataset):
     rng = random.Random(seed)
     lines = [rng.choice(["ds.tas", "ds.tas", "ds.pr", "ds.k", "ds[['tas', 'k']]", "ds[['pr', 'land']]"])]
     x = eval(lines[0], names(dataset))
-    for _ in range(rng.randint(2, 6)):
+    for _ in range(rng.randint(2, 7)):
         if not x.dims or 0 in x.sizes.values():
             break
-        draw = rng.choice([elementwise, elementwise, selection, selection, reduction, groups, windows])
+        draw = rng.choice(
+            [elementwise, elementwise, selection, selection, reduction, groups, windows, combining, combining]
+        )
         line = draw(rng, x, rng.choice(list(x.dims)))
         try:
             made = eval(line, {**names(dataset), "x": x})

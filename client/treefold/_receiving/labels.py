@@ -22,7 +22,8 @@ def to_dataset(outputs: dict[str, tuple[Array, dict[str, Any]]]) -> xr.Dataset:
     if omitted := sorted({name for _, labels in outputs.values() for name in labels.get("omitted", ())}):
         detail = f"The coordinates {omitted} are too large to come along. result.job.save('x.nc') has them."
         warnings.warn(detail, TreefoldWarning, stacklevel=3)
-    return xr.Dataset({name: to_variable(*output) for name, output in outputs.items()}, coords)
+    attrs = next((labels.get("dataset_attrs") for _, labels in outputs.values()), None)
+    return xr.Dataset({name: to_variable(*output) for name, output in outputs.items()}, coords, attrs)
 
 
 def to_variable(array: Array, labels: dict[str, Any]) -> xr.Variable:

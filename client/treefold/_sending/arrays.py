@@ -66,13 +66,8 @@ class Uploads:
         }
 
     def coordinate(self, labels: Any, field: str, inline: int = INLINE_ELEMENTS) -> dict[str, Any]:
-        values = np.asarray(labels)
-        attrs = _descriptions(getattr(labels, "attrs", {}))
-        if values.dtype.kind == "O" and values.size and hasattr(values.flat[0], "calendar"):
-            values, encoding = _encode_calendar_dates(values)
-            attrs |= encoding
-        elif values.dtype.kind in "OS":
-            values = _as_text(values)
+        values, encoding = as_labels(np.asarray(labels))
+        attrs = _descriptions(getattr(labels, "attrs", {})) | encoding
         spec = {**self._values(values, field, inline), "attrs": attrs}
         return {**spec, "dims": [str(dim) for dim in labels.dims]} if is_labelled(labels) else spec
 
@@ -81,7 +76,7 @@ class Uploads:
         if not is_lazy or math.prod(array.shape) <= inline:
             array = np.asarray(array)
         if array.dtype.kind in "OST" and _may_be_text(field):
-            array = _as_labels(np.asarray(array), field)
+            array = _as_group_labels(np.asarray(array), field)
         if array.dtype.hasobject or array.dtype.names:
             detail = f"{field} has dtype {array.dtype}, which cannot be reduced. Convert it with astype()."
             raise invalid(detail, field)
@@ -113,6 +108,13 @@ class Uploads:
         return self.ids[-1]
 
 
+def as_labels(values: Any) -> tuple[Any, dict[str, str]]:
+    """Objects as numbers or text, with the attributes that say so."""
+    if values.dtype.kind == "O" and values.size and hasattr(values.flat[0], "calendar"):
+        return _encode_calendar_dates(values)
+    return _as_text(values) if values.dtype.kind in "OS" else values, {}
+
+
 def _may_be_text(field: str) -> bool:
     return field.endswith("groupby.labels") or field.startswith("inputs.")
 
@@ -133,7 +135,7 @@ def _as_text(values: Any) -> Any:
     return np.array([str(item) for item in texts], str).reshape(values.shape)
 
 
-def _as_labels(values: Any, field: str) -> Any:
+def _as_group_labels(values: Any, field: str) -> Any:
     """Unlike a coordinate's labels, these decide the numbers, so None must not become the group "None"."""
     odd = [item for item in values.flat if not isinstance(item, str | bytes)]
     if odd and (len(odd) < values.size or not all(isinstance(item, int | float) for item in odd)):
@@ -145,4 +147,4 @@ def _encode_calendar_dates(dates: Any) -> tuple[Any, dict[str, str]]:
     import xarray
 
     encoded = xarray.coders.CFDatetimeCoder().encode(xarray.Variable("date", dates.ravel()))
-    return encoded.values.reshape(dates.shape), dict(encoded.attrs)
+    return np.asarray(encoded.values).reshape(dates.shape), dict(encoded.attrs)

@@ -19,9 +19,10 @@ from treefold_engine.errors import TreefoldError
 from treefold_engine.expr.interpret import evaluate
 from treefold_engine.expr.nodes import walk
 from treefold_engine.inputs import ArrayInfo, Decoding
+from treefold_engine.logical.layouts import Concat, Reshape
 from treefold_engine.logical.maps import opaque
 from treefold_engine.logical.nodes import Along, Apply, Dims, Iota, Map, Node, Read, Table, Take, aligned
-from treefold_engine.logical.regions import Ascending, Need, inside, project, taken_from
+from treefold_engine.logical.regions import Ascending, Need, hull, inside, project, shares, taken_from
 from treefold_engine.logical.takes import gather, positions_in
 
 _APPLIED_AT_ONCE = 2**16
@@ -53,7 +54,7 @@ class Evaluator:
     def _computed(self, node: Node, box: Box) -> Block:
         if not all(box):
             return Block(np.empty(shape_of(box), node.dtype), Decoding(node.dtype))
-        if node in self._stored or isinstance(node, Table | Iota):
+        if node in self._stored or isinstance(node, Table | Iota | Concat | Reshape):
             return self._listed(node, box)
         if isinstance(node, Take):
             return self._taken(node, box)
@@ -80,7 +81,42 @@ class Evaluator:
             return Block(picked(node.values, need), node.decoding)
         if isinstance(node, Iota):
             return Block(as_array(need[0]), Decoding(I64))
-        return self._read(node, need)
+        if isinstance(node, Concat):
+            return self._concatenated(node, need)
+        return self._reshaped(node, need) if isinstance(node, Reshape) else self._read(node, need)
+
+    def _concatenated(self, node: Concat, need: Need) -> Block:
+        blocks = []
+        for part, own in shares(node, need):
+            values, decoding, _ = self.aligned(part, node.dims, box := hull(own))
+            blocks.append(Block(picked(np.broadcast_to(values, shape_of(box)), _from_start(own)), decoding))
+        if len(blocks) == 1:
+            return blocks[0]
+        decoded = zip(*(decode_array(*block[:2]) for block in blocks), strict=True)
+        shapes, axis = [block.values.shape for block in blocks], node.dims.index(node.dim)
+        return Block(
+            *with_gaps(*(np.concatenate(list(map(np.broadcast_to, each, shapes)), axis) for each in decoded))
+        )
+
+    def _reshaped(self, node: Reshape, need: Need) -> Block:
+        cover, start = node.cover(hull(need))
+        values, decoding, _ = self.block(node.operand, cover)
+        wanted, kept = (
+            dict(zip(node.dims, need, strict=True)),
+            tuple(d for d in node.dims if d not in node.new),
+        )
+        values = aligned(values, node.operand.dims, (*kept, *node.old))
+        values = picked(
+            values.reshape(*values.shape[: len(kept)], -1), _from_start(tuple(map(wanted.__getitem__, kept)))
+        )
+        shape = [len(wanted[dim]) for dim in node.new]
+        grid = np.ix_(*(as_array(wanted[dim]) for dim in node.new))
+        places = np.ravel_multi_index(grid, [node.sizes[dim] for dim in node.new]).ravel() - start
+        is_a_run = places[-1] - places[0] < len(places)
+        values = values[..., places[0] : places[-1] + 1] if is_a_run else values.take(places, -1)
+        return Block(
+            aligned(values.reshape(*values.shape[:-1], *shape), (*kept, *node.new), node.dims), decoding
+        )
 
     def _taken(self, node: Take, box: Box) -> Block:
         need = taken_from(node, box)
@@ -151,6 +187,13 @@ def picked(values: Array, need: Need) -> Array:
         if not isinstance(at, range):
             values = values.take(at, axis)
     return values
+
+
+def _from_start(need: Need) -> Need:
+    """The positions within their own hull."""
+    return tuple(
+        range(0, at[-1] - at[0] + 1, at.step) if isinstance(at, range) else at - at[0] for at in need
+    )
 
 
 def _key(block: Block) -> Array:

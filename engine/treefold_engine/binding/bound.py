@@ -1,6 +1,8 @@
 """From a job to its logical plan, with the sources that it reads and the labels of its outputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -33,17 +35,28 @@ class Bound:
     warnings: tuple[str, ...]
 
 
+Binder: TypeAlias = Callable[[Arrays], list[tuple[Product, Metadata]]]
+
+
 def bind(job: JobRequest, catalog: Catalog, limits: Limits) -> Bound:
     """Reads metadata, and only those labels that selection, alignment and grouping need."""
+
+    def binder(arrays: Arrays) -> list[tuple[Product, Metadata]]:
+        return [(each.product, each.labels) for each in _outputs(job, catalog, arrays)]
+
+    return bound_by(binder, job, catalog, limits)
+
+
+def bound_by(binder: Binder, job: JobRequest, catalog: Catalog, limits: Limits) -> Bound:
     arrays = Arrays(limits, catalog.warnings)
     with collecting_absent() as absent, np.errstate(all="ignore"):
-        made = _outputs(job, catalog, arrays)
+        made = binder(arrays)
     in_labels = (f"In labels or coordinates: {text}" for text in warnings_from([Report(frozenset(absent))]))
     warnings = tuple(dict.fromkeys((*catalog.warnings, *in_labels)))
     request = history.as_text(job)
     return Bound(
-        tuple(each.product for each in made),
-        tuple(replace(each.labels, history=catalog.history, request=request) for each in made),
+        tuple(product for product, _ in made),
+        tuple(replace(labels, history=catalog.history, request=request) for _, labels in made),
         tuple(arrays.sources),
         warnings,
     )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from treefold_engine.job.sources import SourceSpec
 from treefold_engine.labels.labelled import LabelledArray
@@ -33,6 +33,8 @@ class Contents:
     """Of those that are there for their own sake."""
     only: LabelledArray | None = None
     """The one array, if the source names one."""
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    """Of the source as a whole."""
 
 
 def of_array(array: LabelledArray, alias: str | None = None) -> Contents:

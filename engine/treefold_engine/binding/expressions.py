@@ -42,7 +42,6 @@ _BY_KEYWORD: dict[str, Callable[..., Value]] = {
     "isel": indexing.isel,
     "shift": indexing.shift,
     "rename": indexing.rename,
-    "of_length": indexing.of_length,
     "assign_coords": indexing.assign_coords,
 }
 _METHODS = (*_BY_KEYWORD, "diff", "transpose", "to")

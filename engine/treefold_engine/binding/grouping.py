@@ -29,7 +29,7 @@ from treefold_engine.logical.step_input import Grouped
 from treefold_engine.logical.takes import take
 from treefold_engine.metadata.model import Coordinate, descriptive
 
-_CIRCLES = {
+CIRCLES = {
     "dayofyear": 365,
     "month": 12,
     "quarter": 4,
@@ -166,9 +166,9 @@ def _on_a_circle(key: Value, labels: Array) -> tuple[Array, int]:
     Where the data lack some days or months, those on either side of the gap are not neighbours. Where
     they step evenly, as six-hourly data do, a place is one step.
     """
-    if labels.dtype.kind != "i" or key.name not in _CIRCLES:
+    if labels.dtype.kind != "i" or key.name not in CIRCLES:
         return np.arange(len(labels)), len(labels)
-    circle = _CIRCLES[str(key.name)]
+    circle = CIRCLES[str(key.name)]
     if key.name == "dayofyear":
         is_short = key.origin and canonical(key.origin.attrs.get("calendar")) == "360_day"
         circle = 360 if is_short or len(labels) == labels.max() == 360 else max(circle, int(labels.max()))

@@ -81,21 +81,6 @@ def shift(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
     return value
 
 
-def of_length(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
-    """The value itself, if positions that were worked out for these lengths can still be trusted."""
-    for dim, length in wanted.items():
-        if not isinstance(length, int):
-            raise invalid(f"a length is a whole number, as in .of_length({dim}=365)")
-        if _length(value, dim) != length:
-            raise TreefoldError(
-                "conflict",
-                f"{brief(dim)} has {_length(value, dim):,} positions, but this selection was worked out for "
-                f"{length:,}. Open the data again. To follow data that grows, select with a slice, or mask "
-                "with where",
-            )
-    return value
-
-
 def rename(value: Value, arrays: Arrays, wanted: Mapping[str, Any]) -> Value:
     for old, new in wanted.items():
         if old not in value.coords:

@@ -89,11 +89,14 @@ def unit_of(per: str, field: str) -> str:
     return unit
 
 
+def days_in(unit: str, calendar: str | None) -> float:
+    return _DAYS.get(unit) or _YEARS[unit] * _DAYS_IN_YEAR.get(str(calendar), 365.25)
+
+
 def measured(value: Value, unit: str) -> Node:
     """Dates from 1970 on, durations, or years that are plain numbers, as a number of the unit."""
     clock = clock_of(value)
-    year = _DAYS_IN_YEAR.get(str(clock and clock.calendar), 365.25)
-    days = _DAYS.get(unit) or _YEARS[unit] * year
+    year, days = (days_in(each, clock.calendar if clock else None) for each in ("year", unit))
     if not (clock or has_time_units(value)):
         return elementwise.as_node(elementwise.operate(ast.Div(), value.node, days / year))
     return elementwise.as_node(elementwise.operate(ast.Div(), in_micros(value), round(days * MICROS_IN_DAY)))

@@ -6,6 +6,7 @@ from pydantic import Field, ValidationError
 
 from treefold_engine.errors import Place, brief, invalid
 from treefold_engine.job.base import ANY_CASE, Dim, Part, Whole
+from treefold_engine.job.graph import Graph, check_counts, check_graph
 from treefold_engine.job.selection import ByLabel, ByPosition, Finite
 from treefold_engine.job.sources import Location, SourceField, SourceSpec, StoredSource, source_spec
 from treefold_engine.job.specs import (
@@ -100,7 +101,7 @@ class StepSpec(Reducing):
 
 
 class JobRequest(Reducing):
-    """A reduction to run, or an analysis of several steps."""
+    """A reduction to run, or an analysis of several steps, or a graph."""
 
     source: (
         SourceField | Annotated[list[SourceField], Field(min_length=1, max_length=MAX_OPERANDS)] | None
@@ -112,6 +113,7 @@ class JobRequest(Reducing):
         | Annotated[dict[Name, str], Field(min_length=1, max_length=MAX_STEPS)]
         | None
     ) = None
+    graph: Graph | None = None
     output: Location | None = None
     overwrite: bool = False
     compress: bool = False
@@ -139,6 +141,7 @@ class JobRequest(Reducing):
         """Every source that the job names, in any field."""
         steps = [self, *(step for step in (self.steps or {}).values() if isinstance(step, StepSpec))]
         beside = [source for step in steps for source in step._side_sources(not self.is_analysis)]
+        beside += [source_spec(each.source) for each in self.graph.sources] if self.graph else []
         return [*self.operands, *map(source_spec, (self.inputs or {}).values()), *beside]
 
 
@@ -157,6 +160,7 @@ def parse_job(body: Any) -> JobRequest:
     """Check decoded JSON against the job model, or raise `invalid_request` naming the field."""
     if not isinstance(body, dict):
         raise invalid(f"A job is a JSON object with 'source' and 'op', not {brief(body)}.")
+    check_counts(body.get("graph"))
     try:
         job = JobRequest.model_validate(body)
     except ValidationError as error:
@@ -166,7 +170,12 @@ def parse_job(body: Any) -> JobRequest:
 
 
 def _check_form(job: JobRequest) -> None:
-    """A job has one of three forms: `op` on sources, `of`, or `steps`."""
+    """A job has one of four forms: `op` on sources, `of`, `steps`, or a `graph`."""
+    if job.graph is not None:
+        for field in job.given(*Reducing.model_fields, "source", "steps", "inputs", "outputs"):
+            raise invalid(f"A job has 'graph' or {field!r}, not both. Leave {field!r} out.", field)
+        check_graph(job.graph)
+        return
     if job.source is None and not (job.is_analysis and job.inputs):
         raise invalid("The field 'source' is required.", "source")
     if job.op is None and not job.is_analysis:

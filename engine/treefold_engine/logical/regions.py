@@ -7,6 +7,7 @@ import numpy as np
 
 from treefold_engine.chunking import Box, part_of
 from treefold_engine.dtypes import Array
+from treefold_engine.logical.layouts import Concat, Reshape
 from treefold_engine.logical.nodes import Along, Dims, Index, Node, Table, Take
 from treefold_engine.logical.reductions import Result
 from treefold_engine.logical.takes import positions_in
@@ -14,10 +15,10 @@ from treefold_engine.logical.takes import positions_in
 Ascending: TypeAlias = range | Array
 """Ascending."""
 Need: TypeAlias = tuple[Ascending, ...]
-"""Of each axis. Only stored arrays and tables are asked for anything but a box."""
+"""Of each axis. Only what a `Take` takes from is asked for anything but a box."""
 
 _MOST_KEYS_LISTED = 2**16
-"""More keys than this are taken to want everything."""
+"""More keys than this are taken to want everything between their ends."""
 
 
 def project(dims: Dims, box: Box, node: Node) -> Box:
@@ -45,12 +46,34 @@ def visit(
             need = taken_from(node, part)
             if all(map(len, need)):
                 yield node.base, need
+                pending += _under(node.base, need) if isinstance(node.base, Concat | Reshape) else []
             pending += [(key, project(node.dims, part, key)) for key in node.keys]
+        elif isinstance(node, Concat | Reshape):
+            pending += _under(node, part)
         elif isinstance(node, Result):
             reads = node.reduction.reads(node.cells_of(part))
             pending += [(each, project(node.reduction.elements.dims, reads, each)) for each in node.inputs]
         else:
             pending += [(each, project(node.dims, part, each)) for each in node.inputs]
+
+
+def hull(need: Need) -> Box:
+    return tuple(range(int(at[0]), int(at[-1]) + 1) if len(at) else range(0) for at in need)
+
+
+def shares(node: Concat, need: Need) -> Iterator[tuple[Node, Need]]:
+    """Each part that is needed, and what of it, along all of the node's dimensions."""
+    axis = node.dims.index(node.dim)
+    for part, start, among in node.parts_at(need[axis]):  # type: ignore[arg-type]
+        at = need[axis][among]
+        own = range(at.start - start, at.stop - start, at.step) if isinstance(at, range) else at - start
+        yield part, (*need[:axis], own, *need[axis + 1 :])
+
+
+def _under(node: Concat | Reshape, need: Need) -> list[tuple[Node, Box]]:
+    if isinstance(node, Reshape):
+        return [(node.operand, node.cover(hull(need))[0])]
+    return [(part, project(node.dims, hull(own), part)) for part, own in shares(node, need)]
 
 
 def taken_from(node: Take, box: Box) -> Need:
@@ -70,9 +93,10 @@ def _positions(node: Take, box: Box, index: Index, length: int) -> Ascending:
     if not isinstance(index, Table):
         return range(length)
     keys = part_of(index.values, (slice(span.start, span.stop) for span in project(node.dims, box, index)))
+    found = positions_in(keys, index.decoding)
     if keys.size > _MOST_KEYS_LISTED:
-        return range(length)
-    found = np.unique(positions_in(keys, index.decoding))
+        return range(int(found.min(initial=length, where=found >= 0)), int(found.max()) + 1)
+    found = np.unique(found)
     found = found[found >= 0]
     is_a_run = len(found) and found[-1] - found[0] < len(found)
     return range(int(found[0]), int(found[-1]) + 1) if is_a_run else found

@@ -12,6 +12,7 @@ from treefold_engine.dtypes import I64, Array
 from treefold_engine.expr.functions import any_of
 from treefold_engine.expr.nodes import Expr, cast, substitute
 from treefold_engine.inputs import Decoding
+from treefold_engine.logical.layouts import Concat, Reshape, concatenated, reshaped
 from treefold_engine.logical.maps import Scalar, mapped, opaque, scalar
 from treefold_engine.logical.nodes import (
     MOST_IN_TABLE,
@@ -42,7 +43,10 @@ def take(node: Node, wanted: Mapping[str, Index]) -> Node:
     if isinstance(node, Apply):
         return applied(take(node.operand, wanted), node.function, node.dtype, node.fill)
     if isinstance(node, Take):
-        return _taken(node.base, tuple(_composed(each, wanted) for each in node.index), _sizes(index))
+        composed = tuple(_composed(each, wanted) for each in node.index)
+        return _taken(node.base, composed, _sizes(index))
+    if isinstance(node, Concat | Reshape):
+        return _of_layout(node, index)
     return _taken(node, index, _sizes(index))
 
 
@@ -162,3 +166,36 @@ def _of_map(node: Map, index: tuple[Index, ...]) -> Node:
     element = Scalar(value, any_of(missing, *(opaque(edge).missing for edge in edges)), overflow)
     made = mapped([*terms, *edges], element, node.bounds, _sizes(index))
     return replace(made, may_lack=node.may_lack or bool(edges))
+
+
+def _of_layout(node: Concat | Reshape, index: tuple[Index, ...]) -> Node:
+    """What does not touch the dimensions that it lays out goes down to its inputs."""
+    wanted = dict(zip(node.dims, index, strict=True))
+    own = (node.dim,) if isinstance(node, Concat) else node.new
+    others = {dim: each for dim, each in wanted.items() if dim not in own}
+    hidden = {*_sizes([wanted[dim] for dim in own]), *own, *(() if isinstance(node, Concat) else node.old)}
+    may_lack_them = isinstance(node, Concat) and any(map(_may_miss, others.values()))
+    if hidden & _sizes(list(others.values())).keys() or may_lack_them:
+        return _taken(node, index, _sizes(index))
+    sizes = _sizes([Along.of(dim, range(n)) if dim in own else wanted[dim] for dim, n in node.sizes.items()])
+    if isinstance(node, Reshape):
+        moved: Node = reshaped(take(node.operand, others), node.old, {dim: sizes[dim] for dim in own})
+    elif isinstance(along := wanted[node.dim], Along) and along.positions and not along.has_gaps:
+        return _sliced(node, along, others, _sizes(index))
+    else:
+        moved = concatenated(sizes, node.dim, [take(part, others) for part in node.parts], node.lengths)
+    rest = tuple(wanted[dim] if dim in own else Along.of(dim, range(n)) for dim, n in moved.sizes.items())
+    is_whole = rest == tuple(Along.of(dim, range(n)) for dim, n in moved.sizes.items())
+    return moved if is_whole else _taken(moved, rest, _sizes(index))
+
+
+def _sliced(node: Concat, along: Along, others: Mapping[str, Index], sizes: dict[str, int]) -> Node:
+    direction = 1 if along.positions.step > 0 else -1
+    rising = along.positions[::direction]
+    parts, lengths = [], []
+    for part, start, among in list(node.parts_at(rising))[::direction]:
+        own = range(rising[among].start - start, rising[among].stop - start, rising.step)[::direction]
+        parts.append(take(part, {**others, node.dim: Along.of(along.dim, own)}))
+        lengths.append(len(own))
+    is_enough = len(parts) == 1 and parts[0].dims == tuple(sizes)
+    return parts[0] if is_enough else concatenated(sizes, along.dim, parts, lengths)

@@ -1,5 +1,6 @@
 """What a result says of itself, in the words of the CF conventions."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -11,6 +12,8 @@ from treefold_engine.labels.dates import is_cf_time
 from treefold_engine.metadata.model import Metadata
 from treefold_engine.ops.registry import OPS
 
+GIVEN_ATTRIBUTES = "treefold_given"
+"""Of a result: those of its attributes that its job gave it, as they were given."""
 _LONGEST_HISTORY = 100_000
 _LONGEST_METHODS = 1000
 
@@ -61,13 +64,14 @@ def _units(op: str, unit_power: int | None, dtype: DType, labels: Metadata) -> M
     return {"units": units.product((own, unit_power)), **(units.DIFFERENCE if is_difference else {})}
 
 
-def group_attributes(names: Sequence[str], labels: Metadata) -> dict[str, str]:
+def group_attributes(names: Sequence[str], labels: Metadata) -> dict[str, Any]:
     if not labels.request:
         return {}
     line = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} treefold {__version__} {labels.request}"
     title = f"Treefold result: {', '.join(names[:10])}{', ...' if names[10:] else ''}"
-    earlier = labels.history.strip()[-_LONGEST_HISTORY:]
-    return {"Conventions": "CF-1.10", "title": title, "history": f"{earlier}\n{line}".strip()}
+    earlier = str(labels.about.get("history", labels.history)).strip()[-_LONGEST_HISTORY:]
+    given = {**labels.about, GIVEN_ATTRIBUTES: json.dumps(labels.about)} if labels.about else {}
+    return {"Conventions": "CF-1.10", "title": title, **given, "history": f"{earlier}\n{line}".strip()}
 
 
 def with_job(attributes: Mapping[str, Any], job_id: str | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from treefold_engine.job import JobRequest
 
 _LONGEST = 20_000
-_LEFT_OUT = ("data", "coords", "output", "overwrite", "deadline", "refreshable")
+_LEFT_OUT = ("data", "coords", "nodes", "output", "overwrite", "deadline", "refreshable")
 """Inline values, and what has no bearing on the numbers."""
 
 

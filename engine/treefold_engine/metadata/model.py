@@ -46,6 +46,8 @@ class Metadata:
     history: str = ""
     """That of the source."""
     request: str = ""
+    about: Mapping[str, Any] = field(default_factory=dict)
+    """Attributes that the job gives its whole result."""
 
 
 def descriptive(attrs: Mapping[str, Any]) -> dict[str, str]:

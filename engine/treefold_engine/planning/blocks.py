@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from treefold_engine.chunking import AxisChunks, ceil_div
 from treefold_engine.expr.nodes import walk
+from treefold_engine.logical.layouts import Concat, Reshape
 from treefold_engine.logical.nodes import Along, Dims, Node, Shape, Take
 from treefold_engine.logical.reductions import Reduce, Reduction, Result, Window
 from treefold_engine.planning import tuning
@@ -70,7 +71,7 @@ def plan_reading(
     """Blocks are not cut along the `whole` axes. `state_bytes` is per cell."""
     nodes = below(roots, available)
     stored = {node: available[node] for node in nodes if node in available}
-    met = sorted(_met(roots, nodes, stored), key=lambda each: (-each.size, each.stored.is_staged))
+    met = sorted(_met(roots, stored), key=lambda each: (-each.size, each.stored.is_staged))
     large = [each for each in met if 2 * each.size >= met[0].size]
     lead = min(large, key=lambda each: each.stored.is_staged).chunks if large else {}
     least = _least_widths(nodes, stored) | {dims[axis]: shape[axis] for axis in whole}
@@ -96,20 +97,49 @@ def fits_a_block(reduction: Reduction, available: StoredNodes, budget: Budget) -
     return size * element_bytes <= budget.memory // 10
 
 
-def _met(roots: Sequence[Node], nodes: list[Node], stored: StoredNodes) -> Iterator[_Met]:
-    direct = {*roots, *(each for node in nodes if not isinstance(node, Take) for each in node.inputs)}
+def _met(roots: Sequence[Node], stored: StoredNodes) -> Iterator[_Met]:
+    nodes = walk(
+        roots, lambda node: () if node in stored or isinstance(node, Concat | Reshape) else node.inputs
+    )
+    used = (each for node in nodes if not isinstance(node, Take | Concat | Reshape) for each in node.inputs)
+    direct = {*roots, *used}
     for node in nodes:
-        if node in stored and node in direct:
-            yield _Met(stored[node], node.size, dict(zip(node.dims, stored[node].info.chunks, strict=True)))
-        elif isinstance(node, Take) and node.base in stored:
+        if node in direct:
+            yield from _laid_out(node, stored)
+        for base in _laid_out(node.base, stored) if isinstance(node, Take) else ():
+            assert isinstance(node, Take)
             chunks = {}
-            for index, theirs in zip(node.index, stored[node.base].info.chunks, strict=True):
-                if isinstance(index, Along) and index.has_gaps:
-                    chunks[index.dim] = AxisChunks.regular(len(index.positions), theirs.width)
-                elif isinstance(index, Along):
-                    chunks[index.dim] = theirs.selected(index.positions)
+            for dim, index in zip(node.base.dims, node.index, strict=True):
+                if isinstance(index, Along) and (theirs := base.chunks.get(dim)):
+                    is_plain = not index.has_gaps and theirs.seams[-1] == node.base.sizes[dim]
+                    regular = AxisChunks.regular(len(index.positions), theirs.width)
+                    chunks[index.dim] = theirs.selected(index.positions) if is_plain else regular
             # A table that is looked up spreads over the frame without being large.
-            yield _Met(stored[node.base], min(node.size, node.base.size) - bool(node.keys), chunks)
+            yield _Met(base.stored, min(node.size, base.size) - bool(node.keys), chunks)
+
+
+def _laid_out(node: Node, stored: StoredNodes) -> Iterator[_Met]:
+    """Its chunks, if it is stored, or is made of stored arrays that are put end to end or reshaped."""
+    if node in stored:
+        yield _Met(stored[node], node.size, dict(zip(node.dims, stored[node].info.chunks, strict=True)))
+    if not isinstance(node, Concat | Reshape):
+        return
+    leads = [max(_met([each], stored), key=lambda met: met.size, default=None) for each in node.inputs]
+    largest = max(filter(None, leads), key=lambda met: met.size, default=None)
+    if largest is None:
+        return
+    chunks = {dim: each for dim, each in largest.chunks.items() if dim in node.sizes}
+    if isinstance(node, Concat):
+        own = (lead.chunks.get(node.dim) if lead else None for lead in leads)
+        parts = (_along(each, n, n if each is None else 1) for each, n in zip(own, node.lengths, strict=True))
+        chunks[node.dim] = AxisChunks(tuple(stretch for each in parts for stretch in each.stretches))
+    else:
+        first, *inner = (node.operand.sizes[dim] for dim in node.old)
+        width = _along(largest.chunks.get(node.old[0]), first, 1).width * math.prod(inner)
+        for dim in reversed(node.new):
+            chunks[dim] = AxisChunks.regular(node.sizes[dim], min(width, node.sizes[dim]))
+            width = ceil_div(width, node.sizes[dim])
+    yield _Met(largest.stored, min(node.size, sum(lead.size for lead in leads if lead)), chunks)
 
 
 def _widths(reduction: Reduction) -> dict[str, int]:

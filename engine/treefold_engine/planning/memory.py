@@ -14,6 +14,8 @@ from treefold_engine.planning.tuning import SORT_BATCH
 BYTES_PER_RANK = 64
 """Each wanted rank has a position, a key and a fraction, and temporaries of the same."""
 
+_MANY_ARRAYS = 8
+
 
 def block_memory(reading: Reading, block: Shape | None = None) -> int:
     """At the frame's start and in its middle, since windows and shifts need less at the edges."""
@@ -25,7 +27,10 @@ def block_memory(reading: Reading, block: Shape | None = None) -> int:
 
 def decoder_memory(reading: Reading) -> int:
     """A chunk of each array, both compressed and not."""
-    return sum(2 * each.info.chunk_bytes for each in reading.stored.values())
+    sizes = sorted((2 * each.info.chunk_bytes for each in reading.stored.values()), reverse=True)
+    if len(sizes) > _MANY_ARRAYS:  # Of those that lie end to end, a task meets few at a time.
+        sizes = sizes[: max(_MANY_ARRAYS, 2 * len(reading.needs(tuple(map(range, reading.block)))))]
+    return sum(sizes)
 
 
 def _at(reading: Reading, box: Box) -> int:

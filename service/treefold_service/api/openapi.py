@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from treefold_engine.job import JobRequest
+from treefold_engine.job.dataset import DatasetRequest
 from treefold_service.api import models
 from treefold_service.api.gate import PRIVATE
 from treefold_service.api.problems import documented
@@ -51,15 +52,7 @@ def _body(media_type: str, **content: Any) -> dict[str, Any]:
 
 
 JOB_BODY = _body("application/json", schema={"$ref": f"{SCHEMAS}JobRequest"}, examples=EXAMPLES)
-DATASET_BODY = _body(
-    "application/json",
-    schema={
-        "type": "object",
-        "properties": {"source": {"anyOf": [{"type": "string"}, {"$ref": f"{SCHEMAS}StoredSource"}]}},
-        "required": ["source"],
-        "additionalProperties": False,
-    },
-)
+DATASET_BODY = _body("application/json", schema={"$ref": f"{SCHEMAS}DatasetRequest"})
 NPY_BODY = _body("application/octet-stream", schema={"type": "string", "format": "binary"})
 
 
@@ -73,7 +66,8 @@ def document(app: FastAPI) -> dict[str, Any]:
     result = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
     answered = (models.JobPage, models.Upload, models.Workers, models.Ops, models.Health, models.Readiness)
     _, schemas = models_json_schema(
-        [(model, "validation") for model in (JobRequest, *answered)], ref_template=SCHEMAS + "{model}"
+        [(model, "validation") for model in (JobRequest, DatasetRequest, *answered)],
+        ref_template=SCHEMAS + "{model}",
     )
     result["components"] = {
         "schemas": schemas["$defs"],

@@ -12,7 +12,7 @@ import pickle
 import resource
 import sys
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ from treefold_workers.child_process import ChildProcess
 
 if TYPE_CHECKING:
     from treefold_engine.arrays.progress import OpeningProgress
-    from treefold_engine.job.sources import StoredSource
+    from treefold_engine.job.dataset import DatasetRequest
     from treefold_engine.planning import Bundle, Outline
     from treefold_workers.saving.checkpoints import Checkpoints, Earlier
     from treefold_workers.storage import Access
@@ -56,6 +56,8 @@ class Preparation:
     opened: tuple[str, ...]
     """The files and stores that the job reads."""
     snapshots: dict[str, str]
+    starts_from: str | None = None
+    """Of the earlier jobs that were offered, the one whose states it takes."""
 
 
 async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -97,7 +99,7 @@ def progress_of(call_id: str) -> tuple[int, int, int]:
 
 
 def prepare(
-    request: str, access: "Access", settings: PlanSettings, earlier: "Earlier | None" = None
+    request: str, access: "Access", settings: PlanSettings, earlier: "Mapping[str, Earlier]"
 ) -> Preparation:
     from treefold_engine.job import parse_job
     from treefold_workers import tasks
@@ -107,12 +109,15 @@ def prepare(
     with collecting_opened() as opened, pinning_snapshots(access.snapshots) as snapshots:
         prepared = tasks.prepare(job, access, settings)
     plan, payload = prepared.plan, pickle.dumps(prepared)
-    summary = plan.summary()
+    summary, chosen = plan.summary(), next(iter(earlier), None)
     if job.refreshable:
-        from treefold_workers.saving.reuse import with_states
+        from treefold_workers.saving.reuse import most_useful, with_states
 
-        summary = with_states(summary, prepared, earlier)
-    return Preparation(plan.outline, summary, tuple(prepared.warnings), payload, tuple(opened), snapshots)
+        chosen = most_useful(prepared, earlier) if len(earlier) > 1 else chosen
+        summary = with_states(summary, prepared, earlier[chosen] if chosen else None)
+    return Preparation(
+        plan.outline, summary, tuple(prepared.warnings), payload, tuple(opened), snapshots, chosen
+    )
 
 
 def describe(access: "Access", uri: str, *options: str | None) -> dict[str, Any]:
@@ -121,18 +126,10 @@ def describe(access: "Access", uri: str, *options: str | None) -> dict[str, Any]
     return sources.describe(uri, access, *options)
 
 
-def describe_dataset(access: "Access", source: "StoredSource") -> dict[str, Any]:
+def describe_dataset(access: "Access", request: "DatasetRequest") -> dict[str, Any]:
     from treefold_workers.tasks import describing
 
-    return describing.describe_dataset(source, access)
-
-
-def group_labels(payload: bytes) -> dict[str, Any]:
-    from treefold_workers.tasks import describing
-
-    prepared = pickle.loads(payload)
-    pairs = zip(prepared.plan.outputs, prepared.labels, strict=True)
-    return {each.name: describing.group_labels(each.dims, each.origins, labels) for each, labels in pairs}
+    return describing.describe_dataset(request, access)
 
 
 def browse(access: "Access", uri: str | None) -> dict[str, Any]:

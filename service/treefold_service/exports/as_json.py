@@ -34,6 +34,7 @@ def labels_of(output: StoredOutput) -> dict[str, Any]:
         "attrs": dict(output.array.attrs),
         "coords": coords,
         "omitted": omitted,
+        **({"dataset_attrs": dict(output.given)} if output.given else {}),
     }
 
 

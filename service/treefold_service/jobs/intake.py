@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from treefold_engine.errors import TreefoldError, brief
 from treefold_engine.job import JobRequest, parse_job
-from treefold_service.cluster.remote import Preparation, group_labels
+from treefold_service.cluster.remote import Preparation
 from treefold_service.jobs.echo import echo_of
 from treefold_service.jobs.preparer import Preparer
 from treefold_service.jobs.quota import Quota
@@ -24,6 +24,9 @@ from treefold_service.jobs.tracker import JobTracker
 from treefold_service.settings import Settings
 from treefold_workers import results
 from treefold_workers.storage.paths import holds
+
+_MOST_CANDIDATES = 200
+"""Of a caller's latest refreshable jobs. Looking at one takes a listing of its states."""
 
 
 @dataclass(frozen=True)
@@ -75,18 +78,11 @@ class Intake:
         self._targets: set[str] = set()
         self._keys: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
-    async def plan(
-        self, caller: str, submission: Submission, groups: bool = False
-    ) -> tuple[dict[str, Any], list[str]]:
+    async def plan(self, caller: str, submission: Submission) -> tuple[dict[str, Any], list[str]]:
         """The plan, and the files and stores that the job would read."""
         checked = await self._check(caller, submission)
         preparation = checked.preparation
         plan = {**preparation.summary, "warnings": list(preparation.warnings)}
-        if groups:
-            patience = self._settings.submit_timeout
-            plan["groups"] = await self._preparer.opener.call(
-                caller, patience, group_labels, preparation.payload
-            )
         return plan, checked.sources
 
     async def submit(self, caller: str, submission: Submission, key: str | None) -> JobRecord:
@@ -175,11 +171,14 @@ class Intake:
     async def _check(self, caller: str, submission: Submission) -> _Admissible:
         recipe = await self._preparer.recipe(caller, submission.request, self._tracker.result)
         if earlier := submission.refreshes:
-            secret, snapshots = earlier.recipe.secret, earlier.recipe.snapshots
-            recipe = replace(recipe, secret=secret, refreshes=earlier.id, earlier_snapshots=snapshots)
+            recipe = replace(recipe.after(earlier), refreshes=earlier.id)
         target, overwrite = await self._preparer.target(caller, submission.request, recipe.refreshes)
         patience = self._settings.submit_timeout
-        preparation = await self._preparer.prepare(caller, submission.text, recipe, patience)
+        # A graph is written for its labels, so it follows an archive by being written again.
+        follows = submission.request.graph and submission.request.refreshable and not earlier
+        candidates = await self._store.with_states(caller, _MOST_CANDIDATES) if follows else []
+        preparation = await self._preparer.prepare(caller, submission.text, recipe, patience, candidates)
+        recipe = next((recipe.after(job) for job in candidates if job.id == preparation.starts_from), recipe)
         recipe = replace(recipe, snapshots=preparation.snapshots)
         opened = {*preparation.opened, *recipe.results.values()}
         sources = sorted(url for url in opened if not self._storage.holds(url))

@@ -1,7 +1,7 @@
 """Checks a job against its sources and the caller's rights, and plans it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 
 from treefold_engine.errors import TreefoldError, brief, invalid
@@ -11,7 +11,7 @@ from treefold_engine.settings import PlanSettings
 from treefold_service.cluster import remote
 from treefold_service.cluster.link import ClusterLink
 from treefold_service.cluster.opener import Opener
-from treefold_service.jobs.record import Recipe, is_of_family
+from treefold_service.jobs.record import JobRecord, Recipe, is_of_family
 from treefold_service.jobs.storage import ServiceStorage
 from treefold_service.jobs.store import Store
 from treefold_workers import results
@@ -67,11 +67,15 @@ class Preparer:
 
         return (None, False) if request.output is None else await asyncio.to_thread(check, request.output)
 
-    async def prepare(self, caller: str, request: str, recipe: Recipe, patience: float) -> remote.Preparation:
+    async def prepare(
+        self, caller: str, request: str, recipe: Recipe, patience: float, candidates: Sequence[JobRecord] = ()
+    ) -> remote.Preparation:
+        """`candidates` are earlier jobs whose states it may start from."""
         settings = recipe.settings
         access = replace(self.access, uploads=recipe.uploads, results=recipe.results, limits=settings.limits)
         access = replace(access, snapshots=recipe.snapshots)
-        earlier = self._storage.earlier(recipe)
+        recipes = [*map(recipe.after, candidates), recipe]
+        earlier = {each.starts_from: self._storage.earlier(each) for each in recipes if each.starts_from}
         return await self.opener.call(caller, patience, remote.prepare, request, access, settings, earlier)
 
     async def require_device(self, device: str) -> None:

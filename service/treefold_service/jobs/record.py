@@ -4,7 +4,7 @@ import json
 import math
 import secrets
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -44,8 +44,20 @@ class Recipe:
     secret: str = field(default_factory=secrets.token_hex)
     """Signs its saved states. A refresh has that of the job that it refreshes."""
     refreshes: str | None = None
-    """That job's id, and below it its snapshots."""
+    """That job's id."""
     earlier_snapshots: dict[str, str] = field(default_factory=dict)
+    """Those of the job whose states it starts from."""
+    follows: str | None = None
+    """For a graph that refreshes no job, the caller's earlier one whose states it starts from."""
+
+    @property
+    def starts_from(self) -> str | None:
+        return self.refreshes or self.follows
+
+    def after(self, earlier: "JobRecord") -> "Recipe":
+        """With what it takes to read that job's states."""
+        own = earlier.recipe
+        return replace(self, secret=own.secret, earlier_snapshots=own.snapshots, follows=earlier.id)
 
 
 @dataclass(frozen=True)

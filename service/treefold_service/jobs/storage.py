@@ -75,9 +75,9 @@ class ServiceStorage:
         return Checkpoints(progress, states, self.earlier(job.recipe), saves_from, outlasts_service=lasts)
 
     def earlier(self, recipe: Recipe) -> Earlier | None:
-        if recipe.refreshes is None:
+        if recipe.starts_from is None:
             return None
-        return Earlier(RecordStore(self.states(recipe.refreshes), recipe.secret), recipe.earlier_snapshots)
+        return Earlier(RecordStore(self.states(recipe.starts_from), recipe.secret), recipe.earlier_snapshots)
 
     def litter(self, job: JobRecord) -> list[str]:
         """What is of no use once the job has ended as it has."""

@@ -79,6 +79,15 @@ class Store:
         jobs = await asyncio.to_thread(lambda: [JobRecord.from_json(record) for _, record in rows[:limit]])
         return jobs, rows[limit - 1][0] if len(rows) > limit else None
 
+    async def with_states(self, caller: str, limit: int) -> list[JobRecord]:
+        """The caller's refreshable jobs that have succeeded, newest first."""
+        rows = await self._database.rows(
+            "SELECT record FROM jobs WHERE caller = ? AND size > 0 AND states > 0 AND status = 'succeeded' "
+            f"AND {_UNEXPIRED} ORDER BY number DESC LIMIT ?",
+            *(caller, time.time(), limit),
+        )
+        return await asyncio.to_thread(lambda: [JobRecord.from_json(record) for (record,) in rows])
+
     async def unfinished(self) -> list[JobRecord]:
         rows = await self._database.rows("SELECT record FROM jobs WHERE expires_at IS NULL ORDER BY number")
         return [JobRecord.from_json(record) for (record,) in rows]

@@ -21,7 +21,20 @@ def title_of(job: Mapping[str, Any], fingerprint: str) -> str:
     return title + suffix
 
 
+def _graph(graph: Mapping[str, Any]) -> str:
+    """Its last ops come first, as an analysis's last step does."""
+    ops = dict.fromkeys(node["op"]["name"] for node in reversed(graph["nodes"]) if node["kind"] == "reduce")
+    sources = [each["source"] for each in graph["sources"]]
+    reads = [(node.get("name"), sources[node["source"]]) for node in graph["nodes"] if node["kind"] == "read"]
+    stored = [(name, source) for name, source in reads if not {"data", "upload"} & set(source)] or reads[:1]
+    names = _value(list(dict.fromkeys(name or "data" for name, _ in stored)))
+    places = _value(list(dict.fromkeys(_source(source) for _, source in stored)))
+    return f"{_value(list(ops) or ['values'])} of {names} in {places}, by xarray{_CUT}"
+
+
 def _job(job: Mapping[str, Any]) -> str:
+    if job.get("graph"):
+        return _graph(job["graph"])
     source = " and ".join(map(_source, _listed(job.get("source"))))
     steps = job.get("steps")
     if not steps:

@@ -49,7 +49,7 @@ class JobTracker:
     def locations_in_use(self) -> set[str]:
         recipes = [job.recipe for job in self.live()]
         read = {x for recipe in recipes for x in (*recipe.uploads.values(), *recipe.results.values())}
-        return read | {self._storage.states(recipe.refreshes) for recipe in recipes if recipe.refreshes}
+        return read | {self._storage.states(recipe.starts_from) for recipe in recipes if recipe.starts_from}
 
     async def resume(self) -> None:
         for job in await self._store.unfinished():

@@ -104,6 +104,9 @@ class Container(ABC):
     def _read_attrs(self) -> dict[str, Any]:
         return {}
 
+    def attrs_of_group(self, path: str) -> dict[str, Any]:
+        return {}
+
     def check_joins(self, first: Container) -> None:  # noqa: B027
         """Raise if this cannot be joined to `first`, for a reason that their coordinates would not show.
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from treefold_engine.errors import TreefoldError, brief, suggest
-from treefold_engine.metadata.attributes import with_job
+from treefold_engine.metadata.attributes import GIVEN_ATTRIBUTES, with_job
 from treefold_workers.results.layout import METADATA, ResultArray, read_group_document
 from treefold_workers.results.stored_output import CellBounds, StoredOutput
 from treefold_workers.storage import Location, locate
@@ -32,7 +33,9 @@ class StoredResult:
                 bounds[key] = CellBounds(pointer, arrays[array.attrs[pointer]])
                 arrays[key] = replace(array, attrs={k: v for k, v in array.attrs.items() if k != pointer})
         about = {key: attributes[key] for key in ("Conventions", "title", "history") if key in attributes}
-        about = with_job(about, job_id)
+        self.given: dict[str, Any] = json.loads(attributes.get(GIVEN_ATTRIBUTES, "{}"))
+        """The attributes that its job gave it."""
+        about = self.given | with_job(about, job_id)
         self.group = group
         self.true_names: dict[str, str] = names
         """The user's name for each key that differs from it."""
@@ -46,7 +49,7 @@ class StoredResult:
             coordinates = {names.get(key, key): arrays[key] for key in labelling}
             dims = tuple(names.get(dim, dim) for dim in array.dims)
             own = {dim: bounds[dim] for dim in array.dims if dim in bounds}
-            output = StoredOutput(names.get(key, key), dims, array, coordinates, own, about)
+            output = StoredOutput(names.get(key, key), dims, array, coordinates, own, about, self.given)
             self.outputs[output.name] = output
 
     def output(self, name: str) -> StoredOutput:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from treefold_engine.dtypes import DType
 from treefold_workers.results.layout import ResultArray
@@ -26,6 +26,8 @@ class StoredOutput:
     """By their coordinates' keys."""
     about: Mapping[str, str] = field(default_factory=dict)
     """The attributes of the whole result that a file of it carries."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """Those of them that its job gave it."""
 
     @property
     def shape(self) -> tuple[int, ...]:

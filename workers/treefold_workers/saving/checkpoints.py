@@ -9,7 +9,7 @@ from treefold_workers.saving.record_store import RecordStore
 
 @dataclass(frozen=True)
 class Earlier:
-    """The job that is being refreshed."""
+    """The job whose states this one starts from."""
 
     states: RecordStore
     snapshots: Mapping[str, str] = field(default_factory=dict)

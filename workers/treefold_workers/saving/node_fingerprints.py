@@ -13,10 +13,11 @@ from treefold_engine.arrays.source import Source
 from treefold_engine.chunking import Box, box_of
 from treefold_engine.expr.nodes import walk
 from treefold_engine.logical.elements import numbered
+from treefold_engine.logical.layouts import Concat, Reshape
 from treefold_engine.logical.maps import scalar
 from treefold_engine.logical.nodes import Along, Apply, Dims, Iota, Map, Node, Read, Table, Take
 from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result, Scan, Window
-from treefold_engine.logical.regions import inside, project, taken_from
+from treefold_engine.logical.regions import hull, inside, project, shares, taken_from
 from treefold_workers.saving.fingerprints import Fingerprint, fingerprint_of, unverifiable
 from treefold_workers.saving.identity import Identities
 
@@ -48,6 +49,15 @@ class NodeFingerprints:
             return self._taken(node, box)
         if isinstance(node, Apply):
             return self._applied(node, box)
+        if isinstance(node, Concat):
+            parts = ((part, hull(own)) for part, own in shares(node, box))
+            return node.dim, [(own, self.within([part], node.dims, own)) for part, own in parts]
+        if isinstance(node, Reshape):
+            inner = (
+                [node.sizes[dim] for dim in node.new[1:]],
+                [node.operand.sizes[dim] for dim in node.old[1:]],
+            )
+            return node.old, node.new, inner, self.of(node.operand, node.cover(box)[0])
         if isinstance(node, Result):
             return node.name, node.axes, self._reduced(node.reduction, node.cells_of(box))
         return unverifiable(f"nothing tells whether a {type(node).__name__} has changed")
@@ -66,9 +76,7 @@ class NodeFingerprints:
                 index.append((each.dim, span, each.positions[span.start : span.stop]))
             else:
                 index.append(self.of(each, project(node.dims, box, each)))
-        need = taken_from(node, box)
-        hull = tuple(range(int(at[0]), int(at[-1]) + 1) if len(at) else range(0) for at in need)
-        return index, self.of(node.base, hull)
+        return index, self.of(node.base, hull(taken_from(node, box)))
 
     def _reduced(self, reduction: Reduction, cells: Box) -> Any:
         reads = reduction.reads(cells)

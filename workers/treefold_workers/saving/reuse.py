@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from treefold_engine.chunking import shape_of
@@ -14,6 +15,14 @@ from treefold_engine.planning.reducing import TreePass
 from treefold_workers.saving.checkpoints import Earlier
 from treefold_workers.saving.naming import StateName, StateNames
 from treefold_workers.tasks.prepared import Prepared
+
+
+def most_useful(prepared: Prepared, candidates: Mapping[str, Earlier]) -> str | None:
+    """The earlier job that has most of this one's states, if any has some. The first wins a tie."""
+    names = StateNames(prepared)
+    wanted = {name.file(0) for wave in prepared.plan.outline.waves for name in names.of_all(wave) if name}
+    found = {job: len(wanted.intersection(each.states.sizes())) for job, each in candidates.items()}
+    return max(filter(found.get, found), key=found.__getitem__, default=None)
 
 
 def with_states(summary: dict[str, Any], prepared: Prepared, earlier: Earlier | None) -> dict[str, Any]:

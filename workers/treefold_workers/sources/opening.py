@@ -64,7 +64,7 @@ class Files:
         self._spec, self._field = spec, field
         with _blaming(field):
             locations, self._globs = _locations(spec, access, field)
-            self._is_remote = locations[0].remote
+            self.locations, self._is_remote = locations, locations[0].remote
             self._containers = self._opened(locations, access)
             self._decode = DatasetDecode(spec, self.first)
         for container in self._containers:

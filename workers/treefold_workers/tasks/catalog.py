@@ -64,16 +64,21 @@ class StorageCatalog:
         if isinstance(spec, ResultSource) and spec.name is None:
             result = self._result(spec, field)
             outputs = {name: self._output(result, name) for name in result.outputs}
+            labels = {name: outputs[key] for key, each in result.outputs.items() for name in each.coordinates}
             first = next(iter(outputs.values()))
-            names = [*outputs, *(name for each in result.outputs.values() for name in each.coordinates)]
             return Contents(
-                lambda name: outputs.get(name) or first.find(name), names.copy, list(outputs).copy
+                lambda name: outputs.get(name) or labels.get(name, first).find(name),
+                [*outputs, *labels].copy,
+                list(outputs).copy,
+                attrs=result.given,
             )
         if not isinstance(spec, StoredSource):
             return of_array(self.array(spec, field, as_labels=True), spec.name)
-        files = Files(spec, self.access, field)
-        if spec.variable is not None or files.first.only is not None:
-            return of_array(self._labelled(files.array(), as_labels=False))
+        return self.of_files(Files(spec, self.access, field), is_one_array=spec.variable is not None)
+
+    def of_files(self, files: Files, is_one_array: bool = False) -> Contents:
+        if is_one_array or files.first.only is not None:
+            return replace(of_array(self._labelled(files.array(), as_labels=False)), attrs=files.first.attrs)
 
         def find(name: str) -> LabelledArray | None:
             stem = name.removesuffix(MIDPOINT)
@@ -82,7 +87,9 @@ class StorageCatalog:
             variable = files.member(name)
             return self._labelled(variable, as_labels=len(variable.shape) < 2)
 
-        return Contents(find, lambda: files.first.names, partial(data_variables, files.first))
+        return Contents(
+            find, lambda: files.first.names, partial(data_variables, files.first), attrs=files.first.attrs
+        )
 
     def array(self, spec: SourceSpec, field: str, as_labels: bool = False) -> LabelledArray:
         if not isinstance(spec, ResultSource):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from treefold_engine.arrays.source import Source
 from treefold_engine.binding import bind
 from treefold_engine.binding.catalog import Catalog
+from treefold_engine.graphs.outputs import bind_graph
 from treefold_engine.job import JobRequest
 from treefold_engine.metadata.model import Metadata
 from treefold_engine.planning import Plan, plan_products
@@ -33,7 +34,7 @@ def prepare(job: JobRequest, access: Access, settings: PlanSettings) -> Prepared
 
 
 def prepare_from(job: JobRequest, catalog: Catalog, limits: Limits, settings: PlanSettings) -> Prepared:
-    bound = bind(job, catalog, limits)
+    bound = (bind_graph if job.graph else bind)(job, catalog, limits)
     settings = replace(settings, refreshable=job.refreshable)
     plan = plan_products(bound.products, settings, job.device)
     if job.compress:

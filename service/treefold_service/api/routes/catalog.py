@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from treefold_engine.errors import brief, invalid
-from treefold_engine.job import parse_job
-from treefold_engine.job.sources import StoredSource
+from treefold_engine.job.dataset import parse_dataset_request
+from treefold_engine.job.sources import ResultSource
 from treefold_service.api import models
 from treefold_service.api.bodies import json_response, read_json
 from treefold_service.api.context import caller_of, service_of
@@ -33,18 +33,14 @@ async def describe_source(
 
 @router.post("/v1/datasets", openapi_extra=DATASET_BODY, responses=documented(404, 413, 503))
 async def describe_dataset(request: Request) -> Response:
-    """The variables of a source's files once they are joined, and the labels of their dimensions."""
-    body = await read_json(request, service_of(request).settings)
-    return await _ask_a_worker(request, remote.describe_dataset, _stored_source(body))
-
-
-def _stored_source(body: Any) -> StoredSource:
-    if not isinstance(body, dict) or set(body) != {"source"}:
-        raise invalid(f"Send an object with the one field 'source', not {brief(body)}.")
-    source, *others = parse_job({**body, "op": "count"}).operands
-    if others or not isinstance(source, StoredSource):
-        raise invalid("A dataset is a path, or an object with 'uri'.", "source")
-    return source
+    """The variables of a source's files once they are joined, or of a job's result, with their labels."""
+    service, caller = service_of(request), caller_of(request)
+    asked = parse_dataset_request(await read_json(request, service.settings))
+    access = service.preparer.access
+    if isinstance(spec := asked.spec, ResultSource):
+        access = replace(access, results={spec.job: await service.tracker.result(caller, spec.job)})
+    patience = service.settings.submit_timeout
+    return json_response(await service.opener.call(caller, patience, remote.describe_dataset, access, asked))
 
 
 @router.get("/v1/openings")

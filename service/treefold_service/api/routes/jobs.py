@@ -78,12 +78,11 @@ async def _accepted(request: Request, job: JobRecord, wait: float) -> Response:
 async def plan_job(
     request: Request,
     sources: Sources = False,
-    groups: Annotated[bool, Query(description="Add `groups`: the labels of each output's groups.")] = False,
 ) -> Response:
     """Check and plan a job without running it."""
     service = service_of(request)
     submission = await read_submission(request, service.settings)
-    plan, urls = await service.intake.plan(caller_of(request), submission, groups)
+    plan, urls = await service.intake.plan(caller_of(request), submission)
     return json_response(plan | ({"sources": urls} if sources else {}))
 
 

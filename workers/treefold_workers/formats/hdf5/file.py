@@ -50,6 +50,10 @@ class Hdf5(Container):
     def _read_attrs(self) -> dict[str, Any]:
         return self._attrs
 
+    def attrs_of_group(self, path: str) -> dict[str, Any]:
+        with self._file.open() as root:
+            return _attrs(root[path])
+
     def _list_names(self) -> list[str]:
         import h5py
 

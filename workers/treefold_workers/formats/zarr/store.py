@@ -119,6 +119,9 @@ class Zarr(Container):
     def _read_attrs(self) -> dict[str, Any]:
         return self._group.attrs if self._group else {}
 
+    def attrs_of_group(self, path: str) -> dict[str, Any]:
+        return node.attrs if (node := self._node(path)) else {}
+
     def _list_names(self) -> list[str]:
         if self._group is None:
             return [self._top.folder.name]

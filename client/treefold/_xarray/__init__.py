@@ -1,0 +1,1 @@
+"""xarray's own objects over the lazy array: opening them, running them, and the `.treefold` accessor."""
