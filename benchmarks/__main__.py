@@ -12,6 +12,7 @@ SUITES = (
     "analyses",
     "layouts",
     "cdo",
+    "grib",
     "vocabulary",
     "kernels",
     "windows",

@@ -135,3 +135,31 @@ def netcdf_files(count, shape):
             maps.to_netcdf(folder / f"{number:05}.nc", encoding={"t": {"chunksizes": (1, *shape[1:])}})
 
     return sorted(_once(f"{count}-files", write).iterdir())
+
+
+def grib_file(edition, packing, hours=518):
+    """Hourly fields of a quarter of a degree in 16 bits, as ERA5's are. They take 2 GiB as float32."""
+    import eccodes
+
+    def write(path):
+        handle = eccodes.codes_grib_new_from_samples(f"regular_ll_sfc_grib{edition}")
+        corners = {
+            "latitudeOfFirst": 90.0,
+            "latitudeOfLast": -90.0,
+            "longitudeOfFirst": 0.0,
+            "longitudeOfLast": 359.75,
+        }
+        keys = {f"{corner}GridPointInDegrees": degrees for corner, degrees in corners.items()}
+        keys |= {f"{axis}DirectionIncrementInDegrees": 0.25 for axis in "ij"}
+        keys |= {"Ni": 1440, "Nj": 721, "shortName": "2t", "bitsPerValue": 16, "packingType": packing}
+        eccodes.codes_set_key_vals(handle, keys)
+        with open(path, "wb") as file:
+            for hour, time in enumerate(pd.date_range("2001-01-01", periods=hours, freq="h")):
+                eccodes.codes_set_key_vals(
+                    handle, {"dataDate": int(f"{time:%Y%m%d}"), "dataTime": 100 * time.hour}
+                )
+                if hour % 24 == 0:
+                    eccodes.codes_set_values(handle, slab(1440 * 721, hour, nans=False).astype(float))
+                eccodes.codes_write(handle, file)
+
+    return _once(f"{hours}-hours-{packing}.grib{edition}", write)

@@ -16,7 +16,7 @@ COPY pyproject.toml constraints.txt ./
 RUN python -m venv --without-pip /opt/treefold \
  && python -c "import sys, tomllib; project = tomllib.load(sys.stdin.buffer)['project']; \
 print(*project['dependencies'], *(r for e in sys.argv[1:] for r in project['optional-dependencies'][e]), sep='\n')" \
-    geo icechunk kerchunk ${EXTRA} < pyproject.toml > requirements.txt \
+    geo grib icechunk kerchunk ${EXTRA} < pyproject.toml > requirements.txt \
  && python -m pip --python /opt/treefold/bin/python install --no-compile --only-binary :all: \
     -c constraints.txt -r requirements.txt
 

@@ -61,7 +61,7 @@ def test_the_image_runs_a_job_and_serves_the_console_without_compiling_anything(
     run(
         "python",
         "-c",
-        "import fastparquet, icechunk, imagecodecs, rasterio, tifffile",
+        "import eccodes, fastparquet, icechunk, imagecodecs, rasterio, tifffile",
         env=env,
         cwd=root / "tmp",
     )

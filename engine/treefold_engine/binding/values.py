@@ -15,6 +15,7 @@ from treefold_engine.arrays.views import Positions, arrange, select
 from treefold_engine.binding.arrays import Arrays
 from treefold_engine.dtypes import I32, Array
 from treefold_engine.errors import TreefoldError, brief
+from treefold_engine.labels.cf_attributes import grid_mappings
 from treefold_engine.labels.cut_short import RangeCheck
 from treefold_engine.labels.labelled import LabelledArray
 from treefold_engine.labels.variable import GivenVariable
@@ -162,8 +163,9 @@ def remaining(dims: Dims, wanted: Mapping[str, Positions]) -> Dims:
 
 def projection_of(array: LabelledArray) -> dict[str, Coord]:
     """The variable that CF's `grid_mapping` names. Its meaning is all in its attributes."""
-    named = array.attrs.get("grid_mapping")
-    name = named.replace(":", " ").split()[0] if isinstance(named, str) and named.strip(" :") else None
+    mappings = grid_mappings(array.attrs)
+    # Of several, that of the array's own axes.
+    name = min(mappings, key=lambda each: not set(mappings[each]) <= set(array.dims or ()), default=None)
     try:
         found = array.variable.find(name) if name else None
     except TreefoldError:

@@ -13,6 +13,8 @@ _OTHER_NAMES = {"": "standard", "gregorian": "standard", "365_day": "noleap", "3
 CALENDARS = ("standard", "proleptic_gregorian", "julian", "noleap", "all_leap", "360_day")
 GREGORIAN = ("standard", "proleptic_gregorian")
 """They count the same days, and differ only in what they call those before the reform."""
+TIME_SCALES = ("tai", "utc")
+"""Their dates are Gregorian, and are read as such."""
 WITHOUT_YEAR_ZERO = ("standard", "julian")
 
 _REFORM = -141427

@@ -1,5 +1,6 @@
 """The attributes that decoding reads, and the numbers in them."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum, auto
@@ -80,3 +81,15 @@ def as_stored(number: Any, stored: DType, seen: DType, may_round: bool) -> np.ge
     held = complex(scalar.item())
     fits = held == number or number != number or (may_round and np.isfinite(held))
     return scalar if fits else None
+
+
+def grid_mappings(attrs: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Each with its coordinates, which only CF's long form gives: `crs: x y wgs84: lat lon`."""
+    text = attrs.get("grid_mapping")
+    found: dict[str, list[str]] = {}
+    for word in re.findall(r"[^\s:]+(?:\s*:)?", text) if isinstance(text, str) else ():
+        if word.endswith(":") or not found:
+            coordinates = found[word.rstrip(": ")] = []
+        else:
+            coordinates.append(word)
+    return found

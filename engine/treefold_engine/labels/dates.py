@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.dtypes import F64, I64, Array
-from treefold_engine.labels.calendars import CALENDARS, GREGORIAN, canonical, date_of
+from treefold_engine.labels.calendars import CALENDARS, GREGORIAN, TIME_SCALES, canonical, date_of
+from treefold_engine.labels.leap_seconds import without_leap_seconds
 from treefold_engine.labels.time_text import (
     DAY,
     HOUR,
@@ -96,7 +97,11 @@ def to_times(values: Array, attrs: Mapping[str, Any]) -> Times | None:
         if (whole != values).any():
             micros = micros + _fraction_in_micros(values, whole, unit)
     carried, nanos = np.divmod(nanos + origin % 1000, 1000)
-    micros = np.where(missing, NAT, micros + carried + origin // 1000)
+    micros = micros + carried + origin // 1000
+    # Whoever writes days or hours means those of the clock, and Unix time has no leap seconds.
+    if calendar and origin and unit <= SECOND and canonical(attrs.get("calendar")) == "utc":
+        micros = without_leap_seconds(micros, origin // 1000)
+    micros = np.where(missing, NAT, micros)
     return Times(micros, calendar, np.broadcast_to(nanos, micros.shape) if nanos.any() else None)
 
 
@@ -188,6 +193,7 @@ def _scale(units: str, calendar: str) -> tuple[int, int, str | None] | None:
     if not reference:
         unit = UNITS.get(name.lower() if len(name) > 2 else name)  # S and W are siemens and watts.
         return None if unit is None else (unit, 0, None)
+    calendar = "proleptic_gregorian" if calendar in TIME_SCALES else calendar
     unit = UNITS.get(name.lower()) or _CALENDAR_UNITS.get((calendar, name.lower().removesuffix("s")))
     origin = parse_date(reference[0], calendar) if calendar in CALENDARS else None
     return None if unit is None or origin is None else (unit, origin.start, calendar)

@@ -14,6 +14,7 @@ from treefold_engine.dtypes import Array, is_supported
 from treefold_engine.errors import invalid
 from treefold_engine.job.selection import ByLabel
 from treefold_engine.labels.bounds import MIDPOINT, by_their_periods, midpoints, read_bounds
+from treefold_engine.labels.calendars import TIME_SCALES, canonical
 from treefold_engine.labels.dates import from_times, is_cf_time, to_times
 from treefold_engine.labels.reading import read_labels
 from treefold_engine.labels.variable import GivenVariable, Variable, is_plain
@@ -111,11 +112,12 @@ def _midpoints(variable: Variable, name: str) -> Variable | None:
 
 
 def in_one_unit(labels: Variable) -> tuple[Source, Mapping[str, Any]]:
-    """Joined files may each count time from a date of their own."""
+    """Joined files may each count time from a date of their own, and few programs know `tai` or `utc`."""
     dtype = labels.source.info.dtype
     if not is_supported(dtype) and dtype.kind not in "USOT":
         raise invalid(f"{labels.title} has the dtype {dtype}, but labels are numbers, dates or text.")
-    times = None if labels.same_units else labels.times()
+    is_usual = labels.same_units and canonical(labels.attrs.get("calendar")) not in TIME_SCALES
+    times = None if is_usual else labels.times()
     if times is None:
         return labels.source, labels.attrs
     values, encoding = from_times(times)

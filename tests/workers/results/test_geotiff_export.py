@@ -85,7 +85,7 @@ def test_the_manuals_monthly_median_of_scenes(tmp_path):
     scenes[:3, :, :4] = scenes[3, :, 9] = 0
     for day, scene in zip(("0105", "0115", "0125", "0204", "0214"), scenes, strict=True):
         write_scene(tmp_path / f"scenes/S2_2020{day}.tif", scene, nodata=0, driver="COG", blocksize=32)
-    (example,) = examples("docs/formats.md", "json")
+    _, example = examples("docs/formats.md", "json")
     red, nir = np.where(scenes == 0, np.nan, scenes).transpose(1, 0, 2, 3)[2:]
     ndvi = (nir - red) / (nir + red)
     with as_tif(tmp_path, json.loads(example.code)) as file:

@@ -138,7 +138,9 @@ def test_a_damaged_npz_is_noticed(tmp_path, save):
         values_of(tmp_path, "a.npz")
 
 
-@pytest.mark.parametrize(("head", "word"), [(b"GRIB\0\0", "GRIB"), (b"a,b\n1,2\n", "unknown format")])
+@pytest.mark.parametrize(
+    ("head", "word"), [(b"\x0e\x03\x13\x01", "h4tonccf"), (b"a,b\n1,2\n", "unknown format")]
+)
 def test_other_formats_are_named(tmp_path, head, word):
     (tmp_path / "a.npy").write_bytes(head)
     with refused("unreadable_source", word, "NetCDF"):

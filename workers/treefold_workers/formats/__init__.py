@@ -17,6 +17,7 @@ FORMATS = (
     "netcdf3:NetCdf3",
     "hdf5:Hdf5",
     "geotiff:GeoTiff",
+    "grib:Grib",
     "kerchunk:Kerchunk",
     "icechunk:Icechunk",
 )
@@ -24,11 +25,12 @@ FORMATS = (
 
 _HEAD_BYTES = 4096 + 8
 _UNSUPPORTED = {
-    b"GRIB": "a GRIB file",
-    b"\x0e\x03\x13\x01": "an HDF4 file",
+    b"\x0e\x03\x13\x01": "an HDF4 file (convert it with `h4tonccf_nc4`, `h4toh5` or `gdal_translate`)",
     b"PAR1": "a Parquet file (for Kerchunk references, name their folder)",
     b"SIMPLE  =": "a FITS file",
-    b"\x1f\x8b": "compressed with gzip",
+    b"\x1f\x8b": "compressed with gzip (unpack it with `gunzip`)",
+    b"BZh": "compressed with bzip2 (unpack it with `bunzip2`)",
+    b"BUFR": "a BUFR file",
     b"\x80\x04": "a pickle",
     b"\x80\x05": "a pickle",
     b"version https://git-lfs": "a Git LFS pointer",

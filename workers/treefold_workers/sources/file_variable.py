@@ -192,7 +192,8 @@ def _only_variable(container: Container) -> str:
 
 
 def _words(attrs: dict[str, Any], names: Iterable[str]) -> list[str]:
-    return [word for name in names if isinstance(attrs.get(name), str) for word in attrs[name].split()]
+    texts = (attrs[name] for name in names if isinstance(attrs.get(name), str))
+    return [word for text in texts for word in text.replace(":", " ").split()]
 
 
 def _checked(name: str) -> str:

@@ -58,6 +58,9 @@ def times_of(parts: Sequence[Variable]) -> list[Times]:
             raise units_misfit((first_in_other_units(parts) or part) if part is first else part, first)
         if pieces and not count_alike(piece.calendar, pieces[0].calendar):
             raise misfit(part, first, "calendar", piece.calendar, pieces[0].calendar)
+        calendars = [canonical(each.attrs.get("calendar")) for each in (part, first)]
+        if calendars.count("tai") == 1:
+            raise misfit(part, first, "calendar", *calendars)
         pieces.append(piece)
     return pieces
 

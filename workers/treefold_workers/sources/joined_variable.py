@@ -13,6 +13,7 @@ from treefold_engine.arrays.source import Source
 from treefold_engine.arrays.views import Positions, select
 from treefold_engine.dtypes import Array, DType, kind
 from treefold_engine.errors import invalid
+from treefold_engine.labels.cf_attributes import grid_mappings
 from treefold_engine.labels.dates import Times, has_time_units
 from treefold_engine.labels.variable import Variable
 from treefold_workers.sources.fitting import (
@@ -128,7 +129,7 @@ class JoinedVariable(Variable):
             siblings = [first, *(part.sibling(name) for part in self.parts[1:])]
             return JoinedVariable(siblings, first.dims.index(dim), self._picks, are_labels=True)
         # Coordinates have been compared, and the value of a scalar such as a grid mapping means nothing.
-        is_coordinate = name in self.parts[0].coordinate_names() and name != self.attrs.get("grid_mapping")
+        is_coordinate = name in self.parts[0].coordinate_names() and name not in grid_mappings(self.attrs)
         if name in self._coordinate_names or not (first.shape or is_coordinate):
             return first
         return same_in_all(list(filter(None, in_each(self.parts, name))), dim)

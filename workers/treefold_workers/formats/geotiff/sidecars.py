@@ -18,7 +18,10 @@ def read_sidecars(image: Location, is_placed: bool) -> dict[str, bytes]:
     found = {".tif.aux.xml": beside(image, image.name, ".aux.xml")}
     if not is_placed:
         stem, extension = os.path.splitext(image.name)
-        suffixes = {".tfw": ".tfw", ".tifw": f"{extension.lower()}w", ".wld": ".wld", ".tab": ".tab"}
+        long = f"{extension.lower()}w"
+        suffixes = {".tfw": long[:2] + long[-2:], ".tifw": long, ".wld": ".wld", ".tab": ".tab"}
+        if len(extension) < 3:  # GDAL derives no name from so little.
+            del suffixes[".tfw"], suffixes[".tifw"]
         found |= {usual: beside(image, stem, suffix) for usual, suffix in suffixes.items()}
     return {suffix: file[0].read(_MOST_BYTES) for suffix, file in found.items() if file}
 
