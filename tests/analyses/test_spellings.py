@@ -22,6 +22,8 @@ def folder(root):
 def stored(location):
     """Its one output, without the name, which says how the job was written."""
     (output,) = xr.open_zarr(location, chunks=None, consolidated=False).data_vars.values()
+    for coordinate in output.coords.values():
+        coordinate.attrs.pop("long_name", None)  # A download gives each one a name, as CF asks.
     return output.load().rename("output")
 
 

@@ -14,6 +14,7 @@ from treefold_engine.chunking import box_of
 from treefold_engine.dtypes import BF16, NUMBERS
 from treefold_engine.errors import TreefoldError
 from treefold_engine.metadata.model import Metadata
+from treefold_service.exports import FORMATS
 from treefold_workers import results
 from treefold_workers.results.layout import key_for
 from treefold_workers.storage import locate
@@ -72,7 +73,7 @@ def test_a_damaged_chunk_is_an_error_and_never_zeros(tmp_path, damage):
     chunk.unlink() if damage == "lost" else chunk.write_bytes(b"\0" * 9)
     with pytest.raises(TreefoldError, match="chunk of the stored result"):
         result.values("mean")
-    for format in results.FORMATS.keys() - {"tif"}:  # That takes only maps.
+    for format in FORMATS.keys() - {"tif"}:  # That takes only maps.
         with pytest.raises(TreefoldError, match="chunk of the stored result"):
             result.export("mean", format)
 
