@@ -31,6 +31,19 @@ def operand_fields(
     }
 
 
+def named_by_variables(job: dict[str, Any]) -> dict[str, Any]:
+    """`--keep-names`: the job with `variables`, whose outputs take their names."""
+    if job.get("of") or isinstance(job["source"], list):
+        raise invalid(
+            "--keep-names is for stored variables that are reduced one by one. "
+            "Name them with --variables, or leave it out."
+        )
+    source = dict(job["source"])
+    variable = source.pop("variable", None)
+    variables = [variable] if variable else job["variables"] or "*"
+    return job | {"source": source, "variables": variables, "op": spelling.one_or_more(job["op"])}
+
+
 def array_field(text: str, first_file: str) -> dict[str, Any]:
     """`--where` or `--weights`."""
     if spelling.is_expression(text):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from treefold.cli import _spelling as spelling
 from treefold.cli._groups import group_keys
-from treefold.cli._operands import array_field, operand_fields, weights_field
+from treefold.cli._operands import array_field, named_by_variables, operand_fields, weights_field
 from treefold.cli._ops import Ops
 from treefold.cli._options import (
     AsJson,
@@ -37,6 +37,9 @@ def reduce(
     ] = None,
     of: Annotated[Texts, option("An expression to reduce: 'tas > 303.15'.", "--of", metavar="EXPR")] = None,
     variables: Annotated[Texts, option("Reduce each of these, or '*'.", metavar="NAMES")] = None,
+    keep_names: Annotated[
+        bool, option("Name outputs after their variables, by default all.", "-k", "--keep-names")
+    ] = False,
     inputs: Annotated[
         Texts, option("A further source for expressions.", "--input", metavar="NAME=SOURCE")
     ] = None,
@@ -162,6 +165,8 @@ def reduce(
         job["groupby"] = group_keys(groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0])
         job["sel"] = spelling.labels(sel, described()) if sel else None
         job["weights"] = weights and weights_field(weights, files[0], described)
+        if keep_names:
+            job = named_by_variables(job)
         try:
             run_job(client, job, out, overwrite=overwrite, plan_only=plan, as_json=as_json)
         except TreefoldError as error:
