@@ -26,6 +26,23 @@ def test_the_command_line_page(run):
     np.testing.assert_array_equal(xr.load_dataset("wet-days.nc").wet_days, wet)
 
 
+def test_the_tutorial(run, client, monkeypatch):
+    monkeypatch.setattr("treefold.local", lambda: client)
+    monkeypatch.setattr(client, "close", lambda: None)
+    _, shell = examples("docs/tutorial.md", "sh")
+    assert [run(*words).status for _, *words in shell.commands()] == [0, 0]
+    namespace = {}
+    for example in examples("docs/tutorial.md", "python"):
+        example.run(namespace)
+    (line,) = namespace["plt"].gca().lines
+    namespace["plt"].close()
+    months = xr.load_dataset("climate.nc").t2m.groupby("time.month")
+    anomaly = months - months.mean()
+    series = anomaly.weighted(np.cos(np.deg2rad(anomaly.lat))).mean(["lat", "lon"])
+    np.testing.assert_allclose(line.get_ydata(), series.rolling(time=31, center=True).mean(), atol=1e-12)
+    assert all(Path(name).read_bytes().startswith(b"\x89PNG") for name in ("mean.png", "anomaly.png"))
+
+
 def test_the_sdk_page(tmp_path, monkeypatch):
     subprocess.run([sys.executable, REPOSITORY / "tests/support/climate.py", tmp_path], check=True)
     monkeypatch.chdir(tmp_path)
