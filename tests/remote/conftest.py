@@ -8,3 +8,4 @@ from tests.support.clouds import (  # noqa: F401
     writable_gcs_server,
 )
 from tests.support.s3 import s3_server  # noqa: F401
+from tests.support.web import pauses, serve  # noqa: F401

@@ -26,6 +26,7 @@ from tests.support.servers import HOST, eventually, free_port
 
 AZURE_ACCOUNT = "treefold"
 AZURE_KEY = base64.b64encode(b"a key that must stay secret").decode()
+_CREDENTIALS = ("AWS_", "GOOGLE_", "AZURE_", "EARTHDATA_", "HF_")
 _NGINX = """
 daemon off; master_process off; user {user}; pid nginx.pid; events {{}}
 http {{
@@ -54,8 +55,9 @@ def closed_port():
 @pytest.fixture
 def loopback_only(closed_port, monkeypatch):
     """A client that ignored its endpoint would fail at a port of ours, and not reach another host."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_", "NETRC"))]:
+    for name in [name for name in os.environ if name.startswith(_CREDENTIALS)]:
         monkeypatch.delenv(name)
+    _set(monkeypatch, dict.fromkeys(("NETRC", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), "/dev/null"))
     dead_end = f"{HOST}:{closed_port}"
     variables = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), f"http://{dead_end}") | {
         "no_proxy": HOST

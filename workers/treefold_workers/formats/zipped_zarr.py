@@ -13,7 +13,8 @@ import numpy as np
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import unreadable
 from treefold_workers.formats.container import Candidate, parsing
-from treefold_workers.formats.zarr.store import METADATA_FILES, Zarr
+from treefold_workers.formats.zarr.documents import METADATA_FILES
+from treefold_workers.formats.zarr.store import Zarr
 from treefold_workers.formats.zip_members import (
     HEADER_BYTES,
     check_method,

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from treefold_engine.errors import TreefoldError, brief, too_large, unreadable
 from treefold_workers.storage import Access, Location
-from treefold_workers.storage.location import forbidden
+from treefold_workers.storage.location import Denied, forbidden
 from treefold_workers.storage.opened import note_opened
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -24,7 +24,7 @@ def expand(uri: str, access: Access, field: str) -> list[Location]:
     plain = max((root.count("/") + 1 for root in access.roots if uri.startswith(root + "/")), default=0)
     first = next((n for n, part in enumerate(parts) if n >= plain and _WILDCARD.search(part)), None)
     literal = access.readable(uri, field)
-    if first is None or literal.exists():
+    if first is None or _is_there(literal):
         note_opened(literal)
         return [literal]
     if ".." in parts[first:]:
@@ -36,6 +36,14 @@ def expand(uri: str, access: Access, field: str) -> list[Location]:
         raise unreadable(f"No file matches {brief(uri, 300)}. Check the pattern.", field)
     note_opened(*search.found.values())
     return [search.found[url] for url in sorted(search.found, key=natural_key)]
+
+
+def _is_there(literal: Location) -> bool:
+    """A server may deny a name that it lacks. If it denies more, the search will fail."""
+    try:
+        return literal.exists()
+    except Denied:
+        return False
 
 
 class _GlobSearch:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from treefold_engine.errors import brief, invalid
 from treefold_engine.settings import GIB, MIB
+from treefold_workers.open_files import request_permit
 from treefold_workers.storage.cloud_clients import Cloud
 from treefold_workers.storage.cloud_failures import UnlistableKey, failure_of
 from treefold_workers.storage.file_log import note_written
@@ -48,11 +49,14 @@ class CloudKey(ObjectKey):
         return bucket, key
 
     def _send(self, call: Callable[[ObjectStore], AnswerT]) -> AnswerT:
-        client = self._client(patient=False)
+        return self._send_with(self._client(patient=False), call)
+
+    def _send_with(self, client: ObjectStore, call: Callable[[ObjectStore], AnswerT]) -> AnswerT:
         try:
-            return call(client)
+            with request_permit():
+                return call(client)
         except _library_errors() as error:
-            raise failure_of(error, self.server, self.cloud.prefix) from None
+            raise failure_of(error, self.server, self.cloud.whose_credentials) from None
 
     def _send_if_there(self, call: Callable[[ObjectStore], AnswerT], absent: set[int]) -> AnswerT | None:
         try:
@@ -72,7 +76,8 @@ class CloudKey(ObjectKey):
         try:
             yield client
         except _library_errors() as error:
-            raise self._failure(failure_of(error, self.server, self.cloud.prefix).reason, writing) from None
+            failure = failure_of(error, self.server, self.cloud.whose_credentials)
+            raise self._failure(failure.reason, writing) from None
 
     def _head(self) -> Stamp | None:
         return self._send_if_there(lambda client: _stamp_of(client.head(self.key)), {404})

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import threading
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from treefold_workers.open_files import most_kept
 from treefold_workers.storage.retrying import PATIENCE_SECONDS, RequestFailed
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ FIRST_BACKOFF = timedelta(milliseconds=100)
 RETRY_TIMEOUT = timedelta(seconds=30)
 _PATIENT_RETRIES = 1000
 _HOLDS_JSON = "GOOGLE_SERVICE_ACCOUNT_KEY"
+_connecting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,28 @@ class Cloud:
         return next(filter(None, map(os.environ.get, self.endpoints)), None)
 
     @property
+    def whose_credentials(self) -> str:
+        """For a message."""
+        return f"the credentials in {self.prefix}*"
+
+    @property
     def is_anonymous(self) -> bool:
         skips = os.environ.get(f"{self.prefix}SKIP_SIGNATURE")
         if skips:
             return skips.lower() in ("1", "true", "on", "yes", "y")
         return not any(map(os.environ.get, self.credentials))
 
-    def client(self, bucket: str, patient: bool = False, **overrides: str) -> ObjectStore:
+    def client(self, bucket: str, patient: bool = False, **overrides: str | bool) -> ObjectStore:
         names = (*self.credentials, *self.endpoints, *self.others)
         names += (f"{self.prefix}TIMEOUT", f"{self.prefix}SKIP_SIGNATURE")
         environment = tuple((name, os.environ.get(name, "")) for name in names)
-        return _connect(self, bucket, patient, environment, **overrides)
+        with _connecting:  # Or each of a hundred threads would make its own, and load the authorities again.
+            return _connect(self, bucket, patient, environment, **overrides)
 
     def settings(self, patient: bool = False) -> dict[str, Any]:
         timeout = os.environ.get(f"{self.prefix}TIMEOUT", "60s")
         options: dict[str, Any] = {"connect_timeout": "5s", "timeout": timeout}
+        options["pool_max_idle_per_host"] = str(most_kept())
         settings: dict[str, Any] = {"client_options": options}
         if endpoint := self.endpoint:
             settings[self.endpoint_setting] = endpoint
@@ -72,7 +82,11 @@ class Cloud:
 
 @lru_cache(maxsize=64)
 def _connect(
-    cloud: Cloud, bucket: str, patient: bool, environment: tuple[tuple[str, str], ...], **overrides: str
+    cloud: Cloud,
+    bucket: str,
+    patient: bool,
+    environment: tuple[tuple[str, str], ...],
+    **overrides: str | bool,
 ) -> ObjectStore:
     import obstore.store
     from obstore.exceptions import BaseError
@@ -84,7 +98,7 @@ def _connect(
             raise RequestFailed(f"{name} holds a password or a query. Give credentials their own variables.")
     try:
         client: ObjectStore = getattr(obstore.store, cloud.store)(
-            bucket, **cloud.settings(patient), **overrides
+            bucket, **cloud.settings(patient) | overrides
         )
     except (BaseError, OSError, ValueError):
         raise RequestFailed(

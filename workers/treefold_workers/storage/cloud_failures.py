@@ -23,9 +23,8 @@ class UnlistableKey(RequestFailed):
     """A listing met a key that is no path, such as `a//b`."""
 
 
-def failure_of(error: Exception, server: str, variables: str) -> RequestFailed:
+def failure_of(error: Exception, server: str, credentials: str) -> RequestFailed:
     text = str(error)
-    credentials = f"the credentials in {variables}*"
     if "TokenRequest" in text:  # Its status is not the object's.
         return RequestFailed(f"no token for {server} could be had. Check {credentials}.")
     if isinstance(error, FileNotFoundError):

@@ -27,7 +27,7 @@ class CannotList(TreefoldError):
 
 
 class Denied(TreefoldError):
-    """The server refuses the credentials. Some do so for a file that does not exist."""
+    """The server refuses, or sends a web page instead. Some do so for a file that does not exist."""
 
 
 def forbidden(detail: str, field: str | None = None) -> TreefoldError:

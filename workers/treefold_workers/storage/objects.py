@@ -14,7 +14,7 @@ from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, unreadable
 from treefold_workers.storage.files import Bytes, File, MemoryFile, Stamp, changed
 from treefold_workers.storage.location import Denied, Location, forbidden, unwritable
-from treefold_workers.storage.retrying import DENIED, AnswerT, RequestFailed, broke_off, retried
+from treefold_workers.storage.retrying import AnswerT, RequestFailed, Withheld, broke_off, retried
 from treefold_workers.storage.sandbox import Sandbox
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -124,7 +124,7 @@ class ObjectKey(Location):
         try:
             return retried(send)
         except RequestFailed as failure:
-            reason, is_denied = failure.reason, failure.status in DENIED
+            reason, is_denied = failure.reason, isinstance(failure, Withheld)
         error = self._failure(reason, writing)  # Out here, it carries no library's error with it.
         raise Denied(error.code, error.detail) if is_denied else error
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import builtins
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
@@ -14,22 +15,29 @@ from treefold_engine.settings import MIB
 from treefold_workers.storage.files import Bytes, Stamp
 from treefold_workers.storage.location import CannotList, Entry, forbidden, unwritable
 from treefold_workers.storage.objects import Download, ObjectKey
-from treefold_workers.storage.retrying import DENIED, Busy, RequestFailed, broke_off, refusal
-from treefold_workers.storage.web_client import answering, login_for
+from treefold_workers.storage.retrying import DENIED, Busy, RequestFailed, Withheld, broke_off, refusal
 from treefold_workers.storage.web_index import Listing, listing_of
+from treefold_workers.storage.web_limits import asked_to_wait
+from treefold_workers.storage.web_logins import logins
+from treefold_workers.storage.web_redirects import SERVER, Arrival, Route, shortcut_to
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
 
 MOST_WITHOUT_RANGES = 16 * MIB
 """A server that ignores Range sends a file from its start for every read."""
-_MOST_REDIRECTS = 10
 _MOST_INDEX_BYTES = 64 * MIB
 _HOST = re.compile(r"([a-z0-9_][a-z0-9._-]{0,252}|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-\d+/(\d{1,19})")
-_REDIRECTS = {301, 302, 303, 307, 308}
+_NO_ENCODING = re.compile(r"|identity|aws-chunked|none|binary|[78]bit|utf-?8|(us-)?ascii|iso-8859-\d+")
+"""S3 repeats whatever an uploader said, which is often how it sent the file, or a character set."""
+_HTML = re.compile(
+    rb"(\xef\xbb\xbf)?(<\?xml[^>]*>)?\s*<(!--|(!doctype|html|head|body|meta|title|script|form|div|pre|p|h1|a)\b)",
+    re.IGNORECASE,
+)
+_HTML_SHOWS_WITHIN = 1024
 _ABSENT = {404, 410}
-_ZARR_FILES = ("zarr.json", ".zgroup", ".zarray")
+_ZARR_FILES = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
 _READ_ONLY = "a web server can only be read. Use a folder or a bucket."
 
 
@@ -43,7 +51,7 @@ class HttpKey(ObjectKey):
     __slots__ = ()
 
     scheme = "http://"
-    server = "the web server"
+    server = SERVER
     writable = False
     port: ClassVar[int] = 80
 
@@ -68,20 +76,8 @@ class HttpKey(ObjectKey):
     def unescape(self, part: str) -> str:
         return unquote(part)
 
-    @contextmanager
-    def _answer(self, headers: dict[str, str], suffix: str = "") -> Iterator[tuple[BaseHTTPResponse, str]]:
-        """The answer at the end of the redirects, and its URL, which may hold a signature."""
-        url = f"{self}{suffix}"
-        for _ in range(_MOST_REDIRECTS):
-            parts = urlsplit(url)
-            stays_private = parts.scheme == "https" or self.scheme == "http://"
-            login = login_for(parts.hostname or "") if stays_private else {}
-            with answering("GET", url, headers | login, self.server) as answer:
-                if answer.status not in _REDIRECTS or "Location" not in answer.headers:
-                    yield answer, url
-                    return
-            url = self._redirected(url, answer.headers["Location"], is_folder=bool(suffix))
-        raise RequestFailed(f"it is redirected over {_MOST_REDIRECTS} times. Give the final URL.")
+    def _route(self, suffix: str = "") -> Route:
+        return Route(f"{self}{suffix}", partial(self._redirected, is_folder=bool(suffix)))
 
     def _redirected(self, url: str, location: str, is_folder: bool) -> str:
         try:
@@ -97,56 +93,70 @@ class HttpKey(ObjectKey):
         # A signature covers the path as the server wrote it.
         return f"{target.scheme}{target.bucket}{parts.path}?{parts.query}".removesuffix("?")
 
-    def _check(self, answer: BaseHTTPResponse) -> None:
+    def _is_absent(self, arrival: Arrival) -> bool:
+        if arrival.answer.status not in _ABSENT:
+            return False
+        if unquote(urlsplit(arrival.url).path).rpartition("/")[2] != self.key.rpartition("/")[2]:
+            # What is lost may be a login's page, and then the file must not read as fill values.
+            raise Withheld(f"it redirects to something on {_host_of(arrival)} that does not exist.")
+        return True
+
+    def _check(self, arrival: Arrival) -> None:
+        answer = arrival.answer
         if answer.status not in (200, 206):
-            failure = refusal(self.server, answer.status, "", "the credentials in the NETRC file")
+            header, credentials = logins().authorization(arrival.url)
+            failure = refusal(self.server, answer.status, "", credentials)
             if isinstance(failure, Busy):
-                failure.asked_to_wait = _retry_after(answer)
+                failure.asked_to_wait = asked_to_wait(answer)
+            if answer.status == 401 and (header or arrival.url.rstrip("/") != str(self)):
+                raise RequestFailed(failure.reason, 401)  # A login has failed, whatever the file.
             raise failure
-        if answer.headers.get("Content-Encoding", "identity").lower() != "identity":
+        encodings = answer.headers.get("Content-Encoding", "").lower().split(",")
+        if not all(_NO_ENCODING.fullmatch(encoding.strip()) for encoding in encodings):
             raise RequestFailed("it is sent with a Content-Encoding, unasked. Serve it as it is stored.")
 
     def _head(self) -> Stamp | None:
         """Servers that do not list answer for a folder with a redirect, a refusal or a page of their own."""
         try:
-            stamp, is_page = self._probe()
+            return self._probe()
         except _Folder:
             return None
-        except RequestFailed as failure:
-            if failure.status in DENIED and self._holds_zarr():
+        except Withheld:
+            if self._holds_zarr():
                 return None
             raise
-        return None if is_page and self._holds_zarr() else stamp
 
-    def _probe(self) -> tuple[Stamp | None, bool]:
-        """The stamp, and whether it is a web page's. Signed URLs and some servers do not allow HEAD."""
-        with self._answer({"Range": "bytes=0-0"}) as (answer, _):
-            if answer.status in _ABSENT:
-                return None, False
+    def _probe(self) -> Stamp | None:
+        """Signed URLs and some servers do not allow HEAD. It takes no shortcut, which would hide a change."""
+        with self._route().follow({"Range": "bytes=0-0"}) as arrival:
+            answer = arrival.answer
+            if self._is_absent(arrival):
+                return None
             if answer.status != 416:  # An empty file has no first byte.
-                self._check(answer)
-                return _stamp_of(answer, _size_of(answer)), _is_page(answer)
-        download = self._get(0)
-        return download and download.stamp, False
+                self._check(arrival)
+                shortcut_to(self).url = arrival.url if answer.status == 206 else str(self)
+                if not _is_called_page(answer):
+                    return _stamp_of(answer, _size_of(answer))
+        download = self._get(0) if answer.status == 416 else self._get_range(0, _HTML_SHOWS_WITHIN, None)
+        return download and download.stamp
 
     def _holds_zarr(self) -> bool:
         for name in _ZARR_FILES:
-            try:
-                stamp, is_page = self.child(name)._probe()
-            except RequestFailed as failure:
-                if failure.status not in DENIED and not isinstance(failure, _Folder):
-                    raise
-            else:
-                if stamp is not None and not is_page:
+            with suppress(Withheld, _Folder):
+                if self.child(name)._probe() is not None:
                     return True
         return False
 
     def _get(self, most: int | None) -> Download | None:
-        with self._answer({}) as (answer, _):
-            if answer.status in _ABSENT:
+        with self._route().follow({}) as arrival:
+            answer = arrival.answer
+            if self._is_absent(arrival):
                 return None
-            self._check(answer)
-            content = self._body(answer, most)
+            self._check(arrival)
+            is_doubtful = most is not None and _is_called_page(answer)
+            content = self._body(answer, max(most or 0, _MOST_INDEX_BYTES) if is_doubtful else most)
+            _refuse_page(arrival, content)
+            self.check_size(len(content), most)
             size = _size_of(answer) if answer.status == 206 else len(content)
             return Download(_stamp_of(answer, size), content)
 
@@ -160,40 +170,44 @@ class HttpKey(ObjectKey):
 
     def _get_range(self, start: int, stop: int, etag: str | None) -> Download | None:
         headers = {"Range": f"bytes={start}-{stop - 1}"} | ({"If-Match": etag} if etag else {})
-        with self._answer(headers) as (answer, _):
-            if answer.status in (*_ABSENT, 412, 416):
+        with self._route().follow_once(headers, shortcut_to(self)) as arrival:
+            answer = arrival.answer
+            if self._is_absent(arrival) or answer.status in (412, 416):
                 return None
-            self._check(answer)
+            self._check(arrival)
             if answer.status == 206:
                 first, size = _range_of(answer)
                 if first != start:
                     raise RequestFailed(f"{self.server} sent the bytes from {first:,}, not from {start:,}.")
-                return Download(_stamp_of(answer, size), answer.read(stop - start))
+                content = answer.read(stop - start)
+                if start == 0:
+                    _refuse_page(arrival, content)
+                return Download(_stamp_of(answer, size), content)
             if (answer.length_remaining or 0) > MOST_WITHOUT_RANGES:
                 raise _needs_ranges()
             content = _read_without_ranges(answer)
+            _refuse_page(arrival, content)
             return Download(_stamp_of(answer, len(content)), content[start:stop])
 
     def _index(self) -> Listing | None:
-        with self._answer({}, "/") as (answer, url):
+        with self._route("/").follow({}) as arrival:
+            answer = arrival.answer
             if answer.status in (*_ABSENT, *DENIED, 400, 405):
                 return None
-            self._check(answer)
-            if not _is_page(answer):
+            self._check(arrival)
+            if not _is_called_page(answer):
                 return None
             page = self._body(answer, _MOST_INDEX_BYTES).decode(errors="replace")
-            return listing_of(page, url, answer.headers)
+            return listing_of(page, arrival.url, answer.headers)
 
     def _is_dir(self) -> bool:
         try:
-            stamp, is_page = self._probe()
-            if stamp is not None and not is_page:
+            if self._probe() is not None:
                 return False
         except _Folder:
             return True
-        except RequestFailed as failure:
-            if failure.status not in DENIED:
-                raise
+        except Withheld:
+            pass
         return self._index() is not None or self._holds_zarr()
 
     def is_dir(self) -> bool:
@@ -204,7 +218,8 @@ class HttpKey(ObjectKey):
         if listing is None:  # It may not exist, but to say so could drop files from a glob unseen.
             raise CannotList(
                 "unreadable_source",
-                f"The web server gives no list of {self}. Check the URL, or name the files one by one.",
+                f"The web server gives no list of {self}. "
+                "Check the URL and the credentials in ~/.netrc or NETRC, or name the files one by one.",
             )
         if listing.flaw:
             raise CannotList(
@@ -227,8 +242,21 @@ class HttpsKey(HttpKey):
     port = 443
 
 
-def _is_page(answer: BaseHTTPResponse) -> bool:
+def _host_of(arrival: Arrival) -> str:
+    return urlsplit(arrival.url).hostname or ""
+
+
+def _is_called_page(answer: BaseHTTPResponse) -> bool:
+    """Some servers say so of any file whose ending they do not know."""
     return answer.headers.get("Content-Type", "").lower().startswith("text/html")
+
+
+def _refuse_page(arrival: Arrival, content: bytes) -> None:
+    if _is_called_page(arrival.answer) and _HTML.match(content):
+        raise Withheld(
+            f"{_host_of(arrival)} sends a web page instead, as for a login, a folder or an absent file. "
+            f"Check that the URL is the file's own, and {logins().authorization(arrival.url)[1]}."
+        )
 
 
 def _range_of(answer: BaseHTTPResponse) -> tuple[int, int]:
@@ -264,12 +292,3 @@ def _needs_ranges() -> RequestFailed:
 def _stamp_of(answer: BaseHTTPResponse, size: int) -> Stamp:
     # A date is no ETag, so it is marked as weak, which keeps it out of If-Match.
     return Stamp(size, answer.headers.get("ETag") or f"W/{answer.headers.get('Last-Modified', '')}")
-
-
-def _retry_after(answer: BaseHTTPResponse) -> float:
-    from urllib3 import Retry
-    from urllib3.exceptions import InvalidHeader
-
-    with suppress(InvalidHeader):
-        return Retry().get_retry_after(answer) or 0.0
-    return 0.0

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import ssl
-from base64 import b64encode
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from netrc import NetrcParseError, netrc
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import SplitResult, urlsplit
 
+from treefold_workers.open_files import most_requests, request_permit
 from treefold_workers.proxies import pool_manager, proxy_for
 from treefold_workers.storage.retrying import Interrupted, RequestFailed, broke_off, timed_out
 
@@ -20,9 +21,13 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 5.0
 SILENCE_SECONDS = 60.0
-_KEPT_CONNECTIONS = 256
+_KEPT_CONNECTIONS = 512
 _DRAINED_BYTES = 64 * 1024
 """An unwanted body up to this size is quicker to read than a new connection is to make."""
+
+# They quote signed URLs, and headers that they cannot parse.
+for _module in ("connection", "connectionpool"):
+    logging.getLogger(f"urllib3.{_module}").setLevel(logging.ERROR)
 
 
 @contextmanager
@@ -30,23 +35,22 @@ def answering(method: str, url: str, headers: dict[str, str], server: str) -> It
     """The answer, with its body unread. No redirect is followed."""
     from urllib3 import Timeout, exceptions
 
-    parts = urlsplit(url)
-    pool = _pool(parts.scheme, parts.netloc, os.environ.get("SSL_CERT_FILE"))
     try:
-        answer = pool.request(
-            method,
-            url,
-            headers=headers,
-            timeout=Timeout(connect=CONNECT_SECONDS, read=SILENCE_SECONDS),
-            retries=False,
-            redirect=False,
-            preload_content=False,
-            decode_content=False,
-        )
-        try:
-            yield answer
-        finally:
-            _finish(answer)
+        with request_permit(), _connections.lend(url) as connection:
+            answer = connection.request(
+                method,
+                url,
+                headers=headers,
+                timeout=Timeout(connect=CONNECT_SECONDS, read=SILENCE_SECONDS),
+                retries=False,
+                redirect=False,
+                preload_content=False,
+                decode_content=False,
+            )
+            try:
+                yield answer
+            finally:
+                _finish(answer)
     except exceptions.ReadTimeoutError:
         raise timed_out(server) from None
     except exceptions.ProtocolError:
@@ -67,28 +71,51 @@ def _finish(answer: BaseHTTPResponse) -> None:
     answer.release_conn()
 
 
+class _Origin(NamedTuple):
+    url: str
+    authorities: str | None
+
+
+class _Connections:
+    """urllib3 limits them for each host, and not in all. So each of its pools here holds one."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[_Origin, PoolManager]] = []
+        """The one that was used longest ago comes first."""
+        self._count = 0
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lend(self, url: str) -> Iterator[PoolManager]:
+        parts = urlsplit(url)
+        origin = _Origin(f"{parts.scheme}://{parts.netloc}", os.environ.get("SSL_CERT_FILE"))
+        connection = self._take(origin)
+        try:
+            yield connection
+        finally:
+            with self._lock:
+                self._idle.append((origin, connection))
+
+    def _take(self, origin: _Origin) -> PoolManager:
+        with self._lock:
+            for place in reversed(range(len(self._idle))):
+                if self._idle[place][0] == origin:
+                    return self._idle.pop(place)[1]
+            proxy, context = _way_to(origin)
+            connection = pool_manager(proxy, maxsize=1, ssl_context=context)
+            if self._count < min(most_requests(), _KEPT_CONNECTIONS) or not self._idle:
+                self._count += 1
+            else:
+                other, oldest = self._idle.pop(0)
+                oldest.connection_from_url(other.url).close()
+            return connection
+
+
+_connections = _Connections()
+
+
 @lru_cache(maxsize=64)
-def _pool(scheme: str, host: str, _authorities: str | None) -> PoolManager:
+def _way_to(origin: _Origin) -> tuple[SplitResult | None, ssl.SSLContext | None]:
+    scheme, _, host = origin.url.partition("://")
     # Without one context for all, each connection would load the authorities again.
-    context = ssl.create_default_context() if scheme == "https" else None
-    return pool_manager(proxy_for(scheme, host), maxsize=_KEPT_CONNECTIONS, ssl_context=context)
-
-
-def login_for(host: str) -> dict[str, str]:
-    """The header for the password that the file in NETRC holds for this very host, if it does."""
-    path = os.environ.get("NETRC")
-    if not path:
-        return {}
-    try:
-        entry = _logins(path, os.stat(path).st_ctime_ns).hosts.get(host)
-    except (OSError, NetrcParseError, UnicodeError):
-        raise RequestFailed(f"NETRC names {path}, which is no readable netrc file.") from None
-    if not entry:
-        return {}
-    login = b64encode(f"{entry[0]}:{entry[2]}".encode()).decode()
-    return {"Authorization": f"Basic {login}"}
-
-
-@lru_cache(maxsize=1)
-def _logins(path: str, _version: int) -> netrc:
-    return netrc(path)
+    return proxy_for(scheme, host), ssl.create_default_context() if scheme == "https" else None

@@ -28,11 +28,13 @@ class _Links(HTMLParser):
         super().__init__()
         self.targets: list[str] = []
         self.has_next = False
+        self.has_script = False
         self.is_open = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         named = dict(attrs)
         self.is_open |= tag == "html"
+        self.has_script |= tag == "script"
         self.has_next |= "next" in (named.get("rel") or "").lower().split()
         if tag == "a" and (target := named.get("href")):
             self.targets.append(target)
@@ -60,6 +62,8 @@ def listing_of(page: str, url: str, headers: Mapping[str, str]) -> Listing:
     flaw = None
     if has_next:
         flaw = "it goes on over further pages"
+    elif links.has_script and not is_dir and not {"..", "../"} & set(links.targets):
+        flaw = "its page is filled in by a script"
     elif links.is_open and "Content-Length" not in headers and "Transfer-Encoding" not in headers:
         flaw = "its page breaks off"
     elif _is_at_limit(len(is_dir), page, headers):

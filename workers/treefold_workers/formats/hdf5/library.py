@@ -11,6 +11,7 @@ from typing import Any
 
 from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.formats.container import parsing
+from treefold_workers.open_files import most_kept
 from treefold_workers.storage import Location, Stamp
 from treefold_workers.storage.location import forbidden
 from treefold_workers.storage.seekable import Seekable
@@ -39,7 +40,7 @@ class Hdf5File:
     def open(self, **options: Any) -> Iterator[Any]:
         with parsing(self.location, "HDF5"), ExitStack() as own:
             stack, roots = _kept.get() or (own, {})
-            if options or (self not in roots and len(roots) >= _MOST_KEPT_OPEN):
+            if options or (self not in roots and len(roots) >= min(_MOST_KEPT_OPEN, most_kept())):
                 stack, roots = own, {}
             if self not in roots:
                 roots[self] = self._opened(stack, options)

@@ -6,22 +6,32 @@ A repository's config may name endpoints too. They are never used: they could be
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import icechunk
 
-from treefold_engine.errors import unreadable
+from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.storage import LocalPath, Location, S3Key
 from treefold_workers.storage.azure import AzureKey
 from treefold_workers.storage.cloud import CloudKey
-from treefold_workers.storage.gcs import GcsKey
-from treefold_workers.storage.s3 import region_of
+from treefold_workers.storage.gcs import NO_ACCOUNT, GcsKey
+from treefold_workers.storage.s3 import S3, region_of
 
 icechunk.set_logs_filter("off")  # Its warnings quote URLs, with their signatures.
 
 IS_VERSION_1 = icechunk.__version__.startswith("1.")
 """The last for Python 3.11."""
 _RETRIES = icechunk.StorageRetriesSettings(max_tries=10, initial_backoff_ms=100, max_backoff_ms=8000)
+_KEYS_LAST = timedelta(minutes=5)
+"""botocore renews a profile's keys at least ten minutes before they expire."""
+
+
+def find_way_to(key: S3Key) -> None:
+    """The library follows no bucket to its region. One request of ours finds it, for this process."""
+    with suppress(TreefoldError):  # The library's own request will say so, if the object is needed.
+        key.stamp()
 
 
 def open_repository(
@@ -42,6 +52,7 @@ def _storage(location: Location) -> icechunk.Storage:
     if isinstance(location, LocalPath):
         return icechunk.local_filesystem_storage(location.path)
     if isinstance(location, S3Key):
+        find_way_to(location.child("repo"))
         options, credentials = _s3(location)
         return icechunk.Storage.new_s3(options, location.bucket, location.key, credentials)
     if isinstance(location, GcsKey):
@@ -79,25 +90,36 @@ def _container(prefix: str) -> tuple[Any, Any] | None:
 
 
 def _s3(key: S3Key) -> tuple[icechunk.S3Options, Any]:
-    endpoint, is_anonymous = key.cloud.endpoint, key.cloud.is_anonymous
+    endpoint, profile = S3.endpoint, S3.signing_profile
+    has_keys = profile is not None and key.bucket not in profile.public_buckets and profile.keys() is not None
+    is_anonymous = S3.is_anonymous and not has_keys
     options = icechunk.S3Options(
         region=region_of(key.bucket),
         endpoint_url=endpoint,
         allow_http=endpoint is not None and endpoint.startswith("http://"),
         anonymous=is_anonymous,
         force_path_style=endpoint is not None,
+        requester_pays=S3.requester_pays,
     )
+    if has_keys:
+        return options, icechunk.s3_refreshable_credentials(_keys_of_profile)
     return options, icechunk.s3_credentials(anonymous=is_anonymous, from_env=not is_anonymous)
+
+
+def _keys_of_profile() -> icechunk.S3StaticCredentials:
+    keys = (profile := S3.signing_profile) and profile.keys()
+    assert keys
+    return icechunk.S3StaticCredentials(*keys, datetime.now(UTC) + _KEYS_LAST)
 
 
 def _gcs(key: GcsKey) -> tuple[dict[str, str], Any]:
     token = os.environ.get("GOOGLE_BEARER_TOKEN") or None
-    if IS_VERSION_1 and key.cloud.endpoint and (token or key.cloud.is_anonymous):
-        # It takes an endpoint only from a service account, and would otherwise go to Google.
-        account = dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
-        unsigned = json.dumps({**account, "gcs_base_url": key.cloud.endpoint, "disable_oauth": True})
-        return _endpoint(key), icechunk.gcs_credentials(service_account_key=unsigned)
-    return _endpoint(key), icechunk.gcs_credentials(anonymous=key.cloud.is_anonymous, bearer_token=token)
+    if key.cloud.is_anonymous or (IS_VERSION_1 and key.cloud.endpoint and token):
+        # Version 1 takes an endpoint only from a service account, and would otherwise go to Google.
+        unsigned = NO_ACCOUNT | ({"gcs_base_url": key.cloud.endpoint} if key.cloud.endpoint else {})
+        config = _endpoint(key) | {"skip_signature": "true"}
+        return config, icechunk.gcs_credentials(service_account_key=json.dumps(unsigned))
+    return _endpoint(key), icechunk.gcs_credentials(bearer_token=token)
 
 
 def _azure(key: AzureKey) -> tuple[dict[str, str], Any]:

@@ -26,10 +26,11 @@ def check_links(folder: Location) -> None:
                     waiting.append(above.child(entry.name))
 
 
-def check_virtual_chunks(urls: Iterable[str], repository: Location, access: Access) -> None:
-    """Versions of the library differ on whether a URL's escapes are undone."""
+def check_virtual_chunks(urls: Iterable[str], repository: Location, access: Access) -> set[Location]:
+    """Gives their files. Versions of the library differ on whether a URL's escapes are undone."""
     spellings = {spelling for url in set(urls) for spelling in (url, unquote(url))}
     targets = {access.referred(url, repository) for url in sorted(spellings)}
     note_opened(*targets)
     on_the_web = [target for target in targets if isinstance(target, HttpKey)]
     side_by_side(HttpKey.stamp, on_the_web, True)  # It would follow any redirect. We follow none outside.
+    return targets

@@ -16,12 +16,14 @@ from zarr.core.sync import collect_aiterator, sync
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest, unreadable
 from treefold_workers.formats.container import Revision
-from treefold_workers.formats.icechunk.connecting import IS_VERSION_1, open_repository
+from treefold_workers.formats.icechunk.connecting import IS_VERSION_1, find_way_to, open_repository
 from treefold_workers.formats.icechunk.sandboxing import check_links, check_virtual_chunks
-from treefold_workers.storage import Access, File, Location, Stamp
+from treefold_workers.open_files import request_permit
+from treefold_workers.storage import Access, File, Location, S3Key, Stamp
 from treefold_workers.storage.archives import Archive
 from treefold_workers.storage.location import forbidden
 from treefold_workers.storage.opened import pinned_snapshot
+from treefold_workers.storage.retrying import RequestFailed
 
 _SNAPSHOT_ID = re.compile(r"[0-9A-HJKMNP-TV-Z]{20}")
 _CAUSES = {
@@ -39,6 +41,7 @@ class Snapshot(Archive[Any]):
     def __init__(self, location: Location, revision: Revision, access: Access) -> None:
         super().__init__(location)
         self.remote = True  # Each call waits for the library's own threads.
+        self._one_in_each_bucket: dict[str, S3Key] = {}
         check_links(location)
         if IS_VERSION_1 and location.child("repo").stamp():
             raise unreadable(
@@ -53,7 +56,8 @@ class Snapshot(Archive[Any]):
             declared = (repository.config.virtual_chunk_containers or {}).values()
             self._containers = [(container.url_prefix, container.name) for container in declared]
             if self._containers:
-                check_virtual_chunks(session.all_virtual_chunk_locations(), location, access)
+                files = check_virtual_chunks(session.all_virtual_chunk_locations(), location, access)
+                self._one_in_each_bucket = {file.bucket: file for file in files if isinstance(file, S3Key)}
             else:
                 self._index = session.store
                 self.version = "that of the job's snapshot"
@@ -89,6 +93,8 @@ class Snapshot(Archive[Any]):
         return repository.lookup_branch(name) if kind == "branch" else repository.lookup_tag(name)
 
     def _read_index(self) -> Any:
+        for file in self._one_in_each_bucket.values():
+            find_way_to(file)
         with _reading(self.location):
             repository = open_repository(self.location, self._containers)
             return repository.readonly_session(snapshot_id=self.id).store
@@ -101,9 +107,10 @@ class Snapshot(Archive[Any]):
         if key.rpartition("/")[2].startswith("."):  # Zarr 2's, which the library takes for a mistake.
             return None
         name = f"{self.location}/{key}"
-        with _reading(name):
-            size = sync(_size_of(self.index, key))
-        return None if size is None else _StoredValue(name, Stamp(size, self.id), self.index, key)
+        store = self.index
+        with _reading(name), request_permit():
+            size = sync(_size_of(store, key))
+        return None if size is None else _StoredValue(name, Stamp(size, self.id), store, key)
 
 
 async def _size_of(store: Any, key: str) -> int | None:
@@ -121,7 +128,7 @@ class _StoredValue(File):
     def view(self, start: int, length: int) -> Array:
         self.check_range(start, length)
         wanted = None if length == self.size else RangeByteRequest(start, start + length)
-        with _reading(self.name):
+        with _reading(self.name), request_permit():
             content = sync(self._store.get(self._key, default_buffer_prototype(), wanted))
         if content is None or len(content) != length:
             raise unreadable(f"{self.name} is lost or truncated. Restore the repository's files.")
@@ -135,6 +142,8 @@ def _reading(what: object) -> Iterator[None]:
         yield
     except TreefoldError:
         raise
+    except RequestFailed as failure:
+        raise unreadable(f"Cannot read {what}: {failure.reason}") from None
     except Exception as error:
         text = str(error)
     else:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,16 +20,20 @@ from treefold_workers.formats.layouts.codecs import Codecs, CorruptChunk
 from treefold_workers.formats.layouts.extents import Extent
 from treefold_workers.formats.zarr.pipeline import Sharding
 from treefold_workers.memory import Buffer
+from treefold_workers.open_files import most_kept
 from treefold_workers.storage import File, Location, Stamp
 from treefold_workers.storage.archives import ArchiveMember
 from treefold_workers.storage.file_log import stamps_seen_in
 from treefold_workers.storage.files import changed
+from treefold_workers.storage.location import Denied
 
 _SECONDS_BETWEEN_CHECKS = {False: 0.01, True: 2.0}
 """How often the metadata is looked at during a read, locally and remotely."""
 _ABSENT = 2**64 - 1
 _OPEN_SHARDS = 16
 _INDEX_BYTES = 32 * MIB
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,15 @@ def _in_shard(index: ChunkIndex, sharding: Sharding) -> tuple[ChunkIndex, ChunkI
     return tuple(map(int.__floordiv__, index, counts)), tuple(map(int.__mod__, index, counts))
 
 
+def _unless_denied(request: Callable[[], T]) -> T:
+    """Some servers deny a chunk that they lack. Nothing tells it from one that they keep from us."""
+    try:
+        return request()
+    except Denied as refusal:
+        advice = "If the server says so of chunks that it lacks, copy the store, or have it answer 404."
+        raise Denied(refusal.code, f"{refusal.detail} {advice}") from None
+
+
 class _ZarrFinder:
     def __init__(self, store: ZarrChunks) -> None:
         self._store = store
@@ -108,7 +123,9 @@ class _KeyFinder(_ZarrFinder):
         store = self._store
         self.close()
         key = store.key(index)
-        file = store.folder.child(key).fetch(store.most_bytes if store.remote else None)
+        file = _unless_denied(
+            lambda: store.folder.child(key).fetch(store.most_bytes if store.remote else None)
+        )
         self._note(key, file)
         if file is None:
             return None
@@ -126,7 +143,7 @@ class _ShardFinder(_ZarrFinder):
     def __init__(self, store: ZarrChunks, sharding: Sharding) -> None:
         super().__init__(store)
         self._sharding = sharding
-        self._most = max(2, min(_OPEN_SHARDS, _INDEX_BYTES // sharding.index_bytes))
+        self._most = max(2, min(_OPEN_SHARDS, most_kept(), _INDEX_BYTES // sharding.index_bytes))
         self._shards: dict[ChunkIndex, Future[tuple[File, Array] | None]] = {}
         self._lock = threading.Lock()
 
@@ -161,7 +178,7 @@ class _ShardFinder(_ZarrFinder):
     def _read_index(self, key: str) -> tuple[File, Array] | None:
         location = self._store.folder.child(key)
         if location.remote:
-            stamp = location.stamp()
+            stamp = _unless_denied(location.stamp)
             file = None if stamp is None else location.open(stamp)
         else:
             file = location.fetch()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -18,7 +17,6 @@ from treefold_engine.chunking import ceil_div, part_of
 from treefold_engine.dtypes import kind
 from treefold_engine.errors import TreefoldError, too_large, unreadable
 from treefold_engine.planning.stages import MOST_ABSENT_NAMED
-from treefold_engine.settings import MIB
 from treefold_workers.formats.container import Candidate, Container, StoredArray
 from treefold_workers.formats.layouts.chunked import Chunked, most_encoded
 from treefold_workers.formats.layouts.codecs import Transform
@@ -26,16 +24,20 @@ from treefold_workers.formats.layouts.layout import InMemory, Layout
 from treefold_workers.formats.layouts.prefetch import side_by_side
 from treefold_workers.formats.zarr import netcdf_c
 from treefold_workers.formats.zarr.chunks import ZarrChunks
+from treefold_workers.formats.zarr.documents import (
+    DEEPEST_GROUP,
+    METADATA_FILES,
+    Document,
+    Documents,
+    top_document,
+)
 from treefold_workers.formats.zarr.metadata import ArrayMetadata, Json, parse_v2, parse_v3
 from treefold_workers.formats.zarr.pipeline import LibraryDecoder, Pipeline, pipeline_for
 from treefold_workers.storage import Location, Stamp
 from treefold_workers.storage.location import CannotList
 from treefold_workers.storage.opened import note_opened
 
-METADATA_FILES = {"zarr.json": 3, ".zarray": 2, ".zgroup": 2}
-_MOST_METADATA = 64 * MIB
 _MOST_NODES = 100_000
-_DEEPEST_GROUP = 16
 _MOST_STRINGS = 10_000_000
 
 
@@ -53,34 +55,15 @@ class _ZarrNode(NamedTuple):
         return self.file == ".zarray" or self.document.get("node_type") == "array"
 
 
-def _read_json(location: Location) -> tuple[Json, Stamp] | None:
-    file = location.fetch(_MOST_METADATA)
-    if file is None:
-        return None
-    with file:
-        try:
-            return dict(json.loads(file.read(0, file.size))), file.stamp
-        except (ValueError, TypeError) as error:
-            raise unreadable(f"{location} is truncated or corrupt: it is not JSON ({error}).") from error
-
-
-def _attrs_at(folder: Location, document: Json) -> Json:
-    if document["zarr_format"] == 3:
-        return document.get("attributes") or {}
-    found = _read_json(folder.child(".zattrs"))
-    return found[0] if found else {}
-
-
-def _node_at(folder: Location, version: int | None = None) -> _ZarrNode | None:
-    for file, its_version in METADATA_FILES.items():
-        if version in (None, its_version) and (found := _read_json(folder.child(file))):
-            document, stamp = found
-            if document.get("zarr_format") != its_version:
-                claimed = document.get("zarr_format")
-                raise unreadable(f"{folder} is in Zarr format {claimed!r:.20}; 2 and 3 can be read.")
-            note_opened(folder)
-            return _ZarrNode(folder, file, stamp, document, _attrs_at(folder, document))
-    return None
+def _node_of(found: Document, documents: Documents) -> _ZarrNode:
+    folder, _, _, document = found
+    if (claimed := document.get("zarr_format")) != documents.version:
+        raise unreadable(f"{folder} is in Zarr format {claimed!r:.20}; 2 and 3 can be read.")
+    note_opened(folder)
+    if documents.version == 3:
+        return _ZarrNode(*found, document.get("attributes") or {})
+    attrs = documents.read(folder, ".zattrs")
+    return _ZarrNode(*found, attrs.content if attrs else {})
 
 
 class Zarr(Container):
@@ -88,8 +71,10 @@ class Zarr(Container):
 
     title = "Zarr"
 
-    def __init__(self, candidate: Candidate, top: _ZarrNode) -> None:
+    def __init__(self, candidate: Candidate, found: Document) -> None:
         super().__init__(candidate)
+        self._documents = Documents(found)
+        top = _node_of(found, self._documents)
         self._top, self.remote = top, top.folder.remote
         self._nodes: dict[str, _ZarrNode | None] = {}
         self._strict = candidate.strict
@@ -104,7 +89,7 @@ class Zarr(Container):
     @classmethod
     def at(cls, folder: Location, candidate: Candidate) -> Self | None:
         """The store in `folder`, which is the candidate or lies inside it."""
-        top = _node_at(folder)
+        top = top_document(folder)
         return None if top is None else cls(candidate, top)
 
     @cached_property
@@ -112,7 +97,7 @@ class Zarr(Container):
         if not self._top.is_array:
             return self._top
         with suppress(TreefoldError):  # The folder above may be outside the roots.
-            above = _node_at(self._top.folder.parent, self._version)
+            above = self._node_at(self._top.folder.parent)
             return above if above and not above.is_array else None
         return None
 
@@ -126,31 +111,30 @@ class Zarr(Container):
         if self._group is None:
             return [self._top.folder.name]
         try:
-            return list(self._walk(self._group.folder, ""))
+            names = list(self._walk(self._group.folder, ""))
         except CannotList:
+            names = self._consolidated_names(self._group)
+            if not names:
+                raise unreadable(
+                    f"The server does not list {self.location}, which has no consolidated metadata. "
+                    "Name the `variable`, or run zarr.consolidate_metadata on it."
+                ) from None
+        if not names and self.remote:  # A web page with links need not be a list of the folder.
             return self._consolidated_names(self._group)
+        return names
 
     def _walk(self, folder: Location, prefix: str) -> Iterator[str]:
         names = [prefix + entry.name for entry in folder.list() if entry.is_dir]
         for name, node in zip(names, self._nodes_named(names), strict=True):
             if node is not None and node.is_array:
                 yield name
-            elif node is not None and prefix.count("/") < _DEEPEST_GROUP:
+            elif node is not None and prefix.count("/") < DEEPEST_GROUP:
                 yield from self._walk(node.folder, f"{name}/")
 
     def _consolidated_names(self, group: _ZarrNode) -> list[str]:
         """Only the names are taken from it, since it is often older than the arrays."""
-        if self._version == 3:
-            keys = list((group.document.get("consolidated_metadata") or {}).get("metadata", ()))
-        else:
-            found = _read_json(group.folder.child(".zmetadata"))
-            keys = [key.rpartition("/")[0] for key in (found[0]["metadata"] if found else ())]
-        names = sorted(set(keys) - {""})
-        if not names:
-            raise unreadable(
-                f"The server does not list {self.location}, which has no consolidated metadata. "
-                "Name the `variable`, or run zarr.consolidate_metadata on it."
-            )
+        files = self._documents.consolidated_files(Document(*group[:4]))
+        names = sorted({file.rpartition("/")[0] for file in files} - {""})
         return [
             name for name, node in zip(names, self._nodes_named(names), strict=True) if node and node.is_array
         ]
@@ -164,8 +148,14 @@ class Zarr(Container):
 
     def _node(self, name: str) -> _ZarrNode | None:
         if name not in self._nodes:
-            self._nodes[name] = self._group and _node_at(self._group.folder / name, self._version)
+            self._nodes[name] = self._group and self._node_at(self._group.folder / name)
         return self._nodes[name]
+
+    def _node_at(self, folder: Location) -> _ZarrNode | None:
+        for file, version in METADATA_FILES.items():
+            if version == self._version and (found := self._documents.read(folder, file)):
+                return _node_of(found, self._documents)
+        return None
 
     def _read_array(self, name: str) -> StoredArray | None:
         node = self._top if name == self.only else self._node(name)
