@@ -4,6 +4,8 @@ import gc
 import os
 from contextlib import suppress
 
+from treefold_workers import open_files
+
 # At Python's 700, opening many files is slowed by looking for cycles among objects that all live.
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -29,6 +31,7 @@ def apply_here() -> None:
     import ctypes
 
     gc.disable()
+    open_files.raise_limit()
     with suppress(AttributeError):  # Only glibc has it.
         for name, option in _ALLOCATOR.items():
             if name not in os.environ:

@@ -14,6 +14,7 @@ from treefold_service.cluster import machine
 from treefold_service.cluster.supervisor import Supervisor
 from treefold_service.settings import Settings, check_roots, is_loopback
 from treefold_service.state import StateFolder
+from treefold_workers import open_files
 
 EVERY_ADDRESS = "*"
 """IPv4 and IPv6, or IPv4 alone on a machine that has no other."""
@@ -36,6 +37,7 @@ def run(
 ) -> None:
     """`announce` gets the URL, and the token if the service generated it."""
     _check(settings)
+    open_files.raise_limit()
     with contextlib.ExitStack() as stack:
         state = StateFolder(state_path)
         stack.callback(state.release)

@@ -19,19 +19,25 @@ from treefold_service import process_tuning
 STOP_SECONDS = 5
 """How long the command has to tidy up after a signal."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_HANDED_OVER = "_TREEFOLD_GUARD"
 
 _is_guarded = False
 
 
 def run_guarded(command: Callable[[], int]) -> NoReturn:
     """Exit with the command's status. Raises if it crashed."""
+    heeded = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    if handed_over := os.environ.pop(_HANDED_OVER, None):
+        descriptor, _, folder = handed_over.partition(":")
+        _work(command, folder, int(descriptor), heeded)
     folder = tempfile.mkdtemp(prefix="treefold-")
     watched, held = os.pipe()
-    heeded = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
     signal.pthread_sigmask(signal.SIG_BLOCK, heeded)  # Until each process has its handlers.
     child = os.fork()
     if not child:
         os.close(held)
+        if sys.platform == "darwin":
+            _start_afresh(folder, watched)
         _work(command, folder, watched, heeded)
     status, stopped_by = _wait(child, heeded)
     shutil.rmtree(folder, ignore_errors=True)
@@ -40,6 +46,13 @@ def run_guarded(command: Callable[[], int]) -> NoReturn:
     if status < 0:
         raise _crash(signal.Signals(-status))
     os._exit(status)
+
+
+def _start_afresh(folder: str, watched: int) -> NoReturn:
+    """Apple's libraries, which look up proxies, hosts and certificates, may crash in a mere fork."""
+    os.set_inheritable(watched, True)
+    command = [sys.executable, "-P", "-m", "treefold", *sys.argv[1:]]
+    os.execve(sys.executable, command, os.environ | {_HANDED_OVER: f"{watched}:{folder}"})
 
 
 def _wait(child: int, heeded: list[signal.Signals]) -> tuple[int, int]:

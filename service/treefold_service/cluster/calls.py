@@ -11,6 +11,7 @@ from distributed import Reschedule
 
 from treefold_engine.errors import TreefoldError
 from treefold_service.cluster.fitness import UnfitWorkerError
+from treefold_workers import open_files
 from treefold_workers.child_process import CrashError
 from treefold_workers.errors import LostRecordError
 
@@ -29,6 +30,7 @@ class WorkerError(Exception):
 def load_code() -> None:
     """Unpickling imports a module before its package. Two threads that do so to one package can each be
     handed a half-made module, so one thread loads the packages before any call begins."""
+    open_files.raise_limit()
     with _loading:
         import_module("treefold_workers.tasks")
         import_module("treefold_workers.formats").load_formats()

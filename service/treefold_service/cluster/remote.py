@@ -82,14 +82,8 @@ async def watched(call_id: str, function: Callable[..., Any], *arguments: Any) -
 
 def run_isolated(seconds: float, memory_limit: int, function: Callable[..., Any], *arguments: Any) -> Any:
     """In a process of its own, to learn whether it is what kills workers."""
-    with closing(ChildProcess()) as child:
-        return child.call(seconds, _within_memory, memory_limit, function, *arguments)
-
-
-def _within_memory(limit: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    if limit and resource.getrlimit(resource.RLIMIT_DATA)[1] == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-    return function(*arguments)
+    with closing(ChildProcess(memory_limit)) as child:
+        return child.call(seconds, function, *arguments)
 
 
 def progress_of(call_id: str) -> tuple[int, int, int]:

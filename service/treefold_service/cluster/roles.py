@@ -15,6 +15,7 @@ from treefold_service.cluster.scheduler import start_scheduler
 from treefold_service.cluster.supervisor import Supervisor, WorkerSpec
 from treefold_service.cluster.tuning import configure_dask, scheduler_address, security
 from treefold_service.settings import RoleSettings, SchedulerSettings, WorkerSettings, load_role
+from treefold_workers import open_files
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ def run_scheduler(host: str | None = None, port: int | None = None, tls_dir: Opt
     """Run until SIGTERM or Ctrl-C."""
     settings = load_role(SchedulerSettings, host=host, port=port, tls_dir=tls_dir)
     certificates = _certificates(settings)
+    open_files.raise_limit()
     configure_dask()
     logs.configure(settings.log_level)
 

@@ -19,6 +19,7 @@ import psutil
 
 from treefold_engine.errors import human_bytes
 from treefold_service.process_tuning import ENVIRONMENT
+from treefold_workers.child_process import private_memory
 
 log = logging.getLogger(__name__)
 
@@ -101,8 +102,7 @@ class Supervisor:
             process.stdin.write(json.dumps(asdict(spec)).encode() + b"\n")
             watched = psutil.Process(process.pid)
             while process.poll() is None:
-                usage = watched.memory_info()
-                private = usage.rss - getattr(usage, "shared", 0)  # The system can take mapped files back.
+                private = private_memory(watched)
                 if private > 0.95 * spec.memory:
                     limit = human_bytes(spec.memory)
                     log.warning(f"A worker uses {human_bytes(private)}, and its limit is {limit}. Ending it.")

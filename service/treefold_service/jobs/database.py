@@ -30,6 +30,7 @@ class Database:
             path.touch(mode=0o600)
             self._connection = sqlite3.connect(path, check_same_thread=False)
             self._synchronous(durable=True)
+            self._connection.execute("PRAGMA fullfsync = ON")  # Or macOS stops at the drive's cache.
             self._connection.execute("PRAGMA journal_mode = WAL")
             migrate(self._connection, version)
         except (sqlite3.Error, OSError) as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import errno
+import fcntl
 import os
 import secrets
 import shutil
@@ -177,6 +178,10 @@ def sync_path(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        # macOS leaves it in the drive's own cache. Emptying that is slow, and serves the folder's files too.
+        if hasattr(fcntl, "F_FULLFSYNC") and os.path.isdir(path):
+            with suppress(OSError):  # Network disks lack it.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)
 

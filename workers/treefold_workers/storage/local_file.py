@@ -6,7 +6,11 @@ import numpy as np
 
 from treefold_engine.dtypes import U8, Array
 from treefold_engine.errors import TreefoldError, unreadable
+from treefold_engine.settings import GIB
 from treefold_workers.storage.files import File, Stamp, changed
+
+_LONGEST_READ = GIB
+"""macOS refuses one of 2 GiB, where Linux cuts it short."""
 
 
 class LocalFile(File):
@@ -20,7 +24,7 @@ class LocalFile(File):
         done = 0
         while done < len(out):
             try:
-                count = os.preadv(self._descriptor, [out[done:].data], start + done)
+                count = os.preadv(self._descriptor, [out[done : done + _LONGEST_READ].data], start + done)
             except OSError as error:
                 raise cannot_read(self.name, error) from error
             if count == 0:

@@ -61,7 +61,10 @@ def _initialise() -> None:
 
 @cache
 def host() -> Target:
-    features = llvm.get_host_cpu_features()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM may not know them, as on Apple's processors. The name then implies them.
+        features = llvm.FeatureMap()
     register_bytes = 64 if features.get("avx512f") else 32 if features.get("avx2") else 16
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), register_bytes)
 
