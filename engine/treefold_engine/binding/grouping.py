@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from treefold_engine.binding.values import Value
 from treefold_engine.chunking import ceil_div
 from treefold_engine.dimensions import MadeDim
 from treefold_engine.dtypes import I32, I64, Array
-from treefold_engine.errors import brief, invalid
+from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.job.specs import GroupSpec
 from treefold_engine.labels.calendars import canonical
 from treefold_engine.labels.classes import Classes, Lookup, by_bins, by_value, too_many_groups
@@ -59,7 +60,11 @@ def find_groups(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> tupl
     key = key.by_period if spec.freq else key
     made_by = key.node
     key = replace(key, node=arrays.settled(key.node), attrs=descriptive(key.attrs))
-    classes = _classes(spec, key, field, arrays)
+    try:
+        classes = _classes(spec, key, field, arrays)
+    except TreefoldError as error:  # Labels do not know which of several keys they are.
+        error.field = error.field and re.sub(r"^groupby(?!\[)", field, error.field)
+        raise
     codes: Node = applied(key.node, classes.number, I32, -1)
     if spec.window is not None and spec.window > 1:
         along = MadeDim("neighbour", field)

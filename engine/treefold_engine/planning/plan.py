@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 from treefold_engine.logical.nodes import Node
-from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result, Window
+from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result
 from treefold_engine.outputs import Output
 from treefold_engine.planning.blocks import below
+from treefold_engine.planning.notes import notes_on
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.tasks import Graph, Outline, Stage, Task
 from treefold_engine.planning.tiles import tiles_of
 from treefold_engine.settings import DeviceName
 from treefold_engine.shapes import simplify
-from treefold_engine.windows import AxisWindow
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +121,7 @@ class Plan:
             "skipna": self.skipna,
             "device": self.device,
             "on_cpu": self._on_cpu() if self.device == "gpu" else [],
-            "notes": [note for each in self.reductions if (note := _note_on_partial_windows(each))],
+            "notes": [note for each in self.reductions for note in notes_on(each)],
         }
 
     def _described(self, each: Pass) -> dict[str, Any]:
@@ -149,20 +148,3 @@ class Plan:
             "quantiles": len(folds) < len(self.reductions),
         }
         return [name for name, happens in work.items() if happens]
-
-
-def _reaches_past_an_end(window: AxisWindow) -> bool:
-    end = window.low + window.length * window.base_dilation
-    return window.low > 0 or window.taps(range(window.outputs)).stop > end
-
-
-def _note_on_partial_windows(reduction: Reduction) -> str | None:
-    if not isinstance(reduction, Window) or reduction.method.min_count or not all(reduction.cells):
-        return None
-    if not any(map(_reaches_past_an_end, reduction.windows)):
-        return None
-    taps = math.prod(window.full_size for window in reduction.windows)
-    return (
-        f"The windows of {reduction.step!r} that reach past an end are partial: they reduce the elements "
-        f"that they have. With 'min_count': {taps} they would be missing."
-    )
