@@ -28,10 +28,12 @@ def root(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 @pytest.fixture(scope="session")
 def service(root: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator["ServiceProcess"]:
-    from tests.support.servers import ServiceProcess
+    from tests.support.servers import GUEST_TOKEN, TOKEN, ServiceProcess
 
     roots = [root, SHARED_DATA] if SHARED_DATA.is_dir() else [root]
-    with ServiceProcess(tmp_path_factory.mktemp("service"), root=roots, writable_root=[root]) as process:
+    folder = tmp_path_factory.mktemp("service")
+    (folder / "tokens").write_text(f"default:{TOKEN}\nguest:{GUEST_TOKEN}\n")
+    with ServiceProcess(folder, root=roots, writable_root=[root], token_file=folder / "tokens") as process:
         yield process.ready()
 
 

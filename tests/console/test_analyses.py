@@ -8,6 +8,7 @@ from selenium.webdriver.support.select import Select
 
 from tests.support.climate import climate
 from tests.support.console import key
+from tests.support.ocean import ocean, write_ocean
 
 
 def expected_from_starters():
@@ -18,6 +19,7 @@ def expected_from_starters():
     above = (t2m > t2m.quantile(0.9, "time")).where(t2m.notnull()).groupby("time.year").sum(min_count=1)
     return {
         "Anomaly": ("mean_anomaly", index),
+        "Anomaly maps": ("anomaly", anomaly),
         "Climatology": ("std", t2m.groupby("time.month").std()),
         "Index": ("times_above", above),
         "Trend": ("trend", xr.cov(anomaly, years, "time") / years.var(ddof=1)),
@@ -43,7 +45,7 @@ def test_steps_are_typed_planned_and_corrected_by_keyboard(page):
     page.find("[role=option]", "step1")
     page.press("1 + rain")
     assert page.find(".step.named:last-of-type .error mark").text == "rain"
-    page.click("#outlook", "steps.step2, column 15")
+    page.click("#outlook", "“Of” in step2, column 15")
     assert page.has_focus(key("step1.of.0"))
     page.press(*[Keys.DELETE] * 4, "t2m")
     plan = page.planned("step2 (")
@@ -63,7 +65,7 @@ def test_partial_windows_and_empty_results_are_told(page):
     padding.select_by_value("trailing")
     assert page.value(key("step0.min_count")) == "10"
     page.fill({"step0.min_count": "0"})
-    page.find("#plan .notes", "partial")
+    page.find("#plan .notes", "With “Fewest valid values” at 10")
     page.find("#outlook", "1 note")
     page.start()
     page.find("#job .notes", "partial")
@@ -110,3 +112,14 @@ def test_refresh_reads_only_the_new_file(page, root):
     page.find("#storage", "of your 64")
     expected = climate().pr.groupby("time.year").mean(...)
     np.testing.assert_allclose(np.array(page.values()[1:], float)[:, 1], expected, rtol=1e-12)
+
+
+def test_starting_points_find_dates_in_an_auxiliary_coordinate(page, client, root):
+    write_ocean(root)
+    page.open("ocean.nc", "tos")
+    page.click("#starters button", "Trend")
+    tos = ocean().tos
+    anomaly = tos.groupby("time_centered.month") - tos.groupby("time_centered.month").mean()
+    years = (tos.time_centered - np.datetime64("2015-01-01")).values / np.timedelta64(1, "D") / 365.25
+    expected = np.polyfit(years, anomaly.values.reshape(24, -1), 1)[0].reshape(10, 30)
+    np.testing.assert_allclose(client.job(page.start()).result()["trend"], expected, atol=1e-9)

@@ -28,12 +28,14 @@ def test_from_a_file_to_one_download_of_all_outputs(page, root, downloads):
     np.testing.assert_allclose(np.array(rows, float), expected.to_dataframe().reset_index(), rtol=1e-12)
 
     page.click("[aria-label='Download all as NetCDF']")
-    file = downloads / f"treefold-{job[:8]}.nc"
+    file = downloads / f"climate_t2m_{job[:8]}.nc"
     eventually(file.exists)
     xr.testing.assert_allclose(xr.load_dataset(file), expected)
     page.click("[aria-label='Download mean as NumPy']")
-    eventually((downloads / "mean.npy").exists)
-    np.testing.assert_allclose(np.load(downloads / "mean.npy"), expected["mean"])
+    file = downloads / f"climate_t2m_mean_{job[:8]}.npy"
+    page.find("#result", f"The browser is saving {file.name}")
+    eventually(file.exists)
+    np.testing.assert_allclose(np.load(file), expected["mean"])
     page.find("#jobs [aria-current=true]", "succeeded")
 
 

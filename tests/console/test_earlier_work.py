@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+import xarray as xr
 
 from tests.support.climate import climate
 from tests.support.console import key
@@ -60,7 +61,7 @@ def test_a_result_is_the_source_of_another_job(page, service):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on PATH")
-def test_the_copied_code_runs_the_same_job(page, service, monkeypatch):
+def test_the_copied_code_runs_the_same_job(page, service, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("TREEFOLD_TOKEN", service.token)
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
@@ -81,12 +82,30 @@ def test_the_copied_code_runs_the_same_job(page, service, monkeypatch):
         assert (output["values"], output["dtype"], output["dims"]) == ([3], "float64", ["it's $HOME"])
 
     for language, word in (("curl", "curl"), ("command", "treefold submit")):
-        subprocess.run(copied("#job-copy", language, word), shell=True, check=True, timeout=90)
+        subprocess.run(copied("#job-copy", language, word), shell=True, check=True, timeout=90, cwd=tmp_path)
         check_newest()
+    (fetched,) = tmp_path.glob("*.nc")
+    assert xr.load_dataset(fetched)["sum"].item() == 3
     page.click("#edit")
     page.planned()
     exec(copied("#compose-copy", "Python", "treefold.Client"), {})
     check_newest()
+    assert "float64 8B 3.0" in capsys.readouterr().out
+
+
+def test_a_job_from_xarray_is_shown_edited_and_copied(page, service, client, monkeypatch, capsys):
+    monkeypatch.setenv("TREEFOLD_TOKEN", service.token)
+    monkeypatch.setenv("no_proxy", "*")
+    reopen(page, service, client.open("climate.nc").pr.max(["time", "lon"]).treefold.to_job())
+    expected = climate().pr.max(["time", "lon"])
+    np.testing.assert_array_equal(np.array(page.values()[1:], float)[:, 1], expected)
+    page.click("#edit")
+    page.planned("lat 6")
+    page.click("#compose-copy [aria-label='Copy as Python']")
+    names = {}
+    exec(page.find("#compose-copy .snippet").text, names)
+    np.testing.assert_array_equal(names["result"].to_array()[0], expected)
+    assert "lat: 6" in capsys.readouterr().out
 
 
 def test_a_job_whose_data_was_not_kept_is_not_run_without_it(page, service):

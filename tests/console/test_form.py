@@ -3,8 +3,11 @@
 import json
 
 import numpy as np
+import pytest
 import rasterio
+import xarray as xr
 from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.select import Select
 
 from tests.support.climate import climate
 from tests.support.console import key
@@ -131,7 +134,7 @@ def test_a_glob_has_its_count_and_its_whole_length(page):
 def test_an_error_stands_beside_its_field_until_it_is_fixed(page):
     page.open("climate.nc", "t2m")
     page.fill({"step0.key.0.by": "time.moth"})
-    page.find("[data-field~=groupby] .error", "Did you mean 'month'")
+    page.find(".keys .error", "Did you mean 'month'")
     page.click("#outlook", "Did you mean")
     assert page.has_focus(key("step0.key.0.by") + "[aria-invalid=true]")
     page.fill({"step0.key.0.by": "time.year"})
@@ -151,8 +154,23 @@ def test_scenes_are_stacked_by_the_dates_in_their_names(page, root, downloads):
     page.tick("job.more", "step0.axis.time")
     page.find(key("job.sel.time") + "[placeholder='2022-01-05 to 2022-03-05']")
     page.fill({"job.sel.time": "from 2022-02"})
-    page.start()
+    file = downloads / f"stack_band_1_mean_{page.start()[:8]}.tif"
     page.click("[aria-label='Download mean as GeoTIFF']")
-    eventually((downloads / "mean.tif").exists)
-    with rasterio.open(downloads / "mean.tif") as picture:
+    eventually(file.exists)
+    with rasterio.open(file) as picture:
         np.testing.assert_array_equal(picture.read(), np.full((1, 4, 6), 2.5))
+
+
+def test_files_that_overlap_are_settled_and_converted(page, root, client):
+    (root / "runs").mkdir()
+    for name, start, units in (("past", 0, "K"), ("scenario", 2, "degC")):
+        days = xr.date_range("2000-01-01", periods=5)[start : start + 3]
+        tas = xr.DataArray(np.full(3, 10.0), {"time": days}, name="tas", attrs={"units": units})
+        tas.to_netcdf(root / "runs" / f"{name}.nc", engine="h5netcdf")
+    page.open("runs/*.nc", "tas")
+    page.fill({"units.tas": "K"})
+    page.click("#outlook", "Set “Where files overlap”")
+    assert page.has_focus(key("overlap"))
+    Select(page.find(key("overlap"))).select_by_value("last")
+    page.find("#source-note", "joined along time (5)")
+    assert float(client.job(page.start()).result()) == pytest.approx((2 * 10 + 3 * 283.15) / 5)

@@ -6,6 +6,7 @@ import xarray as xr
 from selenium.webdriver import ActionChains, Keys
 
 from tests.support.console import key
+from tests.support.ocean import ocean, write_ocean
 from tests.support.servers import eventually
 
 CUBE = xr.DataArray(
@@ -86,3 +87,52 @@ def test_the_keyboard_steps_zooms_enlarges_and_turns(page, cube):
     page.find(".stepper", "lon 180")
     page.find("#plot").send_keys(Keys.ARROW_RIGHT)
     reads(page, time="2000-03-01", level=250, lat=5, lon=180)
+
+
+def test_the_mouse_zooms_on_the_middle_or_on_a_click_and_pans(page, cube):
+    def point_at_the_middle():
+        page.drawn()
+        page.find("#plot").send_keys(Keys.ARROW_RIGHT)
+
+    plot = page.find("#plot")
+    mouse = ActionChains(page.browser, duration=0)
+    mouse.move_to_element_with_offset(
+        plot, 0, plot.rect["height"] // 4
+    ).perform()  # On its way to the button.
+    page.find("#readout", "lat -")
+    page.click("[aria-label='Zoom in']")
+    page.find("#plot.zoomed")
+    point_at_the_middle()
+    reads(page, time="2000-01-01", level=850, lat=-5, lon=150)
+
+    cell = page.find("#plot .level").rect["width"] / 15
+    mouse.move_to_element(plot).click_and_hold().move_by_offset(round(-4 * cell), 0).release().perform()
+    point_at_the_middle()
+    reads(page, time="2000-01-01", level=850, lat=-5, lon=190)
+
+    mouse.move_to_element_with_offset(plot, round(-3 * cell), 0).click().perform()
+    clicked = eventually(lambda: "lon 190" not in (text := page.find("#readout").text) and text)
+    for _ in range(2):
+        page.click("[aria-label='Zoom in']")
+    page.drawn()
+    assert page.find("#readout").text == clicked
+
+
+def test_places_and_dates_come_from_auxiliary_coordinates(page, root):
+    write_ocean(root)
+    page.open("ocean.nc", "tos")
+    page.tick("job.more", "step0.mode.scan", "step0.op.max", "step0.op.mean")
+    page.fill({"job.sel.time_centered": "2016"})
+    page.start()
+    page.drawn()
+    page.find(".stepper", "time_centered 2016-01-16")
+    page.find("#plot").send_keys(Keys.ARROW_UP, Keys.ARROW_UP)
+    value = f"{ocean().tos[12, 4, 15].item():g}"
+    page.find("#readout", f"{value} degC at time_centered 2016-01-16, y 4, x 15, nav_lat 33.75, nav_lon -176")
+    assert page.values()[5][16] == f"{value}33.75, -176"
+    page.run("document.querySelector('.scroll').scrollLeft = 500")
+    assert page.is_in_view(page.find("tbody th"))
+
+    page.write({"source": "stations.nc", "op": "sum", "axis": "day"})
+    page.start()
+    assert page.values()[:2] == [["name", "lat", "lon", "sum"], ["Oslo", "59.9", "10.7", "1"]]

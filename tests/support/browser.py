@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,19 @@ class Page:
 
     def has_focus(self, selector: str) -> bool:
         return self.run("return document.activeElement.matches(arguments[0])", selector)
+
+    def is_in_view(self, node: WebElement) -> bool:
+        script = """const { x, y, width, height } = arguments[0].getBoundingClientRect();
+            return arguments[0].contains(document.elementFromPoint(x + width / 2, y + height / 2))"""
+        return self.run(script, node)
+
+    @contextlib.contextmanager
+    def offline(self) -> Iterator[None]:
+        self.browser.set_network_conditions(offline=True, latency=0, throughput=-1)
+        try:
+            yield
+        finally:
+            self.browser.delete_network_conditions()
 
     def tab_to(self, selector: str) -> None:
         self.find(selector)

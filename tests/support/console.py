@@ -35,6 +35,17 @@ class Console(Page):
     def planned(self, text: str = "") -> str:
         return self.find("#plan[aria-busy=false]", text or "Gives").text
 
+    def settled(self) -> None:
+        """The form has been planned or refused."""
+        eventually(lambda: self.run("return document.querySelector('#plan').ariaBusy == 'false'"), 30)
+
+    def follow(self, link: str) -> None:
+        """The console loads itself again for a link that differs only in its fragment."""
+        self.run("window.isStale = true")
+        self.browser.get(link)
+        eventually(lambda: self.run("return !window.isStale"), 30)
+        self.find("#console, #sign-in")
+
     def job(self) -> dict[str, Any]:
         """The form's job, as its JSON has it."""
         self.click("#as-json")

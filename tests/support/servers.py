@@ -19,6 +19,8 @@ from tests.support.paths import IMPORT_PATH
 
 HOST = "127.0.0.1"
 TOKEN = "test-token"
+GUEST_TOKEN = "guest-token"
+"""Of the shared service's second caller."""
 
 
 def free_port() -> int:

@@ -114,7 +114,7 @@ def prepare(
     )
 
 
-def describe(access: "Access", uri: str, *options: str | None) -> dict[str, Any]:
+def describe(access: "Access", uri: str, *options: Any) -> dict[str, Any]:
     from treefold_workers import sources
 
     return sources.describe(uri, access, *options)

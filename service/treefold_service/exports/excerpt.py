@@ -16,6 +16,7 @@ from treefold_engine.dtypes import Array
 from treefold_engine.errors import brief, invalid, too_large
 from treefold_engine.labels.dates import is_cf_time
 from treefold_engine.labels.label_text import as_text
+from treefold_service.exports.landmarks import axes_of, labelling, telling
 from treefold_workers.results.layout import ResultArray
 from treefold_workers.results.stored_output import StoredOutput
 
@@ -52,11 +53,14 @@ class Excerpt:
     def shape(self) -> tuple[int, ...]:
         return shape_of(self.box)
 
-    def labels(self, axis: int) -> list[str]:
-        coordinate = self.output.coordinates.get(self.output.dims[axis])
-        if coordinate is None:
-            return list(map(str, self.box[axis]))
-        return as_text(coordinate.read((self.box[axis],)), coordinate.attrs)
+    def labels(self, axis: int, name: str | None) -> list[str]:
+        return list(map(str, self.box[axis])) if name is None else self._texts(name)
+
+    def _texts(self, name: str) -> list[str]:
+        """A coordinate's labels in the box, in the order of the output's cells."""
+        axes, coordinate = axes_of(self.output, name), self.output.coordinates[name]
+        labels = coordinate.read(tuple(self.box[axis] for axis in axes))
+        return as_text(labels.transpose(np.argsort(axes)), coordinate.attrs)
 
     def table(self) -> dict[str, Any]:
         if (cells := math.prod(max(1, length) for length in self.shape)) > MOST_CELLS:
@@ -64,9 +68,15 @@ class Excerpt:
                 f"The box has {cells:,} cells, and a table holds {MOST_CELLS:,}. "
                 "Give a smaller `box`, or download the output."
             )
-        array = self.output.array
+        output, array = self.output, self.output.array
+        names = [labelling(output, axis) for axis in range(len(self.box))]
+        others = [name for name in telling(output) if name not in names]
         return {
-            "labels": [self.labels(axis) for axis in range(len(self.box))],
+            "names": [name or dim for name, dim in zip(names, output.dims, strict=True)],
+            "labels": [self.labels(axis, name) for axis, name in enumerate(names)],
+            "others": {
+                name: {"axes": sorted(axes_of(output, name)), "labels": self._texts(name)} for name in others
+            },
             "cells": as_text(array.read(self.box), array.attrs),
             "units": None if is_cf_time(array.attrs) else array.attrs.get("units"),
         }

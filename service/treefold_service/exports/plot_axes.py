@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib import dates as mdates
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import Formatter, MaxNLocator, ScalarFormatter
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import F64, I64, Array
 from treefold_engine.labels.dates import as_dates, iso_text
 from treefold_engine.labels.label_text import as_text, in_longest_unit, is_filled
 from treefold_service.exports.excerpt import Excerpt, sampled
+from treefold_service.exports.landmarks import labelling
 from treefold_workers.results.stored_output import StoredOutput
 
 _LARGEST = 1e300
@@ -23,6 +24,15 @@ _DATES = (np.datetime64("0100-01-01"), np.datetime64("9000-01-01"))
 """Past these, Matplotlib overflows as it adds margins."""
 _DURATIONS = {"D": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 _PRESSURES = ("Pa", "hPa", "mb", "mbar", "millibar", "millibars")
+_DATE_TICKS = {
+    "M8[Y]": ("%Y", ""),
+    "M8[M]": ("%b", "%Y"),
+    "M8[D]": ("%d", "%b %Y"),
+    "M8[m]": ("%H:%M", "%Y-%m-%d"),
+    "M8[s]": ("%H:%M:%S", "%Y-%m-%d"),
+    "M8[us]": ("%S.%f", "%Y-%m-%d %H:%M"),
+}
+"""For ticks at whole units: a tick's text, and that of the period around it."""
 _PERIODS = (
     ("-MM-DDThh:mm:ss", (1, 2, 5, 10)),
     ("-DDThh:mm:ss", (1, 2, 3, 6, 12)),
@@ -48,10 +58,29 @@ def plottable(values: Array) -> Array:
     return np.where(np.isfinite(numbers), numbers.clip(-_LARGEST, _LARGEST), np.nan)
 
 
+class _DateTicks(Formatter):
+    """Matplotlib's concise dates name only the last tick's year. These name each where it begins."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return self.format_ticks([x])[0]
+
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        dates = [mdates.num2date(value) for value in values]  # type: ignore[no-untyped-call]
+        exact = np.array([date.replace(tzinfo=None) for date in dates], "M8[us]")
+        own, around = next(each for unit, each in _DATE_TICKS.items() if (exact.astype(unit) == exact).all())
+        start = min(self.axis.get_view_interval()) if self.axis else -np.inf
+        texts, named = [], ""
+        for value, date in zip(values, dates, strict=True):
+            is_new = value >= start and f"{date:{around}}" != named and bool(around)
+            named = f"{date:{around}}" if is_new else named
+            texts.append(f"{date:{own}}" + f"\n{named}" * is_new)
+        return texts
+
+
 def show_dates(axis: Axis, most_ticks: int = 8) -> None:
     locator = mdates.AutoDateLocator(minticks=2, maxticks=max(5, most_ticks))  # type: ignore[no-untyped-call]
     axis.set_major_locator(locator)
-    axis.set_major_formatter(mdates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axis.set_major_formatter(_DateTicks())
 
 
 def _show_no_offset(axis: Axis) -> None:
@@ -118,12 +147,12 @@ class Scale:
 
     @classmethod
     def of(cls, excerpt: Excerpt, axis: int, step: int) -> Scale:
-        name, span = excerpt.output.dims[axis], excerpt.box[axis]
+        name, span = labelling(excerpt.output, axis), excerpt.box[axis]
         positions = span[::step]
         numbers = np.arange(span.start, span.stop, step)
-        coordinate = excerpt.output.coordinates.get(name)
-        if coordinate is None:
-            return cls(name, {}, positions, numbers, numbers, False)
+        if name is None:
+            return cls(excerpt.output.dims[axis], {}, positions, numbers, numbers, False)
+        coordinate = excerpt.output.coordinates[name]
         labels = as_dates(sampled(coordinate, (span,), [step]), coordinate.attrs)
         if labels.dtype.kind == "m":
             labels = in_longest_unit(labels)

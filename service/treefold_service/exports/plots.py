@@ -18,6 +18,8 @@ from treefold_engine.chunking import ceil_div
 from treefold_engine.dtypes import Array
 from treefold_engine.labels.dates import is_cf_time
 from treefold_service.exports.excerpt import Excerpt, sampled, within
+from treefold_service.exports.graticule import Graticule
+from treefold_service.exports.landmarks import Globe, axes_of, geographic, globe_of, labelling
 from treefold_service.exports.plot_axes import Quantity, Scale
 from treefold_workers.results.stored_output import StoredOutput
 
@@ -52,18 +54,19 @@ def map_axes(output: StoredOutput, axes: Sequence[int]) -> tuple[int, int]:
     """Which of the axes a map runs across, and which up: latitude is upright, unless beside levels."""
 
     def kind(axis: int) -> str:
-        name = output.dims[axis].lower()
-        coordinate = output.coordinates.get(output.dims[axis])
-        attrs = coordinate.attrs if coordinate else {}
-        if name in ("lon", "longitude") or attrs.get("units") == "degrees_east":
-            return "lon"
-        if name in ("lat", "latitude") or attrs.get("units") == "degrees_north":
-            return "lat"
-        return "time" if name in ("time", "year", "month", "dayofyear") or is_cf_time(attrs) else "other"
+        name = labelling(output, axis)
+        attrs = output.coordinates[name].attrs if name else {}
+        name = name or output.dims[axis]
+        is_time = name.lower() in ("time", "year", "month", "dayofyear") or is_cf_time(attrs)
+        return geographic(name, attrs) or ("time" if is_time else "other")
 
     kinds = {kind(axis): axis for axis in axes}
     if "lon" in kinds and "lat" in kinds:
         return kinds["lon"], kinds["lat"]
+    if globe := globe_of(output, axes):
+        up, across = sorted(axes_of(output, globe.lat))
+        is_turned = Graticule.of(Excerpt.of(output), globe, across, up).is_on_its_side
+        return (up, across) if is_turned else (across, up)
     up, across = axes[-2:]
     is_turned = kind(up) == "lon" or (kind(up) == "time" and kind(across) != "lon")
     return (up, across) if is_turned else (across, up)
@@ -142,6 +145,15 @@ def _edges(scale: Scale) -> Array:
     return np.concatenate([places[:1] - halves[:1], places[:-1] + halves, places[-1:] + halves[-1:]])
 
 
+def _inverted(
+    output: StoredOutput, globe: Globe, axes: tuple[int, int], scales: Sequence[Scale]
+) -> list[bool]:
+    """The whole grid decides, so that zooming never turns the map."""
+    backward = Graticule.of(Excerpt.of(output), globe, *axes).backward_sides
+    falling = [bool(scale.places[0] > scale.places[-1]) for scale in scales]
+    return [is_backward != falls for is_backward, falls in zip(backward, falling, strict=True)]
+
+
 def draw_maps(
     figure: FigureBase,
     grid: Array,
@@ -169,13 +181,18 @@ def draw_maps(
     colours = colours_for(spanned, centred)
     low, high = colours.get_clim()
     maps = quantity.numbers(sample).reshape(-1, len(y.places), len(x.places))
+    globe = globe_of(output, axes)
+    graticule = globe and Graticule.of(excerpt, globe, *axes)
+    is_leftward, is_downward = _inverted(output, globe, axes, (x, y)) if globe else (False, y.points_down)
     for number, (plot, values) in enumerate(zip(plots, maps, strict=False)):
         plot.pcolormesh(_edges(x), _edges(y), values, vmin=low, vmax=high, cmap=colours.cmap)
         plot.set_facecolor(_MISSING)
-        if y.points_down:
-            plot.invert_yaxis()
+        plot.xaxis.set_inverted(is_leftward)
+        plot.yaxis.set_inverted(is_downward)
         x.label(plot.xaxis, most_ticks[0], visible=number + columns >= len(maps))
         y.label(plot.yaxis, most_ticks[1], visible=number % columns == 0)
+        if graticule:
+            graticule.draw(plot, (x, y), most_ticks)
     for unused in plots[len(maps) :]:
         unused.set_visible(False)
     bar = figure.colorbar(colours, ax=plots, **bar_options)

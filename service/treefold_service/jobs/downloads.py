@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias, TypeVar
 
 from treefold_service.exports.served import ServedResult
+from treefold_service.jobs.download_links import DownloadLinks, Export
 from treefold_service.jobs.record import JobRecord, attempt_name
 from treefold_service.metrics import Metrics
 from treefold_workers.storage import locate
@@ -37,6 +38,7 @@ class _FairThreads:
 class Downloads:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
+        self.links = DownloadLinks()
         self._reading = _FairThreads("download", threads=64, per_caller=16)
         self._drawing = _FairThreads("picture", threads=1, per_caller=1)  # Matplotlib draws one at a time.
 
@@ -46,15 +48,12 @@ class Downloads:
     async def draw(self, job: JobRecord, draw: Callable[[ServedResult], T], check: Check) -> T:
         return await self._drawing.run(job.caller, lambda: draw(open_outputs(job)), check)
 
-    async def export(
-        self, job: JobRecord, name: str | None, format: str, check: Check
-    ) -> tuple[str, AsyncIterator[bytes]]:
-        """The file's media type and bytes."""
+    async def export(self, job: JobRecord, name: str | None, format: str, check: Check) -> Export:
         threads = self._drawing if format == "png" else self._reading
         media_type, pieces = await threads.run(
             job.caller, lambda: open_outputs(job).export(name, format), check
         )
-        return media_type, self._stream(job.caller, pieces)
+        return Export(job.caller, media_type, self._stream(job.caller, pieces))
 
     async def _stream(self, caller: str, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
         while (piece := await self._reading.run(caller, lambda: next(pieces, None))) is not None:

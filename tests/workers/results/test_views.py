@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
+from tests.support.ocean import ocean
 from tests.support.results import coordinate, store_one
 from tests.support.sources import refused
 from treefold_engine.labels.label_text import as_text
@@ -123,3 +124,60 @@ def test_a_histogram_is_bars_and_an_anomaly_is_centred(tmp_path):
     assert [bar.get_height() for bar in plot.patches] == [5, 9, 2]
     low, high = series(store_one(tmp_path / "a", np.array([0.5, 2]), name="anomaly"), "anomaly").get_ylim()
     assert -low == high >= 2
+
+
+@pytest.mark.parametrize(
+    ("first", "step", "ticks"),
+    [
+        ("1999-01-31", "30 D", ["Apr\n1999", "Jul", "Oct", "Jan\n2000"]),
+        ("1999-12-31T12", "2 h", ["12:00\n1999-12-31", "18:00", "00:00\n2000-01-01", "06:00"]),
+    ],
+)
+def test_a_date_axis_names_the_period_that_it_starts_in(tmp_path, first, step, ticks):
+    dates = np.datetime64(first, "ns") + np.arange(12) * np.timedelta64(int(step[:-2]), step[-1])
+    plot = series(store_one(tmp_path, np.ones(12), Metadata({"time": coordinate(dates, 0)}), dims=["time"]))
+    low, high = plot.get_xlim()
+    assert [
+        tick.get_text() for tick in plot.get_xticklabels() if low <= tick.get_position()[0] <= high
+    ] == ticks
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (-1, 1), (1, -1), (-1, -1)])
+def test_a_curvilinear_map_has_north_up_however_it_is_stored(tmp_path, rows, columns, is_transposed):
+    grid = ocean().isel(y=slice(None, None, rows), x=slice(None, None, columns), time_counter=0)
+    grid = grid.transpose("x", "y") if is_transposed else grid
+    places = {
+        name: coordinate(grid[name].values, 0, 1, **grid[name].attrs) for name in ("nav_lat", "nav_lon")
+    }
+    result = store_one(tmp_path, grid.tos.values, Metadata(places), dims=grid.tos.dims)
+    drawn = view(result)
+    corner = {grid.tos.dims[drawn[side]["axis"]]: np.argmin(drawn[side]["centres"]) for side in "xy"}
+    assert (grid.nav_lat[corner], grid.nav_lon[corner]) == (50, 150)
+    assert grid.tos.dims[drawn["y"]["axis"]] == "y"
+
+
+def test_meridians_and_parallels_are_named_where_they_meet_the_edges(tmp_path):
+    grid = ocean()
+    places = {
+        name: coordinate(grid[name].values, 0, 1, **grid[name].attrs) for name in ("nav_lat", "nav_lon")
+    }
+    output = store_one(tmp_path, grid.tos.values[0], Metadata(places), dims=["y", "x"]).output("mean")
+    figure = Figure()
+    plot = figure.subplots()
+    plots.draw_maps(figure, np.array([[plot]]), Excerpt.of(output), (1, 0), [1, 1], (4, 3))
+    across = {tick.get_text(): tick.get_position()[0] for tick in plot.get_xticklabels()}
+    up = {tick.get_text(): tick.get_position()[1] for tick in plot.get_yticklabels()}
+    assert across == pytest.approx({"160°E": 0.5, "180°": 10.5, "160°W": 20.5})
+    assert up == pytest.approx({"40°N": 2, "20°N": 6})
+
+
+def test_an_axis_is_labelled_by_the_coordinate_that_tells_its_positions_apart(tmp_path):
+    stations = {"id": [7, 9], "country": ["NO", "NO"], "name": ["Oslo", "Bodø"]}
+    labels = Metadata({name: coordinate(values, 0) for name, values in stations.items()})
+    table = store_one(tmp_path, np.ones(2), labels, dims=["id"]).table("mean", "1:2")
+    assert (table["names"], table["labels"]) == (["name"], [["Bodø"]])
+    assert table["others"] == {
+        "id": {"axes": [0], "labels": ["9"]},
+        "country": {"axes": [0], "labels": ["NO"]},
+    }

@@ -2,7 +2,7 @@
 
 import json
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,6 +34,7 @@ def describe(
     variable: str | None = None,
     concat: str | None = None,
     labels: str | None = None,
+    overlap: Literal["first", "last"] | None = None,
 ) -> dict[str, Any]:
     """A file's variables; for a glob, those of its files once they are joined."""
     locations = expand(uri, access, "uri")
@@ -47,7 +48,7 @@ def describe(
     variables = {name or locations[0].name: _variable(container, name, name in data) for name in names}
     joining = {}
     if len(locations) > 1 or concat is not None:
-        spec = StoredSource(uri=uri, concat=concat, labels=labels)
+        spec = StoredSource(uri=uri, concat=concat, labels=labels, overlap=overlap)
         joining = _joining(spec, access, len(locations), variables)
     return {
         "uri": uri,

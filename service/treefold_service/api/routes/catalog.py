@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -26,9 +26,12 @@ async def describe_source(
     variable: str | None = None,
     concat: Annotated[str | None, Query(max_length=1024, description="As in a job's source.")] = None,
     labels: Annotated[str | None, Query(max_length=200, description="A date's pattern in the names.")] = None,
+    overlap: Annotated[Literal["first", "last"] | None, Query(description="As in a job's source.")] = None,
 ) -> Response:
     """A file's variables, with their shapes, chunks and dimensions. A glob's files are joined."""
-    return await _ask_a_worker(request, remote.describe, uri, variable, concat or None, labels or None)
+    return await _ask_a_worker(
+        request, remote.describe, uri, variable, concat or None, labels or None, overlap
+    )
 
 
 @router.post("/v1/datasets", openapi_extra=DATASET_BODY, responses=documented(404, 413, 503))

@@ -9,11 +9,12 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
-from treefold_service.api.bodies import encode
+from treefold_service.api.bodies import encode, json_response
 from treefold_service.api.context import caller_of, service_of
 from treefold_service.api.problems import documented
 from treefold_service.exports import FORMATS
 from treefold_service.exports.served import ServedResult
+from treefold_service.jobs.download_links import Export
 
 router = APIRouter(tags=["outputs"])
 
@@ -32,6 +33,11 @@ FILE: dict[int | str, dict[str, Any]] = {
         "content": {media_type.partition(";")[0]: {} for media_type in FORMATS.values()},
     },
     **documented(404, 409, 413),
+}
+_LINK_HEADERS = {
+    "Content-Disposition": "attachment",  # Whoever follows the link names the file.
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
 }
 
 
@@ -91,13 +97,31 @@ async def download_output(request: Request, id: str, name: str, format: Format =
     return await _download(request, id, name, format)
 
 
+@router.post("/v1/jobs/{id}/links", status_code=201, responses=documented(404, 409, 413, 429))
+async def link_to_download(
+    request: Request, id: str, output: str | None = None, format: Format = "nc"
+) -> Response:
+    """A `url` that gives one output, or all, without a token. It works once, within a minute."""
+    ticket = service_of(request).downloads.links.offer(await _export(request, id, output, format))
+    return json_response({"url": f"/downloads/{ticket}"}, 201)
+
+
+@router.get("/downloads/{ticket}", include_in_schema=False)
+async def follow_link(request: Request, ticket: str) -> Response:
+    file = service_of(request).downloads.links.take(ticket)
+    return StreamingResponse(file.pieces, media_type=file.media_type, headers=_LINK_HEADERS)
+
+
 async def _download(request: Request, job_id: str, name: str | None, format: str) -> Response:
+    file = await _export(request, job_id, name, format)
+    headers = {"Content-Disposition": _attachment(f"{name or job_id}.{format}")}
+    return StreamingResponse(file.pieces, media_type=file.media_type, headers=headers)
+
+
+async def _export(request: Request, job_id: str, name: str | None, format: str) -> Export:
     service = service_of(request)
     job = await service.tracker.succeeded(caller_of(request), job_id)
-    check = partial(_check_still_asked, request)
-    media_type, pieces = await service.downloads.export(job, name, format, check)
-    headers = {"Content-Disposition": _attachment(f"{name or job_id}.{format}")}
-    return StreamingResponse(pieces, media_type=media_type, headers=headers)
+    return await service.downloads.export(job, name, format, partial(_check_still_asked, request))
 
 
 async def _check_still_asked(request: Request) -> None:

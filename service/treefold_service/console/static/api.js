@@ -1,11 +1,22 @@
 // Talking to the service. The token lives in this tab's session storage and travels only in a header.
 
 const KEY = "treefold-token";
+const OWNER = "treefold-owner";
+const AWAY = ["unreachable", "unavailable", "bad_response"];
+const retries = [];
 
 export const session = {
   get token() { return sessionStorage.getItem(KEY); },
   set token(value) { value ? sessionStorage.setItem(KEY, value) : sessionStorage.removeItem(KEY); },
   onRefused: () => {},
+
+  /** Once the service has taken the token: what the tab kept under another is not this caller's. */
+  claim() {
+    const { token } = this;
+    if (sessionStorage.getItem(OWNER) !== String(token)) sessionStorage.clear();
+    sessionStorage.setItem(OWNER, token);
+    this.token = token;
+  },
 };
 
 export class Problem extends Error {
@@ -13,6 +24,17 @@ export class Problem extends Error {
     super(detail);
     Object.assign(this, { code, field });
   }
+
+  /** If the service was only away, `retry` is called once it answers, so that no stale message stays. */
+  whenBack(retry) {
+    if (AWAY.includes(this.code)) retries.push(retry);
+  }
+}
+
+export const IS_BACK = "The service was away, and is back. Try again.";
+
+export function serviceAnswers() {
+  for (const retry of retries.splice(0)) retry();
 }
 
 export async function request(path, { method = "GET", body, key, signal } = {}) {

@@ -1,6 +1,6 @@
 // The cluster's workers, and the service's health in the header.
 
-import { json } from "./api.js";
+import { json, serviceAnswers } from "./api.js";
 import { $, el, fill } from "./dom.js";
 import { bytes, counted } from "./format.js";
 
@@ -25,6 +25,7 @@ export async function refreshCluster() {
     const fit = workers.filter((worker) => !worker.problem).length;
     fill($("workers"), workers.length ? workers.map(row) : el("li", {}, el("small", {}, "None has joined. Jobs wait for one.")));
     announce(counted(fit, "worker"), fit ? "good" : "busy");
+    serviceAnswers();
   } catch {
     announce("No answer", "bad");
   }

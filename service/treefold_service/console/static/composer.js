@@ -1,38 +1,42 @@
 // The job being written: drawn as a form or as JSON, planned as it changes, and run on request.
 
-import { json } from "./api.js";
+import { IS_BACK, Problem, json } from "./api.js";
+import { fitToSource, subjectsOf, turnTo } from "./choosing.js";
 import { BLANK, Desk } from "./desk.js";
 import { $, el, fill, keyed, latest, refill, reveal } from "./dom.js";
-import { hasExpression, setLocation } from "./draft.js";
 import { showProblem } from "./field-errors.js";
 import { markVariables, showVariables } from "./files.js";
 import { Form } from "./form.js";
 import { oneLine } from "./json-text.js";
+import { locationOf, setLocation } from "./location.js";
 import { showOutcome } from "./plan.js";
 import { copier } from "./snippets.js";
-import { Source, addressOf, describe, pickOf, picked } from "./source.js";
-import { quoted } from "./spelling.js";
+import { Source, addressOf, describe } from "./source.js";
 import { STARTERS, subjectOf } from "./starters.js";
 import { submit } from "./submit.js";
-import { aimAtExpression, typeInto, typeName } from "./suggestions.js";
+import { typeInto } from "./suggestions.js";
+import { refuseUnfinished } from "./unfinished.js";
 
 const SETTLE_MS = 350;
 const desk = new Desk();
 const settling = latest();
-const copying = copier(() => desk.text, (problem) => showProblem(problem, true));
+const copying = copier(() => finishedText(), (problem) => showProblem(problem, true));
 let ops = [];
 let timer;
 let form;
 let offered;
-/** The last source that could be opened. A mistyped path leaves it, and so the form, as it was. */
-let source = new Source();
-let opened = { address: "null", description: source };
+let opened = { address: "null", description: desk.source };
 let isNewFile = false;
-let lastExpression = "";
 
 const say = (words) => fill($("draft-note"), words);
 
+function finishedText() {
+  if (desk.json === null) refuseUnfinished(desk.draft, ops);
+  return desk.text;
+}
+
 function draw({ keepsTyping = false } = {}) {
+  const { source } = desk;
   const isJson = desk.json !== null;
   $("as-json").checked = isJson;
   $("json-part").hidden = !isJson;
@@ -42,8 +46,9 @@ function draw({ keepsTyping = false } = {}) {
   offered = form.offer;
   refill($("fields"), form.view(), { keepsTyping });
   reveal($("undo"), desk.earlier.length > 0, $("compose"));
+  reveal($("redo"), desk.undone > 0, $("undo"));
   $("starters").hidden = !subjectOf(source, []);
-  markVariables(picked(source, desk.draft.pick));
+  markVariables(subjectsOf(desk.draft, source));
 }
 
 function redraw(focusKey) {
@@ -80,22 +85,16 @@ async function openSource(isLatest) {
     opened.address = null; // The plan says what is wrong, and the next change tries again.
   }
   if (!isLatest()) return;
-  const isOther = found !== null && found !== source;
+  const isOther = found !== null && found !== desk.source;
   if (isOther || !found || $("variables-part").hidden) showVariables(found ?? new Source(), chooseVariable);
-  source = found ?? source;
+  desk.source = found ?? desk.source;
   const picksAgain = Boolean(found) && isNewFile;
   if (picksAgain) {
     isNewFile = false;
-    desk.edit(keepPickValid);
+    desk.edit((draft) => fitToSource(draft, found));
     desk.save();
   }
   if (isOther || picksAgain || form.offer !== offered) draw({ keepsTyping: true });
-}
-
-function keepPickValid(draft) {
-  if (draft.pick.variables === "*" && source.named && !source.isResult) return;
-  const still = picked(source, draft.pick).filter((name) => source.data.includes(name));
-  draft.pick = pickOf(source, still.length ? still : source.data.slice(0, 1));
 }
 
 async function settle() {
@@ -106,19 +105,21 @@ async function settle() {
     const { job } = desk.current;
     await openSource(isLatest);
     const isBegun = desk.json !== null || job.source !== undefined || job.inputs !== undefined;
-    if (isBegun && isLatest()) plan = await json("v1/plans", { method: "POST", body: desk.text });
+    if (isBegun && isLatest()) plan = await json("v1/plans", { method: "POST", body: finishedText() });
   } catch (error) {
     problem = error;
   }
   if (isLatest()) showOutcome(plan, problem, false);
+  problem?.whenBack?.(() => isLatest() && changed(0));
 }
 
-/** JSON that does not parse yet cannot be rewritten, so the choice is typed into it. */
+/** JSON that does not parse yet cannot be rewritten. If it awaits a value at the caret, the choice is typed there. */
 function choose(change, typed) {
   try {
     desk.edit(change);
-  } catch {
-    return typeInto($("json"), JSON.stringify(typed));
+  } catch (problem) {
+    const awaitsValue = desk.json !== null && /[:[,]\s*$/.test(desk.json.slice(0, $("json").selectionStart));
+    return awaitsValue ? typeInto($("json"), JSON.stringify(typed)) : showProblem(problem, true);
   }
   draw();
   changed(0);
@@ -131,22 +132,19 @@ export function chooseFile(uri) {
   }, uri);
 }
 
-/** It becomes the job's variable or, once there are expressions, a name in the one last used. */
 function chooseVariable(name) {
-  const isJson = desk.json !== null;
-  if (!hasExpression(desk.lastReadable)) {
-    choose((draft) => { draft.pick = pickOf(source, [name]); }, name);
-    return;
-  }
-  const field = keyed($("fields"), lastExpression) ?? keyed($("fields"), "step0.of.0");
-  if (isJson && $("json").selectionStart === $("json").value.length) aimAtExpression($("json"));
-  typeName(isJson ? $("json") : field, quoted(name), source.data.map(quoted));
+  say(null);
+  choose((draft) => {
+    const refusal = turnTo(draft, desk.source, name, keep);
+    if (refusal) say(refusal);
+  }, name);
+  if ($("draft-note").textContent) $("drafts").scrollIntoView({ block: "nearest" });
 }
 
-/** Put another job in the draft's place. */
-export function load(job, words, { picksVariable = false } = {}) {
+/** Put another job in the draft's place. `chosen` are the variables that it is about. */
+export function load(job, words, { chosen, picksVariable = false } = {}) {
   keep(words);
-  desk.replace(job);
+  desk.replace(job, chosen);
   isNewFile = picksVariable;
   draw();
   changed(0);
@@ -156,10 +154,22 @@ export function load(job, words, { picksVariable = false } = {}) {
 
 function startFrom(name) {
   const draft = desk.lastReadable;
-  const named = draft.steps.flatMap(({ fields }) => source.data.filter((each) => String(fields.of).split(/[^\w]+/).includes(each)));
-  const subject = subjectOf(source, [...named, ...picked(source, draft.pick)]);
-  const { source: location, sel, isel, refreshable } = draft.job;
-  load({ source: location, ...STARTERS[name].write(subject), sel, isel, refreshable }, `${STARTERS[name].about}.`);
+  const subject = subjectOf(desk.source, subjectsOf(draft, desk.source));
+  const { source, sel, isel, refreshable } = draft.job;
+  const { write, about } = STARTERS[name];
+  load({ source, ...write(subject), sel, isel, refreshable }, `${about}.`, { chosen: [subject.chosen] });
+}
+
+function clear() {
+  const draft = desk.lastReadable;
+  load({ source: locationOf(draft), ...BLANK }, "The form was cleared.", { chosen: draft.chosen, picksVariable: true });
+}
+
+function travel(move) {
+  move();
+  isNewFile = false;
+  say(null);
+  redraw();
 }
 
 function switchView() {
@@ -174,17 +184,19 @@ function switchView() {
 
 async function run(onSubmitted) {
   try {
-    if (isNewFile) await openSource(() => true);
-    const job = await submit("v1/jobs", desk.text);
+    await openSource(() => true);
+    const job = await submit("v1/jobs", finishedText());
     onSubmitted(job.id);
   } catch (problem) {
-    stopSettling();
+    const isLatest = stopSettling();
     showOutcome(null, problem, true);
+    problem.whenBack?.(() => isLatest() && showOutcome(null, new Problem({ detail: IS_BACK }), false));
   }
 }
 
 export function startComposer(knownOps, onSubmitted) {
   ops = knownOps;
+  desk.restore();
   const starter = ([name, { about }]) => el("button", { title: about, onclick: () => startFrom(name) }, name);
   fill($("starters"), "Start from", Object.entries(STARTERS).map(starter));
   fill($("compose-copy"), copying.view);
@@ -192,9 +204,7 @@ export function startComposer(knownOps, onSubmitted) {
     isNewFile ||= target.dataset.key === "file";
     changed();
   });
-  $("fields").addEventListener("focusin", ({ target }) => {
-    if (target.role === "combobox") lastExpression = target.dataset.key;
-  });
+  $("fields").addEventListener("change", ({ target }) => target.matches("select") && changed());
   $("json").addEventListener("input", () => {
     desk.json = $("json").value;
     changed();
@@ -205,12 +215,9 @@ export function startComposer(knownOps, onSubmitted) {
     else if (event.target.dataset.key === "file") changed(0);
   });
   $("as-json").addEventListener("change", switchView);
-  $("clear").addEventListener("click", () => load({ source: desk.lastReadable.job.source, ...BLANK }, "The form was cleared.", { picksVariable: true }));
-  $("undo").addEventListener("click", () => {
-    desk.undo();
-    say(null);
-    redraw();
-  });
+  $("clear").addEventListener("click", clear);
+  $("undo").addEventListener("click", () => travel(() => desk.undo()));
+  $("redo").addEventListener("click", () => travel(() => desk.redo()));
   $("run").addEventListener("click", () => run(onSubmitted));
   draw();
   changed(0);

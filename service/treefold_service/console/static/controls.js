@@ -23,8 +23,8 @@ export function choiceField(label, { key, field, value, set, choices }) {
   const typed = VALUE.show(value);
   const options = Object.entries({ ...choices, [typed]: choices[typed] ?? typed })
     .map(([each, words]) => el("option", { value: each, selected: each === typed }, words));
-  const oninput = ({ target }) => set(VALUE.read(target.value));
-  return el("div", { class: "field", "data-field": field }, el("label", {}, label, el("select", { "data-key": key, oninput }, options)));
+  const onchange = ({ target }) => set(VALUE.read(target.value));
+  return el("div", { class: "field", "data-field": field }, el("label", {}, label, el("select", { "data-key": key, onchange }, options)));
 }
 
 export function chip(label, { key, checked, title, toggle }) {

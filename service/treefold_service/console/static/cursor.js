@@ -2,6 +2,8 @@
 
 import { el, fill, oneAtATime } from "./dom.js";
 
+const PROMPT = "Point at the plot, or use the arrow keys on it.";
+
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
 function nearest(values, wanted) {
@@ -13,12 +15,18 @@ function nearest(values, wanted) {
 export class Cursor {
   /** The output's position by axis, once there is a cell. */
   at = null;
+  /** The cell that was clicked or reached by keys. The cursor rests there when the pointer leaves. */
+  pinned = null;
 
   constructor({ read, pan }) {
     this.pan = pan;
     this.lines = { x: el("div", { class: "upright", hidden: true }), y: el("div", { class: "level", hidden: true }) };
-    this.readout = el("p", { id: "readout", role: "status" }, "Point at the plot, or use the arrow keys on it.");
-    this.read = oneAtATime(async () => fill(this.readout, await read().catch((problem) => problem.message)));
+    this.readout = el("p", { id: "readout", role: "status" }, PROMPT);
+    const explain = (problem) => {
+      problem.whenBack?.(this.read);
+      return problem.message;
+    };
+    this.read = oneAtATime(async () => fill(this.readout, this.at ? await read().catch(explain) : PROMPT));
   }
 
   get sides() { return ["x", "y"].filter((side) => this.picture?.[side]); }
@@ -27,6 +35,17 @@ export class Cursor {
   showOn(picture) {
     this.picture = picture;
     if (this.at) this.moveTo((side) => this.cell(side));
+  }
+
+  pin(cell) {
+    this.pinned = cell;
+  }
+
+  rest() {
+    this.at = this.pinned;
+    if (this.at) return this.moveTo((side) => this.cell(side));
+    for (const line of Object.values(this.lines)) line.hidden = true;
+    this.read();
   }
 
   cell(side) {
@@ -67,11 +86,12 @@ export class Cursor {
   /** Move by some cells to the right, or down. */
   step(side, by) {
     if (!this.sides.includes(side)) return;
-    if (!this.at) return this.moveTo((each) => this.cell(each));
     const { axis, centres } = this.picture[side];
     const forward = centres[0] > centres.at(-1) ? -by : by;
     const cell = clamp(this.cell(side) + forward, 0, centres.length - 1);
-    if (cell === this.cell(side)) this.pan(axis, Math.sign(forward));
+    if (!this.at) this.moveTo((each) => this.cell(each));
+    else if (cell === this.cell(side)) this.pan(axis, Math.sign(forward));
     else this.moveTo((each) => (each === side ? cell : this.cell(each)));
+    this.pin(this.at);
   }
 }

@@ -1,23 +1,26 @@
 // A job as the form holds it. The form edits the job's own values in place, so what it does not show is kept.
 //
-//   job    the fields that belong to no step
-//   pick   the source's chosen variables, which count while there is no expression
-//   steps  each a name, its fields, and `spare`: what was typed in parts that are switched off
+//   job     the fields that belong to no step
+//   pick    the source's ticked variables, which count while there is no expression
+//   chosen  the variables that the user asked for, whether or not this source has them
+//   steps   each a name, its fields, and `spare`: what was typed in parts that are switched off
 
 import { Problem } from "./api.js";
-import { isObject } from "./json-text.js";
+import { isObject, listed, oneLine, parseExactly } from "./json-text.js";
 import { quoted } from "./spelling.js";
+import { handedDown, selectionsOf } from "./step-selections.js";
 
 const STEP_FIELDS = ["of", "op", "axis", "groupby", "window", "scan", "where", "weights", "skipna", "min_count", "keepdims"];
 const PICK_FIELDS = ["variable", "variables", "name"];
-const JOIN_FIELDS = ["concat", "labels"];
 const ARRAY_FIELDS = ["where", "weights"];
+const COSINE = /^cos\(radians\((\w+)\)\)$/;
 
 export const newStep = (name, fields) => ({ name, fields, spare: {} });
 export const hasSteps = ({ steps }) => steps.length > 1 || Boolean(steps[0].name);
 export const hasExpression = (draft) => hasSteps(draft) || draft.steps[0].fields.of !== undefined;
 
-function split(object, keys) {
+/** The entries with these keys, and the others. */
+export function split(object, keys) {
   const entries = Object.entries(object).filter(([, value]) => value != null);
   const part = (isIn) => Object.fromEntries(entries.filter(([key]) => keys.includes(key) === isIn));
   return [part(true), part(false)];
@@ -35,31 +38,54 @@ export function draftOf(request) {
   if (areSteps(request.steps)) {
     const { steps, ...job } = request;
     const named = Object.entries(steps).map(([name, step]) => newStep(name, isObject(step) ? step : { of: step }));
-    return { job, pick: {}, steps: named };
+    // Selections that were written one within the other keep that meaning.
+    const keysOf = (fields) => selectionsOf(fields).map(([, key]) => key);
+    const keepsSelections = named.some(({ fields }) => keysOf(fields).some((key) => keysOf(job).includes(key)));
+    return { job, pick: {}, steps: named, keepsSelections };
   }
   const [fields, job] = split(request, STEP_FIELDS);
   const draft = { job, pick: {}, steps: [newStep("", fields)] };
   if (hasExpression(draft)) return draft;
-  if (isNamed(job.source)) [draft.pick, job.source] = split(job.source, PICK_FIELDS);
-  // Without an expression these strings are paths. In the form they would be expressions.
-  for (const key of ARRAY_FIELDS) if (typeof fields[key] === "string") fields[key] = { uri: fields[key] };
+  takePick(draft);
+  for (const key of ARRAY_FIELDS) put(fields, key, asExpression(fields[key]));
   return draft;
 }
 
-export function jobOf(draft) {
+/** Move the variables that the source names to the chips. */
+export function takePick(draft) {
+  const [pick, source] = split(isNamed(draft.job.source) ? draft.job.source : {}, PICK_FIELDS);
+  if (Object.keys(pick).length === 0) return;
+  Object.assign(draft, { pick, chosen: pick.variables === "*" ? undefined : listed(Object.values(pick)[0]) });
+  draft.job.source = source;
+}
+
+/** In a job without `of`, text in `where` or `weights` is a path. In the form it is always an expression. */
+function asExpression(value) {
+  if (typeof value === "string") return { uri: value };
+  const text = typeof value?.coslat === "string" ? `cos(radians(${value.coslat}))` : value?.of;
+  return typeof text === "string" && oneLine(asPlain(text)) === oneLine(value) ? text : value;
+}
+
+const asPlain = (text) => (COSINE.test(text) ? { coslat: COSINE.exec(text)[1] } : { of: text });
+
+export function jobOf(draft, described) {
   const { source, ...rest } = draft.job;
-  if (hasSteps(draft)) return { source, steps: stepsOf(draft), ...rest };
+  if (hasSteps(draft)) {
+    const steps = draft.steps.map(({ name, fields }) => ({ name, fields: { ...fields } }));
+    for (const { by, key, value, heirs } of handedDown(draft, described)) {
+      putIn(rest, by, key, undefined);
+      for (const heir of heirs) putIn(steps[draft.steps.indexOf(heir)].fields, by, key, value);
+    }
+    return { source, steps: stepsOf(steps), ...rest };
+  }
   const fields = { ...draft.steps[0].fields };
   if (hasExpression(draft)) return { source, of: fields.of, ...fields, ...rest };
-  const latitude = /^cos\(radians\((\w+)\)\)$/.exec(fields.weights)?.[1];
-  if (latitude) fields.weights = { coslat: latitude };
-  const variable = pickedName(draft);
-  const needsExpression = ARRAY_FIELDS.some((key) => typeof fields[key] === "string");
-  if (needsExpression && variable) return { source, of: quoted(variable), ...fields, ...rest };
+  if (typeof fields.where === "string") fields.where = { of: fields.where };
+  if (typeof fields.weights === "string") fields.weights = asPlain(fields.weights);
   return { source: withPick(source, draft.pick), ...fields, ...rest };
 }
 
-function stepsOf({ steps }) {
+function stepsOf(steps) {
   for (const [place, { name }] of steps.entries()) {
     const isRepeated = steps.findIndex((other) => other.name === name) < place;
     const detail = name ? `Two steps are named '${name}'. Rename one.` : "A step needs a name.";
@@ -91,31 +117,23 @@ export function putIn(object, key, inner, value) {
   put(object, key, map);
 }
 
-/** The source as its field shows it, without the options that have fields of their own. */
-export function locationOf({ job: { source } }) {
-  const isPath = isObject(source) && typeof source.uri === "string";
-  return isPath && Object.keys(source).every((key) => ["uri", ...JOIN_FIELDS].includes(key)) ? source.uri || undefined : source;
-}
-
-export function setLocation(draft, location) {
-  const [join] = split(isObject(draft.job.source) ? draft.job.source : {}, JOIN_FIELDS);
-  const keepsJoin = Object.keys(join).length > 0 && !isObject(location) && !Array.isArray(location);
-  put(draft.job, "source", keepsJoin ? { uri: location ?? "", ...join } : location);
-}
-
 export function freeName(wanted, taken) {
   let name = wanted;
   for (let number = 2; taken.includes(name); number++) name = `${wanted}${number}`;
   return name;
 }
 
-/** A job of one step becomes the first of several. */
-export function addStep(draft, namesInUse) {
-  const fresh = () => freeName(`step${draft.steps.length + 1}`, [...namesInUse, ...draft.steps.map(({ name }) => name)]);
-  const [first] = draft.steps;
+/** A job of one step becomes the first of several: one for each of its `variables`. */
+export function addStep(draft, variables, namesInUse) {
+  const add = (fields) => {
+    const taken = [...namesInUse, ...draft.steps.map(({ name }) => name)];
+    draft.steps.push(newStep(freeName(`step${draft.steps.length + 1}`, taken), fields));
+  };
   if (!hasSteps(draft)) {
-    first.name = freeName("step1", namesInUse);
-    if (pickedName(draft)) first.fields = { of: quoted(pickedName(draft)), ...first.fields };
+    const { fields, spare } = draft.steps.pop();
+    const operands = fields.of === undefined && variables.length ? variables.map(quoted) : [undefined];
+    for (const of of operands) add(parseExactly(oneLine({ of, ...fields })));
+    draft.steps[0].spare = { ...spare, keys: undefined };
   }
-  draft.steps.push(newStep(fresh(), {}));
+  add({});
 }

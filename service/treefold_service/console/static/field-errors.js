@@ -1,8 +1,12 @@
 // A problem is shown beside the field that it names. Parts of the form say in `data-field` which are theirs.
 
 import { $, el, keyed } from "./dom.js";
+import { asRange } from "./spelling.js";
+import { inFormWords } from "./wording.js";
 
 const CONTROLS = "input, select, textarea";
+/** A field in one of these is too narrow for a sentence. */
+const ROWS = ".pair, .row, .key";
 
 export function clearProblem() {
   $("field-error")?.remove();
@@ -22,6 +26,24 @@ function partAmong(parts, field) {
     if (part) return part;
   }
   return null;
+}
+
+/** A problem of a whole part may quote a field within it, as one of `source` does `overlap`. */
+function placeOf({ field = "", message }) {
+  const quotations = [...message.matchAll(/(['`])(.+?)\1|\b(variable)\b/g)].map((match) => match[2] ?? match[3]);
+  const within = (name) => {
+    const part = partFor(`${field}.${name}`);
+    return part?.dataset.field?.split(" ").some((path) => path.endsWith(`.${name}`)) && part;
+  };
+  return quotations.map(within).find(Boolean) ?? partFor(field);
+}
+
+const controlOf = (part) => part?.querySelector(".chips :checked") ?? part?.querySelector(CONTROLS);
+
+export function explained(problem) {
+  const part = placeOf(problem);
+  const range = /^i?sel\./.test(part?.dataset.field) && asRange(controlOf(part).value);
+  return range ? `For a range, type ${range}.` : inFormWords(problem.message, problem.field);
 }
 
 function partFor(field) {
@@ -53,15 +75,17 @@ function marked(text, offset) {
 /** With `takesFocus`, the keyboard goes to the place at fault. */
 export function showProblem(problem, takesFocus = false) {
   clearProblem();
-  const part = partFor(problem.field ?? "");
+  const part = placeOf(problem);
   if (!part) {
-    $("compose-error").textContent = problem.message;
+    $("compose-error").textContent = explained(problem);
     if (takesFocus) $("compose-error").scrollIntoView({ block: "nearest" });
     return;
   }
-  const control = part.querySelector(CONTROLS);
+  const control = part.matches(".step") ? part.querySelector(CONTROLS) : controlOf(part);
   const offset = offsetIn(control, problem);
-  part.append(el("p", { id: "field-error", class: "error", role: "alert" }, offset !== null && marked(control.value, offset), problem.message));
+  const words = el("p", { id: "field-error", class: "error", role: "alert" }, offset !== null && marked(control.value, offset), explained(problem));
+  if (part.parentNode.matches(ROWS)) part.parentNode.after(words);
+  else part.append(words);
   part.closest("details")?.setAttribute("open", "");
   const invalid = part.matches(".field") && control ? control : part;
   invalid.setAttribute("aria-invalid", "true");

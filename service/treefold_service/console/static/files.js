@@ -58,6 +58,7 @@ async function open(trail, takeFocus) {
     folder = await json(uri ? `v1/files?${new URLSearchParams({ uri })}` : "v1/files");
   } catch (problem) {
     $("files-note").textContent = problem.message;
+    problem.whenBack?.(() => isLatest() && open(trail, false));
     return;
   }
   if (!isLatest()) return;

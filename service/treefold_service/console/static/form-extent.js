@@ -5,8 +5,9 @@ import { el } from "./dom.js";
 import { put } from "./draft.js";
 import { isObject, listed, oneLine } from "./json-text.js";
 import { NUMBERS, VALUE, isNumber } from "./spelling.js";
+import { LABELS } from "./wording.js";
 
-const MODES = new Map(Object.entries({ axes: "Dimensions", rolling: "Rolling", blocks: "Blocks", scan: "Running" }));
+const MODES = new Map(Object.entries({ axes: "Dimensions", rolling: LABELS.window, blocks: "Blocks", scan: LABELS.scan }));
 const MODE_FIELDS = { axes: ["axis", "groupby"], rolling: ["window"], blocks: ["window"], scan: ["scan", "groupby"] };
 const PADDINGS = { trailing: "Ending at each position", same_lower: "Centred", wrap: "Centred, round the circle", "": "Whole windows only" };
 
@@ -21,7 +22,7 @@ export const EXTENT_FIELDS = {
     && Object.keys(window).every((key) => ["size", "padding"].includes(key) || (key === "stride" && areBlocks(window))),
 };
 
-function modeOf({ fields, spare }) {
+export function modeOf({ fields, spare }) {
   if (fields.window) return areBlocks(fields.window) ? "blocks" : "rolling";
   return fields.scan ? "scan" : spare.mode ?? "axes";
 }
@@ -62,7 +63,7 @@ export function extentFields(form, step, key) {
   };
   const dims = Object.fromEntries([...sizes.keys()].map((dim) => [dim, dim]));
   return [
-    el("fieldset", {}, el("legend", {}, "Over"), segments("Over", { key: `${key}.mode`, choices: MODES, chosen: mode, choose })),
+    el("fieldset", {}, el("legend", {}, LABELS.axis), segments(LABELS.axis, { key: `${key}.mode`, choices: MODES, chosen: mode, choose })),
     isShown("axis") && axisChips(fields, sizes, key),
     isShown("scan") && choiceField("Along", { key: `${key}.scan`, field: "scan", choices: dims, ...place(fields, "scan") }),
     isShown("window") && windowFields(fields, sizes, key, mode),
@@ -98,7 +99,7 @@ function windowFields(fields, sizes, key, mode) {
       change(window.size, dim, length);
       if (mode === "blocks") window.stride = window.size;
     };
-    return textField(dim, { key: `${key}.size.${dim}`, value: window.size[dim], set, spelling: VALUE, placeholder: "1" });
+    return textField(dim, { key: `${key}.size.${dim}`, field: `window.size.${dim}`, value: window.size[dim], set, spelling: VALUE, placeholder: "1" });
   };
   return el("fieldset", { "data-field": "window", "aria-label": "Window sizes" },
     el("div", { class: "row" }, [...new Set([...sizes.keys(), ...Object.keys(window.size)])].map(sizeField)),
@@ -125,8 +126,8 @@ function groupFields(form, step, key) {
     };
     const others = Object.keys(each).filter((name) => !["by", "freq", "bins"].includes(name));
     return el("div", { class: "key" },
-      part(position ? "And by" : "Group by", "by", { placeholder: "none", names: () => form.names(step, "keys") }),
-      part("Resample", "freq", { placeholder: "YS, MS, 5D" }),
+      part(position ? "And by" : LABELS.groupby, "by", { placeholder: "none", names: () => form.names(step, "keys") }),
+      part(LABELS.freq, "freq", { placeholder: "YS, MS, 5D" }),
       part("Or bin edges", "bins", { placeholder: "0, 10, 30", spelling: NUMBERS }),
       others.map((name) => part(name, name, { spelling: VALUE })));
   };

@@ -5,13 +5,14 @@ import { el } from "./dom.js";
 import { put } from "./draft.js";
 import { isObject, listed } from "./json-text.js";
 import { NUMBERS, VALUE } from "./spelling.js";
+import { LABELS } from "./wording.js";
 
 const COMMON = ["mean", "std", "min", "max", "sum", "count", "median", "quantile"];
 const RARE_PARAMETERS = ["dtype", "ddof", "method"];
 const PARAMETERS = {
-  q: { label: "Quantiles", placeholder: "0.1, 0.5, 0.9", spelling: NUMBERS },
-  bins: { label: "Bin edges", placeholder: "0, 1, 5, 10", spelling: NUMBERS },
-  per: { label: "Per", placeholder: "day, year" },
+  q: { label: LABELS.q, placeholder: "0.1, 0.5, 0.9", spelling: NUMBERS },
+  bins: { label: LABELS.bins, placeholder: "0, 1, 5, 10", spelling: NUMBERS },
+  per: { label: LABELS.per, placeholder: "day, year" },
   fair: { label: "Fair", placeholder: "false" },
 };
 
@@ -42,7 +43,7 @@ export function opChips(form, { fields, spare }, key) {
     spare.showsAllOps = !spare.showsAllOps;
     form.redraw();
   };
-  return el("fieldset", { "data-field": "op" }, el("legend", {}, "Compute"),
+  return el("fieldset", { "data-field": "op" }, el("legend", {}, LABELS.op),
     el("div", { class: "chips" }, [...names].map(opChip), linkButton(spare.showsAllOps ? "Fewer ops" : "All ops", `${key}.all-ops`, showAll)));
 }
 

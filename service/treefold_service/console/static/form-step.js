@@ -6,7 +6,10 @@ import { hasSteps, pickedName, put, putIn } from "./draft.js";
 import { EXTENT_FIELDS, extentFields } from "./form-extent.js";
 import { areOps, opChips, operandCount, parameterFields } from "./form-ops.js";
 import { isObject, listed } from "./json-text.js";
+import { remarks } from "./plan.js";
 import { VALUE, quoted, selection } from "./spelling.js";
+import { selectionsOf } from "./step-selections.js";
+import { LABELS } from "./wording.js";
 
 const MISSING = { "": "By default", true: "Skip them", false: "Give NaN" };
 const always = () => true;
@@ -33,14 +36,14 @@ export function stepView(form, step, position) {
     fits("op") && [opChips(form, step, key), el("div", { class: "pair" }, parameterFields(form, step, key, false))],
     reduces && extentFields(form, step, key),
     (reduces || fields.where || fields.weights) && el("div", { class: "pair" },
-      textField("Where", { ...field("where"), placeholder: "everywhere", names: () => form.names(step) }),
-      textField("Weights", { ...field("weights"), placeholder: "equal", names: () => form.names(step, "weights") })),
+      textField(LABELS.where, { ...field("where"), placeholder: "everywhere", names: () => form.names(step) }),
+      textField(LABELS.weights, { ...field("weights"), placeholder: "equal", names: () => form.names(step, "weights") })),
     disclosure(isNamed ? "This step's selection, units and more" : "Missing values and more", { key: `${key}.more`, memory: spare, startsOpen },
-      isNamed && selectionFields(form, fields, form.sizes(step), key),
+      isNamed && selectionFields(form, step, key),
       el("div", { class: "pair" },
-        isNamed && fits("attrs") && textField("Units", units),
-        choiceField("Missing values", { ...field("skipna"), choices: MISSING }),
-        textField("Fewest valid values", { ...field("min_count"), spelling: VALUE, placeholder: "any" }),
+        isNamed && fits("attrs") && textField("Call its units", { ...units, placeholder: "Converts nothing" }),
+        choiceField(LABELS.skipna, { ...field("skipna"), choices: MISSING }),
+        textField(LABELS.min_count, { ...field("min_count"), spelling: VALUE, placeholder: "any" }),
         fits("op") && parameterFields(form, step, key, true)),
       others));
 }
@@ -67,30 +70,29 @@ function operands(form, step, key) {
     };
     const look = { placeholder: position ? "The next operand" : example, names: () => form.names(step) };
     const paths = position ? `of.${position}` : "of of.0";
-    return textField(position ? "And" : "Of", { key: `${key}.of.${position}`, field: paths, value: typed[position], set, ...look });
+    return textField(position ? "And" : LABELS.of, { key: `${key}.of.${position}`, field: paths, value: typed[position], set, ...look });
   };
   return Array.from({ length: count }, (_, position) => operand(position));
 }
 
-/** A field for each dimension: by label where it has labels, or else by position. */
-export function selectionFields(form, owner, sizes, key) {
+/** A field for each dimension, of a step or else of the job: by label where it has labels, or else by position. */
+export function selectionFields(form, step, key) {
   const { source } = form;
-  const given = (by) => (isObject(owner[by]) ? Object.keys(owner[by]) : []);
-  const isFree = (dim) => !given("sel").includes(dim) && !given("isel").includes(dim);
-  const row = (by, dim) => {
-    const coordinate = source.variables.get(dim);
-    const isText = by === "sel" && (coordinate ? source.isTime(dim) || coordinate.dtype === "str" : /time/.test(dim));
-    const ends = by === "sel" ? coordinate?.ends : [0, sizes.get(dim) ?? 10];
-    return textField(by === "sel" ? dim : `${dim}, by position, without the end`, {
-      key: `${key}.${by}.${dim}`, field: `${by}.${dim}`, spelling: selection(isText), placeholder: ends?.join(" to "),
-      value: owner[by]?.[dim], set: (value) => putIn(owner, by, dim, value),
+  const [owner, sizes] = step ? [step.fields, form.sizes(step)] : [form.draft.job, form.sourceSizes];
+  const row = ([by, name]) => {
+    const coordinate = source.variables.get(name);
+    const isText = by === "sel" && (coordinate ? source.isTime(name) || coordinate.dtype === "str" : /time/.test(name));
+    const ends = by === "sel" ? coordinate?.ends : [0, sizes.get(name) ?? 10];
+    return textField(by === "sel" ? name : `${name}, by position, without the end`, {
+      key: `${key}.${by}.${name}`, field: `${by}.${name}`, spelling: selection(isText), placeholder: ends?.join(" to "),
+      value: owner[by]?.[name], set: (value) => putIn(owner, by, name, value),
     });
   };
-  const rows = (dim) => {
-    if (isFree(dim)) return row(source.variables.has(dim) || sizes.get(dim) === undefined ? "sel" : "isel", dim);
-    return ["sel", "isel"].filter((by) => given(by).includes(dim)).map((by) => row(by, dim));
-  };
-  return el("fieldset", { "data-field": "sel isel", "aria-label": "Selection" },
+  const given = Map.groupBy(selectionsOf(owner), ([, name]) => source.dimOf(name));
+  const offered = (dim) => (source.labelsOf(dim) || sizes.get(dim) === undefined ? ["sel", source.labelsOf(dim) ?? dim] : ["isel", dim]);
+  const rows = [...new Set([...sizes.keys(), ...given.keys()])].flatMap((dim) => given.get(dim) ?? [offered(dim)]);
+  return el("fieldset", { "data-field": "sel isel", "aria-label": LABELS.sel },
     el("p", { class: "hint" }, "Select a range (a to b, from a, to b), one label, or a list."),
-    el("div", { class: "pair wide" }, [...new Set([...sizes.keys(), ...given("sel"), ...given("isel")])].map(rows)));
+    el("div", { class: "pair wide" }, rows.map(row)),
+    remarks([], form.selectionNotes(step)));
 }

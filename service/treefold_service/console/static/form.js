@@ -1,13 +1,15 @@
 // The form, drawn from a draft and from what its source holds.
 
-import { chip, disclosure, linkButton, otherFields, place, textField } from "./controls.js";
+import { disclosure, linkButton, otherFields, place, textField } from "./controls.js";
 import { el } from "./dom.js";
-import { addStep, freeName, hasSteps, locationOf, put, setLocation } from "./draft.js";
+import { addStep, freeName, hasSteps, put } from "./draft.js";
+import { convertible, sourceFields } from "./form-source.js";
 import { selectionFields, stepView } from "./form-step.js";
-import { counted } from "./format.js";
 import { isObject, listed } from "./json-text.js";
-import { pickOf, picked } from "./source.js";
-import { NAMES, SOURCE, VALUE, quoted } from "./spelling.js";
+import { picked } from "./source.js";
+import { NAMES, SOURCE, quoted } from "./spelling.js";
+import { handedDown, handingNote } from "./step-selections.js";
+import { LABELS } from "./wording.js";
 
 const FUNCTIONS = `abs sqrt exp log log10 hypot sin cos tan arcsin arccos arctan arctan2 radians degrees floor ceil round
   sign clip minimum maximum where isin isnull notnull fillna`.split(/\s+/);
@@ -37,8 +39,16 @@ export class Form {
     return new Map([...sizes, ...made.filter((dim) => !sizes.has(dim)).map((dim) => [dim, undefined])]);
   }
 
+  /** What became of the job's selection, in words: for the job, or as far as it concerns one step. */
+  selectionNotes(step) {
+    return handedDown(this.draft, this.source).filter(({ owners }) => !step || owners.includes(step)).map(handingNote);
+  }
+
   /** Changes when the form would offer something else. */
-  get offer() { return JSON.stringify(this.draft.steps.map((step) => [...this.sizes(step)])); }
+  get offer() {
+    const { steps, inputs } = this.draft;
+    return JSON.stringify([steps.map((step) => [...this.sizes(step)]), inputs?.map(([name]) => name), convertible(this), this.selectionNotes()]);
+  }
 
   /** Pairs of a name and a word about it, with the likeliest for the purpose first. */
   names(step, purpose) {
@@ -69,12 +79,11 @@ export class Form {
   view() {
     const { draft, source } = this;
     const add = () => {
-      addStep(draft, [...source.variables.keys()]);
+      addStep(draft, picked(source, draft.pick), [...source.variables.keys()]);
       this.redraw(`step${draft.steps.length - 1}.of.0`);
     };
     return [
-      this.sourceFields(),
-      !hasSteps(draft) && this.variableChips(),
+      sourceFields(this),
       this.jobFields(),
       draft.steps.map((step, position) => stepView(this, step, position)),
       el("p", { class: "bar" }, linkButton("Add a step", "add-step", add), this.refreshableField()),
@@ -88,43 +97,6 @@ export class Form {
     return el("label", { class: "check", title: "Keep its states, so that Refresh reads only what has changed" }, box, " Refreshable");
   }
 
-  sourceFields() {
-    const { draft, source } = this;
-    const given = isObject(draft.job.source) ? draft.job.source : {};
-    const joinField = (label, name, placeholder) => {
-      const set = (value) => {
-        if (!isObject(draft.job.source)) draft.job.source = { uri: draft.job.source ?? "" };
-        put(draft.job.source, name, value);
-      };
-      return textField(label, { key: name, field: `source.${name}`, value: given[name], set, spelling: VALUE, placeholder });
-    };
-    const isJoined = typeof locationOf(draft) !== "object" && (source.files > 1 || "concat" in given || "labels" in given);
-    const files = source.files > 1 && counted(source.files, "file");
-    const joined = source.concat && `joined along ${source.concat} (${source.sizes().get(source.concat)})`;
-    const note = source.problem ? `${files || "1 file"}. The sizes shown are the first file's. ${source.problem}` : files && `${files}, ${joined}`;
-    const file = { value: locationOf(draft), set: (location) => setLocation(draft, location), spelling: SOURCE };
-    return [
-      textField("File", { key: "file", field: "source", placeholder: "Pick one under Data, or type a path or a glob", ...file }),
-      isJoined && el("div", { class: "pair" }, joinField("Join along", "concat", source.concat), joinField("Dates in the names", "labels", "%Y%m%d")),
-      el("p", { id: "source-note", class: "hint" }, note || null),
-    ];
-  }
-
-  variableChips() {
-    const { draft, source } = this;
-    const chosen = picked(source, draft.pick);
-    const names = [...new Set([...(source.named ? source.data : []), ...chosen])];
-    const variableChip = (name) => {
-      const toggle = (isOn) => {
-        draft.pick = pickOf({ ...source, named: true }, isOn ? [...chosen, name] : chosen.filter((other) => other !== name));
-        this.redraw();
-      };
-      return chip(name, { key: `variable.${name}`, checked: chosen.includes(name), toggle });
-    };
-    return names.length > 0 && el("fieldset", { id: "picks", "data-field": "source.variable source.variables source.name" },
-      el("legend", {}, "Variables", el("span", {}, " (the expression below is used instead)")), el("div", { class: "chips" }, names.map(variableChip)));
-  }
-
   /** What applies to every step. */
   jobFields() {
     const { draft } = this;
@@ -136,9 +108,9 @@ export class Form {
     const startsOpen = Object.keys(job).some((name) => !["source", "outputs", "refreshable"].includes(name)) || undefined;
     const outputs = { key: "outputs", field: "outputs", spelling: NAMES, placeholder: "The steps that no other uses" };
     return disclosure(hasOutputs ? "Selection, further inputs and outputs" : "Selection and further inputs", { key: "job.more", memory: draft, startsOpen },
-      selectionFields(this, job, this.sourceSizes, "job"),
+      selectionFields(this, null, "job"),
       (job.inputs === undefined || isMap("inputs")) && this.inputFields(),
-      hasOutputs && textField("Outputs", { ...outputs, ...place(job, "outputs") }),
+      hasOutputs && textField(LABELS.outputs, { ...outputs, ...place(job, "outputs") }),
       others);
   }
 
@@ -152,7 +124,7 @@ export class Form {
     };
     const fields = (row, position) => el("div", { class: "pair" },
       textField("Input's name", { key: `input.${position}.name`, value: row[0] || undefined, set: setter(row, 0) }),
-      textField("Its file", { key: `input.${position}.file`, value: row[1] || undefined, set: setter(row, 1), spelling: SOURCE }));
+      textField("Its file", { key: `input.${position}.file`, field: `inputs.${row[0]}`, value: row[1] || undefined, set: setter(row, 1), spelling: SOURCE }));
     const add = () => {
       rows.push([freeName("other", rows.map(([name]) => name)), ""]);
       this.redraw(`input.${rows.length - 1}.file`);

@@ -1,6 +1,6 @@
 // One job: followed live to its end, and the start of further work.
 
-import { events, json, request } from "./api.js";
+import { IS_BACK, events, json, request } from "./api.js";
 import { $, el, fill, reveal } from "./dom.js";
 import { TONES, bytes, counted, duration } from "./format.js";
 import { markJob } from "./history.js";
@@ -18,8 +18,14 @@ let following = new AbortController();
 let onChange = () => {};
 
 const isLive = (job) => ["queued", "running"].includes(job.status);
-const report = (problem) => fill($("job-error"), problem.message);
-const copying = copier(() => compactJson(wholeRequest()), report);
+const copying = copier(() => compactJson(wholeRequest()), (problem) => report("Nothing was copied.", problem));
+
+/** An action's problem is brought into view, with what follows from it, since the job looks as it did. */
+function report(outcome, problem) {
+  const words = `${outcome} ${problem.message}`;
+  fill($("job-error"), words).scrollIntoView({ block: "nearest" });
+  problem.whenBack?.(() => $("job-error").textContent === words && fill($("job-error"), `${outcome} ${IS_BACK}`));
+}
 
 const isCut = (value) => typeof value === "object" && value !== null
   && ((isObject(value) && typeof value.omitted === "number") || Object.values(value).some(isCut));
@@ -61,7 +67,7 @@ async function follow(id, signal) {
       }
     } catch (problem) {
       if (signal.aborted) return;
-      report(problem);
+      fill($("job-error"), problem.message);
       if (["not_found", "unauthorized"].includes(problem.code)) return;
     }
     await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
@@ -98,7 +104,10 @@ export async function showJob(id, comesForward = true) {
     fill($("request"), compactJson(asked));
     draw(JSON.parse(text));
   } catch (problem) {
-    if (!signal.aborted) clear(problem.message);
+    if (signal.aborted) return;
+    clear(problem.message);
+    const { signal: untouched } = following;
+    problem.whenBack?.(() => untouched.aborted || showJob(id, false));
     return;
   }
   if (isLive(shown)) {
@@ -106,7 +115,7 @@ export async function showJob(id, comesForward = true) {
     await follow(id, signal);
   }
   if (signal.aborted) return;
-  showResult(shown);
+  showResult({ ...shown, request: asked });
   bringForward();
 }
 
@@ -117,6 +126,16 @@ async function remove() {
   onChange();
 }
 
+async function act(button, action) {
+  button.ariaBusy = "true";
+  try {
+    await action();
+  } catch (problem) {
+    report(`${button.textContent} did not work, so this is still the earlier job.`, problem);
+  }
+  button.ariaBusy = "false";
+}
+
 /** `compose(job, words)` puts a job in the form. */
 export function startJobView({ changed, compose }) {
   onChange = changed;
@@ -124,11 +143,11 @@ export function startJobView({ changed, compose }) {
     cancel: () => json(`v1/jobs/${shown.id}/cancel`, { method: "POST" }),
     delete: remove,
     edit: () => compose(asked, "The form now holds the earlier job."),
-    again: async () => showJob((await submit("v1/jobs", compactJson(wholeRequest()))).id),
-    refresh: async () => showJob((await submit(`v1/jobs/${shown.id}/refresh`)).id),
+    again: async () => void showJob((await submit("v1/jobs", compactJson(wholeRequest()))).id),
+    refresh: async () => void showJob((await submit(`v1/jobs/${shown.id}/refresh`)).id),
     "as-source": () => compose({ source: { job: shown.id, name: shownOutput() }, op: "mean" }, "The form now reads the earlier job's result."),
   };
-  for (const [id, action] of Object.entries(actions)) $(id).addEventListener("click", () => Promise.resolve().then(action).catch(report));
+  for (const [id, action] of Object.entries(actions)) $(id).addEventListener("click", () => act($(id), action));
   fill($("job-copy"), copying.view);
   if (sessionStorage.getItem(KEY)) showJob(sessionStorage.getItem(KEY), false);
 }

@@ -37,9 +37,12 @@ async function start() {
     ops = await json("v1/ops");
   } catch (problem) {
     askForToken(problem.code === "unauthorized" && !session.token ? "" : problem.message);
+    if (problem.code === "unreachable") setTimeout(start, REFRESH_MS);
     return;
   }
+  session.claim();
   session.onRefused = (problem) => askForToken(problem.message);
+  $("sign-in").hidden = true;
   $("console").hidden = false;
   $("sign-out").hidden = !session.token;
   startJobView({ changed: refreshHistory, compose: load });

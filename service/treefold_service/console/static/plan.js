@@ -1,10 +1,11 @@
 // What a job will read, need and give, or why it cannot run.
 
 import { $, el, fill } from "./dom.js";
-import { clearProblem, showProblem } from "./field-errors.js";
+import { clearProblem, explained, showProblem } from "./field-errors.js";
 import { bytes, counted, sizes } from "./format.js";
+import { inFormWords } from "./wording.js";
 
-const list = (kind, lines) => el("ul", { class: kind }, lines.map((line) => el("li", {}, line)));
+const list = (kind, lines) => el("ul", { class: kind }, lines.map((line) => el("li", {}, inFormWords(line))));
 
 export const remarks = (warnings, notes = []) => [list("warnings", warnings), list("notes", notes)];
 
@@ -45,7 +46,7 @@ function planView(plan) {
 /** Show a plan, a problem, or neither. */
 export function showOutcome(plan, problem, takesFocus) {
   fill($("plan"), plan && planView(plan)).ariaBusy = "false";
-  fill($("outlook"), plan ? outlook(plan) : problem?.message);
+  fill($("outlook"), plan ? outlook(plan) : problem && explained(problem));
   $("outlook").classList.toggle("bad", Boolean(problem));
   $("outlook").classList.toggle("warns", plan?.warnings.length > 0);
   $("outlook").onclick = () => (problem ? showProblem(problem, true) : $("plan").focus());

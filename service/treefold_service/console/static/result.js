@@ -1,40 +1,16 @@
 // A finished job's outputs: as a plot or a table, and as files.
 
-import { outputPath, request } from "./api.js";
 import { segments } from "./controls.js";
 import { $, el, fill } from "./dom.js";
+import { downloadRow } from "./downloads.js";
 import { elements, sizes } from "./format.js";
 import { Table } from "./table.js";
 import { Viewer } from "./viewer.js";
 
-const FORMATS = { nc: "NetCDF", csv: "CSV", json: "JSON", npy: "NumPy", png: "PNG", tif: "GeoTIFF" };
 const VIEWS = new Map([["plot", "Plot"], ["table", "Table"]]);
-const ALL = "";
 let current = { name: undefined, viewer: null };
 
 export const shownOutput = () => current.name;
-
-async function download(job, name, format) {
-  const path = name === ALL ? `v1/jobs/${job.id}/outputs` : outputPath(job, name);
-  try {
-    const href = URL.createObjectURL(await (await request(`${path}?format=${format}`)).blob());
-    el("a", { href, download: `${name || `treefold-${job.id.slice(0, 8)}`}.${format}` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    fill($("job-error"));
-  } catch (problem) {
-    fill($("job-error"), problem.message).scrollIntoView({ block: "nearest" });
-  }
-}
-
-function downloadRow(job, name) {
-  const outputs = name === ALL ? Object.values(job.outputs) : [job.outputs[name]];
-  const canDraw = outputs.every((output) => elements(output) > 1 && output.shape.filter((size) => size > 1).length <= 3);
-  const isMap = outputs.every(({ dims }) => [/^(y$|lat)/i, /^(x$|lon)/i].every((side) => dims.some((dim) => side.test(dim))));
-  const fits = ([format]) => ({ png: canDraw, tif: isMap, npy: name !== ALL })[format] ?? true;
-  const what = name === ALL ? "all" : name;
-  const button = ([format, label]) => el("button", { "aria-label": `Download ${what} as ${label}`, onclick: () => download(job, name, format) }, label);
-  return el("div", { class: "actions small" }, `Download ${what}`, Object.entries(FORMATS).filter(fits).map(button));
-}
 
 function emptyNote(name, { dims, shape }) {
   const empty = dims.filter((_, axis) => shape[axis] === 0);
@@ -70,7 +46,7 @@ export function showResult(job) {
     current.name = name;
     fill(views, elements(output) > 1 && segments("View", { key: "view", choices: VIEWS, chosen: wanted, choose: chooseView }));
     caption.textContent = `${name}: ${output.dtype}, ${sizes(output)}`;
-    fill(downloads, names.length > 1 && downloadRow(job, ALL), downloadRow(job, name));
+    fill(downloads, names.length > 1 && downloadRow(job, null), downloadRow(job, name));
     draw();
   }
 

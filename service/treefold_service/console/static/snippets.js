@@ -1,18 +1,22 @@
 // A job as code. The token is named, never pasted.
 
 import { el, fill } from "./dom.js";
+import { fileStem } from "./downloads.js";
 import { Literal, parseExactly } from "./json-text.js";
 
 const serviceUrl = () => new URL(".", location.href).href.replace(/\/$/, "");
 const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 function asCurl(jobText) {
+  const jobs = shellWord(`${serviceUrl()}/v1/jobs`);
+  const curl = 'curl -sS -H "Authorization: Bearer $TREEFOLD_TOKEN"';
   return [
-    `curl ${shellWord(`${serviceUrl()}/v1/jobs?wait=60`)}`,
-    '  -H "Authorization: Bearer $TREEFOLD_TOKEN"',
-    "  -H 'Content-Type: application/json'",
-    `  --data-raw ${shellWord(jobText)}`,
-  ].join(" \\\n");
+    `job=$(${curl} ${jobs}'?wait=3600' \\`,
+    `  -H 'Content-Type: application/json' --data-raw ${shellWord(jobText)})`,
+    `printf '%s\\n' "$job"`,
+    `id=$(printf %s "$job" | grep -Eo '"id": ?"[0-9a-f]{32}' | cut -d'"' -f4)`,
+    `${curl} --fail -o ${shellWord(`./${fileStem(parseExactly(jobText))}_`)}"$id.nc" ${jobs}"/$id/outputs?format=nc"`,
+  ].join("\n");
 }
 
 /** No line of JSON can be the word that ends the document. */
@@ -35,7 +39,8 @@ function asPython(jobText) {
     `client = treefold.Client(${python(serviceUrl())})  # The token comes from TREEFOLD_TOKEN.`,
     "result = client.reduce(",
     ...Object.entries(parseExactly(jobText)).map((entry) => `    ${argument(entry)},`),
-    ")",
+    ").to_xarray()",
+    "print(result)",
   ].join("\n");
 }
 

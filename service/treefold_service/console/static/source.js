@@ -1,7 +1,7 @@
 // What the open source holds: its variables, dimensions and coordinates.
 
 import { json, query } from "./api.js";
-import { isObject } from "./json-text.js";
+import { isObject, listed } from "./json-text.js";
 
 const DATE_PARTS = ["month", "season", "year", "dayofyear", "hour", "days_in_month"];
 
@@ -21,25 +21,41 @@ export class Source {
     return new Map(variables.flatMap(({ dims, shape }) => shape.map((size, axis) => [dims?.[axis] ?? `dim_${axis}`, size])));
   }
 
+  unitsOf(name) { return this.variables.get(name)?.attrs.units; }
+
+  /** The dimension that a selection's key cuts. */
+  dimOf(key) { return this.variables.get(key)?.dims?.[0] ?? key; }
+
+  /** The coordinate that labels a dimension, if one does. Dates and names say more than bare numbers. */
+  labelsOf(dim) {
+    const own = this.variables.has(dim) ? dim : undefined;
+    if (own && (this.unitsOf(dim) || !/int|float/.test(this.variables.get(dim).dtype))) return own;
+    const others = this.coordinates.filter((name) => String(this.variables.get(name).dims) === dim);
+    return others.find((name) => this.isTime(name)) ?? own ?? others.find((name) => this.variables.get(name).dtype === "str");
+  }
+
   isTime(name) {
     const variable = this.variables.get(name);
     return Boolean(variable) && (/ since /i.test(variable.attrs.units) || /^datetime/.test(variable.dtype));
   }
 
   get latitudes() {
-    return this.coordinates.filter((name) => /^lat(itude)?$|_lat$/i.test(name) || /^degrees?_?n/i.test(this.variables.get(name).attrs.units));
+    const bounds = [...this.variables.values()].map(({ attrs }) => attrs.bounds);
+    const isLatitude = (name) => /^lat(itude)?$|_lat$/i.test(name) || /^degrees?_?n/i.test(this.unitsOf(name));
+    return this.coordinates.filter((name) => isLatitude(name) && !bounds.includes(name));
   }
 
   dateParts(name) { return this.isTime(name) ? DATE_PARTS : []; }
 }
 
-/** What to ask the service about a job's source. Inline data and lists have no description. */
+/** What to ask the service about a job's source. Inline data has no description, and a list has its first entry's. */
 export function addressOf(source) {
   if (typeof source === "string") return addressOf({ uri: source });
   if (!isObject(source)) return null;
   if (typeof source.job === "string") return { job: source.job };
-  const { uri, concat, labels } = source;
-  return uri && typeof uri === "string" ? { uri, concat, labels: typeof labels === "string" ? labels : undefined } : null;
+  const { concat, labels, overlap } = source;
+  const [uri] = listed(source.uri);
+  return uri && typeof uri === "string" ? { uri, concat, overlap, labels: typeof labels === "string" ? labels : undefined } : null;
 }
 
 export async function describe(address) {

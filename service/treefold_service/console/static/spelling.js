@@ -54,6 +54,14 @@ export function selection(isText) {
   return spelling(read, show);
 }
 
+const OTHER_RANGES = [
+  /^(\d{4}(?:-\d\d){0,2})\s*(?:[-–—:/]|\.{2,})\s*(\d{4}(?:-\d\d){0,2})$/,
+  /^(?!\d{4}-\d\d?$)(-?\d+(?:\.\d+)?)\s*(?:[-–—:]|\.{2,})\s*(-?\d+(?:\.\d+)?)$/,
+];
+
+/** The form's spelling of what looks like a range in another. It is only offered, since `34-36` may be a label. */
+export const asRange = (typed) => OTHER_RANGES.map((range) => range.exec(typed.trim())).find(Boolean)?.slice(1).join(" to ");
+
 /** A path, or `job ID` for an earlier result. */
 export const SOURCE = spelling(
   (text) => (/^job [0-9a-f]{32}$/.test(text) ? { job: text.slice(4) } : text),

@@ -12,22 +12,6 @@ export function typeInto(control, text, start = control.selectionStart) {
   document.execCommand("insertText", false, text);
 }
 
-/** Type a name at the caret. It takes the place of one of `others` that the caret touches. */
-export function typeName(control, name, others) {
-  const { value, selectionStart, selectionEnd } = control;
-  const touches = ({ 0: word, index }) => others.includes(word) && index <= selectionStart && selectionEnd <= index + word.length;
-  const old = [...value.matchAll(/`[^`]*`|\w+/g)].find(touches);
-  if (old) control.setSelectionRange(old.index, old.index + old[0].length);
-  typeInto(control, name);
-}
-
-/** In a job's JSON, put the caret at the end of the first `of`. */
-export function aimAtExpression(control) {
-  const match = /"of": *\[?"[^"]*/.exec(control.value);
-  const end = match ? match.index + match[0].length : control.selectionEnd;
-  control.setSelectionRange(end, end);
-}
-
 /** Makes `control` a combobox, and returns its list. `names()` gives pairs of a name and a word about it. */
 export function offerNames(control, names) {
   const list = el("ul", { id: `names-${++lists}`, class: "suggestions", role: "listbox", "aria-label": "Names", hidden: true });

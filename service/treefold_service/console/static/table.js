@@ -6,12 +6,40 @@ import { stepper, tableOf } from "./stepper.js";
 const ROWS = 400;
 const COLUMNS = 24;
 
-const headings = (texts, scope) => texts.map((text) => el("th", { scope }, text));
 const titled = (name, units) => (units ? `${name} [${units}]` : name);
 
-function grid(head, labels, cellsOf) {
-  const row = (label, position) => el("tr", {}, headings(label, "row"), cellsOf(position).map((cell) => el("td", {}, cell)));
-  return el("table", {}, el("thead", {}, el("tr", {}, headings(head, "col"))), el("tbody", {}, labels.map(row)));
+/** The output's further coordinates that vary down the page, across it, or both ways. Each gives its label at a cell. */
+function furtherLabels({ labels, others }, down, across) {
+  const coordinates = Object.entries(others).map(([name, { axes, labels: texts }]) => ({
+    name,
+    varies: [down, across].map((axis) => axes.includes(axis)),
+    at: (row, column) => texts[axes.reduce((flat, axis) => flat * labels[axis].length + ({ [down]: row, [across]: column }[axis] ?? 0), 0)],
+  }));
+  const varying = (...ways) => coordinates.filter(({ varies }) => String(varies) === String(ways));
+  return { ofRows: varying(true, false), ofColumns: varying(false, true), ofCells: varying(true, true) };
+}
+
+const smallPrint = (coordinates, row, column) => coordinates.length > 0 && el("small", {}, coordinates.map(({ at }) => at(row, column)).join(", "));
+
+/** `tables` has an answer of the service for each output, by its name. */
+function grid(tables, down, across) {
+  const [first] = tables.values();
+  const { names, labels, cells, units } = first;
+  const { ofRows, ofColumns, ofCells } = furtherLabels(first, down, across);
+  const columns = across === undefined
+    ? [...tables].map(([name, table]) => ({ title: titled(name, table.units), cell: (row) => table.cells[row] }))
+    : labels[across].map((label, column, { length }) => ({
+      title: [label, smallPrint(ofColumns, 0, column)],
+      cell: (row) => [cells[row * length + column], smallPrint(ofCells, row, column)],
+    }));
+  const corner = across === undefined ? names[down] : titled(`${names[down]} \\ ${names[across]}`, units);
+  const sides = down === undefined ? [] : [{ name: corner, at: (row) => labels[down][row] }, ...ofRows];
+  const line = (_, row) => el("tr", {}, sides.map(({ at }) => el("th", { scope: "row" }, at(row))), columns.map(({ cell }) => el("td", {}, cell(row))));
+  const head = [...sides.map(({ name }) => name), ...columns.map(({ title }) => title)].map((title) => el("th", { scope: "col" }, title));
+  const small = [...ofColumns, ...ofCells].map(({ name }) => name).join(", ");
+  return el("table", {},
+    small ? el("caption", {}, el("span", {}, `In small print: ${small}`)) : null,
+    el("thead", {}, el("tr", {}, head)), el("tbody", {}, (labels[down] ?? [null]).map(line)));
 }
 
 /** Outputs of one or no dimension stand side by side. With more, the last two run down and across. */
@@ -48,20 +76,13 @@ export class Table {
       tables = await Promise.all(names.map((each) => tableOf(job, each, this.box)));
     } catch (problem) {
       fill(this.sheet, el("p", { class: "error" }, problem.message));
+      problem.whenBack?.(() => this.draw());
       return;
     }
-    const [{ labels, cells, units }] = tables;
+    const [{ names: coordinates, labels }] = tables;
     for (const [axis, each] of this.steppers.entries()) {
-      if (each) each.label = [...new Set([labels[axis][0], labels[axis].at(-1)])].join(" to ");
+      if (each) each.label(coordinates[axis], [...new Set([labels[axis][0], labels[axis].at(-1)])].join(" to "));
     }
-    const rows = down === undefined ? [[]] : labels[down].map((label) => [label]);
-    if (across === undefined) {
-      const head = [...(down === undefined ? [] : [dims[down]]), ...names.map((each, k) => titled(each, tables[k].units))];
-      fill(this.sheet, grid(head, rows, (row) => tables.map((table) => table.cells[row])));
-    } else {
-      const width = labels[across].length;
-      const head = [titled(`${dims[down]} \\ ${dims[across]}`, units), ...labels[across]];
-      fill(this.sheet, grid(head, rows, (row) => cells.slice(row * width, (row + 1) * width)));
-    }
+    fill(this.sheet, grid(new Map(names.map((each, k) => [each, tables[k]])), down, across));
   }
 }

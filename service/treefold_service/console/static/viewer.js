@@ -3,10 +3,11 @@
 import { json, outputPath, query } from "./api.js";
 import { Cursor } from "./cursor.js";
 import { $, el, fill, oneAtATime, refill } from "./dom.js";
+import { pointerOn } from "./pointer.js";
 import { boxText, stepper, tableOf } from "./stepper.js";
+import { Viewport } from "./viewport.js";
 
 const ARROWS = { ArrowLeft: ["x", -1], ArrowRight: ["x", 1], ArrowUp: ["y", -1], ArrowDown: ["y", 1] };
-const FEWEST_CELLS = 3;
 const pixels = (length) => Math.max(200, Math.min(2560, Math.round(length)));
 
 export class Viewer {
@@ -16,15 +17,14 @@ export class Viewer {
 
   constructor(job, name, positions) {
     Object.assign(this, { job, name, positions, ...job.outputs[name] });
-    this.spans = this.shape.map((length) => [0, length]);
-    this.draw = oneAtATime(() => this.fetchPicture().catch((problem) => fill(this.problem, problem.message)));
+    this.viewport = new Viewport(this.shape);
+    this.draw = oneAtATime(() => this.fetchPicture().catch((problem) => this.report(problem)));
     this.cursor = new Cursor({ read: () => this.readCell(), pan: (axis, direction) => this.pan(axis, direction) });
     this.image = el("img", { alt: "", draggable: "false" });
-    const point = (event) => this.cursor.point(event, this.image);
     this.plot = el("div", {
       id: "plot", tabindex: 0, role: "application", "aria-busy": "true",
       "aria-label": `Plot of ${name}. Arrows move, plus and minus zoom, Page Up and Page Down step, and Enter enlarges.`,
-      onpointermove: point, onpointerdown: point, onkeydown: (event) => this.press(event),
+      ...pointerOn({ ...this, zoom: (factor) => this.zoom(factor) }), onkeydown: (event) => this.press(event),
     }, this.image, Object.values(this.cursor.lines));
     [this.problem, this.stepping, this.settings] = [{ class: "error" }, {}, { class: "settings" }].map((attributes) => el("div", attributes));
     this.enlarger = el("button", { id: "enlarge", onclick: () => this.enlarge() }, "Enlarge");
@@ -40,19 +40,25 @@ export class Viewer {
     this.resizes.disconnect();
   }
 
+  report(problem) {
+    fill(this.problem, problem.message);
+    problem.whenBack?.(this.draw);
+  }
+
+  get axes() { return [this.choices.x, this.choices.y].filter((axis) => axis !== null); }
+
   position(axis) { return Math.min(this.positions.get(this.dims[axis]) ?? 0, this.shape[axis] - 1); }
 
   /** The spans of the axes on show, and one position of each other. */
   get box() {
-    const { x, y } = this.choices;
-    return this.spans.map((span, axis) => (axis === x || axis === y ? span : [this.position(axis), this.position(axis) + 1]));
+    return this.viewport.spans.map((span, axis) => (this.axes.includes(axis) ? span : [this.position(axis), this.position(axis) + 1]));
   }
 
   async fetchPicture() {
     if (!this.plot.isConnected) return;
     this.plot.ariaBusy = "true";
     const isFirst = this.choices.x === null;
-    const box = isFirst ? this.spans : this.box;
+    const box = isFirst ? this.viewport.spans : this.box;
     const size = { width: pixels(this.plot.clientWidth), height: pixels(this.plot.clientHeight), density: Math.max(1, Math.min(2, devicePixelRatio)) };
     const picture = await json(`${outputPath(this.job, this.name)}/view?${query({ box: boxText(box), ...this.choices, ...size })}`);
     if (isFirst) {
@@ -60,10 +66,11 @@ export class Viewer {
       this.drawSteppers();
       if (this.box.some(([start]) => start > 0)) return this.fetchPicture();
     }
-    const { labels } = await tableOf(this.job, this.name, box.map(([start]) => [start, start + 1]));
-    for (const [axis, each] of this.steppers.entries()) if (each) each.label = labels[axis][0];
+    const { names, labels } = await tableOf(this.job, this.name, box.map(([start]) => [start, start + 1]));
+    for (const [axis, each] of this.steppers.entries()) if (each) each.label(names[axis], labels[axis][0]);
     this.drawnBox = box;
     this.image.src = `data:image/png;base64,${picture.png}`;
+    this.plot.classList.toggle("zoomed", this.axes.some((axis) => this.viewport.isZoomed(axis)));
     this.cursor.showOn(picture);
     this.drawSettings(picture);
     fill(this.problem);
@@ -72,19 +79,19 @@ export class Viewer {
 
   async readCell() {
     const starts = this.drawnBox.map(([start], axis) => this.cursor.at[axis] ?? start);
-    const { labels, cells, units } = await tableOf(this.job, this.name, starts.map((start) => [start, start + 1]));
-    const place = this.dims.map((dim, axis) => `${dim} ${labels[axis][0]}`).join(", ");
+    const { names, labels, others, cells, units } = await tableOf(this.job, this.name, starts.map((start) => [start, start + 1]));
+    const further = Object.entries(others).map(([name, other]) => `${name} ${other.labels[0]}`);
+    const place = [...names.map((name, axis) => `${name} ${labels[axis][0]}`), ...further].join(", ");
     return [el("b", {}, units ? `${cells[0]} ${units}` : cells[0]), ` at ${place}`];
   }
 
   drawSteppers() {
-    const { x, y } = this.choices;
     this.steppers = this.shape.map((length, axis) => {
       const move = (position) => {
         this.positions.set(this.dims[axis], position);
         this.draw();
       };
-      return length > 1 && axis !== x && axis !== y && stepper(this.dims[axis], { length, position: this.position(axis), move });
+      return length > 1 && !this.axes.includes(axis) && stepper(this.dims[axis], { length, position: this.position(axis), move });
     });
     fill(this.stepping, this.steppers.map((each) => each?.node));
   }
@@ -127,27 +134,13 @@ export class Viewer {
     this.draw();
   }
 
-  centre(axis, middle, length) {
-    const start = Math.max(0, Math.min(this.shape[axis] - length, Math.round(middle - length / 2)));
-    this.spans[axis] = [start, start + length];
-  }
-
-  /** Around the cursor, if there is one. */
   zoom(factor) {
-    for (const axis of [this.choices.x, this.choices.y].filter((each) => each !== null)) {
-      const [start, stop] = this.spans[axis];
-      const length = Math.min(this.shape[axis], Math.max(FEWEST_CELLS, Math.ceil((stop - start) * factor)));
-      const cell = this.cursor.at?.[axis];
-      this.centre(axis, cell === undefined ? (start + stop) / 2 : cell + 0.5, length);
-    }
+    for (const axis of this.axes) this.viewport.zoom(axis, factor, this.cursor.at?.[axis]);
     this.draw();
   }
 
   pan(axis, direction) {
-    const [start, stop] = this.spans[axis];
-    const length = stop - start;
-    this.centre(axis, start + length / 2 + direction * Math.max(1, length >> 1), length);
-    if (this.spans[axis][0] === start) return;
+    if (!this.viewport.pan(axis, direction)) return;
     this.cursor.at[axis] += direction;
     this.draw();
   }

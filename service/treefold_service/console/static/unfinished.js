@@ -1,0 +1,27 @@
+// What is half typed in the form, and would otherwise run as a job that nobody meant.
+
+import { Problem } from "./api.js";
+import { hasSteps } from "./draft.js";
+import { modeOf } from "./form-extent.js";
+import { operandCount } from "./form-ops.js";
+import { isObject, listed } from "./json-text.js";
+
+function lack(step, draft, ops) {
+  const { fields } = step;
+  const { size } = fields.window ?? {};
+  if (isObject(size) && Object.keys(size).length === 0) return ["window", "Give a size along at least one dimension."];
+  if (modeOf(step) === "scan" && !fields.scan) return ["scan", "Choose the dimension to run along."];
+  const operands = Math.max(1, listed(fields.of ?? draft.job.source).length);
+  const count = operandCount({ ops }, fields);
+  return operands < count ? [`of.${operands}`, `What is ticked under Compute takes ${count} operands. Type the next.`] : null;
+}
+
+export function refuseUnfinished(draft, ops) {
+  for (const step of draft.steps) {
+    const [field, detail] = lack(step, draft, ops) ?? [];
+    if (field) throw new Problem({ detail, field: hasSteps(draft) ? `steps.${step.name}.${field}` : field });
+  }
+  const names = (draft.inputs ?? []).map(([name]) => name);
+  const repeated = names.find((name, place) => names.indexOf(name) < place);
+  if (repeated) throw new Problem({ detail: `Two inputs are named '${repeated}'. Rename one.`, field: "inputs" });
+}
