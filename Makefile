@@ -2,13 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench constraints clean
+.PHONY: demo test test-containers lint bench constraints clean
 
 demo: $(VENV)/.has-run
 	$(BIN)/treefold demo
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# Needs root. It builds the image, and runs it under Compose and under Kubernetes.
+test-containers: $(VENV)/.has-test
+	.ci/install-container-tools $(VENV)/containers
+	PATH="$(abspath $(VENV))/containers/bin:$$PATH" $(BIN)/pytest tests/containers
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-# A Treefold cluster on one machine. docs/deployment.md explains it.
+# A Treefold cluster on one machine, with Docker or Podman. docs/deployment.md explains it.
 #
 #   docker compose up -d --wait              serves ./data, or the folder in TREEFOLD_DATA
 #   docker compose logs service              shows the console's link and the token
@@ -18,7 +18,8 @@ x-container: &container
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   logging:
-    driver: local # It rotates its files.
+    driver: json-file # The only one that both Docker and Podman have, and that keeps to a size.
+    options: { max-size: 20m, max-file: "5" }
 
 x-role: &role
   <<: *container
@@ -58,7 +59,8 @@ x-worker: &worker
   volumes: [*tls, *data, *storage, *scratch]
   healthcheck:
     <<: *check
-    test: [CMD-SHELL, "treefold health tls://$$HOSTNAME:8788"]
+    # Podman gives a check no $HOSTNAME.
+    test: [CMD-SHELL, "treefold health tls://$$(hostname):8788"]
 
 services:
   # Runs at every start, and keeps the set that it made the first time.

@@ -1,15 +1,11 @@
-"""Renders the Helm chart, and makes containers of its pods as a kubelet would."""
+"""Renders the Helm chart."""
 
-import base64
 import json
 from dataclasses import dataclass
-from pathlib import Path
 
 import yaml
 
-from tests.deploy.containers import Container
 from tests.deploy.tools import REPOSITORY, program, run
-from tests.support.servers import HOST
 
 CHART = REPOSITORY / "deploy/helm/treefold"
 
@@ -53,50 +49,6 @@ class Release:
             for port in service["spec"]["ports"]:
                 found[f"{name}:{port['port']}"] = (component, self.ports(component)[port["targetPort"]])
         return found
-
-    def secret(self, name: str) -> dict[str, bytes]:
-        return {key: base64.b64decode(value) for key, value in self.all("Secret")[name]["data"].items()}
-
-    def runnable(self, component: str, folder: Path) -> Container:
-        """A claim is the folder of its name in `folder`."""
-        container = self.container(component)
-        volumes = {volume["name"]: volume for volume in self.pods[component]["spec"]["volumes"]}
-        probe = container.get("readinessProbe") or container["livenessProbe"]
-        if request := probe.get("httpGet"):
-            url = f"http://{HOST}:{self.ports(component)[request['port']]}{request['path']}"
-        return Container(
-            name=component,
-            arguments=container["args"],
-            env={variable["name"]: self._value(variable, container) for variable in container["env"]},
-            mounts={
-                mount["mountPath"]: self._mount(volumes[mount["name"]], folder, component)
-                for mount in container["volumeMounts"]
-            },
-            check=["treefold", "health", url] if request else probe["exec"]["command"],
-        )
-
-    def _value(self, variable: dict, container: dict) -> str:
-        match variable:
-            case {"value": value}:
-                return value
-            case {"valueFrom": {"secretKeyRef": {"name": name, "key": key}}}:
-                return self.secret(name)[key].decode()
-            case {"valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}:
-                return HOST
-            case {"valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}}:
-                limit = container["resources"]["limits"]["memory"]
-                return str(int(limit[:-2]) * {"Mi": 2**20, "Gi": 2**30}[limit[-2:]])
-        raise AssertionError(f"Unknown kind of variable: {variable}")
-
-    def _mount(self, volume: dict, folder: Path, component: str) -> Path:
-        if claim := volume.get("persistentVolumeClaim"):
-            return folder / claim["claimName"]
-        own = folder / component / volume["name"]
-        own.mkdir(parents=True)
-        if secret := volume.get("secret"):
-            for key, content in self.secret(secret["secretName"]).items():
-                (own / key).write_bytes(content)
-        return own
 
 
 def render(values: dict, name: str = "treefold") -> Release:

@@ -19,8 +19,10 @@ from tests.deploy.tools import bare_environment, program, run, unavailable
 class Namespace:
     def __init__(self) -> None:
         # The holder is the first process of a PID namespace, whose end is the end of all the others.
+        # The `exit` keeps it a shell, which reaps orphans.
+        hold = ["sh", "-c", "echo; cat; exit"]
         self._holder = subprocess.Popen(
-            ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child", "sh", "-c", "echo; cat"],
+            ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child", *hold],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -31,6 +33,16 @@ class Namespace:
 
     def shell(self, script: str) -> str:
         return run(*self._enter, "sh", "-ec", script)
+
+    @contextlib.contextmanager
+    def visited(self) -> Iterator[None]:
+        """Meanwhile the sockets of this thread, and of threads that it starts, are this namespace's."""
+        with open("/proc/thread-self/ns/net") as before, open(f"/proc/{self.pid}/ns/net") as here:
+            _join(here.fileno())
+            try:
+                yield
+            finally:
+                _join(before.fileno())
 
     def close(self) -> None:
         self._holder.communicate(timeout=60)
@@ -56,16 +68,6 @@ class Host(Namespace):
                 stderr=log,
             )
         self._processes.append(process)
-
-    @contextlib.contextmanager
-    def visited(self) -> Iterator[None]:
-        """Meanwhile the sockets of this thread, and of threads that it starts, are this host's."""
-        with open("/proc/thread-self/ns/net") as before, open(f"/proc/{self.pid}/ns/net") as here:
-            _join(here.fileno())
-            try:
-                yield
-            finally:
-                _join(before.fileno())
 
     def close(self) -> None:
         super().close()

@@ -1,19 +1,13 @@
-"""The Helm chart: valid for Kubernetes, consistent with itself, and its pods run as processes."""
+"""The Helm chart: valid for Kubernetes, and consistent with itself. tests/containers installs it."""
 
-import base64
 import copy
 import importlib.util
 
-import httpx
-import numpy as np
 import pytest
 import yaml
 
-import treefold
-from tests.deploy import dockerfile
 from tests.deploy.chart import CHART, Release, render
-from tests.deploy.containers import Engine
-from tests.deploy.tools import program, run, unavailable
+from tests.deploy.tools import REPOSITORY, program, run, unavailable
 from tests.support.docs import examples
 from treefold_engine import __version__
 
@@ -157,9 +151,10 @@ def test_the_dask_ports_are_open_to_the_release_alone(release):
 
 
 def test_pods_have_no_privileges_and_a_memory_limit(release):
+    dockerfile = (REPOSITORY / "deploy/Dockerfile").read_text()
     for component, pod in release.pods.items():
         user, container = pod["spec"]["securityContext"], release.container(component)
-        assert f"{user['runAsUser']}:{user['runAsGroup']}" == dockerfile.stages()[-1].last("USER")
+        assert f"\nUSER {user['runAsUser']}:{user['runAsGroup']}\n" in dockerfile
         assert container["securityContext"]["readOnlyRootFilesystem"]
         assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
         assert container["resources"]["limits"]["memory"]
@@ -198,34 +193,3 @@ def test_the_options_arrive(everything):
     backend = rule["http"]["paths"][0]["backend"]["service"]
     [port] = everything.all("Service")[backend["name"]]["spec"]["ports"]
     assert (port["name"], port["port"]) == (backend["port"]["name"], 80)
-
-
-@pytest.mark.parametrize("own_tokens", [False, True])
-def test_the_pods_run_a_job(tmp_path, data, exact_sum, own_tokens):
-    release = render(
-        {
-            "data": [{"path": "/data", "claim": data.name, "writable": True}],
-            "auth": {"existingSecret": "people" if own_tokens else ""},
-            "worker": {"cores": 3, "memory": "1536Mi"},
-            "settings": {"max_tasks": 2_000_000, "max_upload_bytes": "1MiB"},
-        }
-    )
-    people = {"tokens": base64.b64encode(b"ada:her-token\n")}
-    release.objects.append({"kind": "Secret", "metadata": {"name": "people"}, "data": people})
-    token = "her-token" if own_tokens else release.secret("treefold-token")["token"].decode()
-    containers = [release.runnable(component, data.parent) for component in release.pods]
-
-    with Engine(tmp_path, release.endpoints) as engine:
-        for container in containers:  # Kubernetes starts them in no order.
-            engine.start(container)
-        for container in containers:
-            engine.wait_until_healthy(container)
-        url = engine.url(*release.endpoints["treefold:8000"])
-        assert httpx.get(f"{url}/v1/jobs", trust_env=False).status_code == 401
-        with treefold.Client(url, token=token) as client:
-            assert client.reduce("values.npy", "sum", output=str(data / "sum.zarr"))["sum"] == exact_sum
-            assert client.reduce(np.arange(5000), "max")["max"] == 4999
-        answer = httpx.get(f"{url}/v1/workers", headers={"Authorization": f"Bearer {token}"}, trust_env=False)
-        [worker] = answer.json()["workers"]
-        assert (worker["threads"], worker["memory_limit"]) == (3, 1536 * 2**20)
-        assert token not in engine.log("service")
