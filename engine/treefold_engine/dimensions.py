@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from treefold_engine.errors import brief, invalid, suggest
 
-Kind: TypeAlias = Literal["repeated", "quantile", "bin", "neighbour", "unplaced"]
+Kind: TypeAlias = Literal["repeated", "quantile", "bin", "neighbour", "unplaced", "point"]
 
 _PLACEHOLDER = re.compile(r"dim_\d+")
 

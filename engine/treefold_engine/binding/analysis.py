@@ -14,6 +14,7 @@ from treefold_engine.binding.joint import Joint
 from treefold_engine.binding.ordering import FILE_NAME
 from treefold_engine.binding.scope import BoundStep, JobScope, StepScope
 from treefold_engine.binding.selection import selection_of
+from treefold_engine.binding.shapes import ShapesKey
 from treefold_engine.binding.steps import Material, as_it_stands, reduce
 from treefold_engine.binding.values import Value, remaining, strays_of
 from treefold_engine.binding.weights import COSLAT, cosine_weights
@@ -38,6 +39,7 @@ def bind_step(step: Step, scope: JobScope) -> BoundStep:
 class _Binding:
     def __init__(self, step: Step, scope: JobScope) -> None:
         self._step, self._scope, self._joint = step, scope, Joint()
+        self._shapes: ShapesKey | None = None
 
     def bound(self) -> BoundStep:
         step, joint, spec = self._step, self._joint, self._step.spec
@@ -48,7 +50,9 @@ class _Binding:
         beside = {}
         for field, given in {"weights": spec.weights, "where": spec.where, **spec.keys}.items():
             with self._blaming(field):
-                if given is not None:
+                if isinstance(given, GroupSpec) and given.shapes is not None:
+                    self._take_shapes(given, field)
+                elif given is not None:
                     beside[field] = self._fitted(self._beside(given, field, names), given)
                 if step.is_optional and (lacked := self._lacked(own_dims) & set(joint.dims)):
                     raise invalid(f"It lacks the dimension {brief(min(lacked))} of {field!r}.")
@@ -136,6 +140,12 @@ class _Binding:
             raise invalid(f"Labels of shape {array.shape} cannot lie along {along}.", f"{field}.labels")
         return dataset.value_of(array, key.by, along)
 
+    def _take_shapes(self, key: GroupSpec, field: str) -> None:
+        check_key(key, field)
+        if self._shapes:
+            raise invalid("A step groups by one set of 'shapes'. Intersect them into one file.", field)
+        self._shapes = ShapesKey(field, key, self._scope.shapes(key, self._step.place.at(f"{field}.shapes")))
+
     def _lacked(self, dims: Dims) -> set[str]:
         """The source's dimensions that are not among these."""
         return set(self._scope.source.sizes if self._scope.source else ()) - set(dims)
@@ -160,7 +170,7 @@ class _Binding:
             if step.variable is None
             else _without(self._lacked(tuple(sizes)), tuple(sizes), step.spec)
         )
-        material = Material(step, sizes, coords, operands, weights, mask, beside)
+        material = Material(step, sizes, coords, operands, weights, mask, beside, self._shapes)
         return BoundStep(step.name, reduce(spec, material, self._scope.arrays))
 
     @contextmanager

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from treefold_engine.job.sources import SourceSpec
 from treefold_engine.labels.labelled import LabelledArray
+from treefold_engine.space.features import Features
 
 
 class Catalog(Protocol):
@@ -21,6 +22,9 @@ class Catalog(Protocol):
         """The one array that a source stands for. Labels may be text."""
 
     def contents(self, spec: SourceSpec, field: str) -> Contents: ...
+
+    def shapes(self, given: str | Mapping[str, Any], by: str | None, field: str) -> Features:
+        """The polygons of a file or a GeoJSON object, labelled by a property."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +12,9 @@ from treefold_engine.arrays.views import Positions
 from treefold_engine.binding.arrays import Arrays
 from treefold_engine.binding.catalog import Contents
 from treefold_engine.binding.expressions import Namespace
+from treefold_engine.binding.grids import is_latitude, is_longitude
 from treefold_engine.binding.job_selection import JobSelection, dims_of
+from treefold_engine.binding.joint import REGRID_ONE
 from treefold_engine.binding.selection import by_position, selected_twice
 from treefold_engine.binding.values import (
     Coord,
@@ -28,6 +31,8 @@ from treefold_engine.labels.by_label import by_label
 from treefold_engine.labels.cut_short import RangeCheck
 from treefold_engine.labels.labelled import LabelledArray
 from treefold_engine.logical.nodes import Dims
+
+_AREA = re.compile(r"\barea:\s*(\S+)")
 
 
 class Dataset(Namespace):
@@ -107,6 +112,20 @@ class Dataset(Namespace):
             raise invalid(f"{brief(self._name)} is a dataset. Name one of its variables{example}")
         return found
 
+    def coordinates(self) -> Mapping[str, Coord]:
+        """Those of all its variables. A file that only describes a grid has none but its coordinates."""
+        coords: dict[str, Coord] = {}
+        names = self.contents.data_names() if self.contents.only is None else []
+        for name in names or self.contents.names():
+            with suppress(TreefoldError):
+                found = self.find(name)
+                coords = {**found.coords, **coords} if found else coords
+                if found and found.origin and name not in coords and len(found.node.dims) <= 2:
+                    itself = Coord.of(name, dims_of(found.origin), found.origin)
+                    itself = itself.selected(self._wanted(itself.dims, found.origin.shape, name))
+                    coords |= {name: itself} if is_latitude(itself) or is_longitude(itself) else {}
+        return coords
+
     def dimension(self, name: str) -> Value | None:
         """The positions along one that has no labels, after selection."""
         length = self.sizes.get(name)
@@ -154,7 +173,7 @@ class Dataset(Namespace):
                 continue
             agreement = None if dim in self._by_label else self._agreement(dim)
             if agreement is Agreement.DIFFERENT and self._beside and length > 1:
-                raise invalid(f"The labels of {brief(dim)} differ from the source's. Put both on one grid.")
+                raise invalid(f"The labels of {brief(dim)} differ from the source's. " + REGRID_ONE)
             wanted[dim] = _mirrored(positions, length) if agreement is Agreement.REVERSED else positions
         return wanted
 
@@ -187,7 +206,7 @@ class Dataset(Namespace):
     def _coords_of(
         self, array: LabelledArray, group: str, wanted: dict[str, Positions]
     ) -> Iterator[tuple[str, Coord]]:
-        own = dims_of(array)
+        own, measure = dims_of(array), _AREA.search(str(array.attrs.get("cell_measures")))
         for name in array.coordinate_names:
             key = name, group
             try:
@@ -202,6 +221,8 @@ class Dataset(Namespace):
             except TreefoldError as error:  # The numbers are still worth having.
                 self._arrays.warnings.append(f"The result lacks the coordinate {brief(name)}. {error}")
                 continue
+            if measure and not self._coords[key].measure:
+                self._coords[key] = replace(self._coords[key], measure=measure[1])
             yield name, self._coords[key]
 
 

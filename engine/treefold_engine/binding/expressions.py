@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Protocol
 
 from treefold_engine.binding import indexing, meaning, times
 from treefold_engine.binding.arrays import Arrays
+from treefold_engine.binding.interpolation import interp
 from treefold_engine.binding.operations import FUNCTIONS, Operations
-from treefold_engine.binding.values import Value, positions_along
+from treefold_engine.binding.regridding import regrid
+from treefold_engine.binding.values import Coord, Value, positions_along
 from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.expr.nodes import ExprTypeError, Limit
 from treefold_engine.expr.syntax import Syntax
@@ -36,15 +38,19 @@ class Namespace(Scope, ABC):
     def whole(self) -> Value:
         """The one array that it stands for, where it is used without a member."""
 
+    @abstractmethod
+    def coordinates(self) -> Mapping[str, Coord]: ...
+
 
 _BY_KEYWORD: dict[str, Callable[..., Value]] = {
     "sel": indexing.sel,
     "isel": indexing.isel,
+    "interp": interp,
     "shift": indexing.shift,
     "rename": indexing.rename,
     "assign_coords": indexing.assign_coords,
 }
-_METHODS = (*_BY_KEYWORD, "diff", "transpose", "to")
+_METHODS = (*_BY_KEYWORD, "diff", "transpose", "to", "regrid")
 _LITERALS = (bool, int, float, complex, str, type(None))
 
 
@@ -188,6 +194,8 @@ class _Expression:
         owner = self._operand(method.value)
         if not isinstance(owner, Value) or any(keyword.arg is None for keyword in at.keywords):
             raise invalid(f"{name} is a method of arrays, and takes plain arguments")
+        if name == "regrid":
+            return self._regridded(owner, at)
         args = [self._operand(arg) for arg in at.args]
         keywords = {self._syntax.name(keyword): self._operand(keyword.value) for keyword in at.keywords}
         if len(keywords) < len(at.keywords):
@@ -209,6 +217,32 @@ class _Expression:
         return replace(
             value, strays=tuple(each._replace(placed=each.placed or here) for each in value.strays)
         )
+
+    def _regridded(self, value: Value, at: ast.Call) -> Value:
+        """Its grid and its weights may be whole datasets."""
+        given = dict(zip(("like", "method"), at.args, strict=False))
+        given |= {self._syntax.name(keyword): keyword.value for keyword in at.keywords}
+        found = {name: self._at(each, self._build) for name, each in given.items()}
+        like, weights = found.pop("like", None), found.pop("weights", None)
+        is_known = len(given) == len(at.args) + len(at.keywords) and found.keys() <= {
+            "method",
+            "min_coverage",
+        }
+        if not is_known or not isinstance(like, Value | Namespace | int | float):
+            raise invalid(
+                "regrid takes an array or a number of degrees, and perhaps method, min_coverage and weights, "
+                "as in .regrid(obs, method='bilinear')"
+            )
+        if not isinstance(weights, Namespace | None):
+            raise invalid("weights is the name of one of the job's 'inputs', a file of weights")
+        like = (
+            like.coords
+            if isinstance(like, Value)
+            else like.coordinates()
+            if isinstance(like, Namespace)
+            else like
+        )
+        return regrid(value, self._arrays, like, weights=weights.find if weights else None, **found)
 
     def _differences(self, value: Value, given: dict[str, Any], positional: int) -> Value:
         dim = given.pop("dim", None)

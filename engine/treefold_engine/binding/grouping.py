@@ -42,6 +42,13 @@ CIRCLES = {
 
 
 def check_key(spec: GroupSpec, field: str) -> None:
+    if spec.shapes is not None:
+        for name in ("freq", "bins", "values", "labels", "axis", "closed", "window"):
+            if getattr(spec, name) is not None:
+                raise invalid(f"A key with 'shapes' takes 'by', 'as' and 'cover', and no {name!r}.", field)
+        return
+    if spec.cover is not None:
+        raise invalid("'cover' is for 'shapes'. Leave it out.", f"{field}.cover")
     rules = [name for name in ("freq", "bins", "values") if getattr(spec, name) is not None]
     if len(rules) > 1:
         raise invalid(f"'groupby' takes {rules[0]!r} or {rules[1]!r}, not both.", field)

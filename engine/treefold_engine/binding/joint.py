@@ -18,6 +18,7 @@ from treefold_engine.logical.nodes import Dims
 
 _SPELLED_OUT = {"lat": ["latitude"], "lon": ["longitude"], "lev": ["level"], "time": ["valid_time"]}
 """Weights along the one would silently broadcast over the other."""
+REGRID_ONE = "Put one on the other's grid, as in a.regrid(b)."
 _compared: WeakKeyDictionary[Coord, WeakKeyDictionary[Coord, Agreement]] = WeakKeyDictionary()
 
 
@@ -69,7 +70,8 @@ class Joint:
                 and str(theirs) != str(ours)
             ):
                 raise invalid(
-                    f"This lies along {brief(theirs)}, and the data along {brief(ours)}. Rename one."
+                    f"This lies along {brief(theirs)}, and the data along {brief(ours)}. Rename one, "
+                    "or use regrid if they are two grids."
                 )
         coords = {name: each for name, each in value.coords.items() if set(single).isdisjoint(each.dims)}
         return self.add(replace(value, coords=coords).selected(dict.fromkeys(single, 0)))
@@ -104,7 +106,7 @@ class Joint:
         if theirs and not ours and (has_map or not had_map):
             self.coords[theirs.name] = theirs
         elif ours and theirs and has_map and are_other_projections(ours.attrs, theirs.attrs):
-            raise invalid("These maps are in different projections. Warp them to one grid.")
+            raise invalid(f"These maps are in different projections. {REGRID_ONE}")
 
     def _matched(self, value: Value, dim: str, length: int) -> Value:
         ours, theirs = self.coords.get(dim), value.coords.get(dim)
@@ -113,7 +115,8 @@ class Joint:
             raise invalid(
                 f"{brief(dim)} has length {self.sizes[dim]} on one side and {length} on the other: "
                 f"{_shape(self.sizes)} against {_shape(value.node.sizes)}. "
-                "Select the same part of both, or give both whole if the job selects."
+                "Select the same part of both, or give both whole if the job selects. "
+                "If they are two grids, use regrid."
             )
         if not (ours and theirs and is_labelled):
             return value
@@ -173,8 +176,11 @@ def agreement(ours: Coord, theirs: Coord) -> Agreement:
 
 def _differing(ours: Coord, theirs: Coord) -> TreefoldError:
     counts = [math.prod(each.source.info.shape) for each in (ours, theirs)]
+    remedy = f"select the same labels of both, or use .sel({ours.name}=...) or .interp({ours.name}=...)."
+    if is_map_axis(ours.name, ours.attrs):
+        remedy = "select the same labels of both, or put one on the other's grid, as in a.regrid(b)."
     return invalid(
         f"The labels of {brief(ours.name)} differ: {counts[0]:,} run {extent(ours.labelled)} on one side, "
         f"and {counts[1]:,} run {extent(theirs.labelled)} on the other. Nothing is intersected or "
-        f"interpolated: select the same labels of both, or look one up with .sel({ours.name}=...)."
+        f"interpolated unasked: {remedy}"
     )

@@ -13,6 +13,7 @@ import numpy as np
 
 from treefold_engine.binding import meaning, times
 from treefold_engine.binding.arrays import Arrays
+from treefold_engine.binding.grids import cell_area
 from treefold_engine.binding.joint import Joint
 from treefold_engine.binding.values import Value, strays_of
 from treefold_engine.dtypes import BOOL, NUMBERS, Array
@@ -63,6 +64,10 @@ class Operations:
         return make(elementwise.operate(op, *map(_operand, args)), attrs=meaning.of_operator(op, args))
 
     def call(self, name: str, *args: Any) -> Any:
+        if name == "cell_area":
+            if len(args) != 1 or not isinstance(args[0], Value):
+                raise invalid("cell_area takes one array")
+            return cell_area(args[0], self._arrays)
         if name not in FUNCTIONS:
             raise invalid(f"unknown function {brief(name)}. {_remedy(name)}")
         count, function = FUNCTIONS[name]
@@ -124,7 +129,7 @@ class Operations:
 def _remedy(name: str) -> str:
     if name.lower() in OPS and name not in text.ELSEWHERE:
         return f"A reduction is a step of its own, with 'op': {name.lower()!r}."
-    return suggest(name, FUNCTIONS, text.ELSEWHERE)
+    return suggest(name, [*FUNCTIONS, "cell_area"], text.ELSEWHERE)
 
 
 def _is_text(arg: Any) -> bool:

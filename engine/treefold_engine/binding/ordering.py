@@ -16,7 +16,7 @@ FILE_NAME = re.compile(r"[^\s()]+\.[a-z]\w{1,6}/?")
 
 def steps_used(step: Step, known: Container[str]) -> dict[str, Callable[[str], TreefoldError]]:
     """The steps that it names, each with a way to point an error at the name, in case it closes a circle."""
-    keys = {field: key.by for field, key in step.spec.keys.items()}
+    keys = {field: key.by for field, key in step.spec.keys.items() if key.shapes is None}
     texts = {**step.operands, "weights": step.spec.weights, "where": step.spec.where, **keys}
     used: dict[str, Callable[[str], TreefoldError]] = {}
     for field, text in texts.items():

@@ -14,14 +14,16 @@ from treefold_engine.binding.expressions import Namespace
 from treefold_engine.binding.job_selection import JobSelection
 from treefold_engine.binding.joint import Joint
 from treefold_engine.binding.steps import Made
-from treefold_engine.binding.values import Value, positions_along, value_of
+from treefold_engine.binding.values import Coord, Value, positions_along, value_of
 from treefold_engine.dimensions import is_repeated
 from treefold_engine.errors import Place, TreefoldError, brief, invalid, suggest
 from treefold_engine.expr.syntax import Syntax
 from treefold_engine.job import JobRequest
 from treefold_engine.job.rewriting import ArrayName, Step
 from treefold_engine.job.sources import SourceField, source_spec
+from treefold_engine.job.specs import GroupSpec
 from treefold_engine.labels.labelled import LabelledArray
+from treefold_engine.space.features import Features
 
 
 class BoundStep(Namespace):
@@ -36,6 +38,9 @@ class BoundStep(Namespace):
 
     def unknown(self, name: str) -> str:
         return f"The step {brief(self.name)} has no output {brief(name)}. {suggest(name, self._by_op)}"
+
+    def coordinates(self) -> Mapping[str, Coord]:
+        return (self.value or self.outputs[0].value).coords
 
     def whole(self) -> Value:
         first, *others = self._by_op or [""]
@@ -65,6 +70,7 @@ class JobScope:
         self.steps: dict[str, BoundStep] = {}
         self._beside: dict[Place, Dataset] = {}
         """Each is opened once, though `variables` makes many steps of one place."""
+        self._shapes: dict[Place, Features] = {}
         self._check_selection()
         self._check_names(job)
 
@@ -92,6 +98,12 @@ class JobScope:
             earlier = list(self._datasets.values())
             self._beside[place] = Dataset(None, contents, self._selection, self.arrays, earlier, place.field)
         return self._beside[place]
+
+    def shapes(self, key: GroupSpec, place: Place) -> Features:
+        assert key.shapes is not None
+        if place not in self._shapes:
+            self._shapes[place] = self._catalog.shapes(key.shapes, key.by, place.field)
+        return self._shapes[place]
 
     def _check_selection(self) -> None:
         datasets = self._datasets.values()

@@ -13,6 +13,7 @@ from treefold_engine.binding import meaning, times
 from treefold_engine.binding.arrays import Arrays
 from treefold_engine.binding.cells import bounds_by_axis, reduced_names
 from treefold_engine.binding.grouping import find_groups
+from treefold_engine.binding.shapes import ShapesKey, group_by_shapes
 from treefold_engine.binding.values import Coord, Value, positions_along, value_of
 from treefold_engine.chunking import box_of
 from treefold_engine.dimensions import has_names
@@ -30,6 +31,7 @@ from treefold_engine.logical.lowering import lower
 from treefold_engine.logical.nodes import Node, Read, table
 from treefold_engine.logical.products import Product
 from treefold_engine.logical.reductions import Result
+from treefold_engine.logical.sparse import Pairing
 from treefold_engine.logical.step_input import StepInput, check_step
 from treefold_engine.metadata.attributes import attributes_of
 from treefold_engine.metadata.coordinates import coordinates_of
@@ -52,6 +54,7 @@ class Material:
     mask: Value | None
     keys: Mapping[str, Value]
     """By their fields."""
+    shapes: ShapesKey | None = None
 
 
 @dataclass(frozen=True)
@@ -121,8 +124,13 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays) -> list[Made]:
         operands, weights = list(map(gaps_as_nan, operands)), weights and gaps_as_nan(weights)
     elements = Elements(dims, shape, tuple(operands), weights, mask, skipna)
     check_step(spec, elements)
+    pairings: dict[str, Pairing] = {}
+    if shapes := material.shapes:
+        grouped, names, pairings = group_by_shapes(shapes, spec, elements, material.coords, arrays)
+        found.insert(list(spec.keys).index(shapes.field), (grouped, names))
     groups = tuple(grouped for grouped, _ in found)
     given = StepInput(material.step.name, elements, groups, is_named_by_ops=material.step.is_named_by_ops)
+    given = replace(given, pairings=pairings)
     along = _Along(material, [dims[axis] for axis in given.axes(spec)], arrays)
     products = lower(spec, replace(given, second_operands=along.second_operands(spec)))
     labels = _labels(dims, material.coords, material.operands[0], spec.attrs)

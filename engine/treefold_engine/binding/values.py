@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,10 +39,31 @@ class Coord:
     bounds: Callable[[], Array | None] = lambda: None
     """The two ends of each label's cell, if they are known."""
     check_range: RangeCheck | None = None
+    places: tuple[Positions, ...] = ()
+    """What it has of each axis of its origin."""
+    measure: str | None = None
+    """The variable beside it that holds the areas of its grid's cells."""
 
     @classmethod
     def of(cls, name: str, dims: Dims, array: LabelledArray) -> Coord:
-        return cls(name, dims, array.source, descriptive(array.attrs), array, bounds=lambda: array.bounds)
+        attrs, places = descriptive(array.attrs), tuple(map(range, array.shape))
+        return cls(name, dims, array.source, attrs, array, bounds=lambda: array.bounds, places=places)
+
+    @property
+    def stored_dims(self) -> Dims:
+        """Its dimensions as its file names them."""
+        sides = zip((self.origin and self.origin.dims) or (), self.places, strict=False)
+        return tuple(dim for dim, places in sides if not isinstance(places, int))
+
+    def beside(self, name: object, *others: Coord) -> Source | None:
+        """Another variable of its file, cut as it and these others are."""
+        found = self.origin.find(name) if self.origin and isinstance(name, str) else None
+        if found is None or found.dims is None:
+            return None
+        cuts = (
+            zip(each.origin.dims or (), each.places, strict=False) for each in (self, *others) if each.origin
+        )
+        return cut(found.source, found.dims, dict(chain(*cuts)))
 
     @cached_property
     def labelled(self) -> LabelledArray:
@@ -59,7 +81,11 @@ class Coord:
             return None if whole is None else whole[np.asarray(wanted[self.dims[0]], int)]
 
         source = cut(self.source, self.dims, wanted)
-        return replace(self, dims=remaining(self.dims, wanted), source=source, bounds=bounds)
+        dims = iter(self.dims)
+        places = tuple(
+            at if isinstance(at, int) else _among(at, wanted.get(next(dims))) for at in self.places
+        )
+        return replace(self, dims=remaining(self.dims, wanted), source=source, bounds=bounds, places=places)
 
     def placed(self, frame: Dims) -> Coordinate:
         axes = sorted(map(frame.index, self.dims))
@@ -143,6 +169,18 @@ def strays_of(values: Iterable[Value]) -> tuple[Stray, ...]:
 def positions_along(dim: str, length: int) -> Value:
     """What stands for the labels of a dimension that has none."""
     return Value(iota(dim, length), name=dim, is_labels=True)
+
+
+def _among(places: range | Array, wanted: Positions | None) -> Positions:
+    if wanted is None or isinstance(wanted, int):
+        return places if wanted is None else int(places[wanted])
+    if isinstance(wanted, range):
+        return (
+            places[wanted.start : wanted.stop if wanted.stop >= 0 else None : wanted.step]
+            if wanted
+            else range(0)
+        )
+    return np.asarray(places.start + wanted * places.step if isinstance(places, range) else places[wanted])
 
 
 def _index(dim: str, positions: Positions) -> Index:

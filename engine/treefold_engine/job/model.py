@@ -84,7 +84,7 @@ class Reducing(Part):
 
     def _side_sources(self, text_is_path: bool) -> list[SourceSpec]:
         fields = [field for field in (self.weights, self.where) if text_is_path or not isinstance(field, str)]
-        fields += [key.labels for key in self.keys.values()]
+        fields += [key.shapes if isinstance(key.shapes, str) else key.labels for key in self.keys.values()]
         return [
             source_spec(field)
             for field in fields

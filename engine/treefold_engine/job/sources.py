@@ -79,6 +79,8 @@ class StoredSource(Decode):
     """For files stacked along a new dimension: one for each, or a date's pattern to find in its name."""
     overlap: Literal["first", "last"] | None = None
     """Whose values count where files share a label along `concat`."""
+    index: Name | None = None
+    """Of a CSV file: the column that labels its rows, and names their dimension."""
     strict: bool = False
     append_only: bool = False
     """A promise that a Zarr store only grows, so that a refresh need not read it again."""

@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, Tag
 
 from treefold_engine.job.base import ANY_CASE, Dim, Part, Whole
 from treefold_engine.job.selection import Finite, Label
-from treefold_engine.job.sources import SourceField
+from treefold_engine.job.sources import Location, SourceField
 
 MAX_QUANTILES = 1001
 Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
@@ -77,7 +77,7 @@ class WindowSpec(Part):
 
 
 class GroupSpec(Part):
-    """A key: `by`, or `labels` with their `axis`. Then `freq`, `bins` or `values`."""
+    """A key: `by`, or `labels` with their `axis`. Then `freq`, `bins` or `values`. Or else `shapes`."""
 
     elsewhere: ClassVar = {"dim": "'axis'", "axes": "'axis'", "resample": "'freq'", "rule": "'freq'"}
 
@@ -90,6 +90,9 @@ class GroupSpec(Part):
     closed: Annotated[Literal["left", "right"], ANY_CASE] | None = None
     values: Annotated[list[bool | Label], Field(min_length=1)] | None = None
     window: Annotated[int, Field(ge=1, le=1001)] | None = None
+    shapes: Location | dict[str, Any] | None = None
+    """A file of polygons, or a GeoJSON object. `by` is then the property that labels them."""
+    cover: Annotated[Literal["fraction", "center", "touched"], ANY_CASE] | None = None
 
 
 class CosLat(Part):

@@ -22,6 +22,7 @@ from treefold_engine.logical.maps import Scalar, mapped, scalar
 from treefold_engine.logical.nodes import iota, joint_sizes
 from treefold_engine.logical.products import Product, with_own_axes_named
 from treefold_engine.logical.reductions import Key, Ranks, Reduce, Reduction, Result, Scan, Window
+from treefold_engine.logical.sparse import Sparse
 from treefold_engine.logical.step_input import StepInput
 from treefold_engine.logical.takes import position_key, take
 from treefold_engine.logical.totals import emptiness_of, with_status
@@ -44,7 +45,7 @@ def lower(spec: Reducing, given: StepInput) -> list[Product]:
     emptiness = _emptiness(spec, given)
     kinds: dict[object, dict[str, OpSpec]] = {}
     for field, op in ops.items():
-        kinds.setdefault(_kind(op, field, emptiness), {})[field] = op
+        kinds.setdefault((_kind(op, field, emptiness), given.pairings.get(field)), {})[field] = op
     made = [each for alike in kinds.values() for each in _Lowering(spec, given, alike, emptiness).products()]
     places = {field: place for place, field in enumerate(ops)}
     made.sort(key=lambda product: places[product.field])
@@ -59,7 +60,8 @@ def _may_be_empty(spec: Reducing, given: StepInput) -> bool:
 def _emptiness(spec: Reducing, given: StepInput) -> Emptiness:
     if spec.min_count is not None:
         return "identity"
-    by_period = spec.scan is None and any(group.is_period for group in given.groups)
+    # A shape off the grid is like a period without data.
+    by_period = bool(given.pairings) or (spec.scan is None and any(group.is_period for group in given.groups))
     return emptiness_of(given.elements, _may_be_empty(spec, given), by_period)
 
 
@@ -93,6 +95,7 @@ class _Lowering:
         has_total = any(op and op.identity is not None for op in map(op_of, ops.values(), ops))
         self._emptiness: Emptiness = emptiness if has_total else "identity"
         self._dims = given.elements.dims
+        self._pairing = given.pairings.get(self._field)
         self._keys = tuple(group.key for group in given.groups)
 
     def products(self) -> Iterator[Product]:
@@ -149,7 +152,11 @@ class _Lowering:
         repeats = tuple(range(len(self._dims), len(sizes)))
         method = self._method(elements, math.prod(elements.shape[axis] for axis in (*axes, *repeats)))
         self._check_beside(elements, axes)
-        return Reduce(given.step, elements, method, keys, (*axes, *repeats), repeats), layout + bins
+        fields = given.step, elements, method, keys, (*axes, *repeats), repeats
+        if self._pairing is None:
+            return Reduce(*fields), layout + bins
+        paired = tuple(map(self._dims.index, self._pairing.dims))
+        return Sparse(*fields, pairs=self._pairing.pairs, paired=paired), layout + bins
 
     def _bins(self, elements: Elements, cells: int) -> tuple[Key, _Axis]:
         edges = edges_of(self._first, self._field)
@@ -203,6 +210,8 @@ class _Lowering:
     def _elements(self) -> Elements:
         """With the further operands that the op takes."""
         op, elements = self._op, self._given.elements
+        if self._pairing:
+            elements = replace(elements, weights=self._pairing.weights)
         if second := self._given.second_operands.get(self._field):
             elements = replace(elements, operands=(elements.operands[0], second))
         if op and op.identity is not None and "status" in self._emptiness:

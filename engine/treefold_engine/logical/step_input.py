@@ -14,6 +14,7 @@ from treefold_engine.job.model import OF_AN_OP, Reducing, as_list, by_field
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.nodes import Dims, Node
 from treefold_engine.logical.reductions import Key
+from treefold_engine.logical.sparse import Pairing
 from treefold_engine.ops.registry import check_op, op_of
 from treefold_engine.windows import AxisWindow, resolve_window
 
@@ -38,6 +39,8 @@ class StepInput:
     """For the ops that take labels or time steps, by their fields."""
     is_named_by_ops: bool = False
     """Its outputs have the names of their ops, and not the step's."""
+    pairings: Mapping[str, Pairing] = dataclasses.field(default_factory=dict)
+    """If it is sparse, how each op takes in the cells, by its field."""
 
     def windows(self, spec: Reducing) -> tuple[AxisWindow, ...]:
         return resolve_window(spec.window, self.elements.dims, self.elements.shape) if spec.window else ()
@@ -60,6 +63,9 @@ class StepInput:
                     "Add it to 'axis'.",
                     "axis",
                 )
+        paired = {dim for pairing in self.pairings.values() for dim in pairing.dims}
+        if kept := sorted(paired - {dims[axis] for axis in axes}):
+            raise invalid(f"Shapes lie along {kept[0]!r} too, so it is reduced. Add it to 'axis'.", "axis")
         return tuple(sorted(axes))
 
 

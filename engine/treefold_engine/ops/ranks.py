@@ -18,6 +18,8 @@ class SortedRows(NamedTuple):
     counts: Array
     beside: Array | None
     """The second operand's one value for each row."""
+    weights: Array | None = None
+    """Of a regridding by classes: the part of its target that each value covers."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,12 @@ def _commonest(rows: SortedRows) -> Array:
     starts = np.zeros(values.shape, places.dtype)
     np.copyto(starts[:, 1:], places[1:], where=values[:, 1:] != values[:, :-1])
     np.maximum.accumulate(starts, axis=1, out=starts)
-    repeats = np.subtract(places, starts, out=starts)
+    if rows.weights is None:
+        repeats = np.subtract(places, starts, out=starts)
+    else:  # In whole numbers, so that equal areas tie however they are summed.
+        weights = np.rint(rows.weights * 2.0**36).astype(np.int64)
+        reached = np.cumsum(weights, axis=1)
+        repeats = reached - np.take_along_axis(reached - weights, starts, axis=1)
     repeats[places >= rows.counts[:, None]] = -1
     commonest = np.take_along_axis(values, repeats.argmax(axis=1)[:, None], axis=1)[:, 0]
     return np.asarray(commonest + np.zeros((), values.dtype))  # Both zeros are +0.

@@ -13,6 +13,7 @@ from treefold_engine.logical.nodes import Table
 from treefold_engine.logical.reductions import Reduce
 from treefold_engine.logical.regions import runs
 from treefold_engine.planning.reading import Reading
+from treefold_engine.planning.sparse import met_by
 from treefold_engine.planning.stored import Runs
 
 
@@ -58,12 +59,16 @@ class Whereabouts:
             firsts, ends = (each[tile[lane.key].start : tile[lane.key].stop] for each in lane.extents)
             start = max(box[lane.axis].start, int(firsts.min()))
             box[lane.axis] = range(start, max(start, min(box[lane.axis].stop, int(ends.max()))))
+        for axis, is_met in met_by(self.reduction, tile).items():
+            at = np.flatnonzero(is_met)
+            box[axis] = range(at[0], at[-1] + 1) if len(at) else range(0)
         return tuple(box)
 
     def spans(self, reading: Reading, tile: Box, reads: Box) -> Runs:
         """The stretches of `reads` that hold any of a tile's groups. No two share a chunk."""
         spans = [[span] if span else [] for span in reads]
-        meets: dict[int, Array] = {}
+        met = met_by(self.reduction, tile).items()
+        meets = {axis: is_met[reads[axis].start : reads[axis].stop] for axis, is_met in met}
         for lane in self._lanes:
             groups, span = tile[lane.key], reads[lane.axis]
             codes = lane.codes[:, span.start : span.stop]

@@ -6,8 +6,10 @@ from treefold_engine.chunking import Box, shape_of
 from treefold_engine.logical.nodes import Along, Node, Shape, Table, Take
 from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result, Window
 from treefold_engine.logical.regions import visit
+from treefold_engine.logical.sparse import Sparse
 from treefold_engine.planning import windows
 from treefold_engine.planning.reading import Reading
+from treefold_engine.planning.sparse import BYTES_PER_SORTED
 from treefold_engine.planning.stored import bytes_in, runs_of
 from treefold_engine.planning.tuning import SORT_BATCH
 
@@ -89,6 +91,7 @@ def sort_memory(reduction: Reduce, cells: Shape, length: int) -> int:
     reduced = {reduction.elements.dims[axis] for axis in reduction.axes}
     has_own_labels = any(set(key.node.dims) - reduced for key in keys)
     per_key = _key_bytes(reduction) + 8 * is_weighted + 4 * has_own_labels
+    per_key = BYTES_PER_SORTED if isinstance(reduction, Sparse) else per_key
     is_elaborate = is_weighted or any(op.statistic for op in method.ops)
     in_batch = 48 if is_elaborate else _key_bytes(reduction) * bool(keys)
     labels = 16 * length * bool(keys)

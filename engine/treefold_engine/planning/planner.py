@@ -16,6 +16,7 @@ from treefold_engine.logical.nodes import Node, Read, Shape
 from treefold_engine.logical.passes import Cut, Root, cut
 from treefold_engine.logical.products import Product
 from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result
+from treefold_engine.logical.sparse import Sparse
 from treefold_engine.planning import counting, tallying
 from treefold_engine.planning.blocks import Budget, fits_a_block
 from treefold_engine.planning.computing import plan_compute
@@ -110,7 +111,7 @@ class _Planner:
         if not fits:  # How many rounds a tally takes is not known before.
             counted |= {member: tallying.plan_tally for member in members if tallying.can_tally(member)}
         is_cheap = fits and not sorting.staging and _is_read_about_once(sorting.passes[0])
-        if not counted or is_cheap:
+        if not counted or is_cheap or isinstance(members[0], Sparse):
             return sorting
         ways = [
             cheapest_of(partial(plan, member, self._made([member]), budget=self._budget))

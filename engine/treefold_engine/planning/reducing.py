@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-from treefold_engine.chunking import Box, box_of, ceil_div
+from treefold_engine.chunking import Box, box_of, ceil_div, shape_of
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.logical.reductions import Ranks, Reduce
-from treefold_engine.planning import tuning
+from treefold_engine.planning import sparse, tuning
 from treefold_engine.planning.blocks import Budget, plan_reading
 from treefold_engine.planning.costs import Cost, cost_of, effort, everything, sample
 from treefold_engine.planning.groups import Whereabouts
 from treefold_engine.planning.memory import block_memory, decoder_memory, output_bytes, sort_memory
 from treefold_engine.planning.passes import Pass
-from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.stored import Runs, StoredNodes
 from treefold_engine.planning.tasks import Graph, Task
-from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count
+from treefold_engine.planning.tiles import TileAxis, choose_tile, sampled_cost, spans_of, tile_count, tiles_of
 from treefold_engine.reducers.build import build_reducer, exact_program
 from treefold_engine.reducers.tracing import Program
 
@@ -46,6 +46,9 @@ class TreePass(Pass):
 
     def spans(self, tile: Box, reads: Box) -> Runs:
         return self.whereabouts.spans(self.reading, tile, reads)
+
+    def blocks(self, tile: Box, spans: Runs) -> Iterator[Box]:
+        return sparse.touched_blocks(self.members[0], self.reading, tile, spans)
 
     def leaves_of(self, tile: Box) -> list[Box]:
         return self.reading.leaves(self.whereabouts.reads(tile), self.leaves)
@@ -75,12 +78,17 @@ class ReducePass(TreePass):
         method = self.members[doubtful.member].method
         assert isinstance(method, Program)
         state_bytes = build_reducer(exact_program(method)).state_bytes
-        point_bytes = 4 * state_bytes * math.prod(map(len, doubtful.groups))
-        size = max(1, self.room // point_bytes)
-        narrowed = (*doubtful.groups, *tile[len(doubtful.groups) :])
+        most = max(1, self.room // (4 * state_bytes))
+        axes = [TileAxis(len(span)) for span in doubtful.groups]
+        at_once = choose_tile(axes, lambda groups: math.prod(groups) <= most)
+        size = max(1, most // math.prod(at_once))
+        parts = (
+            [doubtful.groups] if at_once == shape_of(doubtful.groups) else tiles_of(doubtful.groups, at_once)
+        )
         settled = []
-        for start in range(0, doubtful.points.shape[1], size):
-            batch = doubtful._replace(points=doubtful.points[:, start : start + size])
+        for groups, start in itertools.product(parts, range(0, doubtful.points.shape[1], size)):
+            batch = Doubtful(doubtful.member, groups, doubtful.points[:, start : start + size])
+            narrowed = (*groups, *tile[len(groups) :])
             folds = [
                 Task("refold", number, narrowed, reads, detail=batch) for reads in self.leaves_of(narrowed)
             ]
@@ -122,9 +130,10 @@ class Trees:
         whole = long[1:] if is_ordered else first.repeats
         # Each group has a state of its own, so a thicker block would not load fewer of them.
         shared_state = 0 if any(key.groups * 4 > first.reduced_size for key in first.keys) else state_bytes
-        self.reading: Reading = plan_reading(
+        reading = plan_reading(
             elements.dims, elements.shape, list(roots), available, budget, first.axes, whole, shared_state
         )
+        self.reading, self._share_read = sparse.apart_where_sparse(first, reading)
         self.whereabouts = Whereabouts(first)
         is_shared = _commute_exactly(members)
         self._read_per_state = tuning.READ_PER_SHARED_STATE if is_shared else tuning.READ_PER_STATE
@@ -132,6 +141,7 @@ class Trees:
         sizes = sorted(everything(self.reading).values())
         self.bytes = round(sum(sizes))
         self.reading_memory = block_memory(self.reading) + decoder_memory(self.reading)
+        self.reading_memory += sparse.pairing_memory(members, budget.settings)
         self._for_holding = min(budget.memory // 8, round(sum(sizes[:-1])))
         self.axes = [self._tile_axis(axis, len(first.keys)) for axis in range(len(self.cells))]
 
@@ -177,11 +187,8 @@ class Trees:
             return 0
         sides = [*map(spans_of, self.cells, groups), *([span] for span in box_of(self.cells[len(groups) :]))]
         tiles, weight = sample(sides, 64)
-        rows = (
-            math.prod(sum(map(len, spans[axis])) for axis in self.reading.inner)
-            for spans in map(self._spans, tiles)
-        )
-        longest = max(rows)
+        lengths = {tile: tuple(sum(map(len, along)) for along in self._spans(tile)) for tile in tiles}
+        longest = max(sparse.row_length(self.whereabouts.reduction, *each) for each in lengths.items())
         return longest * 5 // 4 if weight > 1 else longest  # A sample may have missed the longest.
 
     def _tile_axis(self, axis: int, keys: int) -> TileAxis:
@@ -222,7 +229,8 @@ class Trees:
             chosen, _ = sample([boxes], max(1, 24 // len(tiles)))
             tasks += [self.whereabouts.spans(self.reading, each, box) for (box,) in chosen]
             count += len(boxes)
-        return cost_of(self.reading, tasks, weight * count / max(1, len(tasks)), self.budget.memory - memory)
+        weight *= self._share_read * count / max(1, len(tasks))
+        return cost_of(self.reading, tasks, weight, self.budget.memory - memory)
 
 
 def plan_reduce(

@@ -20,6 +20,7 @@ FORMATS = (
     "grib:Grib",
     "kerchunk:Kerchunk",
     "icechunk:Icechunk",
+    "csv_file:Csv",
 )
 """Each is imported only when those before it have passed, so the common ones need no other's libraries."""
 

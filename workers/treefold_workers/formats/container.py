@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from treefold_engine.dtypes import DType
-from treefold_engine.errors import TreefoldError, human_bytes, too_large, unreadable
+from treefold_engine.errors import TreefoldError, human_bytes, invalid, too_large, unreadable
 from treefold_engine.settings import Limits
 from treefold_workers.formats.causes import cause_of
 from treefold_workers.formats.layouts.layout import Layout
@@ -112,6 +112,10 @@ class Container(ABC):
 
         It comes before any array is asked for. From then on, a name means here what it means in `first`.
         """
+
+    def index_by(self, name: str) -> None:
+        """Make a table's column its dimension. It comes before any array is asked for."""
+        raise invalid(f"{self.location} is {self.format}, and `index` is for CSV files. Leave it out.")
 
     @cached_property
     def names(self) -> list[str]:

@@ -14,6 +14,7 @@ from treefold_engine.dtypes import Array
 from treefold_engine.logical.nodes import Table
 from treefold_engine.logical.reductions import Key
 from treefold_engine.logical.regions import project
+from treefold_engine.logical.sparse import OfPair
 from treefold_engine.planning import Task
 from treefold_engine.planning.growing import GrowingPass
 from treefold_engine.planning.passes import Pass
@@ -121,7 +122,7 @@ class StateNames:
     def _codes(self, key: Key, groups: range, dims: tuple[str, ...], boxes: list[Box]) -> tuple[Any, Array]:
         """What tells which elements share a group, and the groups, counted from the tile's first."""
         node = key.node
-        if not isinstance(node, Table):
+        if not isinstance(node, Table) or isinstance(node, OfPair):
             return (groups, [self._nodes.within([node], dims, box) for box in boxes]), np.arange(len(groups))
         fingerprint, present = self._present(node, groups, tuple(project(dims, box, node) for box in boxes))
         return fingerprint, present - groups.start

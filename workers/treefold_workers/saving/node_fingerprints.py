@@ -18,6 +18,7 @@ from treefold_engine.logical.maps import scalar
 from treefold_engine.logical.nodes import Along, Apply, Dims, Iota, Map, Node, Read, Table, Take
 from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result, Scan, Window
 from treefold_engine.logical.regions import hull, inside, project, shares, taken_from
+from treefold_engine.logical.sparse import OfPair, Sparse
 from treefold_workers.saving.fingerprints import Fingerprint, fingerprint_of, unverifiable
 from treefold_workers.saving.identity import Identities
 
@@ -39,6 +40,8 @@ class NodeFingerprints:
     def _content(self, node: Node, box: Box) -> Any:
         if isinstance(node, Read):
             return self._identities.of(self._sources[node.number], box)
+        if isinstance(node, OfPair):
+            return "of a pair"
         if isinstance(node, Table):
             return picked(node.values, box), node.decoding
         if isinstance(node, Iota):
@@ -111,5 +114,7 @@ def _geometry(reduction: Reduction) -> Any:
         return [replace(each, length=0, outputs=0, origin=None) for each in reduction.windows], reduction.taps  # type: ignore[arg-type]
     if isinstance(reduction, Scan):
         return "scan", reduction.axis
+    if isinstance(reduction, Sparse):
+        return reduction.axes, reduction.repeats, reduction.paired, reduction.pairs.digest
     assert isinstance(reduction, Reduce)
     return reduction.axes, reduction.repeats

@@ -66,6 +66,8 @@ class Files:
             locations, self._globs = _locations(spec, access, field)
             self.locations, self._is_remote = locations, locations[0].remote
             self._containers = self._opened(locations, access)
+            for container in self._containers if spec.index else ():
+                container.index_by(str(spec.index))
             self._decode = DatasetDecode(spec, self.first)
         for container in self._containers:
             container.append_only = spec.append_only

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,11 +19,13 @@ from treefold_engine.job.sources import Labelled, ResultSource, SourceSpec, Stor
 from treefold_engine.labels.bounds import MIDPOINT
 from treefold_engine.labels.labelled import LabelledArray, in_one_unit
 from treefold_engine.labels.variable import Variable
+from treefold_engine.space.features import Features
 from treefold_workers.results import StoredResult, open_result
 from treefold_workers.results.gaps import LIMIT_MARK
 from treefold_workers.sources import open_source, open_stored
 from treefold_workers.sources.file_variable import data_variables
 from treefold_workers.sources.opening import Files
+from treefold_workers.sources.shapes import read_shapes
 from treefold_workers.storage import Access
 
 
@@ -111,6 +113,9 @@ class StorageCatalog:
                 f"Job {spec.job} has no output {brief(name)}. {suggest(name, result.outputs)}", field
             )
         return self._output(result, name)
+
+    def shapes(self, given: str | Mapping[str, Any], by: str | None, field: str) -> Features:
+        return read_shapes(given, by, self.access, field)
 
     def _labelled(self, variable: Variable, as_labels: bool) -> LabelledArray:
         source, attrs = in_one_unit(variable) if as_labels else (variable.source, variable.attrs)

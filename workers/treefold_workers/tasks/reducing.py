@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -12,8 +12,10 @@ from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.reductions import Ranks, Reduce, Result
 from treefold_engine.logical.regions import runs
+from treefold_engine.logical.sparse import Sparse
 from treefold_engine.planning import Report
 from treefold_engine.planning.reducing import Doubtful, ReducePass
+from treefold_engine.planning.stored import Runs
 from treefold_engine.planning.tasks import Graph
 from treefold_workers.compute.devices.view import View
 from treefold_workers.compute.kernels import states
@@ -28,7 +30,9 @@ from treefold_workers.tasks.folding import (
     flat_shape,
     settled,
 )
+from treefold_workers.tasks.pairing import SparseFold, gathered_pairs
 from treefold_workers.tasks.sorting import Sorter
+from treefold_workers.tasks.sorting_pairs import PairSorter
 from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Partial, Work
 
@@ -41,33 +45,35 @@ def _part(work: Work) -> ReducePass:
     return work.part
 
 
-def _read_leaf(work: Work, begun: States = ()) -> list[TileFold | Sorter]:
+def _taker(work: Work, member: Reduce, spans: Runs) -> TileFold | Sorter | PairSorter:
+    tile, sorts = work.task.tile, isinstance(member.method, Ranks)
+    if isinstance(member, Sparse):
+        return PairSorter(work, member, tile) if sorts else SparseFold(work, member, tile)
+    return Sorter(work, member, tile, spans) if sorts else TileFold(work.device, member, member.reducer, tile)
+
+
+def _read_leaf(work: Work, begun: States = ()) -> list[TileFold | Sorter | PairSorter]:
     part, tile = _part(work), work.task.tile
     spans = part.spans(tile, work.task.reads)
-    takers = [
-        Sorter(work, each, tile, spans)
-        if isinstance(each.method, Ranks)
-        else TileFold(work.device, each, each.reducer, tile)
-        for each in part.members
-    ]
+    takers = [_taker(work, each, spans) for each in part.members]
     for tile_fold, fields in zip(takers, begun, strict=False):
         assert isinstance(tile_fold, TileFold)
         tile_fold.go_on_from(fields)
     is_ordered = any(not isinstance(each.method, Ranks) and each.reducer.ordered for each in part.members)
     keys = [] if is_ordered else lookup_keys(part.reading)
-    for block, evaluator in walk(work, part.reading.blocks(spans)):
+    for block, evaluator in walk(work, part.blocks(tile, spans)):
         for box in cut_at_changes(part.reading, keys, block) if keys else [block]:
             for member, taker in zip(part.members, takers, strict=True):
                 taker.add(box, BlockTerms.of(evaluator, member, box))
     return takers
 
 
-def _finish(work: Work, ends: Sequence[View | Sorter]) -> Report:
+def _finish(work: Work, ends: Sequence[View | Sorter | PairSorter]) -> Report:
     part = _part(work)
     tile = work.task.tile
     further = Graph()
     for number, (member, end) in enumerate(zip(part.members, ends, strict=True)):
-        if isinstance(end, Sorter):
+        if isinstance(end, Sorter | PairSorter):
             store_tile(work, member, end.finish())
             continue
         finishing = finished(work, work.device, member.reducer, end, flat_shape(member, tile))
@@ -147,12 +153,17 @@ def refold(work: Work) -> Partial:
             found[cells] = runs(np.flatnonzero(((points >= starts) & (points < stops)).all(axis=0)), 1)
         return found[cells]
 
-    blocks = part.reading.blocks(part.spans(work.task.tile, work.task.reads))
+    tile = work.task.tile
+    blocks = part.blocks(tile, part.spans(tile, work.task.reads))
     for box, evaluator in walk(work, filter(numbers_in, blocks)):
         corner = np.array([span.start for span in box], int)[:, None]
-        for numbers in numbers_in(box):
-            inside = points[:, numbers.start : numbers.stop] - corner
-            exact.add(numbers, inside, box, BlockTerms.of(evaluator, member, box))
+        terms = BlockTerms.of(evaluator, member, box)
+        parts: Iterable[tuple[Box, BlockTerms]] = [(box, terms)]
+        if isinstance(member, Sparse):
+            parts = (each[:2] for each in gathered_pairs(work, tile, box, terms, is_flat=True, is_whole=True))
+        for own, terms in parts:
+            for numbers in numbers_in(box):
+                exact.add(numbers, points[:, numbers.start : numbers.stop] - corner, own, terms)
     return work.hand_on([exact.fields()])
 
 

@@ -46,7 +46,7 @@ class Ranking:
         self._statistics = {op.name: np.zeros(count.shape, op.dtype) for op in method.ops if op.statistic}
 
     def sort(
-        self, cells: slice, keys: Array, weights: Array | None = None, beside: Array | None = None
+        self, cells: slice | Array, keys: Array, weights: Array | None = None, beside: Array | None = None
     ) -> None:
         """Take a row of keys for each of some cells. They are reordered in place."""
         if weights is None:
@@ -54,12 +54,13 @@ class Ranking:
         else:
             places = keys.argsort(axis=1, kind="stable")
             keys = np.take_along_axis(keys, places, axis=1)
-            self._weigh(cells, np.take_along_axis(weights, places, axis=1))
+            weights = np.take_along_axis(weights, places, axis=1)
+            self._weigh(cells, weights)
         self.found[:, cells] = np.take_along_axis(keys, self.ranks[:, cells].T, axis=1).T
         if not self._statistics:
             return
         (values,) = evaluate([from_key(var("key", keys.dtype), self._dtype)], {"key": keys})
-        rows = SortedRows(values.astype(self._dtype, copy=False), self._count[cells], beside)
+        rows = SortedRows(values.astype(self._dtype, copy=False), self._count[cells], beside, weights)
         for op in self._method.ops:
             if op.statistic:
                 result = op.statistic(rows)
@@ -90,7 +91,7 @@ class Ranking:
             outputs[op.name] = values, gaps
         return outputs
 
-    def _weigh(self, cells: slice, weights: Array) -> None:
+    def _weigh(self, cells: slice | Array, weights: Array) -> None:
         order.refuse_negative(weights)
         reached = np.cumsum(weights, axis=1)
         total = reached[:, -1:].copy()
