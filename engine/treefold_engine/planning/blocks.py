@@ -80,7 +80,7 @@ def plan_reading(
     element_bytes = sum(each.stored.info.stored_itemsize for each in large) or 8
     free = [axis for axis, dim in enumerate(dims) if dim not in lead]
     reading = _grown(_covering(reading, large, element_bytes, budget), free, element_bytes, budget)
-    reading = _outweighing(reading, state_bytes, element_bytes, budget)
+    reading = _outweighing(_joining(reading), state_bytes, element_bytes, budget)
     return _shrunk(reading, [axis for axis, dim in enumerate(dims) if dim not in least], budget)
 
 
@@ -202,6 +202,13 @@ def _grown(reading: Reading, free: list[int], element_bytes: int, budget: Budget
     return reading
 
 
+def _joining(reading: Reading) -> Reading:
+    """Files that are far smaller than a block are read several at a time."""
+    if not reading.grid or (files := len(reading.grid[0].seams) - 1) < 2:
+        return reading
+    return replace(reading, joins_files=reading.shape[0] * 4 <= files * reading.block[0])
+
+
 def _outweighing(reading: Reading, state_bytes: int, element_bytes: int, budget: Budget) -> Reading:
     """With thicker blocks where a block would load more state than it brings elements."""
     state = state_bytes * math.prod(n for axis, n in enumerate(reading.block) if axis not in reading.inner)
@@ -209,7 +216,7 @@ def _outweighing(reading: Reading, state_bytes: int, element_bytes: int, budget:
         return reading
     target = min(2 * state, budget.settings.task_memory // 16)
     thicker = _scaled(reading, reading.inner[0], target // _size(reading, element_bytes))
-    return replace(thicker, joins_files=thicker.counts != reading.counts)
+    return replace(thicker, joins_files=reading.joins_files or thicker.counts != reading.counts)
 
 
 def _shrunk(reading: Reading, axes: list[int], budget: Budget) -> Reading:

@@ -1,7 +1,7 @@
 """Files joined along an axis, as one source."""
 
-from bisect import bisect_right
-from collections.abc import Generator, Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +15,11 @@ from treefold_engine.chunking import AxisChunks, Box, shape_of
 from treefold_engine.dtypes import DType
 from treefold_engine.inputs import ArrayInfo
 from treefold_workers.formats.layouts.layout import InMemory, in_memory
+from treefold_workers.formats.layouts.places import InFiles, stacked
 from treefold_workers.formats.layouts.prefetch import AHEAD_BYTES, prefetched
+from treefold_workers.sources.placing import placed
 from treefold_workers.sources.stored import ArraySource
+from treefold_workers.storage import RealPaths
 
 _MOST_AT_ONCE = AHEAD_BYTES // 2
 
@@ -43,6 +46,22 @@ class Joined(TakesSteps):
         with closing(prefetched(self._begin, visits, self._bytes_ahead)) as begun:
             for blocks in begun:
                 yield from blocks
+
+    def in_files(self, boxes: Iterable[Box], paths: RealPaths) -> Iterator[InFiles]:
+        """Here a box may lie in several files."""
+        axis, starts = self.axis, self._starts
+        for box in boxes:
+            span, pieces, lengths = box[axis], list[InFiles](), list[int]()
+            for number in range(self._part_of(box), bisect_left(starts, span.stop)):
+                start, stop = starts[number], starts[number + 1]
+                if within := range(max(span.start, start) - start, min(span.stop, stop) - start):
+                    part = (*box[:axis], within, *box[axis + 1 :])
+                    pieces += placed(self.parts[number], (part,), paths)
+                    lengths.append(len(within))
+            whole = stacked(pieces, lengths, axis, shape_of(box)) if len(pieces) == len(lengths) else None
+            if whole is None or whole.decoding is None:
+                return
+            yield whole._replace(decoding=replace(whole.decoding, dtype=self.info.dtype))
 
     def _read(self, number: int, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         start = self._starts[number]

@@ -1,6 +1,6 @@
 """One array in one place, as a source."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,9 @@ from treefold_engine.dtypes import Array, DType, native
 from treefold_engine.errors import invalid
 from treefold_engine.inputs import ArrayInfo, Decoding
 from treefold_workers.formats.layouts.layout import Layout
+from treefold_workers.formats.layouts.places import InFiles, in_files
 from treefold_workers.sources.suspects import Suspect
+from treefold_workers.storage import RealPaths
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,16 @@ class ArraySource(TakesSteps):
                     if suspect.is_in(seen):
                         raise invalid(suspect.refusal)
                 yield Block(seen, self.decoding, absent)
+
+    def in_files(self, boxes: Iterable[Box], paths: RealPaths) -> Iterator[InFiles]:
+        """Suspects are looked for in Python, so a source that has some is not read natively."""
+        dtype = self.layout.dtype
+        if self.suspects or not (self.seen_as is None or dtype.isnative or self.seen_as.kind in "iu"):
+            return
+        if self.seen_as is not None:
+            dtype = self.seen_as if dtype.isnative else self.seen_as.newbyteorder()
+        for block in in_files(self.layout, map(self._checked, boxes), paths):
+            yield block._replace(dtype=dtype, decoding=self.decoding)
 
     def _checked(self, box: Box) -> Box:
         for axis, length in zip(box, self.layout.shape, strict=True):

@@ -5,6 +5,7 @@ from treefold_workers.storage.files import File, MemoryFile, Stamp
 from treefold_workers.storage.local import LocalPath
 from treefold_workers.storage.location import Entry, Location
 from treefold_workers.storage.objects import ObjectKey
+from treefold_workers.storage.real_paths import RealPaths
 from treefold_workers.storage.s3 import S3Key
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Location",
     "MemoryFile",
     "ObjectKey",
+    "RealPaths",
     "S3Key",
     "Stamp",
     "locate",

@@ -17,14 +17,14 @@ class LocalFile(File):
     def __init__(self, name: str, descriptor: int, stamp: Stamp) -> None:
         self.name = name
         self.stamp = stamp
-        self._descriptor = descriptor
+        self.descriptor = descriptor
 
     def read_into(self, start: int, out: Array) -> None:
         self.check_range(start, len(out))
         done = 0
         while done < len(out):
             try:
-                count = os.preadv(self._descriptor, [out[done : done + _LONGEST_READ].data], start + done)
+                count = os.preadv(self.descriptor, [out[done : done + _LONGEST_READ].data], start + done)
             except OSError as error:
                 raise cannot_read(self.name, error) from error
             if count == 0:
@@ -40,16 +40,16 @@ class LocalFile(File):
 
     def check_unchanged(self) -> None:
         try:
-            now = stamp_of(os.fstat(self._descriptor))
+            now = stamp_of(os.fstat(self.descriptor))
         except OSError as error:
             raise cannot_read(self.name, error) from error
         if now != self.stamp:
             raise changed(self.name)
 
     def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-            self._descriptor = -1
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
+            self.descriptor = -1
 
 
 def stamp_of(status: os.stat_result) -> Stamp:

@@ -39,9 +39,9 @@ _LEAST_BETWEEN_CUTS = 2**17
 """Elements. For fewer, gathering a lookup's values costs less than another launch."""
 
 
-def walk(work: Work, boxes: Iterable[Box]) -> Iterator[tuple[Box, Evaluator]]:
+def walk(work: Work, boxes: Iterable[Box], reading: Reading | None = None) -> Iterator[tuple[Box, Evaluator]]:
     """Each box with its values, which last until the next is asked for."""
-    reading, boxes = work.part.reading, list(boxes)
+    reading, boxes = reading or work.part.reading, list(boxes)
     needs = list(map(reading.needs, boxes))
     scanner = Scanner(work)
     with ExitStack() as stack:
@@ -58,7 +58,7 @@ def walk(work: Work, boxes: Iterable[Box]) -> Iterator[tuple[Box, Evaluator]]:
         for reader in readers.values():
             reader.finish()
             work.bytes_read += reader.bytes_read
-        work.bytes_held = sum(reader.peak_bytes for reader in readers.values())
+        work.bytes_held = max(work.bytes_held, sum(reader.peak_bytes for reader in readers.values()))
 
 
 def lookup_keys(reading: Reading) -> list[Table]:

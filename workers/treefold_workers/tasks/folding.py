@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from treefold_engine.arrays.source import Block
 from treefold_engine.chunking import Box, shape_of
 from treefold_engine.dtypes import Array
+from treefold_engine.logical.nodes import Node
 from treefold_engine.logical.reductions import Reduce, Reduction
 from treefold_engine.reducers.build import build_reducer, exact_program
 from treefold_engine.reducers.reducer import Reducer
 from treefold_engine.reducers.tracing import Program
+from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.device import Device
+from treefold_workers.compute.devices.tape import Tape
 from treefold_workers.compute.devices.view import View, dense_strides, index_view, memory_order
 from treefold_workers.compute.kernels import states
 from treefold_workers.compute.kernels.exact import exact_values
-from treefold_workers.compute.kernels.feed import Feed
-from treefold_workers.compute.kernels.fold import Fold, Slots, group_slot
+from treefold_workers.compute.kernels.feed import Feed, RawTerm, elements
+from treefold_workers.compute.kernels.fold import Fold, Slots, group_slot, labelled
 from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Finishing, Work
+
+Position: TypeAlias = int | Array
+"""Along an axis. On a tape there is one for each turn."""
 
 
 def flat_shape(reduction: Reduce, tile: Box) -> tuple[int, ...]:
@@ -31,10 +38,14 @@ def flat_shape(reduction: Reduce, tile: Box) -> tuple[int, ...]:
     return (math.prod(shape_of(tile[:keys])), *shape_of(tile[keys:]))
 
 
-def corner_in(reduction: Reduce, tile: Box, box: Box) -> list[int]:
+def corner_in(reduction: Reduce, tile: Box, box: Box) -> list[Position]:
     """Where a block's first element lands among a tile's cells, leaving out the groups."""
-    sides = enumerate(zip(box, tile[len(reduction.keys) :], strict=True))
-    return [0 if axis in reduction.axes else span.start - cells.start for axis, (span, cells) in sides]
+    return _cell_of(reduction, tile, [span.start for span in box])
+
+
+def _cell_of(reduction: Reduce, tile: Box, corner: Sequence[Position]) -> list[Position]:
+    sides = enumerate(zip(corner, tile[len(reduction.keys) :], strict=True))
+    return [0 if axis in reduction.axes else start - cells.start for axis, (start, cells) in sides]
 
 
 class TileFold:
@@ -67,11 +78,28 @@ class TileFold:
         self.add_feed(box, terms.feed(self._device, self._tile[: len(self._reduction.keys)]))
 
     def add_feed(self, box: Box, feed: Feed) -> None:
+        corner = [span.start for span in box]
+        self._folding(corner, shape_of(box), feed)()
+
+    def record(
+        self, tape: Tape, corner: Sequence[Array], shape: Sequence[int], term: Callable[[Node], RawTerm]
+    ) -> None:
+        """Add a block in each turn of the tape. `corner` has their starts along each axis."""
+        assert isinstance(self._device, Cpu)
+        reduction = self._reduction
+        feed = elements(reduction.elements.formula, list(map(term, reduction.elements.terms)))
+        labels = [term(key.node).view for key in reduction.keys]
+        fold = self._folding(corner, shape, labelled(feed, labels, self._tile[: len(labels)]))
+        with self._device.recording(tape):
+            fold()
+
+    def _folding(self, corner: Sequence[Position], shape: Sequence[int], feed: Feed) -> Callable[[], None]:
+        """The states are made at once, and the fold when it is called."""
         if self._reducer.reads_index or not feed.views:
-            feed = feed.with_index(self._index.at(span.start for span in box))
+            feed = feed.with_index(self._index.at(corner))
         state, fold = self._started or self._begin(self._new_state(feed))
-        cells = state.strided(state.strides[1:])
-        fold.add(feed, shape_of(box), cells.at(corner_in(self._reduction, self._tile, box)))
+        cells = state.strided(state.strides[1:]).at(_cell_of(self._reduction, self._tile, corner))
+        return partial(fold.add, feed, shape, cells)
 
     def _new_state(self, feed: Feed) -> View:
         # States lie in the source's own order, so that both are read in whole vectors.

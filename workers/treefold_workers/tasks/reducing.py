@@ -33,6 +33,7 @@ from treefold_workers.tasks.folding import (
 from treefold_workers.tasks.pairing import SparseFold, gathered_pairs
 from treefold_workers.tasks.sorting import Sorter
 from treefold_workers.tasks.sorting_pairs import PairSorter
+from treefold_workers.tasks.streaming import fold_streams
 from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Partial, Work
 
@@ -61,7 +62,11 @@ def _read_leaf(work: Work, begun: States = ()) -> list[TileFold | Sorter | PairS
         tile_fold.go_on_from(fields)
     is_ordered = any(not isinstance(each.method, Ranks) and each.reducer.ordered for each in part.members)
     keys = [] if is_ordered else lookup_keys(part.reading)
-    for block, evaluator in walk(work, part.blocks(tile, spans)):
+    blocks = list(part.blocks(tile, spans))
+    folds = [each for each in takers if type(each) is TileFold]  # A sparse fold gathers its pairs in Python.
+    if len(folds) == len(takers) and (part.is_order_free or not keys):
+        del blocks[: fold_streams(work, folds, blocks)]
+    for block, evaluator in walk(work, blocks) if blocks else ():
         for box in cut_at_changes(part.reading, keys, block) if keys else [block]:
             for member, taker in zip(part.members, takers, strict=True):
                 taker.add(box, BlockTerms.of(evaluator, member, box))

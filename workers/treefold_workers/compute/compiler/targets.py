@@ -18,6 +18,7 @@ from treefold_workers.compute.compiler.kernel_cache import cached_object
 from treefold_workers.compute.compiler.loop import Loop, Variant
 from treefold_workers.compute.compiler.lowering import held_as
 from treefold_workers.compute.compiler.nest import cpu_function, gpu_function, threads_on_cpu_function
+from treefold_workers.compute.compiler.routine import Routine
 
 KERNEL = "kernel"
 CACHED_KERNELS = 512
@@ -138,13 +139,21 @@ def _linker(_generation: int) -> Any:
 class Kernel:
     """Machine code, which lives as long as this does. Calling it releases the GIL."""
 
-    def __init__(self, pieces: list[str], target: Target) -> None:
+    def __init__(self, pieces: list[str], target: Target, arguments: int = 0) -> None:
         library = llvm.JITLibraryBuilder().add_object_img(_object_code(pieces, target))
         number = next(_numbers)
         linker = _linker(number // _KERNELS_PER_LINKER)
         code = library.add_current_process().export_symbol(KERNEL).link(linker, f"{KERNEL}{number}")
         weakref.finalize(self, _unload, code, linker).atexit = False
         self.run: Callable[[bytes], None] = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(code[KERNEL])
+        self.call: Callable[..., int] = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + arguments))(code[KERNEL])
+        """For a routine, which takes so many `arguments`."""
+        self.address: int = code[KERNEL]
+
+
+def linked(routine: Routine) -> Kernel:
+    with _lock:
+        return Kernel(routine.pieces(), host(), len(routine.arguments))
 
 
 def _unload(code: Any, _linker_that_must_outlive_it: Any) -> None:

@@ -3,7 +3,8 @@
 import math
 import weakref
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from treefold_workers.compute.compiler.targets import Target, cpu_kernel, host
 from treefold_workers.compute.devices.device import Device, host_view
 from treefold_workers.compute.devices.launch import Launcher
 from treefold_workers.compute.devices.schedule import Schedule, Split, Walk, single
+from treefold_workers.compute.devices.tape import Tape
 from treefold_workers.compute.devices.view import View, address_of
 from treefold_workers.memory import borrow
 
@@ -62,6 +64,16 @@ class Cpu(Device):
         super().__init__()
         self._target = target or host()
         self._live: list[tuple[weakref.ref[Array], int]] = []
+        self._tape: Tape | None = None
+
+    @contextmanager
+    def recording(self, tape: Tape) -> Iterator[None]:
+        """Meanwhile launches go on the tape, and a view may have an offset for each of its turns."""
+        self._tape = tape
+        try:
+            yield
+        finally:
+            self._tape = None
 
     def _reserve(self, size: int) -> tuple[Any, int]:
         memory = borrow(size)
@@ -100,4 +112,13 @@ class Cpu(Device):
 
     def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Launcher:
         kernel = cpu_kernel(loop, variant, self._target)
-        return lambda words: kernel.run(array("q", [*schedule.host_header, *words]).tobytes())
+
+        def launch(words: list[int], views: Sequence[View]) -> None:
+            words = [*schedule.host_header, *words]
+            if self._tape is None:
+                kernel.run(array("q", words).tobytes())
+            else:
+                self._tape.add(kernel, words)
+                self._tape.keep(schedule, views)
+
+        return launch

@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 from treefold_workers.compute.devices.view import View
 
-Launcher: TypeAlias = Callable[[list[int]], None]
-"""Takes a launch's words, without the header's counts and tables."""
+Launcher: TypeAlias = Callable[[list[int], Sequence[View]], None]
+"""Takes a launch's words, without the header's counts and tables, and the views that they point into."""
 
 
 class Launch(NamedTuple):
@@ -25,7 +25,8 @@ class Launch(NamedTuple):
         words = self.first_words.copy()
         for number, (view, touched) in enumerate(zip(views, self.reaches, strict=True)):
             memory, addresses, dtypes, _, offset, bounds = view
-            if offset + touched.start < bounds.start or offset + touched.stop > bounds.stop:
+            low, high = (offset, offset) if isinstance(offset, int) else (offset.min(), offset.max())
+            if low + touched.start < bounds.start or high + touched.stop > bounds.stop:
                 raise IndexError(f"A kernel would leave view {number}: {touched} from {offset} of {bounds}")
             if memory is None:
                 words.append(offset)
@@ -33,4 +34,4 @@ class Launch(NamedTuple):
                 for address, dtype in zip(addresses, dtypes, strict=True):
                     words.append(address + offset * dtype.itemsize)
         words += scalars
-        self.runner(words)
+        self.runner(words, views)

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from treefold_engine.chunking import ceil_div
 from treefold_engine.errors import too_large
@@ -72,7 +72,7 @@ class Threads(Device):
         return _schedule(walk)
 
     def _runner(self, loop: Loop, variant: Variant, schedule: Schedule) -> Launcher:
-        return partial(self._run, loop, variant, schedule)
+        return lambda words, _: self._run(loop, variant, schedule, words)
 
     def _run(self, loop: Loop, variant: Variant, schedule: Schedule, words: list[int]) -> None:
         if (count := len(schedule.header(0, 0)) + len(words)) > MOST_WORDS:

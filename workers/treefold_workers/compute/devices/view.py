@@ -22,10 +22,11 @@ class View(NamedTuple):
     addresses: tuple[int, ...]
     dtypes: tuple[DType, ...]
     strides: tuple[int, ...]
-    offset: int
+    offset: Any
+    """An int. For a tape it may be an array, with one for each turn."""
     bounds: range
 
-    def at(self, corner: Iterable[int]) -> View:
+    def at(self, corner: Iterable[int | Array]) -> View:
         offset = self.offset + sum(map(mul, corner, self.strides))
         return View(self.memory, self.addresses, self.dtypes, self.strides, offset, self.bounds)
 

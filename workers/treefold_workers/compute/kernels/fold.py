@@ -95,7 +95,7 @@ class Fold:
     def _prepare(self, feed: Feed, shape: Sequence[int], state: View) -> _Folding:
         device, reducer, slots = self.device, self.reducer, self.slots
         loop = feed.loop(reducer)._replace(slot=slots and slots.which)
-        given = (*feed.views, state)
+        given = [view._replace(offset=0) for view in (*feed.views, state)]
         runs = _runs(tuple(shape), tuple(self.axes), tuple(view.strides for view in given))
         views = [view.strided(run.strides[number] for run in runs) for number, view in enumerate(given)]
         count, stride, has_runs = slots[1:] if slots else (1, 0, False)
@@ -120,8 +120,7 @@ class Fold:
             launch = device.prepare(
                 loop, piece_shape, [*piece, per_slot], axes, (count, lanes.strides[0]), has_runs
             )
-            shifts = [moved.offset - view.offset for moved, view in zip(piece, feed.views, strict=True)]
-            pieces.append((launch, shifts))
+            pieces.append((launch, [view.offset for view in piece]))
         merging = Fold(device, reducer, [len(lanes_shape) - 1], depth=self.depth + 1)
         lanes_feed = states(reducer, lanes)
         merge = merging._prepare(lanes_feed, lanes_shape, state.strided((stride, *views[-1].strides, 0)))

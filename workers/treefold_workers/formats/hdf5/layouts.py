@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import threading
 from array import array
-from collections.abc import Generator, Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import prod
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -33,7 +36,9 @@ from treefold_workers.formats.layouts.codecs import (
 from treefold_workers.formats.layouts.contiguous import Contiguous, packed_strides
 from treefold_workers.formats.layouts.extents import Extent
 from treefold_workers.formats.layouts.layout import FileOrigin, Layout, RawBlock
+from treefold_workers.formats.layouts.places import Place, Recipe, recipe_of
 from treefold_workers.memory import Buffer
+from treefold_workers.storage import RealPaths
 
 _SHUFFLE, _BLOSC = 2, 32001
 _SNAPPY = 3
@@ -137,13 +142,40 @@ class Hdf5Chunks:
     def open(self) -> _Hdf5Finder:
         return _Hdf5Finder(self)
 
+    def placer(self, paths: RealPaths, chunk_bytes: int) -> _Hdf5Placer | None:
+        recipe, path = (
+            recipe_of(tuple([codec.name for codec in self.chain])),
+            paths.of_file(self.file.location),
+        )
+        return None if recipe is None or path is None else _Hdf5Placer(self, recipe, path, chunk_bytes)
+
     def name(self, index: ChunkIndex) -> str:
         return f"Chunk {list(index)} of {self.title}"
 
     @property
     def weights(self) -> tuple[int, ...]:
         """Turn a chunk's index into its number in C order."""
-        return packed_strides(tuple(map(ceil_div, self.shape, self.chunk_shape)), 1)
+        return _weights(self.shape, self.chunk_shape)
+
+    def lookup(self) -> Callable[[ChunkIndex], list[int] | None]:
+        """Gives a chunk's offset, length and skipped filters, if it was written."""
+        table = _chunk_table(self).ravel().data if self.listed is None else memoryview(self.listed)
+        cells, weights = table.cast("B").cast("q") if table else [], self.weights
+        count = len(cells) // 4
+
+        def find(index: ChunkIndex) -> list[int] | None:
+            number = sum(map(mul, index, weights))
+            column = bisect_left(cells, number, 0, count)
+            return (
+                list(cells[count + column :: count]) if column < count and cells[column] == number else None
+            )
+
+        return find
+
+
+@lru_cache(maxsize=64)
+def _weights(shape: tuple[int, ...], chunk_shape: tuple[int, ...]) -> tuple[int, ...]:
+    return packed_strides(tuple(map(ceil_div, shape, chunk_shape)), 1)
 
 
 @cached(
@@ -167,20 +199,33 @@ def _list_chunks(store: Hdf5Chunks, dataset: Any) -> Array:
     return np.ascontiguousarray(np.vstack([numbers, chunks[:, -3:].T])[:, np.argsort(numbers)])
 
 
+class _Hdf5Placer:
+    def __init__(self, store: Hdf5Chunks, recipe: Recipe, path: str, size: int) -> None:
+        self.recipe, self._path, self._size = recipe, path, size
+        self._lookup, self._stamp = store.lookup(), store.file.stamp
+
+    def places(self, indexes: list[ChunkIndex]) -> list[Place] | None:
+        places = []
+        for found in map(self._lookup, indexes):
+            if found is None or found[2]:
+                return None
+            places.append(Place(self._path, found[0], found[1], self._size, self._stamp))
+        return places
+
+    def close(self) -> None:
+        pass
+
+
 class _Hdf5Finder:
     def __init__(self, store: Hdf5Chunks) -> None:
-        self._chain, self._weights = store.chain, store.weights
-        listed = store.listed
-        self._table = _chunk_table(store) if listed is None else np.frombuffer(listed, I64).reshape(4, -1)
+        self._chain, self._lookup = store.chain, store.lookup()
         self._codecs: dict[int, Codecs] = {}
         self._file = store.file.location.open(store.file.stamp)
 
     def find(self, index: ChunkIndex) -> Extent | None:
-        number, numbers = sum(map(int.__mul__, index, self._weights)), self._table[0]
-        column = numbers.searchsorted(number)
-        if column == len(numbers) or numbers[column] != number:
+        if (found := self._lookup(index)) is None:
             return None
-        _, start, length, skipped = self._table[:, column].tolist()
+        start, length, skipped = found
         if skipped not in self._codecs:
             codecs = Codecs.chain(codec for bit, codec in enumerate(self._chain) if not skipped >> bit & 1)
             assert codecs is not None

@@ -18,12 +18,17 @@ from treefold_engine.settings import MIB
 from treefold_workers.formats.layouts.codecs import CorruptChunk
 from treefold_workers.formats.layouts.extents import Extent, downloaded
 from treefold_workers.formats.layouts.layout import FileOrigin, RawBlock, origin_of
+from treefold_workers.formats.layouts.places import InFiles, Place, Recipe, side_by_side
 from treefold_workers.formats.layouts.prefetch import look_ahead, prefetched, without_repeats
 from treefold_workers.memory import Buffer
-from treefold_workers.storage import MemoryFile
+from treefold_workers.storage import MemoryFile, RealPaths
+from treefold_workers.storage.local_file import LocalFile
 
 ChunkIndex: TypeAlias = tuple[int, ...]
 """A chunk's place in the grid."""
+
+LEAST_NATIVE_BYTES = 2**17
+"""Smaller chunks, such as those of coordinates, do not repay loading the native decoder."""
 
 
 class ChunkFinder(Protocol):
@@ -43,8 +48,19 @@ class GrowingFinder(ChunkFinder, Protocol):
         """Values may yet arrive in a chunk that has been found."""
 
 
+class Placer(Protocol):
+    """A finder for native code."""
+
+    recipe: Recipe
+
+    def places(self, indexes: list[ChunkIndex]) -> list[Place] | None:
+        """None if one of the chunks must be read in Python."""
+
+    def close(self) -> None: ...
+
+
 class ChunkStore(Protocol):
-    """The picklable half of a finder."""
+    """The picklable half of a finder. It may have a `placer(paths, chunk_bytes)`, which may give None."""
 
     @property
     def remote(self) -> bool:
@@ -102,6 +118,18 @@ class Chunked:
                             cast(GrowingFinder, finder).note_unwritten(index)
                 yield stored
             finder.check_unchanged(True)
+
+    def in_files(self, boxes: Iterable[Box], paths: RealPaths) -> Iterator[InFiles]:
+        placer: Placer | None = getattr(self.store, "placer", lambda *_: None)(paths, self.chunk_bytes)
+        if placer is None:
+            return
+        with closing(placer):
+            for box in boxes:
+                arrangement = side_by_side(box, self.chunk_shape, self.order)
+                if not arrangement or not (places := placer.places(arrangement[0])):
+                    return
+                indexes, strides, offset = arrangement
+                yield InFiles(places, placer.recipe, self.dtype, strides, offset, len(indexes) > 1)
 
     def parts(self, box: Box) -> Iterator[tuple[ChunkIndex, tuple[slice, ...], tuple[slice, ...]]]:
         """Each chunk that the box touches, the part of it that is wanted, and where that goes in the box."""
@@ -232,12 +260,23 @@ class _BoxReader:
             file.read_into(start, out)
         elif isinstance(file, MemoryFile):
             codecs.decode(file.view(start, length), out, self._between)
-        else:
+        elif not self._decode_natively(extent, out):
             layout.check_length(extent, index)
             encoded = self._encoded.take(length, slack=length // 4)
             file.read_into(start, encoded)
             codecs.decode(encoded, out, self._between)
         return target
+
+    def _decode_natively(self, extent: Extent, out: Array) -> bool:
+        file, start, length, codecs = extent
+        recipe = codecs.recipe if self._size >= LEAST_NATIVE_BYTES else None
+        if recipe is None or not isinstance(file, LocalFile):
+            return False
+        from treefold_workers.formats.native import decoding  # It loads LLVM.
+
+        file.check_range(start, length)
+        scratch = self._encoded.take(decoding.scratch_bytes(recipe, self._size))
+        return decoding.decode(file.descriptor, start, length, recipe, out, scratch)
 
     def _arranged(self, memory: Array, shape: tuple[int, ...]) -> Array:
         order = self._layout.order

@@ -19,6 +19,7 @@ from typing import Any, TypeAlias
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import TreefoldError, unreadable
 from treefold_workers.formats.layouts.libdeflate import inflate
+from treefold_workers.formats.layouts.places import Recipe, recipe_of
 from treefold_workers.memory import Buffer
 
 Decoder: TypeAlias = Callable[[Array, Array], None]
@@ -36,12 +37,15 @@ class Checksum:
     """Four bytes at the end."""
 
     verify: Callable[[Array], None]
+    name = None
 
 
 @dataclass(frozen=True)
 class Transform:
     decode: Decoder
     keeps_size: bool = False
+    name: str | None = None
+    """By which native code may know it."""
 
 
 Codec: TypeAlias = Checksum | Transform
@@ -67,6 +71,10 @@ class Codecs:
                 return None
             compressed = not codec.keeps_size
         return cls(tuple(reversed(chain)))
+
+    @property
+    def recipe(self) -> Recipe | None:
+        return recipe_of(tuple(codec.name for codec, _ in reversed(self.items)))
 
     def decode(self, data: Array, out: Array, between: Buffer) -> None:
         for number, (codec, extra) in enumerate(self.items, 1):
@@ -215,15 +223,13 @@ def _verify_fletcher32(data: Array) -> None:
 
 
 def shuffle(width: int) -> Codec:
-    return Transform(partial(_unshuffle, max(1, width)), keeps_size=True)
+    return Transform(partial(_unshuffle, max(1, width)), keeps_size=True, name=f"shuffle{width}")
 
 
 CODECS: dict[str, Codec] = {
-    "blosc": Transform(partial(_numcodec, "blosc")),
-    "lz4": Transform(partial(_numcodec, "lz4")),
-    "zstd": Transform(partial(_numcodec, "zstd")),
-    "gzip": Transform(partial(inflate, "gzip")),
-    "zlib": Transform(partial(inflate, "zlib")),
+    **{name: Transform(partial(_numcodec, name), name=name) for name in ("blosc", "lz4", "zstd")},
+    "gzip": Transform(partial(inflate, "gzip"), name="gzip"),
+    "zlib": Transform(partial(inflate, "zlib"), name="zlib"),
     "bz2": Transform(partial(_stream, "bz2")),
     "lzma": Transform(partial(_stream, "lzma")),
     "crc32c": Checksum(_verify_crc32c),

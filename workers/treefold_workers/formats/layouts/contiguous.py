@@ -16,9 +16,10 @@ from treefold_engine.chunking import Box, part_of, shape_of
 from treefold_engine.dtypes import Array, DType
 from treefold_engine.settings import MIB
 from treefold_workers.formats.layouts.layout import FileOrigin, RawBlock
+from treefold_workers.formats.layouts.places import InFiles, Place, Recipe
 from treefold_workers.formats.layouts.prefetch import look_ahead, prefetched
 from treefold_workers.memory import Buffer
-from treefold_workers.storage import File, Location, Stamp
+from treefold_workers.storage import File, Location, RealPaths, Stamp
 
 _WIDEST_GAP = {False: MIB // 4, True: MIB}
 """Unwanted bytes that are quicker to read than to skip with another request, locally and remotely."""
@@ -82,6 +83,22 @@ class Contiguous:
             pieces = (piece for box in ahead for piece in self._pieces(box))
             with closing(prefetched(lambda p: self._view(file, p), pieces, CONTIGUOUS_BYTES)) as views:
                 yield from self._assemble(boxes, file, lambda _: next(views))
+
+    def in_files(self, boxes: Iterable[Box], paths: RealPaths) -> Iterator[InFiles]:
+        itemsize = self.dtype.itemsize
+        path = None if self.unwrap else paths.of_file(self.location)
+        if path is None or any(stride % itemsize for stride in self.strides):
+            return
+        for box in boxes:
+            _, start, length = piece = self._piece(box)
+            if not self._is_dense(piece):
+                return
+            strides = tuple(
+                n // itemsize * (len(span) > 1) for n, span in zip(self.strides, box, strict=True)
+            )
+            yield InFiles(
+                [Place(path, start, length, length, self.stamp)], Recipe(), self.dtype, strides, 0, False
+            )
 
     def _assemble(
         self, boxes: Iterable[Box], file: File, view: Callable[[_Piece], Array]

@@ -18,10 +18,11 @@ from treefold_engine.settings import MIB
 from treefold_workers.formats.layouts.chunked import ChunkFinder, ChunkIndex
 from treefold_workers.formats.layouts.codecs import Codecs, CorruptChunk
 from treefold_workers.formats.layouts.extents import Extent
+from treefold_workers.formats.layouts.places import Place, Recipe
 from treefold_workers.formats.zarr.pipeline import Sharding
 from treefold_workers.memory import Buffer
 from treefold_workers.open_files import most_kept
-from treefold_workers.storage import File, Location, Stamp
+from treefold_workers.storage import File, Location, RealPaths, Stamp
 from treefold_workers.storage.archives import ArchiveMember
 from treefold_workers.storage.file_log import stamps_seen_in
 from treefold_workers.storage.files import changed
@@ -61,6 +62,11 @@ class ZarrChunks:
     def open(self) -> ChunkFinder:
         return _KeyFinder(self) if self.sharding is None else _ShardFinder(self, self.sharding)
 
+    def placer(self, paths: RealPaths, chunk_bytes: int) -> _ZarrPlacer | None:
+        """That a store only grows is checked in Python, which sees the values."""
+        recipe, folder = self.codecs.recipe, None if self.append_only else paths.of_tree(self.folder)
+        return None if recipe is None or folder is None else _ZarrPlacer(self, recipe, folder, chunk_bytes)
+
     def key(self, index: ChunkIndex) -> str:
         return self.separator.join((*self.key_prefix, *map(str, index))) or "0"
 
@@ -86,6 +92,38 @@ def _unless_denied(request: Callable[[], T]) -> T:
     except Denied as refusal:
         advice = "If the server says so of chunks that it lacks, copy the store, or have it answer 404."
         raise Denied(refusal.code, f"{refusal.detail} {advice}") from None
+
+
+class _ZarrPlacer:
+    def __init__(self, store: ZarrChunks, recipe: Recipe, folder: str, size: int) -> None:
+        self.recipe, self._store, self._folder, self._size = recipe, store, folder, size
+        self._seen = stamps_seen_in(store.folder)
+        self._shards = None if store.sharding is None else _ShardFinder(store, store.sharding)
+        self._metadata = Place(f"{folder}/{store.metadata_file}", 0, 0, 0, store.stamp)
+
+    def places(self, indexes: list[ChunkIndex]) -> list[Place] | None:
+        """The metadata comes last, to show that the array was not replaced meanwhile."""
+        folder, size, seen, sharding = self._folder, self._size, self._seen, self._store.sharding
+        if self._shards is None or sharding is None:
+            keys = map(self._store.key, indexes)
+            return [
+                *[Place(f"{folder}/{key}", 0, -1, size, None, (seen, key)) for key in keys],
+                self._metadata,
+            ]
+        places = []
+        for index in indexes:
+            if (extent := self._shards.find(index)) is None:
+                return None
+            file, start, length, _ = extent
+            if start + length > file.size:
+                return None
+            key = self._store.key(_in_shard(index, sharding)[0])
+            places.append(Place(f"{folder}/{key}", start, length, size, file.stamp))
+        return [*places, self._metadata]
+
+    def close(self) -> None:
+        if self._shards:
+            self._shards.close()
 
 
 class _ZarrFinder:
