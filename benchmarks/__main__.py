@@ -17,6 +17,7 @@ SUITES = (
     "kernels",
     "windows",
     "latency",
+    "notebooks",
     "opening",
     "remote",
     "scaling",

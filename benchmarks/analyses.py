@@ -116,6 +116,7 @@ def analyses():
             one,
             {"of": "u > 0", "op": "longest_run", "axis": "time"},
             longest_run,
+            notebook=lambda d: [(d.u > 0).treefold.longest_run("time")],
         ),
         Workload(
             "Histogram of `u` in 40 bins",
@@ -123,9 +124,10 @@ def analyses():
             one,
             {"of": "u", "op": {"name": "histogram", "bins": EDGES.tolist()}},
             lambda d: [da.histogram(d.u.data, 40, (-20, 20))[0]],
+            notebook=lambda d: [d.u.treefold.histogram(EDGES)],
         ),
     ]
 
 
 def main():
-    compare("Analyses (seconds)", analyses())
+    compare("Analyses (seconds)", analyses(), with_xarray=True)

@@ -1,5 +1,6 @@
 """The dtypes that jobs may use."""
 
+import functools
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -28,6 +29,7 @@ def kind(dtype: DType) -> str:
     return "f" if dtype.name == "bfloat16" else dtype.kind
 
 
+@functools.lru_cache(256)
 def is_supported(dtype: DType) -> bool:
     return dtype.name in NUMBERS or dtype.kind in "mM"
 

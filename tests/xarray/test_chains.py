@@ -2,12 +2,15 @@
 
 import functools
 import os
+import subprocess
+import sys
 
 import pytest
 import xarray as xr
 
 from tests.support.against_xarray import IS_WIDE, assert_alike, outline
 from tests.support.chains import chain, run, weather
+from tests.support.paths import REPOSITORY
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -44,3 +47,20 @@ def test_a_chain_agrees_with_xarray(datasets, jobs, seed):
     text = "".join(lines)
     assert_alike(lazy.compute(), expected, 5e-5 if "pr" in text or "32" in text else 1e-7)
     assert len(jobs) == 1 or any(word in text for word in ("ds.region", "(ds.land, [", "idxmax", "variable"))
+
+
+def test_chains_agree_where_no_accelerator_is_installed(service, weather_store):
+    code = f"""
+import sys, warnings
+sys.modules.update(dict.fromkeys(["flox", "numbagg", "bottleneck", "opt_einsum", "scipy", "numba"]))
+warnings.simplefilter("ignore")
+import treefold
+from tests.support.against_xarray import assert_alike
+from tests.support.chains import chain, run, weather
+ds = treefold.Client({service.url!r}, token={service.token!r}).open({weather_store!r})
+for seed in {SEEDS[::4]}:
+    lines, expected = chain(seed, weather())
+    assert_alike(run(lines, ds).compute(), expected, 5e-5)
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

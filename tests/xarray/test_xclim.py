@@ -59,16 +59,17 @@ def test_the_atmospheric_indicators(client, root, jobs, is_small):
     real = station_days()
     real.to_netcdf(path := root / f"station-days-{is_small}.nc")
     ds = client.open(path)
-    counts = {}
+    counts, options = {}, {"run_length_ufunc": is_small and "auto"}
     for name in xclim.atmos.__all__ if IS_WIDE else SAMPLE:
         indicator = getattr(xclim.atmos, name)
         try:
-            expected = indicator(**inputs_of(indicator, real))
+            with xclim.set_options(**options):
+                expected = indicator(**inputs_of(indicator, real))
         except Exception:  # It takes other variables, or has an argument without a default.
             continue
         jobs.clear()
         print(name)
-        with xclim.set_options(run_length_ufunc=is_small and "auto"):
+        with xclim.set_options(**options):
             found = indicator(**inputs_of(indicator, ds))
         pairs = [each if isinstance(each, tuple) else (each,) for each in (found, expected)]
         for ours, theirs in zip(treefold.compute(*pairs[0]), pairs[1], strict=True):

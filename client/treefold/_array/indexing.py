@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from treefold._array.nodes import Node, Shape, Unsupported
 
 _MOST_ASSIGNED = 2**24
 """Positions along the axes that an assignment indexes, since each gets an entry in a table."""
+_BOUNDS = {int, np.int64, type(None)}
 
 
 class _Selection(NamedTuple):
@@ -24,7 +26,20 @@ class _Selection(NamedTuple):
 
 def selected(node: Node, key: Sequence[Any]) -> Node:
     """The key's lazy arrays are nodes."""
+    if all(type(each) is int or each is ... or _has_whole_bounds(each) for each in key):
+        bounds = tuple((each.start, each.stop, each.step) if type(each) is slice else each for each in key)
+        return taken(node, *_plain_selection(node.shape, bounds))
     return taken(node, *_selection(node.shape, key))
+
+
+def _has_whole_bounds(entry: Any) -> bool:
+    return type(entry) is slice and {type(entry.start), type(entry.stop), type(entry.step)} <= _BOUNDS
+
+
+@functools.lru_cache(16)
+def _plain_selection(shape: Shape, bounds: tuple[Any, ...]) -> _Selection:
+    """A Dataset asks the same of hundreds of variables. Slices come as tuples, which can be hashed."""
+    return _selection(shape, [slice(*each) if type(each) is tuple else each for each in bounds])
 
 
 def _entries(shape: Shape, key: Sequence[Any]) -> list[Any]:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from treefold._array import layout
 from treefold._array.array import LazyArray, node_of
+from treefold._array.fallback import download
 from treefold._array.nodes import Node
 from treefold._array.reducing import Groups, Op, Over, Window, reduced
 
@@ -31,6 +32,15 @@ def variables_of(value: xr.Dataset | xr.DataArray | xr.Variable) -> list[xr.Vari
     if isinstance(value, xr.DataArray):
         return [value.variable, *value.coords.variables.values()]
     return [value] if isinstance(value, xr.Variable) else list(value.variables.values())
+
+
+def downloaded(labelled: Any, call: str) -> Any:
+    """A copy with its values in memory, for a call that needs them."""
+    copy = labelled.copy(deep=False)
+    lazies = [each for each in variables_of(copy) if is_lazy(each)]
+    for variable, values in zip(lazies, download([each.data.node for each in lazies], call), strict=True):
+        variable.data = values
+    return copy
 
 
 def made_lazy(variable: xr.Variable, node: Node | None = None) -> xr.Variable:

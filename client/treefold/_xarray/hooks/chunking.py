@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treefold._xarray.hooks.attaching import hook
-from treefold._xarray.variables import is_lazy
+from treefold._xarray.variables import downloaded, is_lazy
 
 
 def _first_is_lazy(value: Any, *_: Any) -> bool:
@@ -16,6 +16,11 @@ def _first_is_lazy(value: Any, *_: Any) -> bool:
 @hook("xarray.Dataset.chunk", _first_is_lazy)
 def chunk(original: Any, self: Any, *arguments: Any, **options: Any) -> Any:
     return self.copy(deep=False)
+
+
+@hook("xarray.Dataset.to_dask_dataframe", _first_is_lazy)
+def to_dask_dataframe(original: Any, self: Any, *arguments: Any, **options: Any) -> Any:
+    return original(downloaded(self, "to_dask_dataframe"), *arguments, **options)
 
 
 @hook("xarray.backends.api._dataset_from_backend_dataset", _first_is_lazy)

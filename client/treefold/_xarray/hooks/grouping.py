@@ -19,11 +19,21 @@ from treefold._array.numpy_reductions import quantile_op
 from treefold._array.reducing import Op
 from treefold._xarray import groups
 from treefold._xarray.hooks.attaching import hook
-from treefold._xarray.variables import Along, dims_of, is_lazy, made_lazy, reduce_variables, variables_of
+from treefold._xarray.variables import (
+    Along,
+    dims_of,
+    downloaded,
+    is_lazy,
+    made_lazy,
+    reduce_variables,
+    variables_of,
+)
 
 _MODULE = "xarray.core.groupby"
 _OPS = ("sum", "prod", "mean", "var", "std", "min", "max", "median", "count", "all", "any", "first", "last")
 _SCANS = {"cumsum": "sum", "cumprod": "prod"}
+_FOR_FLOX = ("engine", "method", "reindex")
+"""Options that say how flox is to work, and change no answer."""
 _MOST_KEYS_FETCHED = 2**22
 _MOST_GROUPS_MAPPED = 1000
 """A function that is mapped over more would make too large a graph."""
@@ -89,11 +99,7 @@ def map_groups(original: Any, self: Any, *arguments: Any, **options: Any) -> Any
     _with_known_keys(self)
     if len(self) > _MOST_GROUPS_MAPPED:
         self = copy.copy(self)
-        self._obj = self._obj.copy(deep=False)
-        lazies = [each for each in variables_of(self._obj) if is_lazy(each)]
-        values = download([each.data.node for each in lazies], f"Mapping over {len(self):,} groups")
-        for variable, known in zip(lazies, values, strict=True):
-            variable.data = known
+        self._obj = downloaded(self._obj, f"Mapping over {len(self):,} groups")
     return original(self, *arguments, **options)
 
 
@@ -142,6 +148,8 @@ def _reduced_dims(grouped: Any, dim: Any) -> list[Hashable]:
 def reduce(
     original: Any, self: Any, func: Any, dim: Any = None, *, keep_attrs: Any = None, **options: Any
 ) -> Any:
+    if getattr(func, "__module__", None) == duck_array_ops.__name__:
+        options = {name: value for name, value in options.items() if name not in _FOR_FLOX}
     own = {
         name: value
         for name, value in options.items()
