@@ -96,3 +96,21 @@ def netcdf(path, **variables) -> dict:
             variable[...] = values.astype(object) if is_text else values
             variable.setncatts(attrs)
     return {"uri": path.name, "variable": "v"}
+
+
+def geotiff(path, values, row=0, column=0, nodata=None, **properties):
+    """Pixels of 30 m, from a row and column of one lattice. `properties` are rasterio's, such as `scales`."""
+    import rasterio
+
+    values = np.asarray(values)
+    values = values if values.ndim == 3 else values[None]
+    count, height, width = values.shape
+    place = rasterio.Affine(30, 0, 500000 + 30 * column, 0, -30, 4000000 - 30 * row)
+    path.parent.mkdir(exist_ok=True)
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, "EPSG:32633", place, values.dtype, nodata
+    ) as file:
+        file.write(values)
+        for name, value in properties.items():
+            setattr(file, name, value)
+    return path

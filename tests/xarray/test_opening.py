@@ -1,5 +1,6 @@
 """What `client.open` gives, beside what xarray makes of the same files."""
 
+import itertools
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import xarray as xr
 
 import treefold
 from tests.support.climate import write_climate
+from tests.support.sources import geotiff
 
 
 def model_output(calendar):
@@ -120,3 +122,29 @@ def test_dask_and_numpy_arrays_are_left_alone_after_an_open(ds, real, jobs):
     assert type(chunked.data).__module__.startswith("dask")
     xr.testing.assert_allclose(chunked, real.tas.rolling(time=2).mean().groupby("time.year").max())
     assert not jobs
+
+
+def test_files_of_members_and_variables_are_one_dataset(client, root):
+    (folder := root / "members").mkdir()
+    model_output("noleap")[["packed", "class", "crs", "time_bnds"]].to_netcdf(folder / "whole")
+    whole = xr.load_dataset(folder / "whole")
+    for member, steps in ("a", [[0, 1], [2, 3, 4, 5]]), ("b", [[1, 2, 3]]):
+        for name, number in itertools.product(["packed", "class"], range(len(steps))):
+            part = whole[[name, "crs", "time_bnds"]].isel(time=steps[number])
+            part.to_netcdf(folder / f"{name}_{member}_{number}.nc")
+    ours = client.open(str(folder / "{variable}_{member}_*.nc"))
+    maps = whole[["packed", "class"]]
+    members = xr.concat([maps, maps.isel(time=[1, 2, 3])], pd.Index(["a", "b"], name="member"), join="outer")
+    expected = members.assign(crs=whole.crs, time_bnds=whole.time_bnds)
+    xr.testing.assert_equal(ours.compute(), expected)
+    xr.testing.assert_equal(ours.packed.count("member").compute(), expected.packed.count("member"))
+
+
+def test_scenes_with_other_edges_have_bands_by_their_descriptions(client, root):
+    for day, column in (1, 0), (2, 1):
+        values = np.array([[[day, day]], [[5, 7]]], "u2")
+        geotiff(root / f"edges/2020010{day}.tif", values, 0, column, descriptions=["red", "nir"])
+    ours = client.open(str(root / "edges/{time:%Y%m%d}.tif"))
+    assert list(ours) == ["band_1", "band_2", "red", "nir"]
+    assert (ours.nir - ours.band_1).mean("time").values.tolist() == [[4, 4.5, 5]]
+    assert ours.red.sel(time="2020-01-02", x=500075).item() == 2

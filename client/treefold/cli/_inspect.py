@@ -42,7 +42,9 @@ def _joining(description: dict[str, Any]) -> str:
     files = description["files"]
     if "concat" in description:
         return f", {files:,} files joined along {description['concat']}"
-    return f", the first of {files:,} files. {description.get('problem', '')}" if files > 1 else ""
+    if "problem" in description:
+        return f", the first of {files:,} files. {description['problem']}"
+    return f", {files:,} files" if files > 1 else ""
 
 
 def _row(name: str, variable: dict[str, Any]) -> tuple[str, ...]:

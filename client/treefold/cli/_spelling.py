@@ -142,6 +142,6 @@ def source(text: str, first_file: str) -> dict[str, Any]:
     if os.path.exists(text):
         return {"uri": text}
     uri, colon, variable = text.rpartition(":")
-    if colon and not variable.startswith("//"):
+    if colon and not variable.startswith("//") and "}" not in variable:
         return {"uri": uri or first_file, "variable": variable}
     return {"uri": text} if re.search(r"[./]", text) else {"uri": first_file, "variable": text}

@@ -291,8 +291,8 @@ def test_sidecars_count_and_stay_under_the_roots(tmp_path, sidecar):
     [
         ({"crs": "EPSG:32634"}, "is in EPSG:32634"),
         ({"crs": None}, "no projection"),
-        ({"transform": TRANSFORM @ rasterio.Affine.translation(0.05, 0)}, "other values"),
-        ({"transform": TRANSFORM @ rasterio.Affine.scale(1, 2)}, "other values"),
+        ({"transform": TRANSFORM @ rasterio.Affine.translation(0.05, 0)}, "do not coincide"),
+        ({"transform": TRANSFORM @ rasterio.Affine.scale(1, 2)}, "do not coincide"),
         ({"transform": TRANSFORM @ rasterio.Affine.rotation(5)}, "another grid"),
     ],
 )

@@ -89,7 +89,7 @@ def test_other_dimensions_and_variables_are_named(tmp_path):
     dataset.rename(v="w").to_netcdf(tmp_path / "c.nc")
     with refused("invalid_request", "b.nc", "('x', 'time')"):
         opened(tmp_path, ["a.nc", "b.nc"])
-    with refused("invalid_request", "c.nc", "no variable 'v'"):
+    with refused("invalid_request", "Set `variable` to one of: v, w"):
         opened(tmp_path, ["a.nc", "c.nc"])
     with refused("invalid_request", "time, x"):
         opened(tmp_path, ["a.nc", "a.nc"], concat="tmie")

@@ -120,27 +120,7 @@ def test_stacked_times_are_sorted_and_may_not_repeat(tmp_path):
         opened(tmp_path, "*.nc")
     assert values_of(tmp_path, "*.nc", overlap="last")[:, 0, 0].tolist() == [2, 1]
     assert loaded(opened(tmp_path, "*.nc", overlap="last").sibling("time")).size == 2
-    with refused("invalid_request", "1.nc", "2.nc", "other values"):
-        opened(tmp_path, "[12].nc", concat="run").sibling("time")
-
-
-@pytest.mark.parametrize(
-    ("coords", "dims"),
-    [
-        ([{"time": ("time", [0, 1], DAYS)}] * 2, ("time", "x")),
-        ([{"time": [0, 1]}] * 2, ("time", "x")),
-        ([{"member": 1}, {"member": 2}], ("time", "x")),
-        ([{"y": [9.0, 8]}] * 2, ("y", "x")),
-        ([{"y": [9.0, 8]}, {"y": [8.5, 7.5]}], ("y", "x")),
-        ([{"y": [9, 8], "time": ((), 0, DAYS)}, {"y": [7, 6], "time": ((), 1, DAYS)}], ("y", "x")),
-        ([{"lat": (("j", "i"), [[1, 2], [3, 4]])}] * 2, ("j", "i")),
-        ([{}] * 2, ("y", "x")),
-    ],
-)
-def test_members_and_scenes_are_not_laid_end_to_end_unasked(tmp_path, coords, dims):
-    scenes(tmp_path, coords, dims)
-    with refused("invalid_request", "0.nc", "1.nc", "`concat`"):
-        opened(tmp_path, "*.nc")
+    assert opened(tmp_path, "[12].nc", concat="run").sibling("time").dims == ("run",)
 
 
 def test_counters_say_nothing_and_the_dates_beside_them_do(tmp_path):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
@@ -42,6 +42,14 @@ class StoredArray:
     """Whether its writer meant `fill` as a `_FillValue` too."""
     digest: bytes | None = None
     """Of its values and attributes, if they have been read."""
+
+
+class Extent(NamedTuple):
+    """Where an image lies, along its rows and then its columns."""
+
+    corner: tuple[float, ...]
+    pixel: tuple[float, ...]
+    shape: tuple[int, ...]
 
 
 class Revision(NamedTuple):
@@ -108,10 +116,36 @@ class Container(ABC):
         return {}
 
     def check_joins(self, first: Container) -> None:  # noqa: B027
-        """Raise if this cannot be joined to `first`, for a reason that their coordinates would not show.
+        """Raise if this cannot be joined to `first`, for a reason that their coordinates would not show."""
 
-        It comes before any array is asked for. From then on, a name means here what it means in `first`.
-        """
+    def follow(self, first: Container) -> None:  # noqa: B027
+        """From now on, a name means here what it means in `first`. No array has been asked for yet."""
+
+    @property
+    def extent(self) -> Extent | None:
+        """Of an image that can be placed among others."""
+        return None
+
+    def extend_to(self, union: Extent) -> None:
+        """Take the coordinates of a larger `extent`, before any array is asked for."""
+        raise NotImplementedError
+
+    @property
+    def aliases(self) -> list[str]:
+        """Further names that people know its arrays by."""
+        return []
+
+    @cached_property
+    def signature(self) -> Hashable:
+        """Files with the same one hold the same arrays."""
+        with suppress(TreefoldError):  # Not every store can be listed.
+            return tuple(self.names)
+        return None
+
+    @property
+    def exemplar(self) -> Container:
+        """A file with its signature, which can be asked about every array at little cost."""
+        return self
 
     def index_by(self, name: str) -> None:
         """Make a table's column its dimension. It comes before any array is asked for."""
@@ -133,6 +167,11 @@ class Container(ABC):
             with parsing(self.location, self.format):
                 self._arrays[name] = self._read_array(name)
         return self._arrays[name]
+
+    @property
+    def subject(self) -> str:
+        """What messages call it."""
+        return str(self.location)
 
     def title_of(self, name: str) -> str:
         return f"{name!r} in {self.location}"

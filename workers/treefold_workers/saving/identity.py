@@ -22,6 +22,7 @@ from treefold_workers.formats.zarr.chunks import ZarrChunks
 from treefold_workers.saving.fingerprints import Fingerprint, fingerprint_of, unverifiable
 from treefold_workers.saving.store_labels import StoreLabels, labels_of
 from treefold_workers.sources.joined import Joined
+from treefold_workers.sources.placed import Placed
 from treefold_workers.sources.stored import ArraySource
 from treefold_workers.storage import Stamp
 from treefold_workers.storage.archives import ArchiveMember
@@ -58,6 +59,11 @@ class Identities:
             return part_of(source.values, slices_of(box))
         if isinstance(source, Joined):
             return source.axis, source.info.dtype, self._of_files(source, box)
+        if isinstance(source, Placed):
+            shares = [
+                (self.of(source.parts[each.number], each.box), each.place) for each in source.shares(box)
+            ]
+            return source.info.dtype, shares
         if isinstance(source, Selected):
             theirs, pick = source.in_source(box)
             return self.of(source.source, theirs), pick

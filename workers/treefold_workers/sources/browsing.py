@@ -3,7 +3,7 @@
 from typing import Any
 
 from treefold_engine.errors import TreefoldError, invalid
-from treefold_workers.sources.globs import natural_key
+from treefold_workers.sources.patterns import natural_key
 from treefold_workers.storage import Access
 
 _MOST_ENTRIES = 5000

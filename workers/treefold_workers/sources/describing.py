@@ -17,7 +17,9 @@ from treefold_workers.formats import open_container
 from treefold_workers.formats.container import Container
 from treefold_workers.formats.hdf5.library import keeping_open
 from treefold_workers.sources.file_variable import choose_variable, data_variables
+from treefold_workers.sources.frame import Frame
 from treefold_workers.sources.globs import expand
+from treefold_workers.sources.joining import dims_of
 from treefold_workers.sources.opening import Files
 from treefold_workers.storage import Access
 
@@ -37,55 +39,53 @@ def describe(
     overlap: Literal["first", "last"] | None = None,
 ) -> dict[str, Any]:
     """A file's variables; for a glob, those of its files once they are joined."""
-    locations = expand(uri, access, "uri")
-    container = open_container(locations[0], access.limits, access=access)
+    matches = expand(uri, access, "uri")
+    first, files, problem = matches[0].location, None, None
+    if len(matches) > MOST_JOINED:
+        problem = f"Only up to {MOST_JOINED} files are measured. A job's plan has the joined length."
+    elif len(matches) > 1 or concat is not None or matches[0].fields:
+        try:
+            files = Files(StoredSource(uri=uri, concat=concat, labels=labels, overlap=overlap), access, "uri")
+            files.led  # noqa: B018 (joins them)
+        except TreefoldError as error:
+            files, problem = None, error.detail
+    container = files.holdings if files else open_container(first, access.limits, access=access)
     if variable is not None:
         choose_variable(container, variable)
     names = [variable.strip("/")] if variable else container.names
     data = set(names if container.only is not None else data_variables(container))
     if container.only is not None:
         names = [container.only]
-    variables = {name or locations[0].name: _variable(container, name, name in data) for name in names}
-    joining = {}
-    if len(locations) > 1 or concat is not None:
-        spec = StoredSource(uri=uri, concat=concat, labels=labels, overlap=overlap)
-        joining = _joining(spec, access, len(locations), variables)
+    variables = {name or first.name: _variable(container, name, name in data) for name in names}
     return {
         "uri": uri,
         "format": container.format,
-        "files": len(locations),
+        "files": len(matches),
         "named": container.only is None,
         "attrs": plain_json(container.attrs),
         "variables": variables,
-        **joining,
+        **(_joined(*files.led, variables) if files else {"problem": problem} if problem else {}),
     }
 
 
-def _joining(spec: StoredSource, access: Access, count: int, variables: dict[str, Any]) -> dict[str, Any]:
-    """Gives the first file's `variables` the joined length, or says why they keep their own."""
-    if count > MOST_JOINED:
-        return {
-            "problem": f"Only up to {MOST_JOINED} files are measured. A job's plan has the joined length."
-        }
-    try:
-        leader, dim, is_new = Files(spec, access, "uri").joining
-        labels = leader.find(dim) if dim in leader.coordinate_names() else None
-    except TreefoldError as error:
-        return {"problem": error.detail}
-    length = leader.shape[(leader.dims or placeholders(len(leader.shape))).index(dim)]
+def _joined(frame: Frame, leader: Variable, variables: dict[str, Any]) -> dict[str, Any]:
+    """Gives `variables`, which are those of single files, the dimensions and lengths of the whole."""
+    sizes, new = dict(zip(dims_of(leader), leader.shape, strict=True)), frame.new_dims
     for name, entry in variables.items():
         dims = entry["dims"] or placeholders(len(entry["shape"]))
-        if dim in dims and not is_new:
-            entry["shape"][dims.index(dim)] = length
-        elif is_new and (entry["role"] == "data" or name == dim):
-            entry.update(shape=[length, *entry["shape"]], dims=[dim, *dims])
-            entry["chunks"] = entry["chunks"] and [1, *entry["chunks"]]
-    if labels is not None and spec.labels is not None:
-        given = {"shape": [length], "dtype": labels.source.info.dtype.name, "dims": [dim]}
-        variables[dim] = given | {"chunks": None, "attrs": {}, "role": "coordinate"}
-    if labels is not None and dim in variables:
-        variables[dim].update(_ends(labels))
-    return {"concat": dim}
+        entry["shape"] = [sizes.get(dim, length) for dim, length in zip(dims, entry["shape"], strict=True)]
+        if added := [name] if name in new else new if entry["role"] == "data" else []:
+            entry.update(shape=[*map(sizes.get, added), *entry["shape"]], dims=[*added, *dims])
+            entry["chunks"] = entry["chunks"] and [1] * len(added) + entry["chunks"]
+    for dim in (name for name in leader.coordinate_names() if name in sizes):
+        labels = leader.sibling(dim)
+        if dim in new and dim not in variables:
+            given = {"shape": [sizes[dim]], "dtype": labels.source.info.dtype.name, "dims": [dim]}
+            variables[dim] = given | {"chunks": None, "attrs": {}, "role": "coordinate"}
+        if dim in variables:
+            variables[dim].update(_ends(labels))
+    along = frame.joined_dim or next(iter(new), None)
+    return {"concat": along} if along else {}
 
 
 def _ends(coordinate: Variable) -> dict[str, list[str]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from treefold_engine.arrays.source import Source
 from treefold_engine.dtypes import DType, is_supported
-from treefold_engine.errors import TreefoldError, brief, invalid, suggest, too_large
+from treefold_engine.errors import TreefoldError, brief, invalid, suggest, too_large, unreadable
 from treefold_engine.job.sources import Decode
 from treefold_engine.labels.variable import Variable, is_plain
 from treefold_workers.formats.container import Container, StoredArray, parsing
@@ -54,11 +54,6 @@ class FileVariable(Variable):
     @property
     def stored_dtype(self) -> DType:
         return self._array.dtype
-
-    @property
-    def chosen_as(self) -> str | None:
-        """The `variable` that picks the same array from a file like this one."""
-        return self._path if self._container.only is None else None
 
     @cached_property
     def source(self) -> Source:
@@ -154,12 +149,31 @@ class FileVariable(Variable):
 def choose_variable(container: Container, name: str | None, decode: Decode = AS_DECLARED) -> FileVariable:
     if container.only == "" and name:
         raise invalid(f"{container.location} holds one array with no name. Leave `variable` out.")
-    path = _checked(name) if name else _only_variable(container)
+    path = _checked(name) if name else only_variable(container)
     array = container.array(path) if container.only in (None, path) else None
     if array is None:
         known = [container.only] if container.only else container.names
-        raise invalid(f"{container.location} has no variable {brief(name)}. {suggest(path, known)}")
+        raise invalid(f"{container.subject} has no variable {brief(name)}. {suggest(path, known)}")
     return FileVariable(container, path, array, decode)
+
+
+def readable_variable(
+    container: Container, name: str | None, decode: Decode, allow_text: bool
+) -> FileVariable:
+    variable = choose_variable(container, name, decode)
+    check_dtype(variable.title, variable.stored_dtype, allow_text)
+    variable.source  # noqa: B018 (whatever metadata can reveal is refused now)
+    return variable
+
+
+def check_dtype(title: str, dtype: DType, allow_text: bool) -> None:
+    if is_supported(dtype) or (allow_text and dtype.kind in "SUO"):
+        return
+    what = {"O": "dtype object", "S": "text", "U": "text"}.get(dtype.kind, f"dtype {dtype}")
+    raise unreadable(
+        f"Cannot reduce {title}: it holds {'a structured dtype' if dtype.names else what}. "
+        "Store booleans, integers, floats or complex numbers of up to 64 bits a part, or dates."
+    )
 
 
 def data_variables(container: Container) -> list[str]:
@@ -179,7 +193,21 @@ def data_variables(container: Container) -> list[str]:
     ]
 
 
-def _only_variable(container: Container) -> str:
+def ranks_of(container: Container, names: Iterable[str]) -> dict[str, int]:
+    """Of those that it holds and that can be read."""
+    ranks: dict[str, int] = {}
+    for name in names:
+        with suppress(TreefoldError):
+            ranks |= {name: len(array.shape)} if (array := container.array(name)) else {}
+    return ranks
+
+
+def leading_variable(container: Container) -> str | None:
+    ranks = ranks_of(container, data_variables(container))
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def only_variable(container: Container) -> str:
     if container.only is not None:
         return container.only
     names = container.names if len(container.names) < 2 else data_variables(container) or container.names
@@ -188,7 +216,7 @@ def _only_variable(container: Container) -> str:
     if not names:
         raise invalid(f"{container.location} holds no arrays.")
     listing = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
-    raise invalid(f"{container.location} has {len(names)} variables. Set `variable` to one of: {listing}.")
+    raise invalid(f"{container.subject} has {len(names)} variables. Set `variable` to one of: {listing}.")
 
 
 def _words(attrs: dict[str, Any], names: Iterable[str]) -> list[str]:

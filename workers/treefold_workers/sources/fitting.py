@@ -1,9 +1,13 @@
 """Whether the files of a join fit together."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import compress
 
+import numpy as np
+
 from treefold_engine import units
+from treefold_engine.dtypes import DType, kind
 from treefold_engine.errors import TreefoldError, invalid
 from treefold_engine.labels.calendars import canonical, count_alike
 from treefold_engine.labels.comparing import in_other_units, same_labels
@@ -43,6 +47,7 @@ def units_misfit(part: Variable, first: Variable, remedy: str = "") -> TreefoldE
 
 def check_units(parts: Sequence[Variable]) -> None:
     """For values that are reduced, and so are taken as the numbers that they are."""
+    parts = [each for part in parts for each in part.in_each_file()]
     if odd := first_in_other_units(parts):
         remedy = "Set the source's `units` to those that every file is to be converted to."
         if is_cf_time(odd.attrs):
@@ -65,19 +70,48 @@ def times_of(parts: Sequence[Variable]) -> list[Times]:
     return pieces
 
 
-def check_coordinates(parts: Sequence[Variable], dim: str) -> None:
+def check_coordinates(parts: Sequence[Variable], dim: str | None, names: Sequence[str] = ()) -> None:
     """Those that do not run along `dim` must be the same in every file that has them."""
-    for name in parts[0].coordinate_names():
+    for name in names or parts[0].coordinate_names():
         coordinate = parts[0].sibling(name)
         if coordinate.shape and dim not in (coordinate.dims or ()):
-            remedy = f"Join files that differ only along {dim!r}, or set `concat`."
-            _check_same(list(filter(None, in_each(parts, name))), f". {remedy}")
+            remedy = f"Join files that differ only along {dim!r}" if dim else "Name files on one grid"
+            _check_same(list(filter(None, in_each(parts, name))), f". {remedy}, or set `concat`.")
 
 
-def same_in_all(parts: Sequence[Variable], dim: str) -> Variable:
+def same_in_all(parts: Sequence[Variable], dim: str | None) -> Variable:
     """A variable that lacks the joined dimension, such as a land mask."""
-    _check_same(parts, f", and no dimension {dim!r} to join them along. Name one file of it in `inputs`.")
+    dimension = f"dimension {dim!r}" if dim else "dimension"
+    if len(parts) > 1:
+        _check_same(parts, f", and no {dimension} to join them along. Name one file of it in `inputs`.")
     return parts[0]
+
+
+def common_dtype(parts: Sequence[Variable], may_round: bool = False) -> DType:
+    dtypes = {part.source.info.dtype: part for part in reversed(parts)}
+    dtype = parts[0].source.info.dtype
+    for other, part in dtypes.items():
+        common = _holding_both(dtype, other, may_round)
+        if common is None:
+            raise misfit(part, parts[0], "dtype", other, dtype)
+        dtype = common
+    return dtype
+
+
+def _holding_both(a: DType, b: DType, may_round: bool) -> DType | None:
+    """A dtype for the values of both. Writers store times as int64 in one file and float64 in the next."""
+    if a == b:
+        return a
+    if a.kind == b.kind and a.kind in "SU":
+        return np.promote_types(a, b)
+    if kind(a) not in "biuf" or kind(b) not in "biuf":
+        return None
+    with suppress(TypeError):
+        common = np.promote_types(a, b)
+        rounds = kind(common) == "f" and any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in (a, b))
+        if may_round or not rounds:
+            return common
+    return None
 
 
 def _check_same(parts: Sequence[Variable], ending: str) -> None:

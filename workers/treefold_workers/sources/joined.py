@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import prod
 
 import numpy as np
@@ -111,12 +111,20 @@ def held_together(parts: list[Source], axis: int) -> Source | None:
     return replace(first, layout=replace(own, values=np.concatenate([own.values, *pieces], axis)))
 
 
+def _across(chunks: tuple[AxisChunks, ...]) -> AxisChunks:
+    """The longest chunks. Parts that are joined files themselves each bring their seams."""
+    longest = max(chunks, key=lambda each: each.stored)
+    seams = {seam for each in chunks if len(each.stretches) > 1 for seam in each.seams}
+    if not seams or seams <= set(longest.seams):
+        return longest
+    spans = (longest.selected(range(*ends)) for ends in pairwise(sorted(seams)))
+    return AxisChunks(tuple(stretch for span in spans for stretch in span.stretches))
+
+
 def join(parts: list[Source], axis: int, dtype: DType, remote: bool = False) -> Source:
     infos = [part.info for part in parts]
     length = sum(info.shape[axis] for info in infos)
-    chunks = [
-        max(each, key=lambda c: c.stored) for each in zip(*(info.chunks for info in infos), strict=True)
-    ]
+    chunks = [_across(each) for each in zip(*(info.chunks for info in infos), strict=True)]
     chunks[axis] = AxisChunks(tuple(info.chunks[axis].stretches[0] for info in infos))
     info = ArrayInfo(
         (*infos[0].shape[:axis], length, *infos[0].shape[axis + 1 :]),

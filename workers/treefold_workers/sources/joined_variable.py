@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,20 +10,19 @@ import numpy as np
 
 from treefold_engine.arrays.source import Source
 from treefold_engine.arrays.views import Positions, select
-from treefold_engine.dtypes import Array, DType, kind
+from treefold_engine.dtypes import Array
 from treefold_engine.errors import invalid
-from treefold_engine.labels.cf_attributes import grid_mappings
-from treefold_engine.labels.dates import Times, has_time_units
-from treefold_engine.labels.variable import Variable
+from treefold_engine.labels.dates import NAT, Times, has_time_units
+from treefold_engine.labels.variable import GivenVariable, Variable
 from treefold_workers.sources.fitting import (
-    first_differing,
+    common_dtype,
     first_in_other_units,
     in_each,
     misfit,
-    same_in_all,
     times_of,
 )
 from treefold_workers.sources.joined import held_together, join
+from treefold_workers.sources.placed import blank
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +32,22 @@ class Picks:
     lengths: list[int]
     """Of the files."""
     positions: Array
-    """Among those of all files, laid end to end."""
+    """Among those of all files, laid end to end. -1 where no file has the label."""
+
+    @classmethod
+    def of(cls, lengths: list[int], positions: Array) -> Picks | None:
+        return None if np.array_equal(positions, np.arange(sum(lengths))) else cls(lengths, positions)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool((self.positions < 0).any())
 
     @cached_property
     def runs(self) -> list[tuple[int, range]]:
-        """The same as neighbours in one file: its number, and their positions in it."""
+        """The same as neighbours in one file: its number, and their positions in it. A gap's file is -1."""
         seams = np.cumsum([0, *self.lengths])
         files = seams.searchsorted(self.positions, "right") - 1
-        within = self.positions - seams[files]
+        within = np.where(files < 0, np.arange(len(files)), self.positions - seams[files])
         starts = np.flatnonzero(np.append(True, (np.diff(files) != 0) | (abs(np.diff(within)) != 1)))
         ends = np.append(starts[1:], len(files)) - 1
         runs = zip(files[starts].tolist(), within[starts].tolist(), within[ends].tolist(), strict=True)
@@ -72,21 +78,21 @@ class JoinedVariable(Variable):
     def _across(self, part: Variable) -> tuple[int, ...]:
         return part.shape[: self._axis] + part.shape[self._axis + 1 :]
 
+    def checked(self) -> JoinedVariable:
+        self.source  # noqa: B018 (checks the dtypes, and has each part make its warnings)
+        self.warnings += [warning for part in self.parts for warning in part.warnings][:5]
+        return self
+
     @cached_property
     def source(self) -> Source:
-        first = self.parts[0]
+        picks = self._picks
         if self._are_labels:
             if not self.same_units and not all(has_time_units(part.attrs) for part in self.parts):
                 self.times()  # Only times are brought to one unit, so this refuses anything else.
-            if held := held_together([part.source for part in self.parts], self._axis):
-                return _along(held, self._axis, self._picks.positions) if self._picks else held
-        dtypes = {part.source.info.dtype: part for part in reversed(self.parts)}
-        dtype = first.source.info.dtype
-        for other, part in dtypes.items():
-            common = _holding_both(dtype, other, may_round=self._are_labels)
-            if common is None:
-                raise misfit(part, first, "dtype", other, dtype)
-            dtype = common
+            has_gaps = picks and picks.has_gaps
+            if held := None if has_gaps else held_together([part.source for part in self.parts], self._axis):
+                return _along(held, self._axis, picks.positions) if picks else held
+        dtype = common_dtype(self.parts, may_round=self._are_labels)
         return join([part.source for part in self.in_each_file()], self._axis, dtype, self.remote)
 
     @cached_property
@@ -94,20 +100,7 @@ class JoinedVariable(Variable):
         return first_in_other_units(self.parts) is None
 
     def coordinate_names(self) -> list[str]:
-        return list(self._coordinate_names)
-
-    @cached_property
-    def _coordinate_names(self) -> list[str]:
-        names = self.parts[0].coordinate_names()
-        return [name for name in names if self._is_joinable(name)]
-
-    def _is_joinable(self, name: str) -> bool:
-        """A scalar such as a forecast's start may differ between files, and then labels none of the whole."""
-        siblings = in_each(self.parts, name)
-        if any(sibling is None for sibling in siblings):
-            return False
-        first, *others = filter(None, siblings)
-        return bool(first.shape) or first_differing(first, others) is None
+        return [name for name in self.parts[0].coordinate_names() if all(in_each(self.parts, name))]
 
     @property
     def history(self) -> str:
@@ -117,41 +110,42 @@ class JoinedVariable(Variable):
         return self.parts[0].sibling_names()
 
     def find(self, name: str) -> Variable | None:
-        first = self.parts[0].find(name)
-        if first is None or first.dims is None or self.dims is None:
+        """What does not run along the files is the first's. A `Frame` compares those."""
+        first, dim = self.parts[0].find(name), self.dims and self.dims[self._axis]
+        if first is None or first.dims is None or dim not in first.dims:
             return first
         if name not in self._found:
-            self._found[name] = self._in_all_files(name, first, self.dims[self._axis])
-        return self._found[name]
-
-    def _in_all_files(self, name: str, first: Variable, dim: str) -> Variable:
-        if first.dims and dim in first.dims:
             siblings = [first, *(part.sibling(name) for part in self.parts[1:])]
-            return JoinedVariable(siblings, first.dims.index(dim), self._picks, are_labels=True)
-        # Coordinates have been compared, and the value of a scalar such as a grid mapping means nothing.
-        is_coordinate = name in self.parts[0].coordinate_names() and name not in grid_mappings(self.attrs)
-        if name in self._coordinate_names or not (first.shape or is_coordinate):
-            return first
-        return same_in_all(list(filter(None, in_each(self.parts, name))), dim)
+            self._found[name] = JoinedVariable(siblings, first.dims.index(dim), self._picks, are_labels=True)
+        return self._found[name]
 
     def in_each_file(self) -> Sequence[Variable]:
         if self._picks is None:
             return self.parts
-        return [_Neighbours(self.parts[file], self._axis, positions) for file, positions in self._picks.runs]
+        return [
+            self._gap(len(positions)) if file < 0 else _Neighbours(self.parts[file], self._axis, positions)
+            for file, positions in self._picks.runs
+        ]
+
+    def _gap(self, length: int) -> Variable:
+        source = blank(self.parts[0].source.info, self._axis, length)
+        return GivenVariable(self.title, self.name, source, None, self.attrs)
 
     def times(self) -> Times | None:
         if self.same_units:
             return super().times()
         pieces = times_of(self.parts)
 
-        def joined(arrays: list[Array]) -> Array:
+        def joined(arrays: list[Array], in_gaps: int) -> Array:
             whole = np.concatenate(arrays, self._axis)
-            return whole.take(self._picks.positions, self._axis) if self._picks else whole
+            if self._picks is None:
+                return whole
+            return np.insert(whole, 0, in_gaps, self._axis).take(self._picks.positions + 1, self._axis)
 
-        micros = joined([piece.micros for piece in pieces])
+        micros = joined([piece.micros for piece in pieces], NAT)
         if all(piece.nanos is None for piece in pieces):
             return Times(micros, pieces[0].calendar)
-        return Times(micros, pieces[0].calendar, joined([piece.in_nanos() % 1000 for piece in pieces]))
+        return Times(micros, pieces[0].calendar, joined([piece.in_nanos() % 1000 for piece in pieces], 0))
 
 
 class _Neighbours(Variable):
@@ -183,19 +177,3 @@ class _Neighbours(Variable):
 def _along(source: Source, axis: int, positions: Positions) -> Source:
     whole = tuple(map(range, source.info.shape))
     return select(source, (*whole[:axis], positions, *whole[axis + 1 :]))
-
-
-def _holding_both(a: DType, b: DType, may_round: bool) -> DType | None:
-    """A dtype for the values of both. Writers store times as int64 in one file and float64 in the next."""
-    if a == b:
-        return a
-    if a.kind == b.kind and a.kind in "SU":
-        return np.promote_types(a, b)
-    if kind(a) not in "biuf" or kind(b) not in "biuf":
-        return None
-    with suppress(TypeError):
-        common = np.promote_types(a, b)
-        rounds = kind(common) == "f" and any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in (a, b))
-        if may_round or not rounds:
-            return common
-    return None

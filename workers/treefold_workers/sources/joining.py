@@ -1,86 +1,206 @@
 """How a source's files are joined: along which dimension, and by which labels."""
 
 import difflib
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from treefold_engine.dimensions import axis_of, placeholders
 from treefold_engine.errors import TreefoldError, invalid
 from treefold_engine.job.sources import StoredSource
+from treefold_engine.labels.bounds import bounds_of, intervals
 from treefold_engine.labels.variable import Variable
 from treefold_workers.sources.fitting import check_coordinates, first_differing, in_each, units_of
-from treefold_workers.sources.joined_variable import JoinedVariable
-from treefold_workers.sources.ordering import Order, is_dated, order_by
-from treefold_workers.sources.stacked import Layer, given_labels
+from treefold_workers.sources.joined_variable import JoinedVariable, Picks
+from treefold_workers.sources.ordering import Order, Overlap, is_dated, order_by
+from treefold_workers.sources.stacked import Layer
 
 _MAP_AXES = {"x", "y", "lat", "lon", "latitude", "longitude", "rlat", "rlon", "south_north", "west_east"}
 
 
-class Joining(NamedTuple):
-    """What all variables of the files have in common."""
+Parts: TypeAlias = Mapping[int, Variable]
+"""A variable in each file that has it, by the file's number."""
 
-    dim: str
-    layers: Sequence[Variable | None] | None
-    """If the dimension is new, the label that the job gives each file."""
-    order: Order
 
-    def of(self, parts: Sequence[Variable]) -> Variable:
-        parts = _layered(parts, self.dim, self.layers)
-        if len(parts) == 1:
-            return parts[0]
-        axis = _names(parts[0]).index(self.dim)
-        joined = JoinedVariable([parts[file] for file in self.order.files], axis, self.order.picks)
-        joined.source  # noqa: B018 (checks the dtypes, and has each part make its warnings)
-        joined.warnings += [warning for part in parts for warning in part.warnings][:5]
-        return joined
+class Joining:
+    """The dimension that files are joined along, and where each lies in it. All variables share it."""
 
-    def check_fit(self, parts: Sequence[Variable]) -> None:
-        check_coordinates(_layered(parts, self.dim, self.layers), self.dim)
+    def __init__(
+        self,
+        dim: str,
+        is_new: bool,
+        given: Sequence[Variable] | None,
+        guides: Sequence[Variable],
+        series: Parts,
+        globs: Sequence[int],
+        spec: StoredSource,
+    ) -> None:
+        """`given` has the label that the job gives each file. The other arguments are `plan_joining`'s."""
+        self.dim, self.is_new, self._given, self._overlap = dim, is_new, given, spec.overlap
+        self._lead = self._layered(series)
+        self._guides = self._along(guides) | self._lead
+        self._guides = {file: self._guides[file] for file in sorted(self._guides)}
+        self._numbers = {file: number for number, file in enumerate(self._guides)}
+        self.is_one_series = len(self._guides) == len(series)
+        self._known: dict[tuple[tuple[int, ...], Overlap], tuple[list[int], Picks | None]] = {}
+        self._order: Order | None = None
+        if len(self._guides) == 1:
+            return
+        lead = list(self._lead.values())
+        joined = JoinedVariable(lead, dims_of(lead[0]).index(dim))
+        check_coordinates(lead, dim)
+        along = list(self._guides.values())
+        if labels := _ordering_labels(along, dim, spec, self.is_one_series):
+            own = [globs[file] for file in self._guides]
+            self._order = order_by(labels, own, spec.overlap, not self.is_one_series)
+            if not self.is_one_series and is_dated(labels):
+                _check_stamps(labels.parts)
+        picks = self._turns(self._lead, spec.overlap)[1]
+        if spec.concat is None and not is_new and len(lead) > 1:
+            _check_continue(joined, dim, self._order is not None, picks, spec.overlap is not None)
+
+    def _layered(self, parts: Parts) -> dict[int, Variable]:
+        if not self.is_new:
+            return dict(parts)
+        return {
+            file: Layer(part, self.dim, self._given[file] if self._given else None)
+            for file, part in parts.items()
+        }
+
+    def _along(self, guides: Sequence[Variable]) -> dict[int, Variable]:
+        """A file of constants, such as the cells' areas, lacks the dimension or a label for it."""
+        layered = self._layered(dict(enumerate(guides)))
+        if not self.is_new:
+            return {file: guide for file, guide in layered.items() if self.dim in dims_of(guide)}
+        is_labelled = next(iter(self._lead.values())).find(self.dim) is not None
+        return {file: guide for file, guide in layered.items() if not is_labelled or guide.find(self.dim)}
+
+    def takes(self, parts: Parts) -> bool:
+        """Whether the variable runs along it."""
+        if self.is_new:
+            return any(file in self._guides for file in parts)
+        return any(self.dim in dims_of(part) for part in parts.values())
+
+    def is_own(self, variable: Variable) -> bool:
+        """Whether it is the dimension's labels or their bounds."""
+        labels = next(iter(self._lead.values())).find(self.dim)
+        attrs = labels.attrs if labels else {}
+        return variable.name in (self.dim, attrs.get("bounds"), attrs.get("climatology"))
+
+    def position_of(self, file: int) -> int:
+        """Along a new dimension. Without labels, any two files may share one."""
+        return self._order.position_of(self._numbers[file]) if self._order else 0
+
+    def labels(self, guides: Parts) -> Variable | None:
+        """Of a new dimension."""
+        layers = self._layered({file: guides[file] for file in self._guides})
+        found = {file: label for file, layer in layers.items() if (label := layer.find(self.dim))}
+        return self._joined(found, are_labels=True) if len(found) == len(layers) else None
+
+    def of(self, parts: Parts, are_labels: bool = False) -> Variable:
+        """Labels may come in the files of several variables. Any other overlap is the source's to settle."""
+        return self._joined(self._layered(parts), are_labels)
+
+    def _joined(self, parts: Parts, are_labels: bool) -> Variable:
+        lead = next(iter(self._lead.values()))
+        for file, part in parts.items():
+            if file not in self._guides or self.dim not in dims_of(part):
+                raise invalid(
+                    f"The files do not fit together: {part.title} has no place along {self.dim!r}, "
+                    f"which {lead.title} is joined along."
+                )
+        files, picks = self._turns(parts, self._overlap or ("first" if are_labels else None), are_labels)
+        if len(files) == 1 and picks is None:
+            return parts[files[0]]
+        axis = dims_of(parts[files[0]]).index(self.dim)
+        return JoinedVariable([parts[file] for file in files], axis, picks, are_labels).checked()
+
+    def _turns(
+        self, parts: Parts, overlap: Overlap, are_labels: bool = False
+    ) -> tuple[list[int], Picks | None]:
+        if self._order is None:
+            return self._by_position(parts, are_labels)
+        key = tuple(parts), overlap
+        if key not in self._known:
+            numbers, picks = self._order.among({self._numbers[file] for file in parts}, overlap)
+            files = list(self._guides)
+            self._known[key] = [files[number] for number in numbers], picks
+        return self._known[key]
+
+    def _by_position(self, parts: Parts, are_labels: bool) -> tuple[list[int], Picks | None]:
+        """Without labels, a variable lies in the leading one's files, or beside it at full length."""
+        if are_labels and self._lead.keys() <= parts.keys():
+            return list(self._lead), None
+        lengths = [self._length(part) for part in self._lead.values()]
+        if parts.keys() <= self._lead.keys():
+            is_held = np.repeat([file in parts for file in self._lead], lengths)
+            own = [length for file, length in zip(self._lead, lengths, strict=True) if file in parts]
+            return list(parts), Picks.of(own, np.where(is_held, is_held.cumsum() - 1, -1))
+        length = sum(map(self._length, parts.values()))
+        if length != sum(lengths) or parts.keys() & self._lead.keys():
+            first, lead = (next(iter(each.values())) for each in (parts, self._lead))
+            raise invalid(
+                f"The files do not fit together: {first.title} has {length} positions along {self.dim!r} in "
+                f"its files, and {lead.title} has {sum(lengths)} in others. No labels tell how to align them."
+            )
+        return list(parts), None
+
+    def _length(self, part: Variable) -> int:
+        return part.shape[dims_of(part).index(self.dim)]
 
 
 def plan_joining(
-    parts: Sequence[Variable], files: Sequence[str], globs: Sequence[int], spec: StoredSource, field: str
-) -> Joining:
-    """`globs` numbers the entry of `uri` that found each file."""
-    layers: Sequence[Variable | None] | None = None
-    if dim := _stacking_dimension(parts, spec.concat, spec.labels is not None):
-        layers = [None] * len(parts) if spec.labels is None else given_labels(spec.labels, dim, files)
-    elif spec.labels is not None:
+    guides: Sequence[Variable],
+    series: Parts,
+    given: Sequence[Variable] | None,
+    globs: Sequence[int],
+    spec: StoredSource,
+    field: str,
+) -> Joining | None:
+    """None if the files are only merged.
+
+    `guides` has a variable of each file, and `series` the leading variable in files that follow each other.
+    `globs` numbers the entry of `uri` that found each file.
+    """
+    parts = list(series.values())
+    names, is_alone = dims_of(parts[0]), len(parts) == 1 and spec.concat is None
+    others = [guide for guide in guides if is_alone and guide.name != parts[0].name]
+    new = _stacking_dimension([*parts, *others], spec.concat, given is not None)
+    if new:
+        dim = new
+    elif given is not None:
         raise invalid(f"The files have the dimension {spec.concat!r} already. Leave `labels` out.")
-    elif not parts[0].shape:
+    elif is_alone:
+        dim = next((name for name in names if _is_time_axis(parts[0], name)), "")
+    elif not names:
         raise invalid(f"{parts[0].title} is a scalar, and has no dimension to join files along.")
     else:
-        names = _names(parts[0])
         dim = names[axis_of(names, spec.concat or 0, f"{field}.concat")]
-    as_named = Order(list(range(len(parts))))
-    if len(parts) == 1:
-        return Joining(dim, layers, as_named)
-    parts = _layered(parts, dim, layers)
-    joined = JoinedVariable(parts, _names(parts[0]).index(dim))
-    check_coordinates(parts, dim)
-    labels = _ordering_labels(joined, dim, spec)
-    order = order_by(labels, globs, spec.overlap) if labels else None
-    if spec.concat is None and layers is None:
-        _check_continue(joined, dim, order, spec.overlap is not None)
-    return Joining(dim, layers, order or as_named)
+    return Joining(dim, bool(new), given, guides, series, globs, spec) if dim else None
 
 
-def _names(variable: Variable) -> tuple[str, ...]:
+def dims_of(variable: Variable) -> tuple[str, ...]:
     return variable.dims or placeholders(len(variable.shape))
 
 
-def _layered(
-    parts: Sequence[Variable], dim: str, labels: Sequence[Variable | None] | None
-) -> Sequence[Variable]:
-    return parts if labels is None else [Layer(p, dim, label) for p, label in zip(parts, labels, strict=True)]
+def _check_stamps(times: Sequence[Variable]) -> None:
+    """One axis cannot hold both instants and dates that stand for the period before them."""
+    bounded = [each for each in times if bounds_of(each)]
+    if 0 < len(bounded) < len(times):
+        plain = next(each for each in times if not bounds_of(each))
+        for each in bounded:
+            if (found := intervals(each)) and ((found[0].micros >= found[2]) & (found[1] < found[2])).any():
+                raise invalid(
+                    f"The files do not fit together: {each.title} has dates at the end of their bounds, but "
+                    f"{plain.title} has no bounds. Name the files of one of them in `inputs`."
+                )
 
 
 def _stacking_dimension(parts: Sequence[Variable], concat: int | str | None, is_labelled: bool) -> str | None:
     """The new dimension that files are stacked along, unless they are joined along one of their own."""
     first = parts[0]
-    if isinstance(concat, str) and concat not in _names(first):
+    if isinstance(concat, str) and concat not in dims_of(first):
         scalar = None if concat.lstrip("-").isdecimal() else first.find(concat)
         if is_labelled or (scalar is not None and not scalar.shape):
             return concat
@@ -110,20 +230,24 @@ def _is_time_axis(variable: Variable, dim: str) -> bool:
     return "time" in dim.lower() or dim == "t" or (own is not None and _is_time(own))
 
 
-def _ordering_labels(joined: JoinedVariable, dim: str, spec: StoredSource) -> JoinedVariable | None:
+def _ordering_labels(
+    parts: Sequence[Variable], dim: str, spec: StoredSource, is_one_series: bool
+) -> JoinedVariable | None:
     """The dimension's own labels or, for a time axis whose own say nothing, the dates beside them."""
-    found = {name: joined.sibling(name) for name in joined.coordinate_names()}
-    along = {n: each for n, each in found.items() if isinstance(each, JoinedVariable) and each.dims == (dim,)}
-    own, first = along.pop(dim, None), joined.parts[0]
-    if dim not in found and dim in first.coordinate_names() and is_dated(first.sibling(dim)):
-        odd = next(part for part in joined.parts if part.find(dim) is None)
+    first, along = parts[0], {}
+    for name in first.coordinate_names():
+        if first.sibling(name).dims == (dim,) and all(found := in_each(parts, name)):
+            along[name] = JoinedVariable(list(filter(None, found)), 0, are_labels=True)
+    own = along.pop(dim, None)
+    if own is None and dim in first.coordinate_names() and is_dated(first.sibling(dim)):
+        odd = next(part for part in parts if part.find(dim) is None)
         raise invalid(f"The files do not fit together: {odd.title} has no {dim!r}, but {first.title} has.")
-    if own and isinstance(spec.labels, list) and not is_dated(own) and spec.overlap is None:
+    if own and isinstance(spec.labels, list) and not is_dated(own) and spec.overlap is None and is_one_series:
         return None  # Names that the job gives may repeat, to be grouped by.
     if own and not _is_counter(own):
         return own
     # Along another dimension, such as one of observations, many positions rightly have one time.
-    beside = along.values() if _is_time_axis(joined, dim) else ()
+    beside = along.values() if _is_time_axis(first, dim) else ()
     if dates := [each for each in beside if is_dated(each) and not _is_forecast_start(each)]:
         return min(dates, key=lambda each: each.attrs.get("standard_name") != "time")
     return own if spec.overlap else None
@@ -149,22 +273,22 @@ def _is_counter(labels: JoinedVariable) -> bool:
     return bool((values == values[0]).all() or (values == values[0] + counted).all())
 
 
-def _check_continue(joined: JoinedVariable, dim: str, order: Order | None, may_overlap: bool) -> None:
+def _check_continue(
+    joined: JoinedVariable, dim: str, is_ordered: bool, picks: Picks | None, may_overlap: bool
+) -> None:
     """Without `concat`, files that may well be members or scenes are not laid end to end."""
     parts, kept = joined.parts, joined.coordinate_names()
     first = parts[0]
     coordinates = {name: first.sibling(name) for name in first.coordinate_names()}
     along = [name for name, each in coordinates.items() if name in kept and dim in (each.dims or ())]
-    scalars = [
-        n for n, each in coordinates.items() if not each.shape and n not in kept and _differs(parts, n)
-    ]
+    scalars = [n for n, each in coordinates.items() if not each.shape and _differs(parts, n)]
     is_map = dim.lower() in _MAP_AXES or (
         dim in along and str(coordinates[dim].attrs.get("axis")) in ("X", "Y")
     )
     if is_map and (times := [name for name in scalars if _is_time(coordinates[name])]):
         raise _doubt(parts, dim, f"differ in {times[0]!r}")
-    if order is not None:
-        if is_map and order.picks and not may_overlap and len(order.picks.runs) > len(parts):
+    if is_ordered:
+        if is_map and picks and not may_overlap and sum(file >= 0 for file, _ in picks.runs) > len(parts):
             raise _doubt(parts, dim, f"cover the same stretch of {dim!r}")
     elif along:
         # NEMO's `time_counter` may count a file's records. A `time` of 0, 1, 2 is as likely a run's steps.

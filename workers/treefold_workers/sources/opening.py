@@ -1,14 +1,11 @@
 """From a job's source to a variable."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 
 from treefold_engine.arrays.progress import counting_files
-from treefold_engine.dimensions import placeholders
-from treefold_engine.dtypes import DType, is_supported
-from treefold_engine.errors import TreefoldError, invalid, too_large, unreadable
+from treefold_engine.errors import TreefoldError, invalid, too_large
 from treefold_engine.job.sources import Decode, InlineSource, StoredSource, UploadSource
 from treefold_engine.labels.dates import is_cf_duration, is_cf_time
 from treefold_engine.labels.variable import Variable, is_plain
@@ -16,17 +13,22 @@ from treefold_engine.settings import Limits
 from treefold_workers.formats import open_container
 from treefold_workers.formats.container import Container, Revision
 from treefold_workers.formats.layouts.prefetch import side_by_side
-from treefold_workers.sources.file_variable import FileVariable, choose_variable, data_variables
-from treefold_workers.sources.fitting import check_units, same_in_all
+from treefold_workers.sources.file_variable import (
+    FileVariable,
+    check_dtype,
+    data_variables,
+    only_variable,
+    readable_variable,
+)
+from treefold_workers.sources.fitting import check_units
+from treefold_workers.sources.frame import group_of
 from treefold_workers.sources.given import open_given
-from treefold_workers.sources.globs import expand
-from treefold_workers.sources.joining import Joining, plan_joining
+from treefold_workers.sources.globs import Match, expand
+from treefold_workers.sources.joining import Parts
 from treefold_workers.sources.overriding import DatasetDecode
+from treefold_workers.sources.scenes import Led, Scenes
 from treefold_workers.sources.surveys import Series
 from treefold_workers.storage import Access, Location
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 _DEFAULT_LIMITS = Limits()
 
@@ -39,7 +41,7 @@ def open_source(
         if isinstance(spec, StoredSource):
             return Files(spec, access, field).array(allow_text)
         variable = open_given(spec, access, allow_text)
-        _check_dtype(variable.title, variable.source.info.dtype, allow_text)
+        check_dtype(variable.title, variable.source.info.dtype, allow_text)
         return variable
 
 
@@ -54,7 +56,7 @@ def open_stored(
 ) -> FileVariable:
     """Open a location that is trusted, or that `Access` has admitted."""
     container = open_container(location, limits, strict)
-    return _checked(choose_variable(container, variable, Decode(decode=decode)), allow_text)
+    return readable_variable(container, variable, Decode(decode=decode), allow_text)
 
 
 class Files:
@@ -62,18 +64,22 @@ class Files:
 
     def __init__(self, spec: StoredSource, access: Access, field: str) -> None:
         self._spec, self._field = spec, field
-        with _blaming(field):
-            locations, self._globs = _locations(spec, access, field)
-            self.locations, self._is_remote = locations, locations[0].remote
-            self._containers = self._opened(locations, access)
-            for container in self._containers if spec.index else ():
-                container.index_by(str(spec.index))
-            self._decode = DatasetDecode(spec, self.first)
-        for container in self._containers:
-            container.append_only = spec.append_only
-        self._is_joined = len(locations) > 1 or spec.concat is not None
         if spec.labels is not None and not isinstance(spec.concat, str):
             raise invalid("`labels` label a new dimension. Name it in `concat`.", f"{field}.labels")
+        with _blaming(field):
+            matches, globs = _matches(spec, access, field)
+            self.locations = [match.location for match in matches]
+            self.has_fields = bool(matches[0].fields)
+            files = self._opened(self.locations, access)
+            for file in files:
+                file.append_only = spec.append_only
+                if spec.index:
+                    file.index_by(str(spec.index))
+            self._scenes = Scenes(files, matches, globs, spec, field)
+            self.holdings = self._scenes.holdings
+            self._decode = DatasetDecode(spec, self.holdings)
+        self._is_joined = len(files) > 1 or spec.concat is not None or bool(self._scenes.named)
+        self._data_of = cache(data_variables)
 
     def _opened(self, locations: list[Location], access: Access) -> list[Container]:
         spec = self._spec
@@ -95,119 +101,84 @@ class Files:
                 count_one()
                 return open_other(location)
 
-            return [first, *self._each(open_and_count, others)]
-
-    @property
-    def first(self) -> Container:
-        return self._containers[0]
+            return [first, *side_by_side(open_and_count, others, first.remote)]
 
     def array(self, allow_text: bool = False) -> Variable:
         """The one variable that the source stands for."""
         with _blaming(self._field):
-            parts = self._parts(self._spec.variable, allow_text)
+            name, first = self._spec.variable or None, self.holdings.first
+            decode = self._decode.of(name)
             if not self._is_joined:
-                return parts[0]
-            return _in_one_unit(self._plan(parts).of(parts), parts, as_labels=allow_text)
+                return readable_variable(first, name, decode, allow_text)
+            if name is None and first.only is None:
+                name = _one_in_all(self._scenes.files) or only_variable(self.holdings)
+            parts = self._scenes.parts(name, decode, allow_text)
+            joined = self._scenes.frame_for(parts).data(parts, group_of(name))
+            return _in_one_unit(joined, parts, as_labels=allow_text)
 
     def has(self, name: str) -> bool:
         with _blaming(self._field):
-            if is_plain(name) and len(name) <= 1024 and self.first.array(name) is not None:
+            if is_plain(name) and len(name) <= 1024 and self.holdings.array(name) is not None:
                 return True
-            return name == self._spec.concat and name in self.joining[0].coordinate_names()
+            is_new = name == self._spec.concat or any(name == each.name for each in self._scenes.named)
+            return is_new and self.led.frame.given(name) is not None
 
     def member(self, name: str) -> Variable:
         """A variable of a dataset. One that lacks the joined dimension must be the same in every file."""
         with _blaming(self._field):
             self._decode.take(name)
+            decode = self._decode.of(name)
             if not self._is_joined:
-                return self._parts(name, allow_text=True)[0]
-            leader, joining = self._led
-            if name in leader.coordinate_names():
-                return leader.sibling(name)
-            parts = self._parts(name, allow_text=True)
-            if joining.layers is None and joining.dim not in (
-                parts[0].dims or placeholders(len(parts[0].shape))
-            ):
-                return same_in_all(parts, joining.dim)
-            if name == self._leading and self._decode.of(name).units is None:
-                joined = leader
-            else:
-                joined = joining.of(parts)
-                joining.check_fit(parts)
+                return readable_variable(self.holdings.first, name, decode, allow_text=True)
+            frame, leader = self.led
+            if found := leader.find(name) if name in leader.coordinate_names() else frame.given(name):
+                return found
+            parts = self._scenes.parts(name, decode)
+            if self._describes_others(name):
+                return frame.describing(parts, group_of(name))
+            joined = frame.data(parts, group_of(name))
             return _in_one_unit(joined, parts, as_labels=len(joined.shape) < 2)
 
-    @cached_property
-    def _leading(self) -> str | None:
-        arrays = {name: self.first.array(name) for name in data_variables(self.first)}
-        ranks = {name: len(array.shape) for name, array in arrays.items() if array}
-        return max(ranks, key=ranks.__getitem__, default=None)
+    def _describes_others(self, name: str) -> bool:
+        holder = self.holdings.holder(name) or self.holdings
+        with suppress(TreefoldError):  # Not every store can be listed.
+            return name in holder.names and name not in self._data_of(holder)
+        return False
 
     @property
-    def joining(self) -> tuple[Variable, str, bool]:
-        """The variable of highest rank, the dimension that it is joined along, and whether that is new."""
-        leader, joining = self._led
-        return leader, joining.dim, joining.layers is not None
-
-    @cached_property
-    def _led(self) -> tuple[Variable, Joining]:
-        """Its labels give every variable one order. The job may not use its values, so their units stand."""
-        parts = self._parts(self._leading, allow_text=True, converts=False)
-        joining = self._plan(parts)
-        return joining.of(parts), joining
-
-    def _plan(self, parts: Sequence[Variable]) -> Joining:
-        files = [str(container.location) for container in self._containers]
-        return plan_joining(parts, files, self._globs, self._spec, self._field)
-
-    def _parts(self, name: str | None, allow_text: bool, converts: bool = True) -> list[FileVariable]:
-        decode = self._decode.of(name)
-        decode = decode if converts else decode.model_copy(update={"units": None})
-        first = _checked(choose_variable(self.first, name, decode), allow_text)
-
-        def alike(container: Container) -> FileVariable:
-            return _checked(choose_variable(container, first.chosen_as, decode), allow_text)
-
-        return [first, *self._each(alike, self._containers[1:])]
-
-    def _each(self, function: Callable[[T], U], items: Sequence[T]) -> list[U]:
-        return side_by_side(function, items, self._is_remote)
+    def led(self) -> Led:
+        with _blaming(self._field):
+            return self._scenes.led
 
 
-def _locations(spec: StoredSource, access: Access, field: str) -> tuple[list[Location], list[int]]:
+def _matches(spec: StoredSource, access: Access, field: str) -> tuple[list[Match], list[int]]:
     """The files, and for each the number of the entry in `uri` that found it."""
     most = access.limits.max_files
     uris = [spec.uri] if isinstance(spec.uri, str) else spec.uri
-    locations: list[Location] = []
+    matches: list[Match] = []
     globs: list[int] = []
     for number, uri in enumerate(uris, 1):
-        locations += expand(uri, access, field)
-        globs += [number] * (len(locations) - len(globs))
-        if len(locations) + len(uris) - number > most:
+        matches += expand(uri, access, field)
+        globs += [number] * (len(matches) - len(globs))
+        if len(matches) + len(uris) - number > most:
             raise too_large(f"The source names over {most:,} files, the limit. Split the job.")
-    return locations, globs
+    return matches, globs
 
 
-def _in_one_unit(joined: Variable, parts: Sequence[Variable], as_labels: bool) -> Variable:
+def _one_in_all(files: Sequence[Container]) -> str | None:
+    """The first file's only variable, if every file has it."""
+    try:
+        name = only_variable(files[0])
+    except TreefoldError:
+        return None
+    return name if all(side_by_side(lambda file: file.array(name), files, files[0].remote)) else None
+
+
+def _in_one_unit(joined: Variable, parts: Parts, as_labels: bool) -> Variable:
     """Times that serve as labels are read in each file's own units. Nothing else is converted unasked."""
     if not (as_labels and (is_cf_time(joined.attrs) or is_cf_duration(joined.attrs))):
-        check_units(parts)
+        check_units(list(parts.values()))
     return joined
-
-
-def _checked(variable: FileVariable, allow_text: bool) -> FileVariable:
-    _check_dtype(variable.title, variable.stored_dtype, allow_text)
-    variable.source  # noqa: B018 (whatever metadata can reveal is refused now)
-    return variable
-
-
-def _check_dtype(title: str, dtype: DType, allow_text: bool) -> None:
-    if is_supported(dtype) or (allow_text and dtype.kind in "SUO"):
-        return
-    what = {"O": "dtype object", "S": "text", "U": "text"}.get(dtype.kind, f"dtype {dtype}")
-    raise unreadable(
-        f"Cannot reduce {title}: it holds {'a structured dtype' if dtype.names else what}. "
-        "Store booleans, integers, floats or complex numbers of up to 64 bits a part, or dates."
-    )
 
 
 @contextmanager

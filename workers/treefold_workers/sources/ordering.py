@@ -1,7 +1,9 @@
 """The order of files by their labels, and the labels that they share."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,17 +14,81 @@ from treefold_engine.labels.dates import NAT, in_months, is_cf_time
 from treefold_engine.labels.label_text import as_text
 from treefold_engine.labels.reading import read_labels
 from treefold_engine.labels.variable import Variable
-from treefold_workers.sources.globs import natural_key
 from treefold_workers.sources.joined_variable import JoinedVariable, Picks
+from treefold_workers.sources.patterns import natural_key
 
 _TIME_ROUNDING = 20
 """Microseconds. Days since the year 1 in float64 are ten apart."""
 
 
-class Order(NamedTuple):
+Overlap: TypeAlias = Literal["first", "last"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """Where the files' positions lie in the whole. They are counted through all files."""
+
+    labels: Sequence[Variable]
+    """Of each file."""
     files: list[int]
-    picks: Picks | None = None
-    """From the files once they are in that order."""
+    """In turn."""
+    ranks: Array
+    """Equal for equal labels, and -1 for a missing one."""
+    taken: Array
+    """For each position of the whole, one that has its label."""
+
+    @cached_property
+    def _seams(self) -> Array:
+        return np.cumsum([0, *(each.shape[0] for each in self.labels)])
+
+    @cached_property
+    def _slots(self) -> Array:
+        """The position in the whole. Where files repeat a label, their seconds meet, and so on."""
+        count = len(self.ranks)
+        file_of = self._seams.searchsorted(np.arange(count), "right")
+        _, same = np.unique(file_of * (count + 1) + self.ranks, return_inverse=True)
+        rising = np.argsort(same, kind="stable")
+        repeats = np.empty(count, int)
+        repeats[rising] = np.arange(count) - same[rising].searchsorted(same[rising])
+        _, keys = np.unique(
+            np.where(self.ranks < 0, ~np.arange(count), self.ranks * count + repeats), return_inverse=True
+        )
+        slot_of = np.full(count, -1)
+        slot_of[keys[self.taken]] = np.arange(len(self.taken))
+        return slot_of[keys]
+
+    def position_of(self, file: int) -> int:
+        return int(self._slots[self._seams[file]])
+
+    def among(self, files: Collection[int], overlap: Overlap) -> tuple[list[int], Picks | None]:
+        """The files of one variable in their turn, and what is taken from them."""
+        chosen = [file for file in self.files if file in files]
+        lengths = np.diff(self._seams)[chosen]
+        turn_of = np.repeat(np.arange(len(chosen)), lengths)
+        own = np.arange(len(turn_of)) + (self._seams[chosen] - lengths.cumsum() + lengths)[turn_of]
+        ranks, slots = self.ranks[own], self._slots[own]
+        is_shared, counts = _shared(ranks, turn_of, overlap)
+        if overlap is None and is_shared.any():
+            twins = own[ranks == ranks[is_shared][slots[is_shared].argmin()]]
+            raise self._sharing(twins[0], twins[-1])
+        if len(extra := own[counts & (slots < 0)]):
+            title, label = self._label(extra[0])
+            raise invalid(f"The files do not fit together: {title} has {label} more often than others do.")
+        positions = np.full(len(self.taken), -1)
+        positions[slots[counts]] = np.flatnonzero(counts)
+        return chosen, Picks.of(lengths.tolist(), positions)
+
+    def _label(self, position: int) -> tuple[str, str]:
+        file = int(self._seams.searchsorted(position, "right")) - 1
+        labels, at = self.labels[file], int(position - self._seams[file])
+        return labels.title, as_text(read_labels(labels.source, (range(at, at + 1),)), labels.attrs)[0]
+
+    def _sharing(self, one: int, other: int) -> TreefoldError:
+        (first, label), (second, _) = self._label(one), self._label(other)
+        return invalid(
+            f"The files overlap: {first} and {second} both have {label}. Set `overlap` to 'first' or 'last' "
+            "to say whose values count, or name a new dimension in `concat` to stack members or scenes."
+        )
 
 
 class _Keys(NamedTuple):
@@ -34,11 +100,10 @@ class _Keys(NamedTuple):
     """How far apart two files may store one label."""
 
 
-def order_by(
-    labels: JoinedVariable, globs: Sequence[int], overlap: Literal["first", "last"] | None
-) -> Order | None:
+def order_by(labels: JoinedVariable, globs: Sequence[int], overlap: Overlap, is_merged: bool) -> Order | None:
     """`globs` numbers the glob that found each file: files only change places within one.
 
+    If `is_merged`, they are of different variables or members, and their labels are sorted even so.
     None if the labels cannot be compared.
     """
     keys = _keys(labels)
@@ -46,35 +111,33 @@ def order_by(
         return None
     lengths = np.array([part.shape[0] for part in labels.parts])
     file_of = np.repeat(np.arange(len(lengths)), lengths)
-    known = np.flatnonzero(keys.is_known)
+    known, ranks = np.flatnonzero(keys.is_known), np.full(len(file_of), -1)
     if not len(known):
-        return Order(list(range(len(lengths))))
-    ranks = np.full(len(file_of), -1)
+        return Order(labels.parts, list(range(len(lengths))), ranks, np.arange(len(ranks)))
     ranks[known] = _ranks(labels, keys, known, file_of[known])
     starts, places = _places(ranks, file_of, len(lengths), is_dated(labels))
     files = np.lexsort((starts, np.asarray(globs)))
     turn_of = np.argsort(files)[file_of]
-    taken = np.lexsort((turn_of, places, np.asarray(globs)[file_of]))
-
-    earliest, latest = np.full(ranks.max() + 1, len(files)), np.full(ranks.max() + 1, -1)
-    np.minimum.at(earliest, ranks[known], turn_of[known])
-    np.maximum.at(latest, ranks[known], turn_of[known])
-    shared = np.flatnonzero((keys.is_known & (earliest != latest)[ranks])[taken])
-    if len(shared):
-        if overlap is None:
-            twins = np.flatnonzero(ranks == ranks[taken[shared[0]]])
-            raise _sharing(labels.parts, file_of, twins[np.argsort(turn_of[twins], kind="stable")])
-        counts = turn_of == (earliest if overlap == "first" else latest)[ranks]
+    taken = np.lexsort((turn_of, places, np.asarray(globs)[file_of] * (not is_merged)))
+    is_shared, counts = _shared(ranks, turn_of, overlap)
+    if len(shared := np.flatnonzero(is_shared[taken])):
         # The values that count stand where their label first came.
         slots = np.arange(len(taken))
         _, firsts, same = np.unique(ranks[taken[shared]], return_index=True, return_inverse=True)
         slots[shared] = shared[firsts][same]
         taken = taken[np.argsort(slots, kind="stable")]
-        taken = taken[(counts | ~keys.is_known)[taken]]
+        taken = taken[counts[taken]]
+    return Order(labels.parts, files.tolist(), ranks, taken)
 
-    positions = np.argsort(np.argsort(turn_of, kind="stable"), kind="stable")[taken]
-    are_whole = np.array_equal(positions, np.arange(len(file_of)))
-    return Order(files.tolist(), None if are_whole else Picks(lengths[files].tolist(), positions))
+
+def _shared(ranks: Array, turn_of: Array, overlap: Overlap) -> tuple[Array, Array]:
+    """Which positions have a label that is in several files, and which positions count."""
+    size = ranks.max(initial=-1) + 2  # The last is for missing labels.
+    earliest, latest = np.full(size, np.iinfo(int).max), np.full(size, -1)
+    np.minimum.at(earliest, ranks, turn_of)
+    np.maximum.at(latest, ranks, turn_of)
+    is_shared = (ranks >= 0) & (earliest != latest)[ranks]
+    return is_shared, ~is_shared | (turn_of == (latest if overlap == "last" else earliest)[ranks])
 
 
 def is_dated(labels: Variable) -> bool:
@@ -151,13 +214,3 @@ def _places(ranks: Array, file_of: Array, count: int, are_dates: bool) -> tuple[
     before = np.maximum.accumulate(is_known * np.arange(len(ranks)))
     is_placed = is_known[before] & (file_of[before] == file_of) & ~(rises & falls)[file_of]
     return starts, np.where(is_placed, ranks[before], starts[file_of])
-
-
-def _sharing(parts: Sequence[Variable], file_of: Array, twins: Array) -> TreefoldError:
-    first, second = parts[file_of[twins[0]]], parts[file_of[twins[-1]]]
-    at = int(twins[0] - file_of.searchsorted(file_of[twins[0]]))
-    (label,) = as_text(read_labels(first.source, (range(at, at + 1),)), first.attrs)
-    return invalid(
-        f"The files overlap: {first.title} and {second.title} both have {label}. Set `overlap` to 'first' or "
-        "'last' to say whose values count, or name a new dimension in `concat` to stack members or scenes."
-    )

@@ -18,8 +18,8 @@ from treefold_engine.dimensions import placeholders
 from treefold_engine.errors import brief, invalid
 from treefold_engine.labels.variable import GivenVariable, Variable
 from treefold_workers.sources.inline import parse_inline
+from treefold_workers.sources.patterns import DIRECTIVES
 
-_DIRECTIVES = {"Y": r"\d{4}", "j": r"\d{3}", "b": "[A-Za-z]{3}", **dict.fromkeys("ymdHMS", r"\d\d")}
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ][\d:.]+)?)?")
 
 
@@ -73,12 +73,12 @@ def given_labels(labels: list[Any] | str, dim: str, files: Sequence[str]) -> lis
 def date_in(path: str, pattern: str) -> datetime:
     """The first in the file's name, or else in the nearest folder's."""
     directives = re.findall(r"%(.?)", pattern)
-    if not directives or len(set(directives) & _DIRECTIVES.keys()) < len(directives):
-        known = " ".join(f"%{letter}" for letter in _DIRECTIVES)
+    if not directives or len(set(directives) & DIRECTIVES.keys()) < len(directives):
+        known = " ".join(f"%{letter}" for letter in DIRECTIVES)
         raise invalid(
             f"{brief(pattern)} is no date's pattern. Use each of {known} at most once, or list labels."
         )
-    expression = re.sub(r"%(.)", lambda directive: _DIRECTIVES[directive[1]], re.escape(pattern))
+    expression = re.sub(r"%(.)", lambda directive: DIRECTIVES[directive[1]], re.escape(pattern))
     for part in reversed(path.split("/")):
         for match in re.finditer(rf"(?<!\d)(?=({expression}))", part):
             with suppress(ValueError):

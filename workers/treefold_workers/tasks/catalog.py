@@ -79,8 +79,9 @@ class StorageCatalog:
         return self.of_files(Files(spec, self.access, field), is_one_array=spec.variable is not None)
 
     def of_files(self, files: Files, is_one_array: bool = False) -> Contents:
-        if is_one_array or files.first.only is not None:
-            return replace(of_array(self._labelled(files.array(), as_labels=False)), attrs=files.first.attrs)
+        held = files.holdings
+        if is_one_array or held.only is not None:
+            return replace(of_array(self._labelled(files.array(), as_labels=False)), attrs=held.attrs)
 
         def find(name: str) -> LabelledArray | None:
             stem = name.removesuffix(MIDPOINT)
@@ -89,9 +90,7 @@ class StorageCatalog:
             variable = files.member(name)
             return self._labelled(variable, as_labels=len(variable.shape) < 2)
 
-        return Contents(
-            find, lambda: files.first.names, partial(data_variables, files.first), attrs=files.first.attrs
-        )
+        return Contents(find, lambda: held.names, partial(data_variables, held), attrs=held.attrs)
 
     def array(self, spec: SourceSpec, field: str, as_labels: bool = False) -> LabelledArray:
         if not isinstance(spec, ResultSource):

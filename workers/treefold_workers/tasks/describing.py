@@ -44,6 +44,8 @@ def describe_dataset(request: DatasetRequest, access: Access) -> dict[str, Any]:
         )
         spec = spec.model_copy(update={"variable": None, "variables": None})
         files = Files(spec, access, "source")
+        if request.list_files and files.has_fields:
+            raise invalid("`preprocess` does not go with {fields}. Change the dataset once it is open.")
         if request.list_files and len(files.locations) > 1:
             return {
                 "source": spec.model_dump(exclude_defaults=True),
@@ -79,7 +81,7 @@ class _Dataset:
     @property
     def attrs(self) -> Mapping[str, Any]:
         return (
-            self._files.first.attrs_of_group(self._group)
+            self._files.holdings.attrs_of_group(self._group)
             if self._group and self._files
             else self._contents.attrs
         )
@@ -106,7 +108,9 @@ class _Dataset:
                 self._read(name, array)
 
     def _members(self) -> list[str]:
-        names = list(dict.fromkeys(self._contents.names()))
+        names = list(
+            dict.fromkeys([*self._contents.names(), *(self._files.holdings.aliases if self._files else ())])
+        )
         groups = {name.rpartition("/")[0] for name in names}
         if self._group and not any(f"{each}/".startswith(f"{self._group}/") for each in groups):
             raise invalid(
@@ -185,7 +189,7 @@ class _Dataset:
         return entry | {"values": packed(np.char.encode(values) if is_bytes else values)}
 
     def _stored(self, path: str | None) -> StoredArray | None:
-        first = self._files and self._files.first
+        first = self._files and self._files.holdings
         return first.array(path or first.only or "") if first else None
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
-from treefold_engine.dtypes import DType
+from treefold_engine.dtypes import F64, DType
 from treefold_engine.errors import invalid, unreadable
 from treefold_engine.labels.cf_attributes import as_stored, numbers_in
-from treefold_workers.formats.container import Candidate, Container, StoredArray, require
+from treefold_workers.formats.container import Candidate, Container, Extent, StoredArray, require
 from treefold_workers.formats.geotiff.band_names import BandNames
 from treefold_workers.formats.geotiff.bands import Band
 from treefold_workers.formats.geotiff.gaps import Marked, Rules, mask_flags
@@ -37,6 +38,7 @@ class GeoTiff(Container):
             self._image = Image.of(page, self._meaning, self.location, stamp)
             self._nodata_text = page.tags.valueof(NODATA_TAG)
             self._mask = _mask(others[0], self.location, stamp) if others else self._mask_beside()
+        self._transform, self._shape = self._meaning.transform, self._image.shape[1:3]
         self._bands = BandNames(self.location, [band.get("long_name", "") for band in self._meaning.bands])
 
     @classmethod
@@ -56,23 +58,46 @@ class GeoTiff(Container):
     def check_joins(self, first: Container) -> None:
         if not isinstance(first, GeoTiff):
             return
-        self._bands.follow(first._bands)
         ours, theirs = self._meaning, first._meaning
         if ours.crs != theirs.crs:
             difference = f"is in {_named(ours.crs)}, but {first.location} is in {_named(theirs.crs)}"
-        elif "x" in self._coordinates and "x" in first._coordinates:
-            return  # Those are compared as any coordinates are.
+        elif self.extent and first.extent:
+            return  # Those are compared once all are known.
         elif (ours.transform, ours.control_points) != (theirs.transform, theirs.control_points):
             difference = f"lies on another grid than {first.location}"
         else:
             return
         raise invalid(f"The files do not fit together: {self.location} {difference}. Warp them to one grid.")
 
+    def follow(self, first: Container) -> None:
+        if isinstance(first, GeoTiff):
+            self._bands.follow(first._bands)
+
+    @property
+    def extent(self) -> Extent | None:
+        if self._transform is None:
+            return None
+        left, width, row_skew, top, column_skew, height = self._transform
+        is_upright = row_skew == column_skew == 0
+        return Extent((top, left), (height, width), self._shape) if is_upright else None
+
+    def extend_to(self, union: Extent) -> None:
+        (top, left), (height, width), self._shape = union
+        self._transform = left, width, 0.0, top, 0.0, height
+
+    @property
+    def aliases(self) -> list[str]:
+        return [name for name in self._bands.described if name not in self.names]
+
+    @cached_property
+    def signature(self) -> Hashable:
+        return self._bands.signature, tuple(self._coordinates)
+
     def _read_attrs(self) -> dict[str, Any]:
         return self._meaning.attrs
 
     def _list_names(self) -> list[str]:
-        return [*self._bands.numbered, *self._coordinates]
+        return [*self._bands.names, *self._coordinates]
 
     def _read_array(self, name: str) -> StoredArray | None:
         if name in self._coordinates or (number := self._bands.find(name)) is None:
@@ -133,15 +158,13 @@ class GeoTiff(Container):
 
     @cached_property
     def _coordinates(self) -> dict[str, StoredArray]:
-        crs, transform = self._meaning.crs, self._meaning.transform
+        crs, transform = self._meaning.crs, self._transform
         coordinates, projection = {}, {}
         if transform is not None:
             projection["GeoTransform"] = " ".join(map(repr, transform))
-            left, width, row_skew, top, column_skew, height = transform
-            if row_skew == column_skew == 0:
-                rows, columns = self._image.shape[1:3]
-                coordinates["y"] = self._axis("y", top, height, rows)
-                coordinates["x"] = self._axis("x", left, width, columns)
+        if extent := self.extent:
+            for name, edge, spacing, length in zip("yx", *extent, strict=True):
+                coordinates[name] = self._axis(name, edge, spacing, length)
         if crs is not None:
             projection["crs_wkt"] = crs.to_wkt()
         if projection:
@@ -161,7 +184,8 @@ class GeoTiff(Container):
         elif crs is not None and crs.is_projected:
             attrs |= {"standard_name": f"projection_{name}_coordinate", "units": crs.linear_units}
         self.check_chunk(self.title_of(name), 8 * length)
-        return StoredArray(self.title_of(name), (length,), np.dtype(np.float64), centres, (name,), attrs)
+        digest = repr((edge, spacing, length, attrs)).encode()
+        return StoredArray(self.title_of(name), (length,), F64, centres, (name,), attrs, digest=digest)
 
 
 def _mask(page: Any, location: Location, stamp: Stamp) -> Image:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Hashable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from treefold_engine.chunking import part_of
 from treefold_engine.dimensions import with_placeholders
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import TreefoldError, unreadable
-from treefold_workers.formats.container import Candidate, Container, StoredArray
+from treefold_workers.formats.container import Candidate, Container, StoredArray, parsing
 from treefold_workers.formats.hdf5.layouts import layout_of
 from treefold_workers.formats.hdf5.library import Hdf5File
 from treefold_workers.formats.layouts.layout import Layout
@@ -53,6 +54,14 @@ class Hdf5(Container):
     def attrs_of_group(self, path: str) -> dict[str, Any]:
         with self._file.open() as root:
             return _attrs(root[path])
+
+    @cached_property
+    def signature(self) -> Hashable:
+        """Its links, since to tell which are variables each would have to be opened."""
+        links: list[str] = []
+        with parsing(self.location, self.format), self._file.open() as root:
+            root.visit_links(links.append)
+        return tuple(link.replace(_RENAMED, "") for link in links)
 
     def _list_names(self) -> list[str]:
         import h5py

@@ -1,11 +1,11 @@
-"""The files that follow the first of a glob. What is asked of one is about to be asked of all."""
+"""The files that follow the first of a glob. What is asked of one is about to be asked of all of its kind."""
 
 from __future__ import annotations
 
 import pickle
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -15,7 +15,7 @@ from treefold_engine.arrays.progress import counting_files
 from treefold_engine.settings import MIB, Limits
 from treefold_workers.formats.container import Candidate, Container, StoredArray
 from treefold_workers.formats.layouts.prefetch import side_by_side
-from treefold_workers.sources.file_variable import choose_variable
+from treefold_workers.sources.file_variable import choose_variable, leading_variable
 from treefold_workers.sources.surveys.survey import Survey, Wanted
 from treefold_workers.sources.surveys.surveyors import survey_all
 from treefold_workers.storage import Location, Stamp
@@ -30,6 +30,15 @@ _cache = LRUCache[_SurveyKey, bytes](
 _cache_lock = threading.Lock()
 
 
+@dataclass
+class _Kind:
+    """Files that hold the same arrays."""
+
+    exemplar: Container
+    asked: set[str]
+    files: list[_Surveyed]
+
+
 class Series:
     """`open` opens a file in the ordinary way. `also` names further labels, such as a scalar time."""
 
@@ -41,29 +50,50 @@ class Series:
         also: Sequence[str],
     ) -> None:
         self._first, self._also = first, also
-        self._asked: set[str] = set()
+        self._kinds: dict[Hashable, _Kind] = {}
+        """By signature, once every file has been visited."""
         self._by_digest: dict[bytes, StoredArray] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         stamps = side_by_side(lambda location: location.stamp(), others, first.remote)
         self.containers = [
             _Surveyed(Candidate(location, stamp, b"", first.limits), self, open)
             for location, stamp in zip(others, stamps, strict=True)
         ]
 
-    def survey(self, path: str) -> None:
-        """Visit every file for an array and its labels, unless that has been done."""
+    def kind_of(self, file: _Surveyed, path: str | None = None) -> _Kind:
+        """The first visit to every file learns its signature, and `path` with it."""
         with self._lock:
-            if path in self._asked or self._first.array(path) is None:
-                return
-            related = choose_variable(self._first, path).label_paths(self._also)
-            labels = tuple(each for each in related if each not in self._asked)
-            wanted = Wanted(() if path in labels else (path,), labels)
-            self._asked.update(wanted.data, wanted.labels)
-            self._visit(wanted)
+            if not self._kinds:
+                first, asked = self._first, set[str]()
+                path = path if path and first.array(path) else leading_variable(first)
+                self._visit(self.containers, self._wanted(first, path, asked))
+                kinds = {first.signature: _Kind(first, asked, [])}
+                for each in self.containers:
+                    signature = each.signature_once_visited()
+                    kinds.setdefault(signature, _Kind(each, set(asked), [])).files.append(each)
+                self._kinds = kinds
+            kind = self._kinds[file.signature_once_visited()]
+            if isinstance(kind.exemplar, _Surveyed):
+                kind.exemplar = kind.exemplar.itself
+            return kind
 
-    def _visit(self, wanted: Wanted) -> None:
+    def survey(self, kind: _Kind, path: str) -> None:
+        """Visit every file of a kind for an array and its labels, unless that has been done."""
+        with self._lock:
+            if path not in kind.asked:
+                self._visit(kind.files, self._wanted(kind.exemplar, path, kind.asked))
+
+    def _wanted(self, exemplar: Container, path: str | None, asked: set[str]) -> Wanted:
+        if path is None:
+            return Wanted((), ())
+        related = choose_variable(exemplar, path).label_paths(self._also)
+        labels = tuple(each for each in related if each not in asked)
+        asked.update([path], labels)
+        return Wanted(() if path in labels else (path,), labels)
+
+    def _visit(self, containers: list[_Surveyed], wanted: Wanted) -> None:
         limits = self._first.limits
-        files = {each.location: each for each in self.containers if each.stamp is not None}
+        files = {each.location: each for each in containers if each.stamp is not None}
         keys = {location: (location, each.stamp, limits, wanted) for location, each in files.items()}
         with _cache_lock:
             found = {location: _cache[key] for location, key in keys.items() if key in _cache}
@@ -88,7 +118,7 @@ class Series:
                     survey._replace(arrays={p: self._shared(a) for p, a in survey.arrays.items()})
                 )
 
-        side_by_side(learn, self.containers, remote=False)
+        side_by_side(learn, containers, remote=False)
 
     def _shared(self, array: StoredArray | None) -> StoredArray | None:
         """Most files have the same grid, which is then held once."""
@@ -107,26 +137,47 @@ class _Surveyed(Container):
         super().__init__(candidate)
         self.stamp = candidate.stamp
         self._series, self._open = series, open
-        self._attrs: dict[str, Any] | None = None
+        self._survey: Survey | None = None
 
     @classmethod
     def recognise(cls, candidate: Candidate) -> Self | None:
         return None
 
     @cached_property
-    def _itself(self) -> Container:
+    def itself(self) -> Container:
         return self._open(self.location)
 
     def learn(self, survey: Survey) -> None:
-        self.format, self._attrs = survey.format, survey.attrs
+        self.format, self._survey = survey.format, survey
         self._arrays.update(survey.arrays)
 
+    def signature_once_visited(self) -> Hashable:
+        return self._survey.signature if self._survey else self.itself.signature
+
+    @cached_property
+    def signature(self) -> Hashable:
+        return self.exemplar.signature
+
+    @cached_property
+    def exemplar(self) -> Container:
+        return self._series.kind_of(self).exemplar
+
     def _list_names(self) -> list[str]:
-        return self._itself.names
+        return self.exemplar.names
 
     def _read_attrs(self) -> dict[str, Any]:
-        return self._itself.attrs if self._attrs is None else self._attrs
+        return self._survey.attrs if self._survey else self.itself.attrs
 
     def _read_array(self, name: str) -> StoredArray | None:
-        self._series.survey(name)
-        return self._arrays[name] if name in self._arrays else self._itself.array(name)
+        kind = self._series.kind_of(self, name)
+        if name not in self._arrays and kind.exemplar.array(name) is not None:
+            self._series.survey(kind, name)
+        if name in self._arrays:
+            return self._arrays[name]
+        # In NetCDF 4, a dimension has a link whether or not it has labels.
+        may_have_it = not self._survey or kind.exemplar.array(name) or name in _links(kind.exemplar)
+        return self.itself.array(name) if may_have_it else None
+
+
+def _links(file: Container) -> tuple[str, ...]:
+    return file.signature if isinstance(file.signature, tuple) else ()

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ class Survey(NamedTuple):
     format: str
     attrs: dict[str, Any]
     """Those of the file's that bear on its variables."""
+    signature: Hashable
     arrays: dict[str, StoredArray | None]
 
 
@@ -53,10 +55,11 @@ def take_survey(location: Location, limits: Limits, wanted: Wanted) -> bytes | N
                 return None
             arrays = {path: _laid_out(container.array(path)) for path in wanted.data}
             arrays |= {path: _read(_laid_out(container.array(path))) for path in wanted.labels}
+            signature = container.signature
     except TreefoldError:
         return None
     attrs = {name: value for name, value in container.attrs.items() if name == "coordinates"}
-    return pickle.dumps(Survey(container.format, attrs, arrays))
+    return pickle.dumps(Survey(container.format, attrs, signature, arrays))
 
 
 def _laid_out(array: StoredArray | None) -> StoredArray | None:
