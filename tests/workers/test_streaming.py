@@ -1,6 +1,8 @@
 """Leaves that are read natively give the same bits, errors and records as those that are read in Python."""
 
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import netCDF4
@@ -16,6 +18,8 @@ from tests.support import direct
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_engine.settings import PlanSettings
+from treefold_workers.compute.compiler.routine import Routine
+from treefold_workers.compute.compiler.targets import KERNEL, linked
 from treefold_workers.compute.devices.tape import Tape
 from treefold_workers.formats.layouts import chunked
 from treefold_workers.formats.native.reading import is_available
@@ -205,13 +209,13 @@ def planned(root, source="f"):
     return prepare(parse_job({"source": source, **TIME_MEAN}), Access((str(root),)), PlanSettings())
 
 
-@pytest.mark.parametrize("linked", ["c/2/0/0", "c/2", "c"])
-def test_no_link_leads_outside_the_roots(tmp_path, played, linked):
+@pytest.mark.parametrize("moved", ["c/2/0/0", "c/2", "c"])
+def test_no_link_leads_outside_the_roots(tmp_path, played, moved):
     (root := tmp_path / "root").mkdir()
     WRITERS["blosc"](root / "f")
     prepared = planned(root)
-    (root / "f/t" / linked).rename(tmp_path / "outside")
-    (root / "f/t" / linked).symlink_to(tmp_path / "outside")
+    (root / "f/t" / moved).rename(tmp_path / "outside")
+    (root / "f/t" / moved).symlink_to(tmp_path / "outside")
     with pytest.raises(TreefoldError, match="outside the roots"):
         direct.execute(prepared, str(tmp_path / "result"))
 
@@ -254,3 +258,17 @@ def test_a_leaf_can_be_cancelled_between_native_calls(tmp_path, played, monkeypa
     with pytest.raises(InterruptedError):
         dispatch.run(prepared, task, str(tmp_path / "result"), [], check_cancelled)
     assert played == [1, 1]
+
+
+def test_threads_that_first_need_a_routine_together_share_its_code():
+    @linked
+    def successor():
+        time.sleep(0.05)
+        routine = Routine(KERNEL, 1)
+        routine.give(routine.arguments[0] + 1)
+        return routine
+
+    with ThreadPoolExecutor(4) as threads:
+        kernels = set(threads.map(lambda _: successor(), range(4)))
+    assert kernels == {successor()}
+    assert successor().call(41) == 42

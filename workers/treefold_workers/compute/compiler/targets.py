@@ -151,11 +151,6 @@ class Kernel:
         self.address: int = code[KERNEL]
 
 
-def linked(routine: Routine) -> Kernel:
-    with _lock:
-        return Kernel(routine.pieces(), host(), len(routine.arguments))
-
-
 def _unload(code: Any, _linker_that_must_outlive_it: Any) -> None:
     code.close()
 
@@ -187,3 +182,14 @@ def threads_on_cpu_kernel(loop: Loop, variant: Variant) -> Kernel:
 @_compiled_once
 def ptx_kernel(loop: Loop, variant: Variant) -> str:
     return listing(gpu_function(KERNEL, loop, variant), PTX, assembly=True)
+
+
+def linked(write: Callable[[], Routine]) -> Callable[[], Kernel]:
+    """The routine's one kernel, which is never unloaded. Of two, one would go while a thread ran it."""
+
+    @_compiled_once
+    def kernel() -> Kernel:
+        routine = write()
+        return Kernel(routine.pieces(), host(), len(routine.arguments))
+
+    return kernel

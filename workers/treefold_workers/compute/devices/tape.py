@@ -1,7 +1,6 @@
 """Native calls that are made turn after turn without Python, each turn with words of its own."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -40,8 +39,8 @@ class Tape:
         return _player().call(address_of(steps), len(steps), turns.start, turns.stop)
 
 
-@cache
-def _player() -> Kernel:
+@linked
+def _player() -> Routine:
     f = Routine(KERNEL, 4)
     steps, count, first, stop = f.arguments
     with f.each(first, stop) as turn, f.each(0, count) as number:
@@ -52,4 +51,4 @@ def _player() -> Kernel:
         with f.provided(may_fail == 0):
             f.do(f"call void {code.pointer}(ptr {words.pointer})")
     f.give(stop)
-    return linked(f)
+    return f

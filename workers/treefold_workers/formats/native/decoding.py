@@ -9,7 +9,7 @@ import numpy as np
 from treefold_engine.dtypes import I64, Array
 from treefold_engine.settings import MIB
 from treefold_workers.compute.compiler.routine import Routine, Word
-from treefold_workers.compute.compiler.targets import KERNEL, Kernel, linked
+from treefold_workers.compute.compiler.targets import KERNEL, linked
 from treefold_workers.compute.devices.view import address_of
 from treefold_workers.formats.layouts.places import COMPRESSORS, WIDTHS, Recipe
 from treefold_workers.formats.native.libraries import address_in
@@ -45,11 +45,12 @@ def scratch_bytes(recipe: Recipe, size: int) -> int:
 def decode(descriptor: int, start: int, length: int, recipe: Recipe, out: Array, scratch: Array) -> bool:
     """Whether `out` has been filled."""
     memory = address_of(out), len(out), address_of(scratch), len(scratch)
-    return bool(decoder().call(descriptor, start, length, *memory, *recipe, address_of(functions())))
+    library = functions()
+    return bool(decoder().call(descriptor, start, length, *memory, *recipe, address_of(library)))
 
 
-@cache
-def decoder() -> Kernel:
+@linked
+def decoder() -> Routine:
     f = Routine(KERNEL, 10)
     file, start, length, out, size, scratch, room, compressor, width, library = f.arguments
     read, expand, blosc, unshuffle = _read(), _expand(), _blosc(), _unshuffle()
@@ -76,7 +77,7 @@ def decoder() -> Kernel:
         with f.each(0, width) as byte:
             (planes + byte * 8).store(plain + size // width * byte)
         f.require(f.invoke(unshuffle, planes, width, out, size))
-    return linked(f)
+    return f
 
 
 def _read() -> Routine:

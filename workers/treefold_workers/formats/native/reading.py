@@ -12,7 +12,7 @@ import numpy as np
 
 from treefold_engine.dtypes import I64, U8, Array
 from treefold_workers.compute.compiler.routine import Routine, Word
-from treefold_workers.compute.compiler.targets import KERNEL, Kernel, linked
+from treefold_workers.compute.compiler.targets import KERNEL, linked
 from treefold_workers.compute.devices.tape import Tape
 from treefold_workers.compute.devices.view import address_of
 from treefold_workers.formats.layouts.places import InFiles
@@ -65,9 +65,9 @@ class BlockReads:
         self.peak_bytes = self.size + room
         rows = address_of(self._table) + self._ends[:-1] * _ROW * 8
         memory = address_of(self.buffer), self.size, address_of(scratch), room
-        library = decoder().address, address_of(functions())
+        tape.keep(text, self._table, self.buffer, scratch, found := functions())
+        library = decoder().address, address_of(found)
         tape.add(_reader(), [rows, np.diff(self._ends), *memory, *recipe, *library], may_fail=True)
-        tape.keep(text, self._table, self.buffer, scratch)
 
     def finish(self, turns: int) -> int:
         """Note the versions of the files that so many turns have read. Gives the bytes that they decoded."""
@@ -79,8 +79,8 @@ class BlockReads:
         return int(self._filled[turns])
 
 
-@cache
-def _reader() -> Kernel:
+@linked
+def _reader() -> Routine:
     f = Routine(KERNEL, 1)
     (words,) = f.arguments
     rows, count = words.loads(2)
@@ -94,7 +94,7 @@ def _reader() -> Kernel:
         succeeded = f.invoke(from_file, file, path, words, position, filled)
         f.invoke("close", file)
         f.require(succeeded)
-    return linked(f)
+    return f
 
 
 def _from_file() -> Routine:
