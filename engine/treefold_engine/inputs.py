@@ -44,3 +44,5 @@ class ArrayInfo:
     declares_missing: bool = False
     skipna: bool = False
     """Whether its NaN are skipped by a job that does not say."""
+    has_blanks: bool = False
+    """Whether some of it may lie in no file, and so be missing."""

@@ -53,9 +53,13 @@ class Gathered(TakesSteps):
         along = box[self.axis]
         return self.positions[along.start : along.stop : along.step]
 
-    def _pieces(self, box: Box) -> list[Box]:
+    def in_source(self, box: Box) -> Box:
+        """The least box that holds ours."""
         wanted = self._wanted(box)
-        cover = (*box[: self.axis], range(int(wanted.min()), int(wanted.max()) + 1), *box[self.axis + 1 :])
+        return (*box[: self.axis], range(int(wanted.min()), int(wanted.max()) + 1), *box[self.axis + 1 :])
+
+    def _pieces(self, box: Box) -> list[Box]:
+        cover = self.in_source(box)
         if math.prod(shape_of(cover)) <= _MOST_AT_ONCE:
             return [cover]
         return list(product(*map(_by_chunk, cover, self.source.info.chunks)))

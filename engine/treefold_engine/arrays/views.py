@@ -135,11 +135,13 @@ class Arranged(TakesSteps):
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         order = [axis for axis in self.axes if axis is not None]
-        places = [self.axes.index(axis) for axis in range(len(order))]
         widen = [None if axis is None else slice(None) for axis in self.axes]
         source = self.source
         if not isinstance(source, TakesSteps):
             source = Selected(source, tuple(map(range, source.info.shape)))
-        with closing(source.blocks(tuple(box[place] for place in places) for box in boxes)) as blocks:
+        with closing(source.blocks(map(self.in_source, boxes))) as blocks:
             for block in blocks:
                 yield block._replace(values=part_of(block.values.transpose(order), widen))
+
+    def in_source(self, box: Box) -> Box:
+        return tuple(box[self.axes.index(axis)] for axis in range(len(box) - self.axes.count(None)))

@@ -112,3 +112,28 @@ def test_a_band_is_missing_in_the_scenes_that_lack_it(tmp_path):
         )
     every = direct.run({"source": {"uri": "*.tif", "variables": "*", **BY_DATE}, "op": "sum"}, tmp_path)
     assert [every[name] for name in ("band_1", "band_2", "swir")] == [31, 2, 20]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.parametrize(
+    ("job", "expected", "is_sparing"),
+    [
+        ({"of": "band_1", "op": "sum"}, 12, True),
+        ({"of": "band_1", "op": "mean", "isel": {"time": [1, 0, 0], "x": {"step": 2}}}, 7 / 3, True),
+        ({"of": "(band_1 - 1) / (band_1 + 1)", "op": "max"}, 2 / 3, True),
+        ({"of": "band_1", "op": "argmax"}, 2 * 2001 * 4002 - 2, True),
+        ({"of": "fillna(band_1, 1)", "op": "sum"}, 2 * 2001 * 4002 + 8, False),
+        ({"of": "isnan(band_1)", "op": "sum"}, 2 * 2001 * 4002 - 4, False),
+        ({"of": "band_1", "op": "max", "skipna": False}, np.nan, False),
+    ],
+)
+def test_what_lies_in_no_file_is_passed_over_where_it_cannot_count(
+    tmp_path, monkeypatch, dtype, job, expected, is_sparing
+):
+    geotiff(tmp_path / "20200101.tif", np.full((1, 2), 1, dtype))
+    geotiff(tmp_path / "20200102.tif", np.full((1, 2), 5, dtype), 2000, 4000)
+    counts, assemble = [], placed._assembled
+    monkeypatch.setattr(placed, "_assembled", lambda *given: counts.append(given[-1]) or assemble(*given))
+    found = direct.run({"source": "{time:%Y%m%d}.tif", **job}, tmp_path).only
+    np.testing.assert_allclose(found, expected, rtol=1e-7)
+    assert (counts.count(0) < 3) == is_sparing

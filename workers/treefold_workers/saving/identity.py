@@ -68,12 +68,10 @@ class Identities:
             theirs, pick = source.in_source(box)
             return self.of(source.source, theirs), pick
         if isinstance(source, Arranged):
-            own = tuple(box[source.axes.index(axis)] for axis in range(len(box) - source.axes.count(None)))
-            return self.of(source.source, own), source.axes
+            return self.of(source.source, source.in_source(box)), source.axes
         if isinstance(source, Gathered):
-            axis, wanted = source.axis, source.positions[slices_of(box)[source.axis]]
-            cover = (*box[:axis], range(int(wanted.min()), int(wanted.max()) + 1), *box[axis + 1 :])
-            return self.of(source.source, cover), axis, wanted
+            wanted = source.positions[slices_of(box)[source.axis]]
+            return self.of(source.source, source.in_source(box)), source.axis, wanted
         inner, change = getattr(source, "wraps", (None, None))
         return _UNKNOWN if inner is None else (self.of(inner, box), change)
 

@@ -134,5 +134,6 @@ def join(parts: list[Source], axis: int, dtype: DType, remote: bool = False) -> 
         max(info.chunk_bytes for info in infos),
         any(info.declares_missing for info in infos),
         any(info.skipna for info in infos),
+        any(info.has_blanks for info in infos),
     )
     return Joined(tuple(parts), axis, info, remote)

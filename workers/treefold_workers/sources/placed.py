@@ -132,7 +132,9 @@ def _padded(block: Block, place: tuple[slice, ...], shape: tuple[int, ...]) -> B
 def blank(like: ArrayInfo, axis: int, length: int) -> Source:
     shape, chunks = list(like.shape), list(like.chunks)
     shape[axis], chunks[axis] = length, AxisChunks.regular(length, like.chunks[axis].stored)
-    info = replace(like, shape=tuple(shape), chunks=tuple(chunks), declares_missing=True, skipna=True)
+    info = replace(
+        like, shape=tuple(shape), chunks=tuple(chunks), declares_missing=True, skipna=True, has_blanks=True
+    )
     return Placed((), np.empty((0, len(shape)), int), info)
 
 
@@ -143,7 +145,13 @@ def place(parts: Sequence[Source], starts: Array, shape: tuple[int, ...], dtype:
     widths = _widths(stored, shape)
     chunk_bytes = max(prod(widths) * itemsize, *(info.chunk_bytes for info in infos))
     chunks = tuple(map(AxisChunks.regular, shape, widths))
-    return Placed(tuple(parts), starts, ArrayInfo(shape, dtype, chunks, itemsize, chunk_bytes, True, True))
+    return Placed(
+        tuple(parts),
+        starts,
+        ArrayInfo(
+            shape, dtype, chunks, itemsize, chunk_bytes, declares_missing=True, skipna=True, has_blanks=True
+        ),
+    )
 
 
 def _widths(stored: list[int], shape: tuple[int, ...]) -> list[int]:

@@ -20,6 +20,7 @@ from treefold_engine.planning.tasks import Graph
 from treefold_workers.compute.devices.view import View
 from treefold_workers.compute.kernels import states
 from treefold_workers.tasks import storing
+from treefold_workers.tasks.blanks import without_blanks
 from treefold_workers.tasks.evaluating import cut_at_changes, lookup_keys, walk
 from treefold_workers.tasks.folding import (
     ExactFold,
@@ -62,7 +63,7 @@ def _read_leaf(work: Work, begun: States = ()) -> list[TileFold | Sorter | PairS
         tile_fold.go_on_from(fields)
     is_ordered = any(not isinstance(each.method, Ranks) and each.reducer.ordered for each in part.members)
     keys = [] if is_ordered else lookup_keys(part.reading)
-    blocks = list(part.blocks(tile, spans))
+    blocks = list(without_blanks(work, part.members, part.blocks(tile, spans)))
     folds = [each for each in takers if type(each) is TileFold]  # A sparse fold gathers its pairs in Python.
     if len(folds) == len(takers) and (part.is_order_free or not keys):
         del blocks[: fold_streams(work, folds, blocks)]
@@ -160,7 +161,7 @@ def refold(work: Work) -> Partial:
 
     tile = work.task.tile
     blocks = part.blocks(tile, part.spans(tile, work.task.reads))
-    for box, evaluator in walk(work, filter(numbers_in, blocks)):
+    for box, evaluator in walk(work, without_blanks(work, [member], filter(numbers_in, blocks))):
         corner = np.array([span.start for span in box], int)[:, None]
         terms = BlockTerms.of(evaluator, member, box)
         parts: Iterable[tuple[Box, BlockTerms]] = [(box, terms)]
