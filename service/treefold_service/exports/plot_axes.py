@@ -73,7 +73,7 @@ class _DateTicks(Formatter):
         for value, date in zip(values, dates, strict=True):
             is_new = value >= start and f"{date:{around}}" != named and bool(around)
             named = f"{date:{around}}" if is_new else named
-            texts.append(f"{date:{own}}" + f"\n{named}" * is_new)
+            texts.append(f"{date:{own}}\n{named}" if is_new else f"{date:{own}}")
         return texts
 
 

@@ -123,17 +123,21 @@ export function freeName(wanted, taken) {
   return name;
 }
 
+function add(draft, fields, namesInUse) {
+  const taken = [...namesInUse, ...draft.steps.map(({ name }) => name)];
+  draft.steps.push(newStep(freeName(`step${draft.steps.length + 1}`, taken), fields));
+}
+
 /** A job of one step becomes the first of several: one for each of its `variables`. */
+export function toSteps(draft, variables, namesInUse) {
+  if (hasSteps(draft)) return;
+  const { fields, spare } = draft.steps.pop();
+  const operands = fields.of === undefined && variables.length ? variables.map(quoted) : [undefined];
+  for (const of of operands) add(draft, parseExactly(oneLine({ of, ...fields })), namesInUse);
+  draft.steps[0].spare = { ...spare, keys: undefined };
+}
+
 export function addStep(draft, variables, namesInUse) {
-  const add = (fields) => {
-    const taken = [...namesInUse, ...draft.steps.map(({ name }) => name)];
-    draft.steps.push(newStep(freeName(`step${draft.steps.length + 1}`, taken), fields));
-  };
-  if (!hasSteps(draft)) {
-    const { fields, spare } = draft.steps.pop();
-    const operands = fields.of === undefined && variables.length ? variables.map(quoted) : [undefined];
-    for (const of of operands) add(parseExactly(oneLine({ of, ...fields })));
-    draft.steps[0].spare = { ...spare, keys: undefined };
-  }
-  add({});
+  toSteps(draft, variables, namesInUse);
+  add(draft, {}, namesInUse);
 }

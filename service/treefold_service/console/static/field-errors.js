@@ -52,7 +52,7 @@ function partFor(field) {
   const steps = [...$("fields").querySelectorAll(".step.named")];
   const prefix = (position) => `steps.${keyed($("fields"), `step${position}.name`).value.trim()}.`;
   const position = steps.findLastIndex((_, k) => `${field}.`.startsWith(prefix(k)));
-  if (position < 0) return partAmong(parts.filter((part) => !part.closest(".step.named")), field);
+  if (position < 0) return partAmong(parts.filter((part) => field.startsWith("inputs.") || !part.closest(".step.named")), field);
   const own = parts.filter((part) => steps[position].contains(part));
   return partAmong(own, field.slice(prefix(position).length) || "of") ?? steps[position];
 }

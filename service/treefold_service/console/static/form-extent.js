@@ -10,6 +10,7 @@ import { LABELS } from "./wording.js";
 const MODES = new Map(Object.entries({ axes: "Dimensions", rolling: LABELS.window, blocks: "Blocks", scan: LABELS.scan }));
 const MODE_FIELDS = { axes: ["axis", "groupby"], rolling: ["window"], blocks: ["window"], scan: ["scan", "groupby"] };
 const PADDINGS = { trailing: "Ending at each position", same_lower: "Centred", wrap: "Centred, round the circle", "": "Whole windows only" };
+const COVERS = { "": "By the part covered", center: "Whole, if their centre is inside", touched: "Whole, if touched" };
 
 const areBlocks = (window) => oneLine(window.stride) === oneLine(window.size) && !window.padding;
 
@@ -118,22 +119,38 @@ function groupFields(form, step, key) {
   const row = (each, position) => {
     const part = (label, name, look) => {
       const set = (value) => {
-        put(each, name, value);
+        put(each, name, name === "shapes" ? value ?? "" : value);
         store();
       };
-      const paths = name === "by" ? [`groupby.${position}`, ...(position ? [] : ["groupby"])] : [`groupby.${position}.${name}`, `groupby.${name}`];
-      return textField(label, { key: `${key}.key.${position}.${name}`, field: paths.join(" "), value: each[name], set, ...look });
+      const isMain = name === ("shapes" in each ? "shapes" : "by");
+      const whole = isMain ? [`groupby.${position}`, ...(keys.slice(0, position).some((other) => Object.keys(other).length) ? [] : ["groupby"])] : [];
+      const paths = [`groupby.${position}.${name}`, `groupby.${name}`, ...whole];
+      const control = { key: `${key}.key.${position}.${name}`, field: paths.join(" "), value: each[name] === "" ? undefined : each[name], set, ...look };
+      return (look.choices ? choiceField : textField)(label, control);
     };
-    const others = Object.keys(each).filter((name) => !["by", "freq", "bins"].includes(name));
+    const others = (...shown) => Object.keys(each).filter((name) => !shown.includes(name)).map((name) => part(name, name, { spelling: VALUE }));
+    if ("shapes" in each) {
+      return el("div", { class: "pair" },
+        part(LABELS.shapes, "shapes", { placeholder: "GeoJSON, .shp or .gpkg" }),
+        part("Their names are in", "by", { placeholder: "their numbers" }),
+        part(LABELS.cover, "cover", { choices: COVERS }),
+        others("shapes", "by", "cover"),
+        linkButton("Remove the shapes", `${key}.key.${position}.remove`, () => setKeys(keys.toSpliced(position, 1), `${key}.add-shapes`)));
+    }
     return el("div", { class: "key" },
       part(position ? "And by" : LABELS.groupby, "by", { placeholder: "none", names: () => form.names(step, "keys") }),
       part(LABELS.freq, "freq", { placeholder: "YS, MS, 5D" }),
       part("Or bin edges", "bins", { placeholder: "0, 10, 30", spelling: NUMBERS }),
-      others.map((name) => part(name, name, { spelling: VALUE })));
+      others("by", "freq", "bins"));
   };
-  const add = () => {
-    keys.push({});
-    form.redraw(`${key}.key.${keys.length - 1}.by`);
+  const setKeys = (next, focusKey) => {
+    keys.splice(0, keys.length, ...next);
+    store();
+    form.redraw(focusKey);
   };
-  return el("div", { class: "keys" }, keys.map(row), linkButton("Add a key", `${key}.add-key`, add));
+  const add = (each, first) => () => setKeys([...keys, each], `${key}.key.${keys.length}.${first}`);
+  return el("div", { class: "keys" }, keys.map(row),
+    el("p", { class: "links" },
+      linkButton("Add a key", `${key}.add-key`, add({}, "by")),
+      !keys.some((each) => "shapes" in each) && linkButton("Group by shapes", `${key}.add-shapes`, add({ shapes: "" }, "shapes"))));
 }

@@ -4,6 +4,7 @@ import { choiceField, disclosure, linkButton, otherFields, place, textField } fr
 import { el } from "./dom.js";
 import { hasSteps, pickedName, put, putIn } from "./draft.js";
 import { EXTENT_FIELDS, extentFields } from "./form-extent.js";
+import { moveFields, moveOf } from "./form-move.js";
 import { areOps, opChips, operandCount, parameterFields } from "./form-ops.js";
 import { isObject, listed } from "./json-text.js";
 import { remarks } from "./plan.js";
@@ -23,6 +24,9 @@ export function stepView(form, step, position) {
   const { fields, spare } = step;
   const key = `step${position}`;
   const isNamed = hasSteps(form.draft);
+  const section = (...children) => el("section", { class: isNamed ? "step named" : "step", "aria-label": isNamed && `Step ${position + 1}` },
+    isNamed && heading(form, step, key), children);
+  if (moveOf(form.draft, step)) return section(moveFields(form, step, key));
   const fits = (name) => Object.hasOwn(FIELDS, name) && (fields[name] == null || FIELDS[name](fields[name]));
   const field = (name) => ({ key: `${key}.${name}`, field: name, ...place(fields, name) });
   const others = otherFields(fields, fits, key);
@@ -30,8 +34,7 @@ export function stepView(form, step, position) {
   const units = { key: `${key}.units`, field: "attrs", value: fields.attrs?.units, set: (text) => putIn(fields, "attrs", "units", text) };
   const startsOpen = others.length > 0 || ["sel", "isel", "skipna", "min_count"].some((name) => name in fields);
 
-  return el("section", { class: isNamed ? "step named" : "step", "aria-label": isNamed && `Step ${position + 1}` },
-    isNamed && heading(form, step, key),
+  return section(
     operands(form, step, key),
     fits("op") && [opChips(form, step, key), el("div", { class: "pair" }, parameterFields(form, step, key, false))],
     reduces && extentFields(form, step, key),

@@ -2,7 +2,9 @@
 
 import { disclosure, linkButton, otherFields, place, textField } from "./controls.js";
 import { el } from "./dom.js";
-import { addStep, freeName, hasSteps, put } from "./draft.js";
+import { addStep, freeName, hasExpression, hasSteps, put, putIn, split } from "./draft.js";
+import { expressionsOf, namesIn } from "./expressions.js";
+import { addMove, moveOf, movedDims } from "./form-move.js";
 import { convertible, sourceFields } from "./form-source.js";
 import { selectionFields, stepView } from "./form-step.js";
 import { isObject, listed } from "./json-text.js";
@@ -12,11 +14,11 @@ import { handedDown, handingNote } from "./step-selections.js";
 import { LABELS } from "./wording.js";
 
 const FUNCTIONS = `abs sqrt exp log log10 hypot sin cos tan arcsin arccos arctan arctan2 radians degrees floor ceil round
-  sign clip minimum maximum where isin isnull notnull fillna`.split(/\s+/);
+  cell_area sign clip minimum maximum where isin isnull notnull fillna`.split(/\s+/);
 
 /** The dimensions that a step's keys make. */
 const groupDims = ({ fields }) => listed(fields.groupby).map((key) => {
-  const name = key?.as ?? /(\w+)$/.exec(key?.by ?? key)?.[1];
+  const name = key?.as ?? (key?.shapes === undefined ? undefined : "shape") ?? /(\w+)$/.exec(key?.by ?? key)?.[1];
   return name && key.bins && !key.as ? `${name}_bins` : name;
 }).filter(Boolean);
 
@@ -34,7 +36,7 @@ export class Form {
 
   /** The dimensions that a step may have, with their lengths where those are known. */
   sizes(step) {
-    const made = this.draft.steps.filter((other) => other !== step).flatMap(groupDims);
+    const made = this.draft.steps.filter((other) => other !== step).flatMap((other) => [...groupDims(other), ...movedDims(this.draft, other)]);
     const sizes = this.sourceSizes;
     return new Map([...sizes, ...made.filter((dim) => !sizes.has(dim)).map((dim) => [dim, undefined])]);
   }
@@ -50,21 +52,34 @@ export class Form {
     return JSON.stringify([steps.map((step) => [...this.sizes(step)]), inputs?.map(([name]) => name), convertible(this), this.selectionNotes()]);
   }
 
-  /** Pairs of a name and a word about it, with the likeliest for the purpose first. */
-  names(step, purpose) {
+  takenNames() {
     const { source, draft } = this;
-    const about = (name) => {
-      const { long_name: title, units } = source.variables.get(name).attrs;
-      return [title, !source.isTime(name) && units].filter(Boolean).join(", ");
-    };
-    const [data, coordinates] = [source.data, source.coordinates].map((names) => names.map((name) => [quoted(name), about(name)]));
-    const parts = source.coordinates.flatMap((name) => source.dateParts(name).map((part) => [`${quoted(name)}.${part}`, ""]));
+    const targets = draft.steps.flatMap((step) => moveOf(draft, step)?.target ?? []);
+    return [...source.variables.keys(), ...draft.steps.map(({ name }) => name), ...Object.keys(draft.job.inputs ?? {}), ...targets];
+  }
+
+  described(name) {
+    const { long_name: title, units } = this.source.variables.get(name).attrs;
+    return [quoted(name), [title, !this.source.isTime(name) && units].filter(Boolean).join(", ")];
+  }
+
+  /** The other steps, the variables and the inputs, each with a word about it. */
+  arrayNames(step) {
+    const { source, draft } = this;
     const steps = draft.steps.filter((other) => other !== step).flatMap(({ name, fields }) => {
       const ops = listed(fields.op).map((op) => op?.as ?? op?.name ?? op);
       return ops.length > 1 ? ops.map((op) => [`${quoted(name)}.${op}`, "step"]) : [[quoted(name), "step"]];
     });
     const inputs = Object.keys(draft.job.inputs ?? {}).map((name) => [quoted(name), "input"]);
-    const arrays = [...steps, ...data, ...inputs];
+    return [...steps, ...source.data.map((name) => this.described(name)), ...inputs];
+  }
+
+  /** Pairs of a name and a word about it, with the likeliest for the purpose first. */
+  names(step, purpose) {
+    const { source } = this;
+    const coordinates = source.coordinates.map((name) => this.described(name));
+    const parts = source.coordinates.flatMap((name) => source.dateParts(name).map((part) => [`${quoted(name)}.${part}`, ""]));
+    const arrays = this.arrayNames(step);
     if (purpose === "keys") return [...parts, ...coordinates, ...arrays];
     const areas = purpose === "weights" ? source.latitudes.map((name) => [`cos(radians(${quoted(name)}))`, "area"]) : [];
     return [...areas, ...arrays, ...coordinates, ...parts, ...FUNCTIONS.map((name) => [`${name}(`, "function"])];
@@ -72,7 +87,11 @@ export class Form {
 
   removeStep(step) {
     this.keep(`The step ${step.name} was removed.`);
-    this.draft.steps.splice(this.draft.steps.indexOf(step), 1);
+    const { draft } = this;
+    const target = moveOf(draft, step)?.target;
+    draft.steps.splice(draft.steps.indexOf(step), 1);
+    const used = namesIn(draft.steps.flatMap(({ fields }) => expressionsOf(fields)));
+    if (target && !used.includes(target)) putIn(draft.job, "inputs", target, undefined);
     this.redraw("add-step");
   }
 
@@ -82,11 +101,19 @@ export class Form {
       addStep(draft, picked(source, draft.pick), [...source.variables.keys()]);
       this.redraw(`step${draft.steps.length - 1}.of.0`);
     };
+    const move = (kind) => () => {
+      this.keep("A step was added.");
+      addMove(this, kind, picked(source, draft.pick));
+      this.redraw(`step${draft.steps.length - 1}.target`);
+    };
+    const hasArray = hasExpression(draft) || picked(source, draft.pick).length > 0;
     return [
       sourceFields(this),
       this.jobFields(),
       draft.steps.map((step, position) => stepView(this, step, position)),
-      el("p", { class: "bar" }, linkButton("Add a step", "add-step", add), this.refreshableField()),
+      el("p", { class: "bar" }, linkButton("Add a step", "add-step", add),
+        hasArray && [linkButton("Regrid", "add-grid", move("grid")), linkButton("Take at points", "add-points", move("points"))],
+        this.refreshableField()),
     ];
   }
 
@@ -116,11 +143,13 @@ export class Form {
 
   inputFields() {
     const { draft } = this;
-    draft.inputs ??= Object.entries(draft.job.inputs ?? {});
+    // A move's input is typed in its step.
+    const ofMoves = () => split(draft.job.inputs ?? {}, draft.steps.map((step) => moveOf(draft, step)?.target));
+    draft.inputs ??= Object.entries(ofMoves()[1]);
     const rows = draft.inputs;
     const setter = (row, column) => (value) => {
       row[column] = value ?? "";
-      put(draft.job, "inputs", Object.fromEntries(rows.filter(([, source]) => source)));
+      put(draft.job, "inputs", { ...ofMoves()[0], ...Object.fromEntries(rows.filter(([, source]) => source)) });
     };
     const fields = (row, position) => el("div", { class: "pair" },
       textField("Input's name", { key: `input.${position}.name`, value: row[0] || undefined, set: setter(row, 0) }),

@@ -11,6 +11,7 @@ export const LABELS = {
   concat: "Join along", labels: "Dates in the names", overlap: "Where files overlap",
   of: "Of", op: "Compute", q: "Quantiles", bins: "Bin edges", per: "Per",
   axis: "Over", window: "Rolling", scan: "Running", groupby: "Group by", freq: "Resample",
+  shapes: "Shapes", cover: "Cells count",
   where: "Where", weights: "Weights", skipna: "Missing values", min_count: "Fewest valid values",
   sel: "Selection", inputs: "Inputs", outputs: "Outputs",
 };
