@@ -21,6 +21,7 @@ SUITES = (
     "opening",
     "remote",
     "scaling",
+    "planning",
     "memory",
     "refreshing",
 )

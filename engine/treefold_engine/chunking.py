@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -80,12 +80,12 @@ class AxisChunks:
         return list(accumulate((len(stretch.positions) for stretch in self.stretches), initial=0))
 
     @cached_property
-    def _first_chunks(self) -> list[int]:
+    def first_chunks(self) -> list[int]:
         return list(accumulate((stretch.count for stretch in self.stretches), initial=0))
 
     @property
     def count(self) -> int:
-        return self._first_chunks[-1]
+        return self.first_chunks[-1]
 
     @cached_property
     def stored(self) -> int:
@@ -100,14 +100,14 @@ class AxisChunks:
 
     def chunk_at(self, position: int) -> int:
         file = bisect_right(self.seams, position) - 1
-        return self._first_chunks[file] + self.stretches[file].chunk_at(position - self.seams[file])
+        return self.first_chunks[file] + self.stretches[file].chunk_at(position - self.seams[file])
 
     def border(self, chunk: int) -> int:
         """The position at which a chunk begins; the axis's length for any past the last."""
         if chunk >= self.count:
             return self.seams[-1]
-        file = bisect_right(self._first_chunks, chunk) - 1
-        return self.seams[file] + self.stretches[file].border(chunk - self._first_chunks[file])
+        file = bisect_right(self.first_chunks, chunk) - 1
+        return self.seams[file] + self.stretches[file].border(chunk - self.first_chunks[file])
 
     def cut(self, span: range, chunks: int) -> Iterator[range]:
         """Cut `span` at chunk borders into pieces that touch at most `chunks` chunks."""
@@ -119,13 +119,18 @@ class AxisChunks:
             start = stop
 
     def touched(self, span: range) -> int:
-        return self.chunk_at(span[-1]) - self.chunk_at(span[0]) + 1 if span else 0
+        if self.width == 1 or len(span) < 2:
+            return len(span)
+        return self.chunk_at(span[-1]) - self.chunk_at(span[0]) + 1
+
+    def files_begun_in(self, span: range) -> slice:
+        return slice(bisect_right(self.seams, span.start), bisect_left(self.seams, span.stop))
 
     def by_file(self, span: range) -> list[range]:
         """Cut `span` where it passes from one file to the next."""
         if len(self.stretches) == 1:
             return [span] if span else []
-        inner = self.seams[bisect_right(self.seams, span.start) : bisect_left(self.seams, span.stop)]
+        inner = self.seams[self.files_begun_in(span)]
         return [range(*ends) for ends in pairwise((span.start, *inner, span.stop)) if ends[0] < ends[1]]
 
     def selected(self, positions: range) -> AxisChunks:
@@ -141,3 +146,34 @@ class AxisChunks:
                 taken = stretch.positions[inside[0] - start : inside[-1] - start + 1 : inside.step]
                 stretches.append(Stretch(taken if positions.step > 0 else taken[::-1], stretch.chunk))
         return AxisChunks(tuple(stretches if positions.step > 0 else reversed(stretches)))
+
+
+class Cuts(Sequence[range]):
+    """Some spans, each cut as `AxisChunks.cut` does. The pieces may be too many to list."""
+
+    def __init__(self, chunks: AxisChunks, spans: Iterable[range], count: int, by_file: bool = False) -> None:
+        self._chunks, self._count = chunks, count
+        self._ends: list[tuple[int, int]] = []
+        """Of the spans, or of their parts in each file."""
+        sizes: list[int] = []
+        for span in filter(None, spans):
+            files = chunks.files_begun_in(span) if by_file else slice(0)
+            self._ends += pairwise((span.start, *chunks.seams[files], span.stop))
+            firsts = chunks.chunk_at(span.start), *chunks.first_chunks[files], chunks.chunk_at(span[-1]) + 1
+            sizes += [-((first - end) // count) for first, end in pairwise(firsts)]
+        self._firsts = list(accumulate(sizes, initial=0))
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def __iter__(self) -> Iterator[range]:
+        return (piece for ends in self._ends for piece in self._chunks.cut(range(*ends), self._count))
+
+    def __getitem__(self, number: Any) -> Any:
+        wanted = range(len(self))[number]
+        if isinstance(wanted, range):
+            return [self[each] for each in wanted]
+        at = bisect_right(self._firsts, wanted) - 1
+        (start, stop), chunks = self._ends[at], self._chunks
+        first = chunks.chunk_at(start) + (wanted - self._firsts[at]) * self._count
+        return range(max(start, chunks.border(first)), min(stop, chunks.border(first + self._count)))

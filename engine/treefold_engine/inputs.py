@@ -46,3 +46,6 @@ class ArrayInfo:
     """Whether its NaN are skipped by a job that does not say."""
     has_blanks: bool = False
     """Whether some of it may lie in no file, and so be missing."""
+    cursor_bytes: int | None = None
+    """If a chunk can be decoded slab by slab, in C order: the memory that keeps one's place in it. It is 0
+    where slabs can be had in any order."""

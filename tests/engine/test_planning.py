@@ -204,7 +204,7 @@ def test_an_empty_result_is_planned_at_once():
         ({"op": "sum", "window": {"size": [2**62] * 3, "padding": "same"}}, "too_large", "2**62"),
         ({"op": "sum", "settings": {"task_memory": MIB}}, "too_large", "raise the setting task_memory"),
         (
-            {"op": "sum", "axis": [], "settings": {"limits": Limits(max_tasks=4)}},
+            {"op": "sum", "axis": 0, "refreshable": True, "settings": {"limits": Limits(max_tasks=4)}},
             "too_large",
             "the limit is 4",
         ),

@@ -2,8 +2,11 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +16,7 @@ import pytest
 
 import treefold
 from tests.service.rig import SMALL, faulty, npy, refusal, values
+from tests.support.paths import IMPORT_PATH
 from tests.support.s3 import running_s3
 from tests.support.servers import ServiceProcess, eventually
 from treefold_engine.errors import TreefoldError
@@ -85,7 +89,9 @@ def test_a_reader_that_hangs_is_given_up_but_not_one_that_advances(rig, tmp_path
         response = service.http.post("/v1/jobs", json={"source": SMALL, "op": faulty("hang_open")})
         assert "more than 3 s" in refusal(response, 422, "unreadable_source")
         assert values(service.submit(60, source=SMALL, op="sum")) == [10]
-        assert service.workers()[0]["pid"] != worker["pid"]
+        assert (pid := service.workers()[0]["pid"]) != worker["pid"]
+        assert values(service.submit(60, source=SMALL, op=faulty("long_plan"))) == [10]
+        assert service.workers()[0]["pid"] == pid
 
         shown = []
         monkeypatch.setattr("treefold._progress.ProgressBar.show", lambda _, record: shown.append(record))
@@ -107,6 +113,25 @@ def test_a_full_disk_is_named(team):
     error = team.submit(60, source=SMALL, op=faulty("disk_full"))["error"]
     assert error["code"] == "storage_failed"
     assert "full" in error["detail"]
+
+
+def test_deleting_frees_a_full_disk(tmp_path):
+    small_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=32m none "$0" && "$@"', tmp_path]
+    if not shutil.which("unshare") or subprocess.run([*small_disk, "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    script = """if True:
+        import contextlib, numpy, tempfile, treefold
+        with treefold.local() as client, tempfile.TemporaryFile(buffering=0) as filler:
+            job = client.submit(numpy.zeros(10**5), of="x + 1").wait()
+            with contextlib.suppress(OSError):
+                while filler.write(bytes(4096)):
+                    pass
+            job.delete()
+            assert not list(client.jobs())
+            assert int(client.reduce(numpy.ones(3), "sum")) == 3
+    """
+    environment = os.environ | {"TMPDIR": str(tmp_path), "PYTHONPATH": IMPORT_PATH}
+    subprocess.run([*small_disk, sys.executable, "-c", script], env=environment, check=True, timeout=120)
 
 
 def test_a_full_job_store_is_named_and_stays_usable(tmp_path):

@@ -33,7 +33,7 @@ class Gathered(TakesSteps):
         shape, chunks = list(info.shape), list(info.chunks)
         shape[self.axis] = len(self.positions)
         chunks[self.axis] = _gathered_chunks(chunks[self.axis], self.positions)
-        return replace(info, shape=tuple(shape), chunks=tuple(chunks))
+        return replace(info, shape=tuple(shape), chunks=tuple(chunks), cursor_bytes=None)
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:
         asked, answered = tee((box, self._pieces(box)) for box in boxes)

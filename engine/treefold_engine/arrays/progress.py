@@ -14,7 +14,13 @@ class OpeningProgress:
     total: int = 0
     """Visits to files. The total grows as further sources and variables are met."""
     ticks: int = 0
-    """Rises whenever anything is done with one file of many."""
+    """Rises whenever anything is done with one file of many, or one step."""
+    cannot_hang: bool = False
+
+    def sign_of_life(self) -> int:
+        """Rises between two calls, unless the opening has stood still."""
+        self.ticks += self.cannot_hang
+        return self.ticks
 
 
 _progress: ContextVar[OpeningProgress | None] = ContextVar("progress of opening", default=None)
@@ -26,6 +32,18 @@ def reporting_to(progress: OpeningProgress) -> AbstractContextManager[OpeningPro
 
 def tick() -> None:
     if progress := _progress.get():
+        progress.ticks += 1
+
+
+@contextmanager
+def not_waiting_for_files() -> Iterator[None]:
+    """However long this takes, no file is to blame, and no library hangs."""
+    progress = _progress.get() or OpeningProgress()
+    before, progress.cannot_hang = progress.cannot_hang, True
+    try:
+        yield
+    finally:
+        progress.cannot_hang = before
         progress.ticks += 1
 
 

@@ -126,11 +126,12 @@ class Arranged(TakesSteps):
 
     @cached_property
     def info(self) -> ArrayInfo:
-        info = self.source.info
+        info, order = self.source.info, [axis for axis in self.axes if axis is not None]
         return replace(
             info,
             shape=tuple(1 if axis is None else info.shape[axis] for axis in self.axes),
             chunks=tuple(AxisChunks.regular(1, 1) if a is None else info.chunks[a] for a in self.axes),
+            cursor_bytes=info.cursor_bytes if order == sorted(order) else None,
         )
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:

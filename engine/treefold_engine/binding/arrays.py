@@ -1,10 +1,13 @@
 """The arrays that a job reads, and working out now those that are small."""
 
+from collections.abc import Hashable
+
 from treefold_engine.arrays.decoded import read_decoded
 from treefold_engine.arrays.evaluation import Computed
 from treefold_engine.arrays.source import Source
 from treefold_engine.decoding import with_gaps
 from treefold_engine.expr.nodes import walk
+from treefold_engine.labels.classes import Classes
 from treefold_engine.labels.reading import read_labels
 from treefold_engine.logical.nodes import MOST_IN_TABLE, Dims, Node, Read, Table, table
 from treefold_engine.logical.reductions import Result
@@ -17,6 +20,8 @@ class Arrays:
         self.sources: list[Source] = []
         """By the numbers of the reads."""
         self._tables: dict[Node, Node] = {}
+        self.classes: dict[Hashable, Classes] = {}
+        """Those found so far, since each of many variables may be grouped by the same key."""
 
     def read(self, source: Source, dims: Dims, name: str) -> Node:
         if source.info.dtype.kind in "USOT":

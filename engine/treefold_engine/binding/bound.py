@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from treefold_engine.arrays.absences import collecting_absent
+from treefold_engine.arrays.progress import tick
 from treefold_engine.arrays.source import Source
 from treefold_engine.binding.analysis import bind_step
 from treefold_engine.binding.arrays import Arrays
@@ -86,6 +87,7 @@ def _bound_steps(steps: list[Step], scope: JobScope) -> tuple[dict[str, BoundSte
     """Those that are bound, and why the others are left out."""
     bound, left_out = {}, {}
     for step in steps:
+        tick()
         try:
             bound[step.name] = bind_step(step, scope)
         except TreefoldError as error:

@@ -67,8 +67,9 @@ def find_groups(spec: GroupSpec, key: Value, field: str, arrays: Arrays) -> tupl
     key = key.by_period if spec.freq else key
     made_by = key.node
     key = replace(key, node=arrays.settled(key.node), attrs=descriptive(key.attrs))
+    rule = key.node, key.name, repr(key.attrs), spec.model_dump_json()
     try:
-        classes = _classes(spec, key, field, arrays)
+        classes = arrays.classes[rule] = arrays.classes.get(rule) or _classes(spec, key, field, arrays)
     except TreefoldError as error:  # Labels do not know which of several keys they are.
         error.field = error.field and re.sub(r"^groupby(?!\[)", field, error.field)
         raise

@@ -66,21 +66,26 @@ class _Table:
         return np.where(inside, self.numbers.take(offsets, mode="clip"), -1)
 
 
+def _distinct(labels: Array) -> Array:
+    """Asked for counts, NumPy sorts. Otherwise it hashes, which is far slower where most labels differ."""
+    return np.unique(labels, return_counts=True)[0]
+
+
 def by_value(source: Source, attrs: Mapping[str, str], most: int) -> Classes:
     if source.info.dtype.kind == "c":
         raise invalid("Complex numbers have no order, so they cannot label groups.", "groupby")
     found: list[Array] = []
     for labels in present_labels(source):
         if labels.size:
-            found.append(np.unique(labels))
+            found.append(_distinct(labels))
         # Merging only when the new labels outnumber the known keeps the sorting near-linear.
         if len(found) > 1 and sum(map(len, found[1:])) >= len(found[0]):
-            found = [np.unique(np.concatenate(found))]
+            found = [_distinct(np.concatenate(found))]
         if found and len(found[0]) > most:
             break
     if not found:
         raise invalid("There are no groups: every label is missing, or the selection is empty.", "groupby")
-    distinct = np.unique(np.concatenate(found))
+    distinct = _distinct(np.concatenate(found))
     if len(distinct) > most:
         raise too_many_groups(f"at least {len(distinct):,}", most)
     is_dense = distinct.dtype.kind in "iu" and int(distinct[-1]) - int(distinct[0]) < _LONGEST_TABLE

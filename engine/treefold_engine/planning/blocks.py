@@ -26,6 +26,8 @@ WINDOWS_IN_A_BLOCK = 4
 class Budget:
     settings: PlanSettings
     device: DeviceName
+    leaf_share: float = 1
+    """Of the leaves that a pass would have alone, where all of a job's passes would have too many."""
 
     @property
     def memory(self) -> int:
@@ -39,10 +41,14 @@ class Budget:
     def block_bytes(self) -> int:
         return min(tuning.BLOCK_BYTES[self.device], self.settings.leaf_bytes, self.settings.task_memory // 16)
 
+    @property
+    def most_leaves(self) -> int:
+        return max(1, min(tuning.MOST_LEAVES, self.settings.limits.max_tasks // 4))
+
     def wanted_leaves(self, size: int) -> int:
         spread = min(tuning.SPREAD_TASKS, size // tuning.SMALL_TASK_BYTES)
-        most = min(tuning.MOST_LEAVES, self.settings.limits.max_tasks // 4)
-        return max(1, min(most, max(spread, ceil_div(size, self.settings.leaf_bytes))))
+        alone = min(self.most_leaves, max(spread, ceil_div(size, self.settings.leaf_bytes)))
+        return max(1, round(alone * self.leaf_share))
 
 
 class _Met(NamedTuple):
@@ -84,8 +90,11 @@ def plan_reading(
     return _shrunk(reading, [axis for axis, dim in enumerate(dims) if dim not in least], budget)
 
 
-def fits_a_block(reduction: Reduction, available: StoredNodes, budget: Budget) -> bool:
-    """Whether a pass that uses its results can compute them as it goes."""
+def fits_a_block(reduction: Reduction, available: StoredNodes, budget: Budget, or_a_chunk: bool) -> bool:
+    """Whether a pass that uses its results can compute them as it goes.
+
+    `or_a_chunk`: also where it lies within one stored chunk, however large that is.
+    """
     elements = reduction.elements
     reading = plan_reading(elements.dims, elements.shape, reduction.inputs, available, budget)
     if isinstance(reduction, Reduce) and 0 in reduction.axes and reading.grid[0].count > 1:
@@ -94,6 +103,8 @@ def fits_a_block(reduction: Reduction, available: StoredNodes, budget: Budget) -
     sides = zip(elements.dims, elements.shape, reading.grid, strict=True)
     size = math.prod(min(length, max(chunks.width, widths.get(dim, 1))) for dim, length, chunks in sides)
     element_bytes = sum(each.info.stored_itemsize for each in reading.stored.values())
+    if or_a_chunk and size == math.prod(chunks.width for chunks in reading.grid):
+        return True
     return size * element_bytes <= budget.memory // 10
 
 

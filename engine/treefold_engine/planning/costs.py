@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from treefold_engine.chunking import box_of
+from treefold_engine.chunking import Box, box_of
 from treefold_engine.inputs import ArrayInfo
 from treefold_engine.logical.nodes import Node, Take
 from treefold_engine.logical.regions import Need
@@ -32,6 +32,8 @@ SAMPLE = 24
 _MOST_BLOCKS_LISTED = 30_000
 _WORTH_HOLDING = 1.05
 """Holding chunks costs a copy of each."""
+_DWARFS_A_BLOCK = 8 * tuning.BLOCK_BYTES["cpu"]
+"""Holding a smaller chunk costs so little that its reader's own copy is not counted on."""
 
 
 def sample(sides: Sequence[Sequence[T]], most: int = SAMPLE) -> tuple[list[tuple[T, ...]], float]:
@@ -119,23 +121,43 @@ def _interleaved(tasks: Sequence[T]) -> Iterator[T]:
     return (task for first in range(8) for task in tasks[first::8])
 
 
-def _streamed(reading: Reading, cuts: Runs) -> Counter[Node]:
+def _streamed(reading: Reading, cuts: Sequence[Sequence[range]]) -> Counter[Node]:
     blocks, weight = sample(cuts, SAMPLE // 2)
     total: Counter[Node] = Counter()
     for block in blocks:
-        for node, needs in reading.needs(block).items():
-            info = reading.stored[node].info
-            total[node] += round(weight * sum(bytes_decoded(runs_of([need], info), info) for need in needs))
+        total.update({node: round(weight * size) for node, size in _decoded(reading, block).items()})
+    for node in total:
+        if reading.stored[node].info.chunk_bytes > _DWARFS_A_BLOCK:
+            total[node] //= _blocks_in_a_row(reading, cuts, node)
     return total
 
 
-def _resident(reading: Reading, spans: Runs, cuts: Runs) -> Counter[Node]:
+def _decoded(reading: Reading, block: Box) -> dict[Node, int]:
+    infos = {node: each.info for node, each in reading.stored.items()}
+    return {
+        node: sum(bytes_decoded(runs_of([need], infos[node]), infos[node]) for need in needs)
+        for node, needs in reading.needs(block).items()
+    }
+
+
+def _blocks_in_a_row(reading: Reading, cuts: Sequence[Sequence[range]], node: Node) -> int:
+    """How many follow one another within one of its chunks, which its reader then decodes once."""
+    box, count = [along[0] for along in cuts], 1
+    for axis in reversed(reading.order):
+        box[axis] = range(cuts[axis][0].start, cuts[axis][-1].stop)
+        if _decoded(reading, tuple(box)).get(node) != reading.stored[node].info.chunk_bytes:
+            break
+        count *= len(cuts[axis])
+    return count
+
+
+def _resident(reading: Reading, spans: Runs, cuts: Sequence[Sequence[range]]) -> Counter[Node]:
     """The most that is held at once. What lies behind along the slowest axis is not needed again."""
     hull = [[span] if along else [] for span, along in zip(hull_of(spans), spans, strict=True)]
     ahead = list(hull)
     for axis in [axis for axis in reading.order if len(cuts[axis]) > 1][:1]:
         middle = (len(cuts[axis]) - 1) // 2
-        ahead[axis] = cuts[axis][middle : middle + 2]
+        ahead[axis] = list(cuts[axis][middle : middle + 2])
     looked_up = {
         node.base for node in below(reading.roots, reading.stored) if isinstance(node, Take) and node.keys
     }

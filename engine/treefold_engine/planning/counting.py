@@ -24,6 +24,10 @@ class CountPass(TreePass):
     digit_bits: int
     """How many bits of the keys each round decides."""
 
+    @property
+    def tasks_per_tile(self) -> int:
+        return _rounds(self.members[0], self.digit_bits) * max(2, super().tasks_per_tile)
+
     def add_tasks(self, graph: Graph, number: int, tile: Box) -> None:
         leaves = self.leaves_of(tile)
         search: tuple[int, ...] = ()

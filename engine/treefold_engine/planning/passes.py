@@ -7,13 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from treefold_engine.chunking import Box
+from treefold_engine.chunking import Box, shape_of
 from treefold_engine.logical.nodes import Node, Shape
 from treefold_engine.logical.reductions import Result
 from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.stored import StoredNode
-from treefold_engine.planning.tasks import Graph
-from treefold_engine.planning.tiles import tile_count
+from treefold_engine.planning.tasks import Graph, Task
+from treefold_engine.planning.tiles import tile_count, tiles_of
 from treefold_engine.settings import DeviceName
 
 
@@ -34,9 +34,40 @@ class Pass(ABC):
     """What it leaves in scratch storage."""
     leaves: int = field(default=1, kw_only=True)
     """How many each tile has."""
+    series: Shape | None = field(default=None, kw_only=True)
+    """Where tiles are too many for tasks of their own: the cells whose trees one task runs in turn."""
 
     @abstractmethod
     def add_tasks(self, graph: Graph, number: int, tile: Box) -> None: ...
+
+    def add_all_tasks(self, graph: Graph, number: int) -> None:
+        for cells in tiles_of(self.region, self.series or self.tile):
+            if self.series:
+                graph.add(Task("series", number, cells, cells, device=self.device))
+            else:
+                self.add_tasks(graph, number, cells)
+
+    @property
+    def tasks_per_tile(self) -> int:
+        """About, so that a plan can be judged before its tasks are listed."""
+        return self.leaves
+
+    @property
+    def readers(self) -> int:
+        """How many tasks share its reading."""
+        return tile_count(shape_of(self.region), self.series) if self.series else self.tiles * self.leaves
+
+    @property
+    def tasks(self) -> int:
+        return self.readers if self.series else self.tiles * self.tasks_per_tile
+
+    @property
+    def names_read(self) -> list[str]:
+        return list(dict.fromkeys(array.name for array in self.reading.stored.values()))
+
+    @property
+    def names_written(self) -> list[str]:
+        return [array.name for array in self.writes.values()]
 
     @property
     def is_order_free(self) -> bool:
@@ -45,7 +76,7 @@ class Pass(ABC):
 
     @property
     def tiles(self) -> int:
-        return tile_count(tuple(map(len, self.region)), self.tile)
+        return tile_count(shape_of(self.region), self.tile)
 
     @property
     def piece(self) -> Shape:

@@ -13,7 +13,6 @@ from treefold_engine.planning.blocks import below
 from treefold_engine.planning.notes import notes_on
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.tasks import Graph, Outline, Stage, Task
-from treefold_engine.planning.tiles import tiles_of
 from treefold_engine.settings import DeviceName
 from treefold_engine.shapes import simplify
 
@@ -41,20 +40,18 @@ class Plan:
         for numbers in self.waves:
             graph = Graph()
             for number in numbers:
-                each = self.passes[number]
-                for tile in tiles_of(each.region, each.tile):
-                    each.add_tasks(graph, number, tile)
+                self.passes[number].add_all_tasks(graph, number)
             if graph.tasks:
                 waves.append(tuple(graph.tasks))
-        has_scratch = any(each.writes for each in self.passes)
-        loads = (each.bytes_read / max(1, each.tiles * each.leaves) / self.leaf_bytes for each in self.passes)
+        has_scratch = any(each.names_written for each in self.passes)
+        loads = (each.bytes_read / max(1, each.readers) / self.leaf_bytes for each in self.passes)
         nothing_to_compute = ((Task("describe", detail=frozenset()),),)
         return Outline(tuple(waves) or nothing_to_compute, has_scratch, self.device, tuple(loads))
 
     @cached_property
     def describer(self) -> int | None:
         """The pass whose first tile stores the result's metadata."""
-        return next((number for number, each in enumerate(self.passes) if each.tiles), None)
+        return next((number for number, each in enumerate(self.passes) if each.tiles and each.made), None)
 
     @property
     def tasks(self) -> int:
@@ -111,7 +108,7 @@ class Plan:
             "simplified": {"shape": list(simplified.shape), "reduce_first": simplified.reduce_first},
             "permutation": list(simplified.permutation),
             "tiles": self.tiles,
-            "leaves": sum(each.tiles * each.leaves for each in self.passes),
+            "leaves": sum(each.readers for each in self.passes),
             "tasks": self.tasks,
             "depth": self.depth,
             "parallelism": self.parallelism,
@@ -129,12 +126,12 @@ class Plan:
         computed = [node for node in below(each.made, stored) if node not in stored]
         steps = [node.reduction.step for node in computed if isinstance(node, Result)]
         outputs = zip(self.outputs, self.output_nodes, strict=True)
-        expressions = [node for node in each.made if not isinstance(node, Result)]
-        steps += [output.name for output, node in outputs if node in expressions]
+        if expressions := {node for node in each.made if not isinstance(node, Result)}:
+            steps += [output.name for output, node in outputs if node in expressions]
         return {
             "steps": list(dict.fromkeys(steps)),
-            "reads": list(dict.fromkeys(array.name for array in stored.values())),
-            "writes": [array.name for array in each.writes.values()],
+            "reads": each.names_read,
+            "writes": each.names_written,
             "bytes_read": each.bytes_read,
             "bytes_written": each.bytes_written,
         }

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 
 from treefold_engine.chunking import AxisChunks
@@ -18,6 +19,7 @@ from treefold_engine.logical.products import Product
 from treefold_engine.logical.reductions import Ranks, Reduce, Reduction, Result
 from treefold_engine.logical.sparse import Sparse
 from treefold_engine.planning import counting, tallying
+from treefold_engine.planning.alike import KnownWays
 from treefold_engine.planning.blocks import Budget, fits_a_block
 from treefold_engine.planning.computing import plan_compute
 from treefold_engine.planning.costs import everything
@@ -27,9 +29,11 @@ from treefold_engine.planning.memory import decoder_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.plan import Plan
 from treefold_engine.planning.reducing import plan_reduce
-from treefold_engine.planning.staging import Way, cheapest
+from treefold_engine.planning.series import in_series
+from treefold_engine.planning.staging import cheapest
 from treefold_engine.planning.stored import Scratch, StoredNode
 from treefold_engine.planning.tiles import TileAxis, choose_tile
+from treefold_engine.planning.ways import Way
 from treefold_engine.settings import MIB, DeviceName, PlanSettings
 
 MAX_GPU_FIELDS = 100
@@ -40,26 +44,48 @@ SCRATCH_CHUNK_BYTES = MIB
 def plan_products(
     products: Sequence[Product], settings: PlanSettings, device: DeviceName | None = None
 ) -> Plan:
-    """Reductions are computed within the blocks of those that use them, unless only that does not fit."""
     check_outputs(products, settings.limits)
     budget = Budget(settings, device or settings.device)
-    plan = _plan(products, budget, nests=True)
-    if not Way([], list(plan.passes)).fits(budget):
-        plan = _plan(products, budget, nests=False)
+    plan = _best_nested(products, budget)
+    if (tasks := sum(each.tasks for each in plan.passes)) > settings.limits.max_tasks:
+        plan = _best_nested(products, replace(budget, leaf_share=budget.most_leaves / tasks))
     _check_limits(plan, budget)
     return plan
 
 
-def _plan(products: Sequence[Product], budget: Budget, nests: bool) -> Plan:
+class _Nesting(Enum):
+    """Which reductions are computed within the blocks of those that use them."""
+
+    IN_CHUNKS = auto()
+    IN_BLOCKS = auto()
+    NONE = auto()
+
+
+def _best_nested(products: Sequence[Product], budget: Budget) -> Plan:
+    """With as much nesting as fits. Where it takes staging to nest within chunks, only if that moves less."""
     output_nodes = tuple(product.node for product in products)
     nodes = walk(output_nodes, lambda node: node.inputs)
-    planner = _Planner(nodes, output_nodes, budget, nests)
+    cuts, fitting = [], []
+    for nesting in _Nesting:
+        planner = _Planner(nodes, output_nodes, budget, nesting)
+        if planner.cut.waves not in cuts:
+            cuts.append(planner.cut.waves)
+            plan = _plan(products, nodes, planner, budget)
+            fitting += [plan] if Way([], list(plan.passes)).fits(budget) else []
+        if fitting and (nesting is not _Nesting.IN_CHUNKS or not any(map(_stages, plan.passes))):
+            break
+    return min(fitting, key=lambda each: each.bytes_read + each.bytes_written, default=plan)
+
+
+def _plan(products: Sequence[Product], nodes: list[Node], planner: _Planner, budget: Budget) -> Plan:
+    output_nodes = tuple(product.node for product in products)
     passes: list[Pass] = []
     waves = []
     for groups in planner.cut.waves:
         for wave in planner.plan_wave(groups):
             waves.append(range(len(passes), len(passes) + len(wave)))
             passes += wave
+    passes = in_series(passes, budget)
     # A source that is an output as it stands may be staged too.
     makers = {node: each for each in passes for node in each.made if not _stages(each)}
     outputs = tuple(output_of(product, makers[product.node].piece_of(product.node)) for product in products)
@@ -72,22 +98,28 @@ def _stages(each: Pass) -> bool:
 
 
 class _Planner:
-    def __init__(self, nodes: list[Node], outputs: Sequence[Node], budget: Budget, nests: bool) -> None:
+    def __init__(self, nodes: list[Node], outputs: Sequence[Node], budget: Budget, nesting: _Nesting) -> None:
         self._budget = budget
         self._numbers = itertools.count()
         self._available: dict[Node, StoredNode] = {
             node: StoredNode(node.name, node.info, node.number) for node in nodes if isinstance(node, Read)
         }
         unplanned = {node: _as_if_stored(node) for node in nodes if isinstance(node, Result)}
-        fits = partial(fits_a_block, available=self._available | unplanned, budget=budget)
-        self.cut: Cut = cut(outputs, lambda each: nests and fits(each), sorts_apart=budget.device == "gpu")
+        all_stored = self._available | unplanned
+
+        def nests(each: Reduction) -> bool:
+            or_a_chunk = nesting is _Nesting.IN_CHUNKS
+            return nesting is not _Nesting.NONE and fits_a_block(each, all_stored, budget, or_a_chunk)
+
+        self.cut: Cut = cut(outputs, nests, sorts_apart=budget.device == "gpu")
+        self._known = KnownWays(self._available, self._numbers)
 
     def plan_wave(self, groups: list[list[Root]]) -> list[list[Pass]]:
-        """The passes, after those that stage for them if there are any."""
-        ways = [self._way(roots) for roots in groups]
-        staging = [each for way in ways for each in way.staging]
+        """The passes, after those that come before them if there are any."""
+        ways = [self._known.way(self._made(roots), partial(self._way, roots)) for roots in groups]
+        before = [each for way in ways for each in way.before]
         passes = [self._with_scratch(each) for way in ways for each in way.passes]
-        return [staging, passes] if staging else [passes]
+        return [before, passes] if before else [passes]
 
     def _made(self, roots: Sequence[Root]) -> list[Node]:
         return [
@@ -110,7 +142,7 @@ class _Planner:
         fits = sorting.fits(self._budget)
         if not fits:  # How many rounds a tally takes is not known before.
             counted |= {member: tallying.plan_tally for member in members if tallying.can_tally(member)}
-        is_cheap = fits and not sorting.staging and _is_read_about_once(sorting.passes[0])
+        is_cheap = fits and not sorting.before and _is_read_about_once(sorting.passes[0])
         if not counted or is_cheap or isinstance(members[0], Sparse):
             return sorting
         ways = [
@@ -123,9 +155,9 @@ class _Planner:
             cost += ways[-1].bytes_moved
         if fits and (sorting.bytes_moved <= cost or not all(way.fits(self._budget) for way in ways)):
             return sorting
-        staging = [each for way in ways for each in way.staging]
+        before = [each for way in ways for each in way.before]
         passes = [each for way in ways for each in way.passes]
-        return Way(staging, passes)
+        return Way(before, passes)
 
     def _with_scratch(self, each: Pass) -> Pass:
         writes: dict[Node, StoredNode] = {}
@@ -171,9 +203,10 @@ def _check_limits(plan: Plan, budget: Budget) -> None:
                 "ops, or raise the setting task_memory."
             )
     most = budget.settings.limits.max_tasks
-    tasks = plan.tiles if plan.tiles > most else plan.tasks
+    about = sum(each.tasks for each in plan.passes)
+    tasks = about if about > 2 * most else plan.tasks
     if tasks > most:
         raise too_large(
-            f"The job needs {tasks:,} tasks or more; the limit is {most:,}. "
+            f"The job needs about {tasks:,} tasks; the limit is {most:,}. "
             "Select less, or raise the setting task_memory or max_tasks."
         )

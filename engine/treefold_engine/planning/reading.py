@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from treefold_engine.chunking import AxisChunks, Box
+from treefold_engine.chunking import AxisChunks, Box, Cuts
 from treefold_engine.logical.nodes import Dims, Node, Shape
 from treefold_engine.logical.regions import Need, visit
 from treefold_engine.planning.stored import Runs, StoredNodes
@@ -48,15 +48,12 @@ class Reading:
                 found[node].append(need)
         return found
 
-    def cuts(self, spans: Runs) -> Runs:
+    def cuts(self, spans: Runs) -> list[Sequence[range]]:
         """The blocks' spans along each axis."""
         if not all(map(any, spans)):
             return [[] for _ in spans]
-        cuts = []
-        for along, chunks, count in zip(spans, self.grid, self.counts, strict=True):
-            files = along if self.joins_files else [part for span in along for part in chunks.by_file(span)]
-            cuts.append([piece for span in files for piece in chunks.cut(span, count)])
-        return cuts
+        sides = zip(self.grid, spans, self.counts, strict=True)
+        return [Cuts(chunks, along, n, by_file=n > 1 and not self.joins_files) for chunks, along, n in sides]
 
     def blocks(self, spans: Runs) -> Iterator[Box]:
         cuts, order = self.cuts(spans), self.order

@@ -44,6 +44,10 @@ class TreePass(Pass):
     whereabouts: Whereabouts
     fan_in: int
 
+    @property
+    def tasks_per_tile(self) -> int:
+        return self.leaves + ceil_div(self.leaves - 1, self.fan_in - 1)
+
     def spans(self, tile: Box, reads: Box) -> Runs:
         return self.whereabouts.spans(self.reading, tile, reads)
 
@@ -135,6 +139,7 @@ class Trees:
         )
         self.reading, self._share_read = sparse.apart_where_sparse(first, reading)
         self.whereabouts = Whereabouts(first)
+        self._spans_of_groups = cache(self._find_groups)
         is_shared = _commute_exactly(members)
         self._read_per_state = tuning.READ_PER_SHARED_STATE if is_shared else tuning.READ_PER_STATE
         self.cells, self.budget = first.cells, budget
@@ -180,6 +185,12 @@ class Trees:
         return self._costed(tile, 1, 2, memory(tile))
 
     def _spans(self, tile: Box) -> Runs:
+        keys = len(self.whereabouts.reduction.keys)
+        sides = enumerate(zip(self._spans_of_groups(tile[:keys]), tile[keys:], strict=True))
+        return [along if axis in self.reading.inner else [span] * bool(span) for axis, (along, span) in sides]
+
+    def _find_groups(self, groups: Box) -> Runs:
+        tile = (*groups, *box_of(self.cells[len(groups) :]))
         return self.whereabouts.spans(self.reading, tile, self.whereabouts.reads(tile))
 
     def _longest_row(self, groups: Shape) -> int:
@@ -225,6 +236,10 @@ class Trees:
         tiles, weight = sample(sides, max(4, 24 // leaves))
         tasks, count = [], 0
         for each in tiles:
+            if leaves == 1:
+                tasks.append(self._spans(each))
+                count += 1
+                continue
             boxes = self.reading.leaves(self.whereabouts.reads(each), leaves)
             chosen, _ = sample([boxes], max(1, 24 // len(tiles)))
             tasks += [self.whereabouts.spans(self.reading, each, box) for (box,) in chosen]

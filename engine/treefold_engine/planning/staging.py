@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from treefold_engine.chunking import Box, box_of, ceil_div
 from treefold_engine.logical.nodes import Node, Shape
@@ -15,37 +14,18 @@ from treefold_engine.planning.costs import everything
 from treefold_engine.planning.memory import block_memory
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reading import Reading
+from treefold_engine.planning.slabs import in_slabs
 from treefold_engine.planning.stored import Scratch, StoredNode, StoredNodes, hull_of, runs_of
+from treefold_engine.planning.ways import Way
 
 _CHUNKS_WITH_HALO = 8
 """Along a block and its halo. The two at the ends are read in part."""
 
 
-class Way(NamedTuple):
-    """One way to compute something: the passes that stage arrays, then those that do the work."""
-
-    staging: list[Pass]
-    passes: list[Pass]
-
-    @property
-    def bytes_read(self) -> int:
-        return sum(each.bytes_read for each in (*self.staging, *self.passes))
-
-    @property
-    def bytes_moved(self) -> int:
-        return sum(each.bytes_read + each.bytes_written for each in (*self.staging, *self.passes))
-
-    def fits(self, budget: Budget) -> bool:
-        return all(
-            each.memory <= replace(budget, device=each.device).memory
-            for each in (*self.staging, *self.passes)
-        )
-
-
 def cheapest(
     plan: Callable[[StoredNodes], Pass], available: StoredNodes, budget: Budget, numbers: Iterator[int]
 ) -> Way:
-    """The pass as it is, or after staging arrays that it would reread: whichever moves fewer bytes."""
+    """The pass as it is, in slabs, or after staging arrays that it would reread: whichever moves least."""
     direct = plan(available)
     sizes = everything(direct.reading)
     worth = sum(sizes.values()) / 10
@@ -56,6 +36,11 @@ def cheapest(
     ]
     choices = [reread, *([node] for node in reread[:4] if len(reread) > 1)] if reread else []
     ways = [Way([], [direct])]
+    is_good = ways[0].fits(budget) and direct.bytes_read <= tuning.TOLERATED_REREADING * sum(sizes.values())
+    for way in in_slabs(plan, direct, available, budget, is_good):
+        if way.fits(budget) and way.bytes_moved <= tuning.TOLERATED_REREADING * sum(sizes.values()):
+            return way
+        ways.append(way)
     ways += [_staged(plan, direct.reading, each, available, budget, numbers) for each in choices]
     most = tuning.MOST_REREADING * sum(sizes.values())
     return min(ways, key=lambda way: (not way.fits(budget), way.bytes_read > most, way.bytes_moved))
@@ -79,7 +64,7 @@ def _staged(
         chunk = tuple(map(min, copy.piece, _wanted_chunk(ideal, node, budget)))
         scratch = Scratch(next(numbers), node.shape, copy.piece, chunk)
         info = scratch.info(node, stored.info.stored_itemsize)
-        staged[node] = StoredNode(f"{stored.name}, staged", info, scratch, is_staged=True)
+        staged[node] = stored.staged(info, scratch)
         staging.append(replace(copy, writes={node: staged[node]}))
     return Way(staging, [plan({**available, **staged})])
 

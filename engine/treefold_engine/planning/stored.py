@@ -40,6 +40,14 @@ class StoredNode(NamedTuple):
     """A source's number, or where it lies in scratch storage."""
     is_staged: bool = False
     """It is cut to suit the pass, so it does not decide how the pass is cut."""
+    is_in_slabs: bool = False
+    """Its `info` gives slabs for chunks."""
+
+    def staged(self, info: ArrayInfo, place: Scratch) -> StoredNode:
+        return StoredNode(f"{self.name}, staged", info, place, is_staged=True)
+
+    def read_like(self, other: StoredNode) -> StoredNode:
+        return other._replace(name=self.name, place=self.place)
 
     def uncut(self) -> StoredNode:
         """The same array, as if any box could be read without reading more."""
@@ -84,6 +92,8 @@ def bytes_held(spans: Runs, info: ArrayInfo) -> int:
 
 
 def _chunks_touched(spans: list[range], chunks: AxisChunks) -> int:
+    if chunks.width == 1:
+        return sum(map(len, spans))
     count, last = 0, -1
     for span in spans:
         first = max(last + 1, chunks.chunk_at(span.start))

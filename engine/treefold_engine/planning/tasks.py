@@ -26,14 +26,18 @@ Kind: TypeAlias = Literal[
     "tally",
     "pool",
     "elect",
+    "series",
+    "stack",
+    "spill",
+    "gather",
     "describe",
     "clear",
 ]
 LEAVES = frozenset({"fold", "refold", "count", "tally"})
 """They read, and hand on a state."""
 MERGES = frozenset({"merge", "add", "pool"})
-TILES = frozenset({"reduce", "finish", "compute", "pick", "elect"})
-"""They store a tile that no earlier task has touched."""
+TILES = frozenset({"reduce", "finish", "compute", "pick", "elect", "series", "stack", "spill", "gather"})
+"""They store files that no earlier task has touched."""
 _REPORTING = TILES | {"patch", "describe", "clear"}
 
 

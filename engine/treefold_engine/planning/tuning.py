@@ -14,6 +14,9 @@ SPREAD_TASKS = 8
 MOST_LEAVES = 20_000
 """Past this, leaves grow instead of multiplying, so that the graph stays bounded."""
 
+MOST_TASKS = 50_000
+"""Past this, a task runs the trees of several tiles. Each task takes microseconds to list and to send."""
+
 READ_PER_STATE = 8
 """A leaf reads at least this many times its state's size, or filling and merging states would dominate."""
 
@@ -35,6 +38,9 @@ WORTH_STAGING = 2.5
 
 MOST_REREADING = 3
 """A way that reads its input more often than this loses to any that does not, whatever that one writes."""
+
+LARGE_CHUNK_SHARE = 1 / 16
+"""Of a task's memory. A larger chunk may be read in slabs, since its cells' states may not fit beside it."""
 
 COMFORTABLE_STATE = 32 * MIB
 """Tiles shrink to this much state where that reads nothing twice."""

@@ -10,7 +10,10 @@ import logging
 import os
 import pickle
 import resource
+import signal
 import sys
+import threading
+import time
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -21,13 +24,13 @@ from typing import TYPE_CHECKING, Any
 from distributed import Reschedule, get_worker, secede
 
 import treefold_engine
+from treefold_engine.arrays.progress import OpeningProgress, not_waiting_for_files, reporting_to
 from treefold_engine.settings import PlanSettings
 from treefold_service.cluster import fitness
 from treefold_service.cluster.calls import on_worker
 from treefold_workers.child_process import ChildProcess
 
 if TYPE_CHECKING:
-    from treefold_engine.arrays.progress import OpeningProgress
     from treefold_engine.job.dataset import DatasetRequest
     from treefold_engine.planning import Bundle, Outline
     from treefold_workers.saving.checkpoints import Checkpoints, Earlier
@@ -43,7 +46,7 @@ SHORT_SECONDS, PROGRESS_SECONDS = 0.03, 0.2
 
 # Apart from the task threads, so that checking a job never waits behind another job's tasks.
 _side_threads = ThreadPoolExecutor(32, thread_name_prefix="treefold-side")
-_progress: dict[str, "OpeningProgress"] = {}
+_progress: dict[str, OpeningProgress] = {}
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,6 @@ async def watched(call_id: str, function: Callable[..., Any], *arguments: Any) -
     """As `aside`. Meanwhile `progress_of` tells how far it has come with its files."""
 
     def call() -> Any:
-        from treefold_engine.arrays.progress import OpeningProgress, reporting_to
-
         _progress[call_id] = OpeningProgress()
         try:
             with reporting_to(_progress[call_id]):
@@ -82,14 +83,30 @@ async def watched(call_id: str, function: Callable[..., Any], *arguments: Any) -
 
 def run_isolated(seconds: float, memory_limit: int, function: Callable[..., Any], *arguments: Any) -> Any:
     """In a process of its own, to learn whether it is what kills workers."""
-    with closing(ChildProcess(memory_limit)) as child:
-        return child.call(seconds, function, *arguments)
+    with closing(ChildProcess(memory_limit)) as child, not_waiting_for_files():  # It has its own clock.
+        return child.call(seconds, _while_it_advances, seconds, function, *arguments)
+
+
+def _while_it_advances(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a `ChildProcess`, whose timer is wound up again at each sign of life."""
+
+    def wind_up() -> None:
+        seen = 0
+        while True:
+            time.sleep(seconds / 4)
+            if (latest := progress.sign_of_life()) > seen:
+                seen = latest
+                signal.setitimer(signal.ITIMER_REAL, seconds)
+
+    with reporting_to(OpeningProgress()) as progress:
+        threading.Thread(target=wind_up, daemon=True).start()
+        return function(*arguments)
 
 
 def progress_of(call_id: str) -> tuple[int, int, int]:
     """The files done and in all, and a count that rises while the call advances."""
     found = _progress.get(call_id)
-    return (found.done, found.total, found.ticks) if found else (0, 0, 0)
+    return (found.done, found.total, found.sign_of_life()) if found else (0, 0, 0)
 
 
 def prepare(
@@ -102,8 +119,9 @@ def prepare(
     job = parse_job(json.loads(request))
     with collecting_opened() as opened, pinning_snapshots(access.snapshots) as snapshots:
         prepared = tasks.prepare(job, access, settings)
-    plan, payload = prepared.plan, pickle.dumps(prepared)
-    summary, chosen = plan.summary(), next(iter(earlier), None)
+    plan, chosen = prepared.plan, next(iter(earlier), None)
+    with not_waiting_for_files():
+        payload, summary = pickle.dumps(prepared), plan.summary()
     if job.refreshable:
         from treefold_workers.saving.reuse import most_useful, with_states
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.store import SWEEP_DELAYS, Store
@@ -31,20 +31,36 @@ class Cleaner:
 
     async def _sweep(self, due_by: float) -> None:
         try:
-            await self._store.expire()
+            await self._expire()
             if litter := await self._store.litter(due_by):
                 removed = await self.remove(litter)
                 await self._store.swept(removed, list({*litter} - {*removed}), RETRY_SECONDS)
         except TreefoldError as error:
             log.error(error.detail)
 
+    async def _expire(self) -> None:
+        try:
+            await self._store.expire()
+        except TreefoldError as error:  # Its disk may be full of what has expired.
+            log.error(error.detail)
+            await self.remove(await self._store.expired_places())
+
+    async def delete(self, forget: Callable[[], Awaitable[list[str]]], places: list[str]) -> None:
+        """Have the store `forget` something, and remove its places: first, if the store needs the room."""
+        try:
+            litter = await forget()
+        except TreefoldError:
+            await self.remove(places)
+            litter = await forget()
+        await self.remove(list({*litter, *places}))
+
     async def remove(self, locations: list[str]) -> list[str]:
         """Gives those that are gone. What an unfinished job reads is left for later."""
         in_use = self._in_use()
-        return await asyncio.to_thread(lambda: [x for x in locations if x not in in_use and _remove(x)])
+        return await asyncio.to_thread(lambda: [x for x in locations if x not in in_use and remove_place(x)])
 
 
-def _remove(location: str) -> bool:
+def remove_place(location: str) -> bool:
     try:
         if results.is_staging(location):
             results.discard(location)  # Beside a caller's `output`, which may need to be put back.

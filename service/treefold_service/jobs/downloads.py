@@ -4,13 +4,15 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import TypeAlias, TypeVar
 
 from treefold_service.exports.served import ServedResult
 from treefold_service.jobs.download_links import DownloadLinks, Export
 from treefold_service.jobs.record import JobRecord, attempt_name
 from treefold_service.metrics import Metrics
-from treefold_workers.storage import locate
+from treefold_workers.results.layout import METADATA
+from treefold_workers.storage import Stamp, locate
 
 T = TypeVar("T")
 Check: TypeAlias = Callable[[], Awaitable[None]]
@@ -18,7 +20,14 @@ Check: TypeAlias = Callable[[], Awaitable[None]]
 
 
 def open_outputs(job: JobRecord) -> ServedResult:
-    return ServedResult(locate(job.target or job.staging), attempt_name(job.id, job.attempt))
+    location = job.target or job.staging
+    return _opened(location, attempt_name(job.id, job.attempt), (locate(location) / METADATA).stamp())
+
+
+@lru_cache(maxsize=16)
+def _opened(location: str, attempt: str, version: Stamp | None) -> ServedResult:
+    """Each of 400 outputs is asked for by itself, and the metadata of all are in one file."""
+    return ServedResult(locate(location), attempt)
 
 
 class _FairThreads:

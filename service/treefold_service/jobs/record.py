@@ -109,6 +109,11 @@ class JobRecord:
         return (self.target or self.staging) if self.status == "succeeded" else None
 
     @property
+    def kept_at(self) -> list[str]:
+        """The places that go when it does."""
+        return [place for place in (None if self.target else self.result, self.states) if place]
+
+    @property
     def holds(self) -> Usage:
         """What it takes of its caller's quota. A result at an `output` is no longer the service's."""
         outputs = (self.outputs or self.plan["outputs"]).values()

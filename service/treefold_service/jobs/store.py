@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 from typing import Any
 
+from cachetools import LRUCache
+
 from treefold_engine.errors import TreefoldError
 from treefold_service.jobs.database import Database
 from treefold_service.jobs.record import JobRecord, JobStatus
@@ -14,6 +16,7 @@ from treefold_service.jobs.usage import Usage
 from treefold_workers.results import Caller
 
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
+_MOST_AT_ONCE = 500
 
 # A cancelled task needs a moment to notice, and one on a worker that is cut off may write much later. So
 # litter is removed twice.
@@ -24,6 +27,8 @@ class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._earlier_owners: dict[str, str] | None = None
+        self._ended: LRUCache[str, JobRecord] = LRUCache(16)
+        """A record grows with its job's outputs, and the request for each of them needs it."""
 
     async def add(self, job: JobRecord, request: str, echo: str, sources: Sequence[str]) -> None:
         """The whole `request` is kept while the job may run or be refreshed, the rest as long as the job."""
@@ -53,6 +58,7 @@ class Store:
             _add_litter(db, litter)
 
         await self._database.change(edit, durable)
+        self._ended.pop(job.id, None)
 
     async def get(self, caller: str, job_id: str) -> JobRecord | None:
         return await self._one("id", caller, job_id)
@@ -61,9 +67,15 @@ class Store:
         return await self._one("key", caller, key)
 
     async def _one(self, column: str, caller: str, value: str) -> JobRecord | None:
-        query = f"SELECT record FROM jobs WHERE caller = ? AND {column} = ? AND {_UNEXPIRED}"
-        rows = await self._database.rows(query, caller, value, time.time())
-        return JobRecord.from_json(rows[0][0]) if rows else None
+        where = f"FROM jobs WHERE caller = ? AND {column} = ? AND {_UNEXPIRED}"
+        rows = await self._database.rows(f"SELECT id {where}", caller, value, time.time())
+        if not rows or rows[0][0] in self._ended:
+            return self._ended[rows[0][0]] if rows else None
+        rows = await self._database.rows(f"SELECT record {where}", caller, value, time.time())
+        job = JobRecord.from_json(rows[0][0]) if rows else None
+        if job and job.ended:
+            self._ended[job.id] = job
+        return job
 
     async def page(
         self, caller: str, before: int | None, limit: int, status: JobStatus | None
@@ -159,6 +171,14 @@ class Store:
 
         await self._database.change(edit, durable=False)
 
+    async def expired_places(self) -> list[str]:
+        """What `expire` would make litter."""
+        due = f"WHERE expires_at <= ? LIMIT {_MOST_AT_ONCE}"
+        records = await self._database.rows(f"SELECT record FROM jobs {due}", time.time())
+        uploads = await self._database.rows(f"SELECT location FROM uploads {due}", time.time())
+        places = [place for (record,) in records for place in JobRecord.from_json(record).kept_at]
+        return places + [location for (location,) in uploads]
+
     async def litter(self, due_by: float) -> list[str]:
         query = "SELECT location FROM litter WHERE due_at <= ? ORDER BY due_at LIMIT 1000"
         return [location for (location,) in await self._database.rows(query, due_by)]
@@ -178,8 +198,7 @@ def _delete_jobs(db: Connection, condition: str, value: object) -> list[str]:
     jobs = [JobRecord.from_json(record) for record in _take(db, "jobs", "record", condition, value)]
     for table in ("origins", "requests"):
         db.executemany(f"DELETE FROM {table} WHERE id = ?", [(job.id,) for job in jobs])
-    results = [job.result for job in jobs if job.result and not job.target]
-    return _add_litter(db, [*results, *(job.states for job in jobs if job.states)])
+    return _add_litter(db, [place for job in jobs for place in job.kept_at])
 
 
 def _delete_uploads(db: Connection, condition: str, value: object) -> list[str]:
@@ -188,7 +207,8 @@ def _delete_uploads(db: Connection, condition: str, value: object) -> list[str]:
 
 def _take(db: Connection, table: str, column: str, condition: str, value: object) -> list[str]:
     """Delete some rows, and give one column of them."""
-    rows = db.execute(f"SELECT id, {column} FROM {table} WHERE {condition} LIMIT 500", (value,)).fetchall()
+    query = f"SELECT id, {column} FROM {table} WHERE {condition} LIMIT {_MOST_AT_ONCE}"
+    rows = db.execute(query, (value,)).fetchall()
     db.executemany(f"DELETE FROM {table} WHERE id = ?", [(row_id,) for row_id, _ in rows])
     return [taken for _, taken in rows]
 

@@ -11,6 +11,7 @@ from typing import Any
 from treefold_engine.errors import TreefoldError, brief
 from treefold_service.changes import Changes
 from treefold_service.cluster.remote import Preparation
+from treefold_service.jobs.cleaner import remove_place
 from treefold_service.jobs.downloads import open_outputs
 from treefold_service.jobs.endings import describe_outputs, out_of_memory
 from treefold_service.jobs.record import JobRecord, JobStatus
@@ -118,12 +119,12 @@ class JobTracker:
             run.cancel()
         return await self.get(caller, job_id, wait=30)
 
-    async def delete(self, caller: str, job_id: str) -> list[str]:
-        """Gives the locations that are now litter."""
-        if not (await self.cancel(caller, job_id)).ended:
+    async def end(self, caller: str, job_id: str) -> JobRecord:
+        """As `cancel`, for a job that is to be deleted."""
+        if not (job := await self.cancel(caller, job_id)).ended:
             raise TreefoldError("conflict", f"Job {job_id} is moving its result to `output`. Try again soon.")
-        log.info("Deleted a job.", extra={"job": job_id, "caller": caller})
-        return await self._store.delete(job_id)
+        log.info("Deleting a job.", extra={"job": job_id, "caller": caller})
+        return job
 
     async def drain(self, seconds: float) -> None:
         await self._endings.until(lambda: not self._live, seconds)
@@ -188,6 +189,8 @@ class JobTracker:
                 log.error(error.detail, extra={"job": job.id})
             finally:
                 live.set(**ending)  # Callers hear of the end even while the store's disk is full.
+            for place in self._storage.litter(job):  # It may be what fills the store's disk.
+                await asyncio.to_thread(remove_place, place)
             await asyncio.sleep(1)
         seconds = ending["finished_at"] - job.created_at
         self._metrics.ended.labels(job.status).inc()

@@ -3,6 +3,7 @@
 The name of a job's first output chooses the fault, and the rest of the job runs as usual:
 
     crash_open, hang_open   opening the source kills the process, or never returns
+    long_open, long_plan    opening many files, or planning, takes 3.5 seconds
     crash, hog, freeze      a task kills the process, outgrows its memory, or holds the GIL for good
     bug, disk_full          a task raises an unexpected error, or writes to a full disk
     bottomless, awkward     a task fails with a traceback, or a cause, that cannot be pickled
@@ -69,9 +70,14 @@ def open_slowly():
 def install():
     from treefold_engine.errors import TreefoldError
     from treefold_workers import tasks
+    from treefold_workers.tasks import prepared as preparing
 
     real_prepare, real_run_task, real_open = tasks.prepare, tasks.run_task, builtins.open
-    full_folders, first_met = set(), {}
+    real_plan, full_folders, first_met = preparing.plan_products, set(), {}
+
+    def plan_products(products, *arguments):
+        time.sleep(3.5 if products[0].name == "long_plan" else 0)
+        return real_plan(products, *arguments)
 
     def prepare(job, access, settings):
         faults = {"crash_open": die, "hang_open": threading.Event().wait, "long_open": open_slowly}
@@ -106,6 +112,7 @@ def install():
         return real_open(file, mode, *arguments, **options)
 
     tasks.prepare, tasks.run_task, builtins.open = prepare, run_task, open_unless_full
+    preparing.plan_products = plan_products
 
 
 if version := os.environ.get("FAULT_VERSION"):

@@ -9,6 +9,7 @@ import numpy as np
 
 import treefold_engine
 from treefold_engine.arrays.evaluation import picked
+from treefold_engine.arrays.progress import tick
 from treefold_engine.chunking import Box
 from treefold_engine.dtypes import Array
 from treefold_engine.logical.nodes import Table
@@ -97,6 +98,7 @@ class StateNames:
     def of_all(self, tasks: Sequence[Task]) -> list[StateName | None]:
         found: list[StateName | None] = []
         for task in tasks:
+            tick()
             found.append(self.of(task, [found[used] for used in task.inputs]))
         return found
 
@@ -113,7 +115,8 @@ class StateNames:
             for member in part.members
         ]
         # Where the bits follow the blocks, they are to be those of a fresh run too.
-        blocks = None if all(each.is_free_of_chunking for each in part.members) else part.reading.cuts(spans)
+        follows_blocks = not all(each.is_free_of_chunking for each in part.members)
+        blocks = list(map(list, part.reading.cuts(spans))) if follows_blocks else None
         fingerprint = fingerprint_of(
             self._circumstances, task.tile[keys:], boxes, blocks, members, [each for each, _ in codes]
         )
@@ -138,4 +141,5 @@ def _groups_present(node: Table, groups: range, boxes: tuple[Box, ...]) -> tuple
 
 def _cutting(part: Pass) -> Any:
     writes = [stored.place for stored in part.writes.values()]
-    return type(part).__name__, part.region, part.tile, part.piece, part.leaves, part.reading.block, writes
+    tiling = part.region, part.tile, part.series, part.piece
+    return type(part).__name__, tiling, part.leaves, part.reading.block, writes

@@ -3,6 +3,7 @@
 A part's fingerprint leaves out whatever lies beyond the part, such as the length of an archive that grows.
 """
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -22,11 +23,23 @@ from treefold_engine.logical.sparse import OfPair, Sparse
 from treefold_workers.saving.fingerprints import Fingerprint, fingerprint_of, unverifiable
 from treefold_workers.saving.identity import Identities
 
+_MOST_DEPTH = 25
+"""Of nodes within one another, each of which takes several of Python's frames."""
+
+
+class _TooDeepError(Exception):
+    """Its arguments are a node and a box, whose fingerprint is to be found first."""
+
+
+class _Depth(threading.local):
+    nodes = 0
+
 
 class NodeFingerprints:
     def __init__(self, sources: Sequence[Source], identities: Identities) -> None:
         self._sources, self._identities = sources, identities
-        self.of = cache(self._of)
+        self._known: dict[tuple[Node, Box], Fingerprint] = {}
+        self._depth = _Depth()
         self.of_method = cache(self._of_method)
         self._formula = cache(lambda node: fingerprint_of(numbered(scalar(node), node.terms)))
 
@@ -34,8 +47,30 @@ class NodeFingerprints:
         """Of each node's part of a box in a frame."""
         return [self.of(node, project(dims, box, node)) for node in nodes]
 
+    def of(self, node: Node, box: Box) -> Fingerprint:
+        """A chain may be longer than Python's stack, so it is worked out in stretches, from its end."""
+        if self._depth.nodes:
+            return self._of(node, box)
+        waiting = [(node, box)]
+        while waiting:
+            try:
+                self._of(*waiting[-1])
+                waiting.pop()
+            except _TooDeepError as error:
+                waiting.append(error.args)
+        return self._known[node, box]
+
     def _of(self, node: Node, box: Box) -> Fingerprint:
-        return fingerprint_of(node.dims, node.dtype, box, self._content(node, box) if all(box) else None)
+        if (node, box) not in self._known:
+            if self._depth.nodes == _MOST_DEPTH:
+                raise _TooDeepError(node, box)
+            self._depth.nodes += 1
+            try:
+                content = self._content(node, box) if all(box) else None
+            finally:
+                self._depth.nodes -= 1
+            self._known[node, box] = fingerprint_of(node.dims, node.dtype, box, content)
+        return self._known[node, box]
 
     def _content(self, node: Node, box: Box) -> Any:
         if isinstance(node, Read):

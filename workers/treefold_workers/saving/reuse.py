@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from treefold_engine.arrays.progress import tick
 from treefold_engine.chunking import shape_of
 from treefold_engine.logical.nodes import Read
 from treefold_engine.planning import Task
@@ -34,6 +35,7 @@ def with_states(summary: dict[str, Any], prepared: Prepared, earlier: Earlier | 
     kept = 0
     for wave in plan.outline.waves:
         for task, name in zip(wave, names.of_all(wave), strict=True):
+            tick()
             part = plan.passes[task.part] if name else None
             if name is None or not isinstance(part, GrowingPass):
                 continue

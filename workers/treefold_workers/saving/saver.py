@@ -156,7 +156,7 @@ class Saver:
         files = [SavedFile(url[start:], None, checksum, None) for url, checksum in log.written.items()]
         if report.further:
             size = sum(locate(url).size() for url in log.written) if self._is_due else math.inf
-            if not self._is_worth(provenance.unsaved, size):
+            if size > self._prepared.settings.task_memory or not self._is_worth(provenance.unsaved, size):
                 return
             files = [SavedFile(url[start:], None, None, locate(url).read()) for url in log.written]
         tile = SavedTile(place_of(task), report, provenance.versions, self._location, tuple(files))

@@ -126,6 +126,7 @@ def join(parts: list[Source], axis: int, dtype: DType, remote: bool = False) -> 
     length = sum(info.shape[axis] for info in infos)
     chunks = [_across(each) for each in zip(*(info.chunks for info in infos), strict=True)]
     chunks[axis] = AxisChunks(tuple(info.chunks[axis].stretches[0] for info in infos))
+    are_coded_alike = len({(info.cursor_bytes, info.chunk_bytes) for info in infos}) == 1
     info = ArrayInfo(
         (*infos[0].shape[:axis], length, *infos[0].shape[axis + 1 :]),
         dtype,
@@ -135,5 +136,6 @@ def join(parts: list[Source], axis: int, dtype: DType, remote: bool = False) -> 
         any(info.declares_missing for info in infos),
         any(info.skipna for info in infos),
         any(info.has_blanks for info in infos),
+        infos[0].cursor_bytes if are_coded_alike else None,
     )
     return Joined(tuple(parts), axis, info, remote)

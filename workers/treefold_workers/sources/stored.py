@@ -10,6 +10,7 @@ from treefold_engine.chunking import AxisChunks, Box
 from treefold_engine.dtypes import Array, DType, native
 from treefold_engine.errors import invalid
 from treefold_engine.inputs import ArrayInfo, Decoding
+from treefold_workers.formats.layouts.chunked import Chunked
 from treefold_workers.formats.layouts.layout import Layout
 from treefold_workers.formats.layouts.places import InFiles, in_files
 from treefold_workers.sources.suspects import Suspect
@@ -38,6 +39,7 @@ class ArraySource(TakesSteps):
             layout.chunk_bytes,
             self.declares_missing,
             self.skipna,
+            cursor_bytes=layout.cursor_bytes if isinstance(layout, Chunked) else None,
         )
 
     def blocks(self, boxes: Iterable[Box]) -> Generator[Block, None, None]:

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field, replace
 
+from treefold_engine.arrays.progress import not_waiting_for_files
 from treefold_engine.arrays.source import Source
 from treefold_engine.binding import bind
 from treefold_engine.binding.catalog import Catalog
@@ -36,7 +37,8 @@ def prepare(job: JobRequest, access: Access, settings: PlanSettings) -> Prepared
 def prepare_from(job: JobRequest, catalog: Catalog, limits: Limits, settings: PlanSettings) -> Prepared:
     bound = (bind_graph if job.graph else bind)(job, catalog, limits)
     settings = replace(settings, refreshable=job.refreshable)
-    plan = plan_products(bound.products, settings, job.device)
+    with not_waiting_for_files():
+        plan = plan_products(bound.products, settings, job.device)
     if job.compress:
         plan = replace(plan, outputs=tuple(replace(output, compressed=True) for output in plan.outputs))
     return Prepared(plan, bound.sources, bound.labels, bound.warnings, settings)

@@ -15,6 +15,7 @@ from treefold_engine.outputs import Output
 from treefold_engine.planning import Report
 from treefold_engine.planning.stored import Scratch, StoredNode
 from treefold_workers import results
+from treefold_workers.formats.layouts.slabs import InSlabs
 from treefold_workers.results import gaps as result_gaps
 from treefold_workers.results.scratch import ScratchArray, scratch_folder
 from treefold_workers.tasks.work import Work
@@ -23,7 +24,8 @@ from treefold_workers.tasks.work import Work
 def source_of(work: Work, stored: StoredNode) -> Source:
     if isinstance(stored.place, Scratch):
         return _scratch(work, stored)
-    return work.prepared.sources[stored.place]
+    source = work.prepared.sources[stored.place]
+    return InSlabs(source, stored.info, work.cursors) if stored.is_in_slabs else source
 
 
 def _scratch(work: Work, stored: StoredNode) -> ScratchArray:

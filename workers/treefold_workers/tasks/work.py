@@ -21,6 +21,7 @@ from treefold_engine.planning.stages import MOST_ABSENT_NAMED
 from treefold_engine.reducers.reducer import Reducer
 from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.device import Device
+from treefold_workers.formats.layouts.slabs import Cursors
 from treefold_workers.tasks.prepared import Prepared
 
 Lines: TypeAlias = dict[tuple[Scan, Box], Array]
@@ -72,6 +73,7 @@ class Work:
     """The lines of scans that an earlier try at this task found in doubt."""
     doubtful_lines: Lines = field(default_factory=dict)
     """Those that this try has found beyond them."""
+    cursors: Cursors = field(default_factory=Cursors)
 
     @property
     def plan(self) -> Plan:
@@ -93,6 +95,7 @@ class Work:
     def take_over(self, report: Report) -> None:
         """Add the notes of an input's report to this task's."""
         self.note_absent(report.absent)
+        self.gap_flags |= report.gap_flags
         self.bytes_read += report.bytes_read
         self.earlier_peak = max(self.earlier_peak, report.peak_memory)
 

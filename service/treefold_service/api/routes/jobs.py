@@ -147,5 +147,6 @@ async def cancel_job(request: Request, id: str) -> Response:
 async def delete_job(request: Request, id: str) -> Response:
     """Stop a job, and remove it and its results. An `output` is never touched."""
     service = service_of(request)
-    await service.cleaner.remove(await service.tracker.delete(caller_of(request), id))
+    job = await service.tracker.end(caller_of(request), id)
+    await service.cleaner.delete(lambda: service.store.delete(id), job.kept_at)
     return Response(status_code=204)

@@ -31,6 +31,6 @@ async def upload_array(request: Request) -> Response:
 async def delete_upload(request: Request, id: str) -> Response:
     """Remove an upload. Jobs that were already accepted can still read it."""
     service = service_of(request)
-    await service.preparer.upload(caller_of(request), id)
-    await service.cleaner.remove(await service.store.delete_upload(id))
+    location = await service.preparer.upload(caller_of(request), id)
+    await service.cleaner.delete(lambda: service.store.delete_upload(id), [location])
     return Response(status_code=204)

@@ -16,10 +16,12 @@ from treefold_engine.dtypes import U8, Array, DType
 from treefold_engine.errors import unreadable
 from treefold_engine.settings import MIB
 from treefold_workers.formats.layouts.codecs import CorruptChunk
+from treefold_workers.formats.layouts.cursors import SlabCodec
 from treefold_workers.formats.layouts.extents import Extent, downloaded
 from treefold_workers.formats.layouts.layout import FileOrigin, RawBlock, origin_of
 from treefold_workers.formats.layouts.places import InFiles, Place, Recipe, side_by_side
 from treefold_workers.formats.layouts.prefetch import look_ahead, prefetched, without_repeats
+from treefold_workers.formats.layouts.slabs import SlabReader, cursors_in_use
 from treefold_workers.memory import Buffer
 from treefold_workers.storage import MemoryFile, RealPaths
 from treefold_workers.storage.local_file import LocalFile
@@ -83,6 +85,12 @@ class Chunked:
     """A chunk's axes from slowest to fastest, unless they are in C order."""
     reports_absent: bool = True
     strict: bool = False
+    slab_codec: SlabCodec | None = None
+
+    @property
+    def cursor_bytes(self) -> int | None:
+        """As in `ArrayInfo`."""
+        return self.slab_codec.cursor_bytes(self.store.remote) if self.slab_codec else None
 
     @property
     def chunk_bytes(self) -> int:
@@ -96,8 +104,10 @@ class Chunked:
     def read(self, boxes: Iterable[Box]) -> Generator[RawBlock, None, None]:
         with ExitStack() as stack:
             finder = stack.enter_context(closing(self.store.open()))
-            reader = _BoxReader(self, finder.find)
-            if self.store.remote:
+            reader: _BoxReader | SlabReader = _BoxReader(self, finder.find)
+            if self.slab_codec and (cursors := cursors_in_use.get()):
+                reader = SlabReader(self, finder, cursors)
+            elif self.store.remote:
                 boxes, ahead = look_ahead(boxes)
                 indexes = without_repeats(index for box in ahead for index, _, _ in self.parts(box))
                 finding = prefetched(lambda index: self._find(finder, index), indexes, self.chunk_bytes)
@@ -141,6 +151,13 @@ class Chunked:
     def check_length(self, extent: Extent, index: ChunkIndex) -> None:
         if extent.length > most_encoded(self.chunk_bytes):
             raise self.corrupt(index, f"it takes {extent.length:,} bytes to hold {self.chunk_bytes:,}")
+
+    def absence(self, index: ChunkIndex) -> list[str]:
+        """What is to be reported of a chunk that is not there."""
+        if self.strict and self.reports_absent:
+            name = self.store.name(index)
+            raise unreadable(f"{name} is absent. Write it, or leave out `strict` to read the fill value.")
+        return [self.store.name(index)] if self.reports_absent else []
 
     def corrupt(self, index: ChunkIndex, reason: object) -> Exception:
         return unreadable(f"{self.store.name(index)} is truncated or corrupt: {reason}. Write it again.")
@@ -216,18 +233,11 @@ class _BoxReader:
             chunk = self._load(index, target if target.shape == chunk_shape else None)
             if chunk is None:
                 target[...] = self._fill
-                self._note_absent(index)
+                self._absent += self._layout.absence(index)
             elif chunk is not target:
                 target[...] = chunk[wanted]
         assert out is not None
         return out, tuple(self._absent)
-
-    def _note_absent(self, index: ChunkIndex) -> None:
-        if self._layout.strict and self._layout.reports_absent:
-            name = self._layout.store.name(index)
-            raise unreadable(f"{name} is absent. Write it, or leave out `strict` to read the fill value.")
-        if self._layout.reports_absent:
-            self._absent.append(self._layout.store.name(index))
 
     def _load(self, index: ChunkIndex, target: Array | None) -> Array | None:
         """The chunk's values, in `target` if it is laid out as a chunk is."""

@@ -19,6 +19,7 @@ from treefold_workers.formats.layouts.chunked import ChunkFinder, ChunkIndex
 from treefold_workers.formats.layouts.codecs import Codecs, CorruptChunk
 from treefold_workers.formats.layouts.extents import Extent
 from treefold_workers.formats.layouts.places import Place, Recipe
+from treefold_workers.formats.layouts.slabs import cursors_in_use
 from treefold_workers.formats.zarr.pipeline import Sharding
 from treefold_workers.memory import Buffer
 from treefold_workers.open_files import most_kept
@@ -126,6 +127,13 @@ class _ZarrPlacer:
             self._shards.close()
 
 
+def _opened_for_ranges(location: Location) -> File | None:
+    if not location.remote:
+        return location.fetch()
+    stamp = _unless_denied(location.stamp)
+    return None if stamp is None else location.open(stamp)
+
+
 class _ZarrFinder:
     def __init__(self, store: ZarrChunks) -> None:
         self._store = store
@@ -161,9 +169,11 @@ class _KeyFinder(_ZarrFinder):
         store = self._store
         self.close()
         key = store.key(index)
-        file = _unless_denied(
-            lambda: store.folder.child(key).fetch(store.most_bytes if store.remote else None)
-        )
+        location = store.folder.child(key)
+        if cursors_in_use.get():
+            file = _opened_for_ranges(location)
+        else:
+            file = _unless_denied(lambda: location.fetch(store.most_bytes if store.remote else None))
         self._note(key, file)
         if file is None:
             return None
@@ -215,11 +225,7 @@ class _ShardFinder(_ZarrFinder):
 
     def _read_index(self, key: str) -> tuple[File, Array] | None:
         location = self._store.folder.child(key)
-        if location.remote:
-            stamp = _unless_denied(location.stamp)
-            file = None if stamp is None else location.open(stamp)
-        else:
-            file = location.fetch()
+        file = _opened_for_ranges(location)
         self._note(key, file)
         if file is None:
             return None

@@ -27,6 +27,7 @@ from treefold_workers.formats.layouts.codecs import (
     lacking,
     shuffle,
 )
+from treefold_workers.formats.layouts.cursors import SlabCodec
 from treefold_workers.formats.zarr.expansion import check_expansion
 from treefold_workers.formats.zarr.metadata import ArrayMetadata, Json, named, sizes
 
@@ -62,6 +63,7 @@ class Pipeline:
     order: tuple[int, ...] | None
     codecs: Codecs
     sharding: Sharding | None = None
+    slab_codec: SlabCodec | None = None
 
 
 def pipeline_for(metadata: ArrayMetadata, title: str) -> Pipeline:
@@ -81,13 +83,16 @@ def _format_2(metadata: ArrayMetadata, title: str) -> Pipeline:
     codecs = [codec for codec in (*(document.get("filters") or ()), document.get("compressor")) if codec]
     _check_safe([codec["id"] for codec in codecs], title)
     # Rounding loses bits when it encodes, and has nothing to undo.
-    direct = _direct([(codec["id"], codec) for codec in codecs if codec["id"] != "bitround"])
+    to_undo = [(codec["id"], codec) for codec in codecs if codec["id"] != "bitround"]
+    direct = _direct(to_undo)
     if direct is None or metadata.dtype.hasobject:
         alone = {**document, "shape": metadata.grid, "chunks": metadata.grid, "dimension_separator": "."}
         key = ".".join("0" * rank) or "0"
         return _by_library(metadata, metadata.grid, alone, key, None, title)
     order = {"C": None, "F": tuple(reversed(range(rank)))}[document["order"]]
-    return Pipeline(metadata.grid, metadata.dtype, order if rank > 1 else None, direct)
+    return Pipeline(
+        metadata.grid, metadata.dtype, order if rank > 1 else None, direct, None, SlabCodec.of(to_undo)
+    )
 
 
 def _format_3(
@@ -102,7 +107,9 @@ def _format_3(
     if direct is not None and rest[0][1].get("endian") == "big":
         dtype = dtype.newbyteorder(">")
     if direct is not None and (dtype.isnative or dtype.kind != "V"):
-        return Pipeline(shape, dtype, None if order == axes else order, direct, sharding)
+        return Pipeline(
+            shape, dtype, None if order == axes else order, direct, sharding, SlabCodec.of(rest[1:])
+        )
     alone = {
         **{name: metadata.document[name] for name in ("zarr_format", "node_type", "data_type", "fill_value")},
         "shape": shape,

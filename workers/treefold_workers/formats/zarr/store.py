@@ -34,6 +34,7 @@ from treefold_workers.formats.zarr.documents import (
 from treefold_workers.formats.zarr.metadata import ArrayMetadata, Json, parse_v2, parse_v3
 from treefold_workers.formats.zarr.pipeline import LibraryDecoder, Pipeline, pipeline_for
 from treefold_workers.storage import Location, Stamp
+from treefold_workers.storage.archives import ArchiveMember
 from treefold_workers.storage.location import CannotList
 from treefold_workers.storage.opened import note_opened
 
@@ -207,7 +208,11 @@ class Zarr(Container):
         shape, dtype = metadata.shape, pipeline.dtype
         # Writers leave out a scalar that equals the fill value, such as a projection's 0.
         reports = bool(shape) or bool(metadata.fill != 0)
-        return Chunked(store, shape, dtype, pipeline.chunk_shape, fill, pipeline.order, reports, self._strict)
+        # A member of an archive may be compressed once more, as a whole.
+        slab_codec = None if pipeline.order or isinstance(node.folder, ArchiveMember) else pipeline.slab_codec
+        return Chunked(
+            store, shape, dtype, pipeline.chunk_shape, fill, pipeline.order, reports, self._strict, slab_codec
+        )
 
 
 def _read_strings(store: ZarrChunks, metadata: ArrayMetadata, pipeline: Pipeline) -> InMemory:
