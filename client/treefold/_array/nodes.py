@@ -30,6 +30,8 @@ class Origin:
     source: Mapping[str, Any]
     labels: Mapping[str, str]
     """The digests of one variable's coordinates."""
+    beside: Mapping[Any, Any] = field(default_factory=dict)
+    """The variables of its dataset, among which are its grid's bounds and projection."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

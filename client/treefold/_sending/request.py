@@ -94,11 +94,23 @@ def _keys(groupby: Any, field: str, send: Send) -> Any:
     if isinstance(groupby, list | tuple):
         return [_keys(key, field, send) for key in groupby]
     key = {"labels": groupby} if is_array(groupby) else groupby
+    if isinstance(key, Mapping) and "shapes" in key:
+        return plain({**key, "shapes": _shapes(key["shapes"], f"{field}.shapes", send)}, field)
     if not (isinstance(key, Mapping) and "labels" in key):
         return plain(key, field)
     options = {name: value for name, value in key.items() if name != "labels"}
     labels = send(key["labels"], f"{field}.labels")
     return {"labels": labels, **plain(options, field)}
+
+
+def _shapes(shapes: Any, field: str, send: Send) -> Any:
+    """A GeoDataFrame becomes GeoJSON, which it writes without its projection."""
+    if isinstance(shapes, str | os.PathLike):
+        return send({"uri": shapes}, field)["uri"]
+    if not hasattr(shapes, "crs"):
+        return getattr(shapes, "__geo_interface__", shapes)
+    named = {"crs": {"type": "name", "properties": {"name": shapes.crs.to_wkt()}}} if shapes.crs else {}
+    return json.loads(shapes.to_json(default=str)) | named
 
 
 def _is_source(value: Any) -> bool:

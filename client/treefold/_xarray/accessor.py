@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -85,6 +86,34 @@ class Treefold(Scope):
 
     def resample(self, indexer: Any = None, **options: Any) -> Scope:
         return self._in_groups(self._subject.resample(indexer, **options), None)
+
+    def groupby_shapes(
+        self, shapes: Any, by: str | None = None, *, cover: str = "fraction", dim: str = "shape"
+    ) -> Scope:
+        """Groups by polygons: a file that the service reads, a GeoDataFrame or a GeoJSON object."""
+        from treefold._xarray.grids import grid_of
+        from treefold._xarray.shapes import ShapesScope, shapes_of
+
+        if dim in self._subject.dims:
+            raise invalid(f"There is a dimension {dim!r} already. Name the new one with dim=.")
+        if cover not in ("fraction", "center", "touched"):
+            raise invalid(f"cover is 'fraction', 'center' or 'touched', not {cover!r}.")
+        grid, found = grid_of(self._subject, "The array"), shapes_of(self._client, shapes, by)
+        return ShapesScope(self._subject, self._anchor, _shapes=found, _grid=grid, _cover=cover, _dim=dim)
+
+    def regrid(
+        self,
+        like: xr.DataArray | xr.Dataset | float,
+        method: str = "conservative",
+        *,
+        min_coverage: float | None = None,
+        weights: str | os.PathLike[str] | None = None,
+    ) -> Any:
+        """On the horizontal grid of `like`, or on a global one with cells of so many degrees."""
+        from treefold._xarray.regridding import regridded
+
+        options = {"method": method, "min_coverage": min_coverage, "weights": weights}
+        return regridded(self._subject, self._client, like, options)
 
     def _in_groups(self, grouped: Any, window: int | None) -> Scope:
         keys = groups.keys_of(grouped)

@@ -120,12 +120,13 @@ def _dataset(client: Client, found: Mapping[str, Any], decoding: Mapping[str, An
         dataset = dataset.set_coords(
             {name for entry in described.values() for name in entry["coords"]} & described.keys()
         )
+    beside: dict[Hashable, xr.Variable] = {}
     for name, entry in described.items():
         variable = dataset.variables[name]
         if "values" in entry:
             variable.load()
         else:
-            origin = Origin(found["source"], {key: found["digests"][key] for key in entry["labels"]})
+            origin = Origin(found["source"], {key: found["digests"][key] for key in entry["labels"]}, beside)
             stored = LazyArray(
                 read(client, origin, entry["name"], entry["shape"], dtype_named(entry["dtype"]))
             )
@@ -136,6 +137,7 @@ def _dataset(client: Client, found: Mapping[str, Any], decoding: Mapping[str, An
                 if variable.encoding.pop("calendar", None):  # The service has no such dates.
                     variable.attrs, variable.encoding = variables[name].attrs, {}
         variable.encoding |= _attrs(entry["encoding"])
+        beside[name] = variable.copy(deep=False)
     if isinstance(uri := found["source"].get("uri"), str):
         dataset.encoding["source"] = uri
     return dataset

@@ -11,7 +11,13 @@ ByKey = dict[str | None, list[str]]
 
 
 def group_keys(
-    groupby: Texts, freq: ByKey, bins: ByKey, labels: Text, labels_axis: Texts, first_file: str
+    groupby: Texts,
+    freq: ByKey,
+    bins: ByKey,
+    labels: Text,
+    labels_axis: Texts,
+    first_file: str,
+    shapes: dict[str, Any] | None,
 ) -> Any:
     names = [name for text in groupby or () for name in _names(text)]
     keys: list[dict[str, Any]] = [{"by": name} for name in names]
@@ -29,7 +35,7 @@ def group_keys(
         _key(keys, name, "--freq", periods)["freq"] = periods[0]
     for name, edges in bins.items():
         _key(keys, name, "--bins", edges)["bins"] = spelling.edges(edges)
-    return spelling.one_or_more(keys)
+    return spelling.one_or_more([*keys, shapes] if shapes else keys)
 
 
 def _names(text: str) -> list[str]:

@@ -41,7 +41,7 @@ def named_by_variables(job: dict[str, Any]) -> dict[str, Any]:
     source = dict(job["source"])
     variable = source.pop("variable", None)
     variables = [variable] if variable else job["variables"] or "*"
-    return job | {"source": source, "variables": variables, "op": spelling.one_or_more(job["op"])}
+    return job | {"source": source, "variables": variables, "op": spelling.one_or_more(job["op"] or [])}
 
 
 def array_field(text: str, first_file: str) -> dict[str, Any]:

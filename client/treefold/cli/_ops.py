@@ -4,13 +4,10 @@ from functools import cached_property
 from typing import Any
 
 from treefold._client import Client
-from treefold_engine.errors import invalid
 
 
 class Ops:
     def __init__(self, client: Client, names: list[str]) -> None:
-        if not names:
-            raise invalid("--op needs an op, such as mean.")
         self._client = client
         self._names = names
 

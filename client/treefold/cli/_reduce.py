@@ -23,12 +23,13 @@ from treefold.cli._options import (
     option,
 )
 from treefold.cli._running import connect, run_job
+from treefold.cli._space import moved, new_places, shapes_key
 from treefold_engine.errors import TreefoldError, invalid
 
 
 def reduce(
     files: Annotated[list[str], argument("A file, store or URL. Several, or a glob, are joined.", "FILE...")],
-    op: Annotated[list[str], option("Ops, such as mean,std.", metavar="OPS")],
+    op: Annotated[Texts, option("Ops, such as mean,std.", metavar="OPS")] = None,
     axis: Annotated[
         Texts, option("Dimensions to reduce. Default: all.", "--axis", "--dim", metavar="DIMS")
     ] = None,
@@ -72,6 +73,18 @@ def reduce(
     bins: Annotated[Texts, option("Cut --groupby into intervals; histogram's bins.", metavar="EDGES")] = None,
     labels: Annotated[Text, option("Group by an array of labels.", metavar="SOURCE")] = None,
     labels_axis: Annotated[Texts, option("The axes that --labels lies along.", metavar="DIMS")] = None,
+    shapes: Annotated[Text, option("Group by polygons, labelled by a property.", metavar="FILE:NAME")] = None,
+    cover: Annotated[Text, option("Whole cells for --shapes.", metavar="center|touched")] = None,
+    regrid: Annotated[
+        Text, option("First go to this file's grid, or a global one.", metavar="FILE|DEGREES")
+    ] = None,
+    points: Annotated[
+        Text, option("First interpolate to a CSV's lat and lon.", metavar="FILE[:INDEX]")
+    ] = None,
+    regrid_method: Annotated[Text, option("conservative, bilinear, nearest or mode.", metavar="NAME")] = None,
+    min_coverage: Annotated[
+        float | None, option("Missing below this valid share of a cell.", metavar="X")
+    ] = None,
     weights: Annotated[Text, option("An expression, a SOURCE or coslat[:NAME].", metavar="EXPR")] = None,
     where: Annotated[Text, option("Leave out cells where this is zero or missing.", metavar="EXPR")] = None,
     q: Annotated[Texts, option("For quantile: 0.9, or 0.1,0.5,0.9.", "-q", "--q", metavar="Q")] = None,
@@ -105,6 +118,9 @@ def reduce(
     A SOURCE is FILE, FILE:VARIABLE, or the name of a variable in the first file. --where and --weights take
     a SOURCE or an expression.
     """
+    places = new_places(regrid, points, regrid_method, min_coverage, files[0])
+    if not spelling.items(op) and not places:
+        raise invalid("--op needs an op, such as mean.")
     stored: dict[str, Any] = {
         "uri": files if len(files) > 1 else files[0],
         "decode": not no_decode,
@@ -161,12 +177,16 @@ def reduce(
                 )
             min_count = math.prod(window["size"].values())
         job["min_count"] = min_count
-        job["op"] = ops.with_parameters(parameters)
-        job["groupby"] = group_keys(groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0])
+        job["op"] = ops.with_parameters(parameters) or None
+        job["groupby"] = group_keys(
+            groupby, spelling.by_key(freq), edges, labels, labels_axis, files[0], shapes_key(shapes, cover)
+        )
         job["sel"] = spelling.labels(sel, described()) if sel else None
         job["weights"] = weights and weights_field(weights, files[0], described)
         if keep_names:
             job = named_by_variables(job)
+        if places:
+            job = moved(job, *places, described)
         try:
             run_job(client, job, out, overwrite=overwrite, plan_only=plan, as_json=as_json)
         except TreefoldError as error:

@@ -9,7 +9,9 @@ from treefold_engine.errors import TreefoldError, brief, invalid
 
 # The colons of a time of day do not end a range's part.
 _RANGE_PART = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d(?::\d\d(?![\d-])){0,2}(?:\.\d+)?|[^:]*")
-_FILE = re.compile(r"://|\.(nc4?|cdf|h(df)?5|he5|zarr|zip|np[yz]|tiff?|json|parq(uet)?)/?(:[^:]*)?$", re.I)
+_FILE = re.compile(
+    r"://|\.(nc4?|cdf|h(df)?5|he5|zarr|zip|np[yz]|tiff?|json|csv|parq(uet)?)/?(:[^:]*)?$", re.I
+)
 _OPERATION = re.compile(r"[<>=()&|~`+%]| [-*/] |\w\*+\w|\b(and|or|not) | (in|if) |\.days_in_month$")
 
 

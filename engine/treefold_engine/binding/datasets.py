@@ -12,7 +12,6 @@ from treefold_engine.arrays.views import Positions
 from treefold_engine.binding.arrays import Arrays
 from treefold_engine.binding.catalog import Contents
 from treefold_engine.binding.expressions import Namespace
-from treefold_engine.binding.grids import is_latitude, is_longitude
 from treefold_engine.binding.job_selection import JobSelection, dims_of
 from treefold_engine.binding.joint import REGRID_ONE
 from treefold_engine.binding.selection import by_position, selected_twice
@@ -29,6 +28,7 @@ from treefold_engine.errors import TreefoldError, brief, invalid, suggest
 from treefold_engine.labels.agreement import Agreement, compare_labels
 from treefold_engine.labels.by_label import by_label
 from treefold_engine.labels.cut_short import RangeCheck
+from treefold_engine.labels.horizontal import is_latitude, is_longitude
 from treefold_engine.labels.labelled import LabelledArray
 from treefold_engine.logical.nodes import Dims
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,13 +12,15 @@ from functools import partial
 import numpy as np
 
 from treefold_engine import units
+from treefold_engine.arrays.in_memory import array_source
 from treefold_engine.arrays.source import Source
 from treefold_engine.arrays.views import arrange
 from treefold_engine.binding.arrays import Arrays
 from treefold_engine.binding.values import Coord, Value
 from treefold_engine.dtypes import F64, Array
 from treefold_engine.errors import TreefoldError, brief, invalid, too_large
-from treefold_engine.labels.projections import AXIS_SIGNS, crs_of, unit_scale
+from treefold_engine.labels.horizontal import placings
+from treefold_engine.labels.projections import crs_of, unit_scale
 from treefold_engine.labels.reading import read_labels
 from treefold_engine.logical import elementwise
 from treefold_engine.logical.nodes import Dims, Node, applied, iota, table
@@ -28,10 +30,6 @@ from treefold_engine.space.grids import Grid, Lattice, Mesh
 from treefold_engine.space.sphere import LON_LAT, UNKNOWN
 
 MOST_CELLS_OF_A_MESH = 2**23
-_LATITUDES = {"lat", "latitude", "nav_lat", "lats", "xlat", "degrees_north", "degree_north", "degrees_n"}
-_LONGITUDES = {"lon", "longitude", "nav_lon", "lons", "xlong", "long", "lng"}
-_LONGITUDES |= {"degrees_east", "degree_east", "degrees_e"}
-_ROTATED = {"rlat", "rlon", "grid_latitude", "grid_longitude"}
 
 
 @dataclass(frozen=True)
@@ -45,56 +43,25 @@ class Located:
     """The labels that place it: y and x, or latitude and longitude."""
     coords: Mapping[str, Coord]
     """All that lie along it, and its projection."""
-
-
-def _signs(coord: Coord) -> set[str]:
-    marks = (coord.attrs.get(key, "") for key in ("standard_name", "units", "axis"))
-    return {str(each).lower() for each in (coord.name, *marks)}
-
-
-def _marked(coords: Iterable[Coord], signs: set[str]) -> list[Coord]:
-    """A dimension's own labels come first."""
-    found = (each for each in coords if each.dims and each.source.info.dtype.kind in "iuf")
-    return sorted(
-        (each for each in found if _signs(each) & signs), key=lambda each: each.dims != (each.name,)
-    )
-
-
-def is_latitude(coord: Coord) -> bool:
-    return bool(_signs(coord) & _LATITUDES) and not _signs(coord) & _ROTATED
-
-
-def is_longitude(coord: Coord) -> bool:
-    return bool(_signs(coord) & _LONGITUDES) and not _signs(coord) & _ROTATED
+    areas: Node | None = None
+    """Of its cells, if they are given."""
 
 
 def locate(coords: Mapping[str, Coord], subject: str) -> Located:
-    along = [each for each in coords.values() if len(each.dims) == 1]
-    lats, lons = (
-        [each for each in _marked(coords.values(), signs) if not _signs(each) & _ROTATED]
-        for signs in (_LATITUDES, _LONGITUDES)
+    in_rows, on_map, mesh = placings(
+        (c for c in coords.values() if c.source.info.dtype.kind in "iuf"), subject
     )
     projection = next((each for each in coords.values() if each.is_projection), None)
-    on_earth = [(lat, lon) for lat in lats for lon in lons]
-    in_rows = [(y, x) for y, x in on_earth if len(y.dims) == len(x.dims) == 1 and y.dims != x.dims]
-    on_map = [(y, x) for y in _marked(along, AXIS_SIGNS["Y"]) for x in _marked(along, AXIS_SIGNS["X"])]
-    on_map = [(y, x) for y, x in on_map if y.dims != x.dims]
-    meshes = [(lat, lon) for lat, lon in on_earth if set(lat.dims) == set(lon.dims) and len(lat.dims) <= 2]
     grid: Grid
     if in_rows:
-        axes, grid = in_rows[0], _lattice(*in_rows[0], LON_LAT, is_in_degrees=True)
-    elif on_map and projection and (projected := _projected(*on_map[0], projection, bool(meshes))):
-        axes, grid = on_map[0], projected
-    elif meshes:
-        axes, grid = meshes[0], _mesh(*meshes[0])
-    elif on_map:
-        axes, grid = on_map[0], _lattice(*on_map[0], UNKNOWN, is_in_degrees=False)
+        axes, grid = in_rows, _lattice(*in_rows, LON_LAT, is_in_degrees=True)
+    elif on_map and projection and (projected := _projected(*on_map, projection, bool(mesh))):
+        axes, grid = on_map, projected
+    elif mesh:
+        axes, grid = mesh, _mesh(*mesh)
     else:
-        known = ", ".join(map(brief, list(coords)[:12])) or "none"
-        raise invalid(
-            f"{subject} has no horizontal grid: no latitudes and longitudes, and no y and x. "
-            f"Its coordinates are: {known}."
-        )
+        assert on_map
+        axes, grid = on_map, _lattice(*on_map, UNKNOWN, is_in_degrees=False)
     dims = tuple(dict.fromkeys(dim for each in axes for dim in each.dims))
     own = {n: c for n, c in coords.items() if c.is_projection or (c.dims and set(c.dims) <= set(dims))}
     return Located(grid, dims, axes, own)
@@ -154,15 +121,17 @@ def _mesh(lat: Coord, lon: Coord) -> Mesh:
     x, y = read(lon, lon.source), read(lat, lat.source)
     if (abs(y) > 90.001).any():
         raise invalid(f"{brief(lat.name)} reaches {np.nanmax(abs(y)):g}, so it is no latitude in degrees.")
-    xs, ys = (each.beside(each.origin and each.origin.attrs.get("bounds")) for each in (lon, lat))
-    if (
-        xs
-        and ys
-        and xs.info.shape[:-1] == lon.source.info.shape
-        and min(xs.info.shape[-1], ys.info.shape[-1]) > 2
-    ):
-        return Mesh(x, y, (read(lon, xs), read(lat, ys)))
-    return Mesh(x, y)
+    xs, ys = map(_corners, (lon, lat))
+    return Mesh(x, y, (read(lon, xs), read(lat, ys))) if xs and ys else Mesh(x, y)
+
+
+def _corners(coord: Coord) -> Source | None:
+    if coord.origin:
+        found = coord.beside(coord.origin.attrs.get("bounds"))
+    else:
+        found = None if (bounds := coord.bounds()) is None else array_source(bounds)
+    fits = found and found.info.shape[:-1] == coord.source.info.shape and found.info.shape[-1] > 2
+    return found if fits else None
 
 
 def cell_area(value: Value, arrays: Arrays) -> Value:
@@ -184,7 +153,7 @@ def cell_area(value: Value, arrays: Arrays) -> Value:
 def area_of(place: Located, arrays: Arrays) -> Node | None:
     """None for points. It is worked out block by block where a grid is large."""
     grid = place.grid
-    if measured := _measured_area(place, arrays):
+    if measured := place.areas or _measured_area(place, arrays):
         return measured
     if isinstance(grid, Mesh):
         return table(place.dims, grid.areas()) if grid.has_cells else None

@@ -13,7 +13,7 @@ import numpy as np
 from treefold_engine.arrays.in_memory import array_source
 from treefold_engine.binding import sparse, times
 from treefold_engine.binding.arrays import Arrays, needs_a_reduction
-from treefold_engine.binding.grids import is_latitude, is_longitude, locate
+from treefold_engine.binding.grids import locate
 from treefold_engine.binding.joint import Joint
 from treefold_engine.binding.values import Coord, Value, positions_along
 from treefold_engine.dimensions import MadeDim
@@ -21,6 +21,7 @@ from treefold_engine.dtypes import F64, I64, Array
 from treefold_engine.errors import brief, invalid, suggest
 from treefold_engine.labels.comparing import in_other_units
 from treefold_engine.labels.dates import Times, from_times
+from treefold_engine.labels.horizontal import is_latitude, is_longitude
 from treefold_engine.labels.reading import read_labels, read_with_gaps
 from treefold_engine.logical.maps import spread
 from treefold_engine.logical.nodes import Dims, joint_sizes, table
@@ -28,7 +29,7 @@ from treefold_engine.logical.pairs import Listed, Pairs, Separable, check_listed
 from treefold_engine.logical.sparse import Pairing, share, target_key
 from treefold_engine.logical.step_input import Grouped
 from treefold_engine.metadata.model import descriptive
-from treefold_engine.space.axes import TURN, Axis, crossed, listed, neighbours
+from treefold_engine.space.axes import TURN, Axis, crossed, listed, nearer_of, neighbours
 from treefold_engine.space.grids import Mesh
 from treefold_engine.space.regridding import pairs_between
 
@@ -206,10 +207,7 @@ def _line(
         labels = np.unwrap(labels.astype(F64), period=TURN) if _jumps_once(labels) else labels
         period, goes_round = TURN, Axis.of(coord.name, np.sort(labels), None, TURN).goes_round
     cells, shares = neighbours(labels.astype(F64), np.where(missing, np.nan, points), period, goes_round)
-    if method == "nearest":
-        is_second = shares[:, 1] > shares[:, 0]
-        shares = np.stack([~is_second, is_second], axis=1) * shares.any(axis=1, keepdims=True) * 1.0
-    return cells, shares
+    return cells, nearer_of(shares) if method == "nearest" else shares
 
 
 def _jumps_once(longitudes: Array) -> bool:

@@ -19,7 +19,7 @@ from treefold_engine.dtypes import F64, Array
 from treefold_engine.errors import brief, invalid, suggest
 from treefold_engine.labels.reading import read_labels
 from treefold_engine.logical import elementwise
-from treefold_engine.logical.nodes import Along, Index, Node
+from treefold_engine.logical.nodes import Along, Dims, Index, Node
 from treefold_engine.logical.pairs import Pairs, Separable, check_listed
 from treefold_engine.logical.sparse import Pairing, share, target_key
 from treefold_engine.logical.step_input import Grouped
@@ -43,8 +43,21 @@ _ELSEWHERE = {
     **dict.fromkeys(("nearest_s2d", "nn", "remapnn"), "'nearest'"),
     **dict.fromkeys(("majority", "most_common", "laf", "remaplaf"), "'mode'"),
 }
+GLOBAL_AXES = (
+    {"standard_name": "latitude", "units": "degrees_north", "axis": "Y"},
+    {"standard_name": "longitude", "units": "degrees_east", "axis": "X"},
+)
 _ROUNDING = 1e-6
 """Of a target's area. A cell that is wholly covered must pass a `min_coverage` of 1."""
+
+
+def check_options(method: Any, min_coverage: Any) -> str:
+    """Gives the method's op."""
+    if not isinstance(method, str) or method.lower() not in _METHODS:
+        raise invalid(f"unknown method {brief(method)}. {suggest(str(method), _METHODS, _ELSEWHERE)}")
+    if not (min_coverage is None or (isinstance(min_coverage, int | float) and 0 <= min_coverage <= 1)):
+        raise invalid("min_coverage is a number from 0 to 1")
+    return _METHODS[method.lower()][1]
 
 
 def regrid(
@@ -56,10 +69,7 @@ def regrid(
     weights: Callable[[str], Any] | None = None,
 ) -> Value:
     """`like` is the coordinates of the new grid, or its cells' size. `weights` finds a file's variables."""
-    if not isinstance(method, str) or method.lower() not in _METHODS:
-        raise invalid(f"unknown method {brief(method)}. {suggest(str(method), _METHODS, _ELSEWHERE)}")
-    if not (min_coverage is None or (isinstance(min_coverage, int | float) and 0 <= min_coverage <= 1)):
-        raise invalid("min_coverage is a number from 0 to 1")
+    check_options(method, min_coverage)
     kind, op = _METHODS[method.lower()]
     _check_values(value, op)
     value.refuse_strays(arrays)
@@ -104,15 +114,16 @@ def _check_values(value: Value, op: str) -> None:
         raise invalid(f"these values have no {op} by area. Use method='nearest'")
 
 
+def global_dims(old: Dims, are_degrees: bool) -> Dims:
+    """Those of a global grid keep their names if they were latitude and longitude."""
+    return old if are_degrees and old != ("y", "x") else ("lat", "lon")
+
+
 def _globe(degrees: float, source: Located) -> Located:
-    """Its dimensions keep their names if they were latitude and longitude."""
     lattice = global_lattice(degrees)
-    is_alike = isinstance(source.grid, Lattice) and source.grid.crs == LON_LAT
-    dims = source.dims if is_alike and source.dims != ("y", "x") else ("lat", "lon")
-    meanings = (("latitude", "degrees_north", "Y"), ("longitude", "degrees_east", "X"))
+    dims = global_dims(source.dims, isinstance(source.grid, Lattice) and source.grid.crs == LON_LAT)
     axes = []
-    for dim, axis, meaning in zip(dims, (lattice.y, lattice.x), meanings, strict=True):
-        attrs = dict(zip(("standard_name", "units", "axis"), meaning, strict=True))
+    for dim, axis, attrs in zip(dims, (lattice.y, lattice.x), GLOBAL_AXES, strict=True):
         bounds = partial(np.stack, [axis.lows, axis.highs], axis=1)
         axes.append(Coord(dim, (dim,), array_source(axis.labels), attrs, bounds=bounds))
     return Located(lattice, dims, tuple(axes), {each.name: each for each in axes})

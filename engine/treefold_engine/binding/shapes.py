@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 from treefold_engine.arrays.in_memory import array_source
 from treefold_engine.binding.arrays import Arrays
-from treefold_engine.binding.grids import area_of, locate
-from treefold_engine.binding.values import Coord
+from treefold_engine.binding.grids import Located, area_of
 from treefold_engine.errors import brief, invalid
 from treefold_engine.job.model import Reducing, by_field
 from treefold_engine.job.specs import GroupSpec
@@ -36,13 +34,12 @@ class ShapesKey:
 
 
 def group_by_shapes(
-    key: ShapesKey, spec: Reducing, elements: Elements, coords: Mapping[str, Coord], arrays: Arrays
+    key: ShapesKey, spec: Reducing, elements: Elements, place: Located, arrays: Arrays
 ) -> tuple[Grouped, Coordinate, dict[str, Pairing]]:
     """The groups, their labels, and a pairing for each op, by its field."""
     require_geo("Grouping by shapes", "shapely")
     if spec.scan is not None:
         raise invalid("A scan gives each element one value, and a cell may lie in several shapes.", key.field)
-    place = locate(coords, "The array to group by shapes")
     shapes = Shapes(key.features, arrays.warnings)
     laid, part = overlay(shapes, place.grid), share()
     pairs_of = cache(laid.pairs)

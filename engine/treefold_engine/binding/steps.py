@@ -12,6 +12,7 @@ from treefold_engine.arrays.in_memory import array_source
 from treefold_engine.binding import meaning, times
 from treefold_engine.binding.arrays import Arrays
 from treefold_engine.binding.cells import bounds_by_axis, reduced_names
+from treefold_engine.binding.grids import locate
 from treefold_engine.binding.grouping import find_groups
 from treefold_engine.binding.shapes import ShapesKey, group_by_shapes
 from treefold_engine.binding.values import Coord, Value, positions_along, value_of
@@ -126,7 +127,8 @@ def reduce(spec: Reducing, material: Material, arrays: Arrays) -> list[Made]:
     check_step(spec, elements)
     pairings: dict[str, Pairing] = {}
     if shapes := material.shapes:
-        grouped, names, pairings = group_by_shapes(shapes, spec, elements, material.coords, arrays)
+        place = locate(material.coords, "The array to group by shapes")
+        grouped, names, pairings = group_by_shapes(shapes, spec, elements, place, arrays)
         found.insert(list(spec.keys).index(shapes.field), (grouped, names))
     groups = tuple(grouped for grouped, _ in found)
     given = StepInput(material.step.name, elements, groups, is_named_by_ops=material.step.is_named_by_ops)

@@ -15,6 +15,7 @@ from treefold_engine.expr.nodes import ExprTypeError
 from treefold_engine.graphs import functions, moving, reducing
 from treefold_engine.graphs.axes import Positional, claimed, reshape, sizes_of
 from treefold_engine.graphs.opened import OpenedSources
+from treefold_engine.graphs.space import SpaceBinder
 from treefold_engine.job import graph as model
 from treefold_engine.job.graph import Graph, GraphNode, too_intricate
 from treefold_engine.logical.maps import scalar
@@ -30,7 +31,7 @@ _MOST_CHAINED = 64
 
 
 def bind_nodes(graph: Graph, catalog: Catalog, arrays: Arrays) -> list[Positional]:
-    binder = _Binder(OpenedSources(graph.sources, catalog), arrays)
+    binder = _Binder(graph, catalog, arrays)
     for number, node in enumerate(graph.nodes):
         with blaming(f"graph.nodes[{number}]"):
             binder.add(node)
@@ -49,9 +50,10 @@ def blaming(field: str) -> Iterator[None]:
 
 
 class _Binder:
-    def __init__(self, sources: OpenedSources, arrays: Arrays) -> None:
+    def __init__(self, graph: Graph, catalog: Catalog, arrays: Arrays) -> None:
         self.bound: list[Positional] = []
-        self._sources, self._arrays = sources, arrays
+        self._sources, self._arrays = OpenedSources(graph.sources, catalog), arrays
+        self._space = SpaceBinder(graph, self.bound, catalog, arrays)
         self._measures: dict[Node, tuple[int, int]] = {}
         self._effort = 0
 
@@ -96,6 +98,12 @@ class _Binder:
                 return moving.concatenation(args, spec.axis)
             case model.ReshapeNode():
                 return reshape(args[0], tuple(spec.shape))
+            case model.MixNode():
+                return self._space.mixed(spec, args)
+            case model.RegridNode():
+                return self._space.regridded(spec, args)
+            case model.ShapesNode():
+                return self._space.by_shapes(spec, args)
         return reducing.reduced(spec, self.bound, self._arrays.settled, self._arrays.limits.max_groups)
 
     def _read(self, spec: model.ReadNode) -> Positional:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -33,9 +33,12 @@ from treefold_engine.logical.maps import spread
 from treefold_engine.logical.nodes import Node, applied, joint_sizes
 from treefold_engine.logical.products import Product
 from treefold_engine.logical.reductions import Key
+from treefold_engine.logical.sparse import Pairing
 from treefold_engine.logical.step_input import Grouped, StepInput, check_step
 from treefold_engine.ops.registry import op_of
 from treefold_engine.outputs import Bins, Quantiles
+
+Paired: TypeAlias = tuple[Grouped, Mapping[str, Pairing]]
 
 _IN_ANY_ORDER = (
     *("sum", "prod", "mean", "var", "std", "min", "max", "count", "all", "any", "median", "quantile"),
@@ -45,14 +48,19 @@ _IN_ANY_ORDER = (
 
 
 def reduced(
-    spec: ReduceNode, arrays: Sequence[Positional], settled: Callable[[Node], Node], most_groups: int
+    spec: ReduceNode,
+    arrays: Sequence[Positional],
+    settled: Callable[[Node], Node],
+    most_groups: int,
+    pair: Callable[[StepSpec, Elements, Sequence[Axis]], Paired] | None = None,
 ) -> Positional:
-    """`arrays` are all the graph's so far."""
+    """`arrays` are all the graph's so far. `pair` gives the groups of a sparse one."""
     used = [arrays[number] for number in spec.used]
     shape = broadcast_shape([array.shape for array in used])
     _check(spec, shape, [arrays[key.node] for key in spec.groups], most_groups)
     stays = spec.scan or spec.windows is not None
-    axes = shared_axes(used, shape, spec.axes if stays or spec.groups or spec.time_steps is not None else ())
+    are_single = stays or spec.groups or pair or spec.time_steps is not None
+    axes = shared_axes(used, shape, spec.axes if are_single else ())
     nodes = {number: along(arrays[number], axes) for number in spec.used}
     over = sizes_of(axes[axis] for axis in spec.axes)
     elements = _elements(spec, nodes, sizes_of(axes), over)
@@ -67,14 +75,18 @@ def reduced(
     ):
         raise invalid("'time_steps' are whole numbers, for an op that follows time.")
     second = {} if spec.time_steps is None else {"op": nodes[spec.time_steps]}
-    product, *others = lower(step, StepInput(spec.op.name, elements, groups, second))
+    given = StepInput(spec.op.name, elements, groups, second)
+    if pair:
+        grouped, pairings = pair(step, elements, axes)
+        given = replace(given, groups=(grouped,), pairings=pairings)
+    product, *others = lower(step, given)
     if others:
         raise invalid(f"The op {spec.op.name!r} has {len(others) + 1} outputs here, and a node has one.")
     dtype = parse_dtype(spec.dtype)
     is_wide = product.node.dtype == I64 and is_whole(dtype)
     made = Positional(
         product.node if is_wide else converted(product.node, dtype),
-        _result_axes(spec, product, axes, groups),
+        _result_axes(spec, product, axes, given.groups),
         dtype,
     )
     check_shape(made.shape)

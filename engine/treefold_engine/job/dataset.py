@@ -1,13 +1,15 @@
-"""A request to describe a dataset, so that graphs can be written for it."""
+"""Requests to describe a dataset or shapes, so that graphs can be written for them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, ValidationError
 
 from treefold_engine.errors import brief, invalid
 from treefold_engine.job.base import Part
-from treefold_engine.job.sources import ResultSource, SourceField, StoredSource, source_spec
+from treefold_engine.job.sources import Location, ResultSource, SourceField, StoredSource, source_spec
 from treefold_engine.job.wording import explained
+
+T = TypeVar("T", bound=Part)
 
 
 class DatasetRequest(Part):
@@ -25,10 +27,17 @@ class DatasetRequest(Part):
         return spec
 
 
-def parse_dataset_request(body: Any) -> DatasetRequest:
+class ShapesRequest(Part):
+    """As in a job's key."""
+
+    shapes: Location | dict[str, Any]
+    by: Annotated[str, Field(max_length=1024)] | None = None
+
+
+def parse_request(kind: type[T], body: Any) -> T:
     if not isinstance(body, dict):
-        raise invalid(f"Send an object with the field 'source', not {brief(body)}.")
+        raise invalid(f"Send an object with the field {next(iter(kind.model_fields))!r}, not {brief(body)}.")
     try:
-        return DatasetRequest.model_validate(body)
+        return kind.model_validate(body)
     except ValidationError as error:
         raise explained(error, body) from None

@@ -10,8 +10,9 @@ from pydantic import Field
 
 from treefold_engine.errors import invalid, too_large
 from treefold_engine.job.base import Part, Whole
+from treefold_engine.job.dataset import ShapesRequest
 from treefold_engine.job.selection import Finite
-from treefold_engine.job.sources import Name, SourceField
+from treefold_engine.job.sources import Location, Name, SourceField
 from treefold_engine.job.specs import OpSpec
 
 GRAPH_VERSION = 1
@@ -147,8 +148,83 @@ class ReduceNode(_Node):
         return [*self.args, *(number for number in beside if number is not None)]
 
 
+class MixNode(_Node):
+    """Weighted means of a few elements each. Its axes are the kept ones, and then the second argument's.
+
+    That one holds positions in C order over `axes`, and the third their weights. Their last axis is averaged.
+    """
+
+    kind: Literal["mix"]
+    args: Annotated[list[Count], Field(min_length=3, max_length=3)]
+    axes: Annotated[list[Axis], Field(min_length=1, max_length=MAX_AXES)]
+
+
+class GridLabels(Part):
+    """Its arrays are places among the node's arguments."""
+
+    name: Name
+    labels: Count
+    bounds: Count | None = None
+    attrs: Attrs = Field(default_factory=dict)
+
+
+class GridSpec(Part):
+    y: GridLabels
+    x: GridLabels
+    is_mesh: bool = False
+    """Both lie along all of its axes."""
+    projection: Attrs | None = None
+    """A CF grid mapping."""
+
+
+class _OnGrid(_Node):
+    args: Annotated[list[Count], Field(min_length=3, max_length=16)]
+    axes: Annotated[list[Axis], Field(min_length=1, max_length=2)]
+    grid: GridSpec
+
+
+class RegridNode(_OnGrid):
+    """The first argument on the grid `like`, whose axes come last."""
+
+    kind: Literal["regrid"]
+    like: GridSpec
+    method: Name = "conservative"
+    min_coverage: Finite | None = None
+    weights: Location | None = None
+
+
+class StoredShapes(ShapesRequest):
+    digest: Name
+    """That their labels had when they were opened."""
+
+
+class PackedShapes(Part):
+    arguments: Annotated[list[Count], Field(min_length=3, max_length=3)]
+    """The places of all features' WKB, of where each ends, and of each one's group."""
+    crs_wkt: str | None = None
+
+
+class ShapesNode(_OnGrid):
+    """The first argument is a reduction, which is made for each shape. They stand where a key's groups do."""
+
+    kind: Literal["shapes"]
+    shapes: StoredShapes | PackedShapes
+    cover: Literal["fraction", "center", "touched"] = "fraction"
+    areas: Count | None = None
+
+
 GraphNode: TypeAlias = Annotated[
-    ReadNode | MapNode | CastNode | TakeNode | PadNode | ConcatNode | ReshapeNode | ReduceNode,
+    ReadNode
+    | MapNode
+    | CastNode
+    | TakeNode
+    | PadNode
+    | ConcatNode
+    | ReshapeNode
+    | ReduceNode
+    | MixNode
+    | RegridNode
+    | ShapesNode,
     Field(discriminator="kind"),
 ]
 

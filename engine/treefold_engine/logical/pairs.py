@@ -89,7 +89,15 @@ class Reach(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs(ABC):
+class FieldsOnly:
+    """It is pickled without what it has cached since, which would change its digest."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(FieldsOnly, ABC):
     targets: Shape
     cells: Shape
 
@@ -112,19 +120,14 @@ class Pairs(ABC):
     @cached_property
     def digest(self) -> bytes:
         """Pairs that have the same one are the same."""
-        digest = hashlib.sha256(type(self).__name__.encode())
-        own = [getattr(self, each.name) for each in fields(self)]
-        digest.update(pickle.dumps(own, 5, buffer_callback=lambda buffer: digest.update(buffer.raw())))
+        digest = hashlib.sha256()
+        digest.update(pickle.dumps(self, 5, buffer_callback=lambda buffer: digest.update(buffer.raw())))
         return digest.digest()
 
 
 @dataclass(frozen=True, eq=False)
 class Patched(Pairs):
     reach: Reach
-
-    def __getstate__(self) -> dict[str, object]:
-        """Without what it has worked out since, which would change the digest of a product."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def _of_cells(self, targets: Box) -> tuple[Array, Array]:
         chosen, rank = self.reach.meeting(targets), len(self.targets)

@@ -9,7 +9,7 @@ import numpy as np
 
 from treefold_engine.dtypes import F64, Array
 from treefold_engine.errors import brief, invalid
-from treefold_engine.logical.pairs import PairList, concatenated, spread_out
+from treefold_engine.logical.pairs import FieldsOnly, PairList, concatenated, spread_out
 
 TURN = 360.0
 _SLIVER = 1e-9
@@ -21,7 +21,7 @@ _AT_THE_POLE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class Axis(FieldsOnly):
     """Its labels rise or fall throughout."""
 
     labels: Array
@@ -165,6 +165,12 @@ def neighbours(
     )
     is_inside = (points >= known[0]) & (points <= known[-1])
     return order[np.stack([below, above], axis=-1)], np.where(is_inside[:, None], shares, 0)
+
+
+def nearer_of(shares: Array) -> Array:
+    """All of each point's share for the nearer of its two `neighbours`. Halfway, that is the lower."""
+    is_second = shares[:, 1] > shares[:, 0]
+    return np.asarray(np.stack([~is_second, is_second], axis=1) * shares.any(axis=1, keepdims=True), F64)
 
 
 def listed(cells: Array, shares: Array, targets: Array | None = None) -> PairList:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -32,20 +33,31 @@ class Features(NamedTuple):
     run_clockwise: bool = False
     """Its format turns every outline that way, so a ring's direction says nothing of what is inside."""
 
+    def check_count(self) -> None:
+        if not len(self.geometries):
+            raise invalid("There are no shapes. Give at least one polygon.")
+        if len(self.geometries) > MOST_FEATURES:
+            raise too_large(f"There are over {MOST_FEATURES:,} shapes, the limit. Split them between jobs.")
+
+    def groups(self) -> tuple[Array, Array]:
+        """Their labels, in the order of their first features, and each feature's group."""
+        labels = np.arange(len(self.geometries)) if self.labels is None else self.labels
+        _, firsts, numbers = np.unique(labels, return_index=True, return_inverse=True)
+        return labels[np.sort(firsts)], np.argsort(np.argsort(firsts))[numbers]
+
+    @property
+    def digest(self) -> str:
+        """Of the groups' labels."""
+        return hashlib.sha256(self.groups()[0].tobytes()).hexdigest()[:32]
+
 
 class Shapes:
-    """Features with one label are one group. Groups come in the order of their first features."""
+    """Features with one label are one group."""
 
     def __init__(self, features: Features, warnings: list[str]) -> None:
-        count = len(features.geometries)
-        if not 0 < count <= MOST_FEATURES:
-            detail = f"There are {count:,} shapes; the limit is {MOST_FEATURES:,}. Split them between jobs."
-            raise too_large(detail) if count else invalid("There are no shapes. Give at least one polygon.")
+        features.check_count()
         self._features, self._warnings = features, warnings
-        labels = np.arange(count) if features.labels is None else features.labels
-        _, firsts, numbers = np.unique(labels, return_index=True, return_inverse=True)
-        self.labels: Array = labels[np.sort(firsts)]
-        self._groups = np.argsort(np.argsort(firsts))[numbers]
+        self.labels, self._groups = features.groups()
         self.crs = features.crs or (LON_LAT if self._could_be_degrees() else UNKNOWN)
 
     def _could_be_degrees(self) -> bool:
@@ -64,6 +76,12 @@ class Shapes:
         for numbers in np.split(order, borders):
             groups = self._groups[numbers]
             geometries = shapely.from_wkb(self._features.geometries[numbers], on_invalid="fix")
+            if (
+                is_lost := shapely.is_missing(geometries) & self._features.geometries[numbers].astype(bool)
+            ).any():
+                raise invalid(
+                    f"{self._name(groups[is_lost])} cannot be read as a polygon. Mend it, or leave it out."
+                )
             vertices += shapely.get_num_coordinates(geometries).sum()
             if vertices > MOST_VERTICES:
                 raise too_large(f"The shapes have over {MOST_VERTICES:,} vertices, the limit. Simplify them.")

@@ -13,6 +13,7 @@ import numpy as np
 from treefold_engine.dtypes import Array
 from treefold_engine.errors import invalid
 from treefold_engine.logical.nodes import Shape
+from treefold_engine.logical.pairs import FieldsOnly
 from treefold_engine.space import sphere
 from treefold_engine.space.axes import TURN, Axis
 from treefold_engine.space.sphere import LON_LAT, UNKNOWN, Points
@@ -22,7 +23,7 @@ _TRUE_ENOUGH = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Lattice:
+class Lattice(FieldsOnly):
     """Rows and columns, in degrees or in a projection."""
 
     y: Axis
@@ -91,12 +92,9 @@ class Lattice:
             return False
         return bool((abs(self.stretch(self.sample()) - 1) > _TRUE_ENOUGH).any())
 
-    def __getstate__(self) -> dict[str, object]:
-        return {"y": self.y, "x": self.x, "crs": self.crs}
-
 
 @dataclass(frozen=True, eq=False)
-class Mesh:
+class Mesh(FieldsOnly):
     """A longitude and a latitude for each cell: curvilinear in two dimensions, and unstructured in one."""
 
     lon: Array

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from treefold_engine.job import JobRequest
-from treefold_engine.job.dataset import DatasetRequest
+from treefold_engine.job.dataset import DatasetRequest, ShapesRequest
 from treefold_service.api import models
 from treefold_service.api.gate import PRIVATE
 from treefold_service.api.problems import documented
@@ -53,6 +53,7 @@ def _body(media_type: str, **content: Any) -> dict[str, Any]:
 
 JOB_BODY = _body("application/json", schema={"$ref": f"{SCHEMAS}JobRequest"}, examples=EXAMPLES)
 DATASET_BODY = _body("application/json", schema={"$ref": f"{SCHEMAS}DatasetRequest"})
+SHAPES_BODY = _body("application/json", schema={"$ref": f"{SCHEMAS}ShapesRequest"})
 NPY_BODY = _body("application/octet-stream", schema={"type": "string", "format": "binary"})
 
 
@@ -66,7 +67,7 @@ def document(app: FastAPI) -> dict[str, Any]:
     result = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
     answered = (models.JobPage, models.Upload, models.Workers, models.Ops, models.Health, models.Readiness)
     _, schemas = models_json_schema(
-        [(model, "validation") for model in (JobRequest, DatasetRequest, *answered)],
+        [(model, "validation") for model in (JobRequest, DatasetRequest, ShapesRequest, *answered)],
         ref_template=SCHEMAS + "{model}",
     )
     result["components"] = {

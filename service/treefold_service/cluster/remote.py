@@ -144,6 +144,12 @@ def describe_dataset(access: "Access", request: "DatasetRequest") -> dict[str, A
     return describing.describe_dataset(request, access)
 
 
+def describe_shapes(access: "Access", shapes: str | Mapping[str, Any], by: str | None) -> dict[str, Any]:
+    from treefold_workers.tasks import describing
+
+    return describing.describe_shapes(shapes, by, access)
+
+
 def browse(access: "Access", uri: str | None) -> dict[str, Any]:
     from treefold_workers import sources
 

@@ -63,6 +63,12 @@ def describe_dataset(request: DatasetRequest, access: Access) -> dict[str, Any]:
     }
 
 
+def describe_shapes(shapes: str | Mapping[str, Any], by: str | None, access: Access) -> dict[str, Any]:
+    features = StorageCatalog(access).shapes(shapes, by, "shapes")
+    features.check_count()
+    return {"labels": packed(features.groups()[0]), "digest": features.digest}
+
+
 class _Dataset:
     def __init__(
         self, contents: Contents, files: Files | None, request: DatasetRequest, warnings: list[str]

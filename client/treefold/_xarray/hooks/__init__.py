@@ -10,9 +10,20 @@ from treefold._xarray.hooks import (
     fitting,
     grouping,
     indexing,
+    interpolating,
     reducing,
     rolling,
     weighting,
 )
 
-__all__ = ["applying", "chunking", "fitting", "grouping", "indexing", "reducing", "rolling", "weighting"]
+__all__ = [
+    "applying",
+    "chunking",
+    "fitting",
+    "grouping",
+    "indexing",
+    "interpolating",
+    "reducing",
+    "rolling",
+    "weighting",
+]

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from treefold_engine.job.dataset import parse_dataset_request
+from treefold_engine.job.dataset import DatasetRequest, ShapesRequest, parse_request
 from treefold_engine.job.sources import ResultSource
 from treefold_service.api import models
 from treefold_service.api.bodies import json_response, read_json
 from treefold_service.api.context import caller_of, service_of
-from treefold_service.api.openapi import DATASET_BODY, answers
+from treefold_service.api.openapi import DATASET_BODY, SHAPES_BODY, answers
 from treefold_service.api.problems import documented
 from treefold_service.cluster import remote
 
@@ -38,12 +38,19 @@ async def describe_source(
 async def describe_dataset(request: Request) -> Response:
     """The variables of a source's files once they are joined, or of a job's result, with their labels."""
     service, caller = service_of(request), caller_of(request)
-    asked = parse_dataset_request(await read_json(request, service.settings))
+    asked = parse_request(DatasetRequest, await read_json(request, service.settings))
     access = service.preparer.access
     if isinstance(spec := asked.spec, ResultSource):
         access = replace(access, results={spec.job: await service.tracker.result(caller, spec.job)})
     patience = service.settings.submit_timeout
     return json_response(await service.opener.call(caller, patience, remote.describe_dataset, access, asked))
+
+
+@router.post("/v1/shapes", openapi_extra=SHAPES_BODY, responses=documented(404, 413, 503))
+async def describe_shapes(request: Request) -> Response:
+    """The labels of the groups that some polygons make."""
+    asked = parse_request(ShapesRequest, await read_json(request, service_of(request).settings))
+    return await _ask_a_worker(request, remote.describe_shapes, asked.shapes, asked.by)
 
 
 @router.get("/v1/openings")
