@@ -47,15 +47,21 @@ class Scenes:
         for file in files[1:]:
             file.follow(files[0])
         self.files, self.holdings = files, Holdings(files)
+        self._known: dict[tuple[str | None, bool], tuple[Decode, Parts]] = {}
 
     def parts(self, name: str | None, decode: Decode, allow_text: bool = True) -> Parts:
         """By the numbers of the scenes that have the variable."""
+        known = self._known.get((name, allow_text))
+        if known and known[0] == decode:
+            return known[1]
         if name is not None and self.holdings.only is None:
             choose_variable(self.holdings, name)
         found = side_by_side(
             lambda scene: self._part(scene, name, decode, allow_text), self._scenes, self.holdings.remote
         )
-        return {number: part for number, part in enumerate(found) if part}
+        parts = {number: part for number, part in enumerate(found) if part}
+        self._known[name, allow_text] = decode, parts
+        return parts
 
     def frame_for(self, parts: Parts) -> Frame:
         """A variable that is in every scene lays it out itself, and no other is looked at."""
