@@ -148,3 +148,14 @@ def test_scenes_with_other_edges_have_bands_by_their_descriptions(client, root):
     assert list(ours) == ["band_1", "band_2", "red", "nir"]
     assert (ours.nir - ours.band_1).mean("time").values.tolist() == [[4, 4.5, 5]]
     assert ours.red.sel(time="2020-01-02", x=500075).item() == 2
+
+
+def test_variables_of_one_name_in_several_groups(client, root):
+    path = str(root / "realms.nc")
+    xr.Dataset({"ocean_sst": ("x", [7])}).to_netcdf(path)
+    for group, value in ("ocean", 1), ("land", 2):
+        xr.Dataset({"sst": ("x", [value])}).to_netcdf(path, group=group, mode="a")
+    result = client.reduce({"uri": path, "variables": ["ocean/sst", "/land/sst", "ocean_sst"]}, "sum")
+    assert [result[name] for name in ("ocean_sst_2", "land_sst", "ocean_sst")] == [1, 2, 7]
+    with pytest.raises(treefold.TreefoldError, match="one name"):
+        client.open(path, variables=["ocean/sst", "land/sst"])

@@ -1,7 +1,8 @@
 """Every form of a job as steps, so that one binder serves all and a spelling cannot change an answer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import NamedTuple
 
 from treefold_engine.errors import Place
@@ -79,14 +80,26 @@ def steps_of(job: JobRequest, data_variables: Callable[[], Sequence[str]]) -> tu
         steps = [
             Step(name, Place(), {"source": ArrayName(name=name)}, spec, name, takes_all) for name in names
         ]
-        has_suffix = isinstance(job.op, list)
-        return steps, [Wanted(name, name.strip("/").replace("/", "_"), None, has_suffix) for name in names]
+        has_suffix, flat = isinstance(job.op, list), _flat_names(names)
+        return steps, [Wanted(name, flat[name], None, has_suffix) for name in names]
     name = (job.ops[0].as_ or job.ops[0].name) if job.ops else "value"
     stored = {
         field: ArrayName(field if number else None) for number, field in enumerate(_operand_fields(job))
     }
     operands = stored if job.of is None else by_field("of", as_list(job.of))
     return [Step(name, Place(), operands, spec)], [Wanted(name)]
+
+
+def _flat_names(paths: Collection[str]) -> dict[str, str]:
+    """`ocean/sst` becomes `ocean_sst`, or `ocean_sst_2` if a variable has that name already."""
+    names = {path: path for path in paths if "/" not in path}
+    taken = {name.casefold() for name in names}
+    for path in (each for each in paths if "/" in each):
+        stem = path.strip("/").replace("/", "_")
+        choices = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        names[path] = next(name for name in choices if name.casefold() not in taken)
+        taken.add(names[path].casefold())
+    return names
 
 
 def _operand_fields(job: JobRequest) -> list[str]:

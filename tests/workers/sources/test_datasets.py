@@ -233,3 +233,8 @@ def test_a_variable_is_looked_for_only_in_its_own_files(tmp_path, monkeypatch):
     monkeypatch.setattr(surveyors, "take_survey", lambda *given: visits.append(given) or take(*given))
     direct.run({"source": "*.nc", "of": "a + b + c + d", "op": "sum"}, tmp_path)
     assert len(visits) == 11 + 3 * 3
+    visits.clear()
+    (tmp_path / "c1.nc").write_bytes((tmp_path / "c1.nc").read_bytes()[:500])
+    with refused("unreadable_source", "c1.nc"):
+        direct.run({"source": "*.nc", "of": "a", "op": "sum"}, tmp_path)
+    assert len(visits) == 1

@@ -61,6 +61,8 @@ def test_each_tile_has_its_own_scale_and_all_have_one_unit(tmp_path):
     geotiff(tmp_path / "c.tif", np.array([[8]], "i2"), column=4, units=["km"])
     with refused("invalid_request", "c.tif", "'km'"):
         opened(tmp_path, "*.tif", overlap="first")
+    in_metres = opened(tmp_path, "*.tif", overlap="first", units="m")
+    assert with_nan(in_metres.source).tolist() == [[2, 5, 6, 7, 8000]]
 
 
 def test_without_dates_only_tiles_are_a_mosaic(tmp_path):

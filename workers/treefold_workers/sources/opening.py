@@ -117,6 +117,7 @@ class Files:
             return _in_one_unit(joined, parts, as_labels=allow_text)
 
     def has(self, name: str) -> bool:
+        name = name.removeprefix("/")
         with _blaming(self._field):
             if is_plain(name) and len(name) <= 1024 and self.holdings.array(name) is not None:
                 return True
@@ -126,7 +127,7 @@ class Files:
     def member(self, name: str) -> Variable:
         """A variable of a dataset. One that lacks the joined dimension must be the same in every file."""
         with _blaming(self._field):
-            self._decode.take(name)
+            self._decode.take(name := name.removeprefix("/"))
             decode = self._decode.of(name)
             if not self._is_joined:
                 return readable_variable(self.holdings.first, name, decode, allow_text=True)

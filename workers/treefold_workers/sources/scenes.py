@@ -69,14 +69,13 @@ class Scenes:
 
     @cached_property
     def led(self) -> Led:
-        """The job may not use the leader's values, so their units stand."""
-        files, decode = self.files, self._spec.model_copy(update={"units": None})
+        files = self.files
         name = None if files[0].only is not None else leading_variable(files[0])
         if name is None or all(side_by_side(partial(ranks_of, names=[name]), files, files[0].remote)):
-            guides = parts = self.parts(name, decode)
+            guides = parts = self.parts(name, self._as_leader(name))
         else:
             name, own = _leaders(files, self.holdings)
-            parts, by_name = self.parts(name, decode), self._spec.only_by_name()
+            parts, by_name = self.parts(name, self._as_leader(name)), self._spec.only_by_name()
 
             def guide(number: int) -> Variable:
                 scene = self._scenes[number]
@@ -87,6 +86,15 @@ class Scenes:
             guides = dict(enumerate(side_by_side(guide, range(len(self._scenes)), files[0].remote)))
         frame = self._frame(parts, guides)
         return Led(frame, frame.data(parts, group_of(name)))
+
+    def _as_leader(self, name: str | None) -> Decode:
+        """The job may not use its values, so what the source says of values need not suit them."""
+        spec = self._spec
+        if not (spec.overrides_for(None).fields or name in spec.named_variables):
+            return spec
+        units = dict(spec.units) if isinstance(spec.units, dict) else {}
+        units.pop(name or "", None)
+        return spec.only_by_name().model_copy(update={"units": units})
 
     def _frame(self, leading: Parts, guides: Parts) -> Frame:
         firsts = [scene[0] for scene in self._scenes]
@@ -132,7 +140,7 @@ class Scenes:
             return first
         if not (self._given or self._spec.overlap or any(is_dated(each.labels) for each in self.named)):
             self._lattice.check_are_tiles(list(parts))
-        axes = {number: choose_variable(file, "x", decode) for number, file in files.items()}
+        axes = {number: choose_variable(file, "x", decode.only_by_name()) for number, file in files.items()}
         return Mosaic(parts, axes, self._lattice)
 
 

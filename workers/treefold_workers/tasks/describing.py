@@ -127,6 +127,8 @@ class _Dataset:
 
     def _add(self, path: str) -> None:
         name = path.rpartition("/")[2]
+        if (other := self._paths.get(name)) not in (None, path):
+            raise invalid(f"{brief(other)} and {brief(path)} have one name. Open each `group` by itself.")
         if name not in self._dropped and name not in self.arrays:
             array = self._contents.find(path)
             if array is None:
@@ -139,9 +141,9 @@ class _Dataset:
         """Its coordinates, which may lie in a group above or be given by the source, and its projection."""
         steps = (path or "").split("/")[:-1]
         for name in (*array.coordinate_names, *str(array.attrs.get("grid_mapping", "")).split()[:1]):
-            if name.rpartition("/")[2] not in self.arrays:
+            if path or name.rpartition("/")[2] not in self.arrays:
                 places = ("/".join([*steps[:depth], name.strip("/")]) for depth in range(len(steps), -1, -1))
-                for place in (each for each in places if self._contents.find(each)):
+                if place := next((each for each in places if self._contents.find(each)), None):
                     self._add(place)
 
     def _read(self, name: str, array: LabelledArray) -> None:

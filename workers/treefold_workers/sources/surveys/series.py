@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -12,6 +13,7 @@ from typing import Any, Self, TypeAlias
 from cachetools import LRUCache
 
 from treefold_engine.arrays.progress import counting_files
+from treefold_engine.errors import TreefoldError
 from treefold_engine.settings import MIB, Limits
 from treefold_workers.formats.container import Candidate, Container, StoredArray
 from treefold_workers.formats.layouts.prefetch import side_by_side
@@ -152,7 +154,10 @@ class _Surveyed(Container):
         self._arrays.update(survey.arrays)
 
     def signature_once_visited(self) -> Hashable:
-        return self._survey.signature if self._survey else self.itself.signature
+        """A file that cannot be opened is of a kind of its own, and says why when it is asked."""
+        with suppress(TreefoldError):
+            return self._survey.signature if self._survey else self.itself.signature
+        return self.location
 
     @cached_property
     def signature(self) -> Hashable:
