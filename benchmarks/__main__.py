@@ -22,6 +22,7 @@ SUITES = (
     "remote",
     "scaling",
     "planning",
+    "large_cluster",
     "memory",
     "refreshing",
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import zarr
 
+from tests.support.synthetic import plan_for
 from treefold_engine.chunking import box_of
 from treefold_engine.job import parse_job
 from treefold_engine.planning import bundled, next_stage
@@ -63,6 +64,13 @@ def test_the_cluster_s_size_changes_no_bit(job, tmp_path):
 def test_a_moderate_job_is_one_bundle(tmp_path):
     plan = prepared_for(JOBS[0], tmp_path).plan
     assert len(bundled(plan.outline.first_stage.tasks, plan.outline, 1, 32)) == 1
+
+
+def test_bundles_grow_with_the_cluster_so_that_as_few_end_each_second():
+    outline = plan_for((20_000, 7200, 14400), (24, 180, 360), op="mean").outline
+    tasks = outline.first_stage.tasks
+    counts = [sum(each.reads for each in bundled(tasks, outline, workers, 1)) for workers in (100, 400)]
+    assert counts[0] > 3 * counts[1] > 3 * 400
 
 
 def test_a_failure_ends_the_bundle_with_its_own_error(tmp_path):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from treefold_engine.planning.tasks import Outline, Task
-from treefold_engine.planning.tuning import LEAST_LOAD, LOAD_PER_THREAD
+from treefold_engine.planning.tuning import LEAST_LOAD, LOAD_PER_THREAD, LOAD_PER_WORKER
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def bundled(tasks: Sequence[Task], outline: Outline, workers: int, threads: int)
         loads.append(sum(loads[used] for used in own) if own else max(LEAST_LOAD, outline.load_of(task)))
     total = sum(load for load, own in zip(loads, branches, strict=True) if not own)
     share = total if workers == 1 else total / (2 * workers)
-    most = min(threads * LOAD_PER_THREAD, share) * 1.001
+    most = min(threads * max(LOAD_PER_THREAD, workers * LOAD_PER_WORKER), share) * 1.001
     # Dask counts the tasks that share a GPU, so each of those travels alone.
     is_whole: list[bool] = []
     for task, own, load in zip(tasks, branches, loads, strict=True):

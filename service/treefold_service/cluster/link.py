@@ -25,6 +25,8 @@ T = TypeVar("T")
 ANSWER_SECONDS = 10
 RECHECK_UNFIT_SECONDS = 5
 PROGRESS_SECONDS = 0.5
+WORKERS_LISTED_PER_SECOND = 200
+"""The scheduler describes each at length, so a large cluster is polled less often."""
 
 OnProgress: TypeAlias = Callable[[int, int], None]
 """Is told how many files a call has opened, and of how many."""
@@ -160,7 +162,8 @@ class ClusterLink:
             await self.refresh()
             if self.fit():
                 last_had_workers = time.monotonic()
-            await asyncio.sleep(0.01 if not self.fit() and time.monotonic() - last_had_workers < 5 else 0.5)
+            is_eager = not self.fit() and time.monotonic() - last_had_workers < 5
+            await asyncio.sleep(max(0.01 if is_eager else 0.5, len(self.workers) / WORKERS_LISTED_PER_SECOND))
 
     async def refresh(self) -> None:
         """Ask the scheduler for its workers, and start checking the new ones."""

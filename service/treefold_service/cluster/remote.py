@@ -19,7 +19,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from distributed import Reschedule, get_worker, secede
 
@@ -42,7 +42,7 @@ GPU = "GPU"
 """The Dask resource of a worker that has one."""
 PROGRESS = "treefold-progress"
 """The topic of events that give a bundle's key and how many of its tasks are done."""
-SHORT_SECONDS, PROGRESS_SECONDS = 0.03, 0.2
+SHORT_SECONDS, WAKING_SECONDS = 0.03, 0.2
 
 # Apart from the task threads, so that checking a job never waits behind another job's tasks.
 _side_threads = ThreadPoolExecutor(32, thread_name_prefix="treefold-side")
@@ -54,13 +54,39 @@ class Preparation:
     outline: "Outline"
     summary: dict[str, Any]
     warnings: tuple[str, ...]
-    payload: bytes
-    """The pickled `Prepared`. Only workers open it."""
+    payload: "Sealed"
+    """The `Prepared`. Only workers open it."""
     opened: tuple[str, ...]
     """The files and stores that the job reads."""
     snapshots: dict[str, str]
     starts_from: str | None = None
     """Of the earlier jobs that were offered, the one whose states it takes."""
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A task's argument, pickled. Dask would digest a plain one, and its scheduler would unpickle it."""
+
+    content: bytes
+
+    @staticmethod
+    def of(value: Any) -> "Sealed":
+        return Sealed(pickle.dumps(value))
+
+    def open(self) -> Any:
+        return pickle.loads(self.content)
+
+    def __dask_tokenize__(self) -> int:
+        return len(self.content)  # Tokens tell apart the tasks of one key, and no key is used twice.
+
+
+class Assignment(NamedTuple):
+    bundle: "Bundle"
+    priorities: list[float]
+    location: str
+    checkpoints: "Checkpoints"
+    progress_seconds: float
+    """The least time between two reports of its progress."""
 
 
 async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -121,7 +147,7 @@ def prepare(
         prepared = tasks.prepare(job, access, settings)
     plan, chosen = prepared.plan, next(iter(earlier), None)
     with not_waiting_for_files():
-        payload, summary = pickle.dumps(prepared), plan.summary()
+        payload, summary = Sealed.of(prepared), plan.summary()
     if job.refreshable:
         from treefold_workers.saving.reuse import most_useful, with_states
 
@@ -157,20 +183,14 @@ def browse(access: "Access", uri: str | None) -> dict[str, Any]:
 
 
 @on_worker
-def unpack(expectations: fitness.Expectations, payload: bytes) -> Any:
+def unpack(expectations: fitness.Expectations, payload: Sealed) -> Any:
     fitness.require(expectations)
-    return pickle.loads(payload)
+    return payload.open()
 
 
 @on_worker
 def run_bundle(
-    expectations: fitness.Expectations,
-    prepared: Any,
-    bundle: "Bundle",
-    priorities: list[float],
-    location: str,
-    checkpoints: "Checkpoints",
-    inputs: list[dict[int, Any]],
+    expectations: fitness.Expectations, prepared: Any, assignment: Sealed, inputs: list[dict[int, Any]]
 ) -> dict[int, Any]:
     """The values of its roots, given those of the bundles that it needs."""
     fitness.require(expectations)
@@ -178,16 +198,17 @@ def run_bundle(
     from treefold_workers.tasks.bundles import BundleRun
     from treefold_workers.tasks.thread_pool import shared_pool
 
+    bundle, priorities, location, checkpoints, progress_seconds = assignment.open()
     worker, saver = get_worker(), Saver(prepared, location, checkpoints)
     key = worker.get_current_task()
     running = BundleRun(prepared.plan, bundle, ChainMap(*inputs), saver.run, _cancellation_check())
     running.start(shared_pool(worker.state.nthreads), priorities)
     if not running.wait(SHORT_SECONDS):
         secede()  # The pool does the work. This thread only waits, and must not keep other jobs from it.
-        told = 0
-        while not running.wait(PROGRESS_SECONDS):
-            if running.done > told:
-                told = running.done
+        told, told_at = 0, time.monotonic()
+        while not running.wait(WAKING_SECONDS):
+            if running.done > told and time.monotonic() >= told_at + progress_seconds:
+                told, told_at = running.done, time.monotonic()
                 worker.log_event(PROGRESS, (key, told))
     try:
         return running.result()
@@ -207,18 +228,12 @@ def _end_if_the_gpu_is_lost() -> None:
 
 
 @on_worker
-def recall(
-    expectations: fitness.Expectations,
-    prepared: Any,
-    tasks: Any,
-    done: set[int],
-    location: str,
-    checkpoints: "Checkpoints",
-) -> Any:
+def recall(expectations: fitness.Expectations, prepared: Any, facts: Sealed) -> Any:
     fitness.require(expectations)
     from treefold_workers.saving import recall
 
     secede()  # It mostly waits for storage.
+    tasks, done, location, checkpoints = facts.open()
     return recall.recall(prepared, tasks, done, location, checkpoints, _cancellation_check())
 
 

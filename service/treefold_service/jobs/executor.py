@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 from distributed import Future
 
 from treefold_engine import planning
@@ -23,6 +23,8 @@ from treefold_workers.saving.checkpoints import Checkpoints
 TASKS_PER_THREAD = 8
 BUNDLES_PER_WORKER = 2
 """Of those that read. More are sent while they make up fewer than `TASKS_PER_THREAD`."""
+PROGRESS_PER_SECOND = 100
+"""Reports from all workers together, each of which passes through the scheduler."""
 LARGEST_SLICE = 256
 # Below this, handing a slice to a thread costs the event loop more than pickling it.
 LARGEST_SLICE_ON_LOOP = 16
@@ -71,12 +73,12 @@ class DaskExecutor:
         """The reports of the tasks that were saved as done, and the tasks that are left."""
         options = self._options(backlog=1, gpu=False)
         key, prepared = f"recall-{uuid.uuid4().hex}", self._prepared_argument(False, options)
-        facts = (DataNode(None, each) for each in (tasks, done, self._location, checkpoints))
-        task = Task(key, remote.recall, self._cluster.link.expectations, prepared, *facts)
+        facts = await asyncio.to_thread(remote.Sealed.of, (tasks, done, self._location, checkpoints))
+        task = Task(key, remote.recall, self._cluster.link.expectations, prepared, facts)
         with self._withdrawing():
             future = await asyncio.to_thread(self._client.get, {key: task}, key, **options)
             self._follow(0, future, fetch=True)
-            _, (reports, left) = await self._next_finished(lambda: False, math.inf)
+            reports, left = (await self._next_finished(lambda: False, math.inf))[0]
         return reports, left
 
     async def run(
@@ -112,11 +114,13 @@ class DaskExecutor:
                     await self._submit(stage, numbers, checkpoints)
                     spent = stage.note_sent(numbers)
                 else:
-                    number, values = await self._next_finished(wants_gpu, minds_losses_from)
-                    for position, report in values.items():
-                        on_report(position, report)
-                    advance(number, len(stage.bundles[number].tasks))
-                    spent = [number]
+                    finished = await self._next_finished(wants_gpu, minds_losses_from)
+                    for number, values in finished.items():
+                        for position, report in values.items():
+                            on_report(position, report)
+                        advance(number, len(stage.bundles[number].tasks))
+                        stage.note_finished(number)
+                    spent = list(finished)
                 for number in spent:
                     if not stage.users[number] and number not in self._watchers and number in self._futures:
                         self._futures.pop(number).release()
@@ -139,8 +143,7 @@ class DaskExecutor:
         workers = self._cluster.link.fit()
         most_tasks = TASKS_PER_THREAD * max(2, sum(worker.threads for worker in workers))
         most_readers = BUNDLES_PER_WORKER * len(workers)
-        readers = sum(stage.bundles[number].reads for number in self._watchers)
-        backlog, stop = stage.backlog, stage.sent
+        readers, backlog, stop = stage.readers, stage.backlog, stage.sent
         for bundle in stage.bundles[stage.sent : stage.sent + LARGEST_SLICE]:
             has_room = not bundle.reads or backlog < most_tasks or readers < most_readers
             if not has_room or bundle.last.device != stage.bundles[stage.sent].last.device:
@@ -170,14 +173,15 @@ class DaskExecutor:
         options = self._options(stage.backlog + 1, gpu=stage.bundles[numbers[0]].last.device == "gpu")
         is_alone = len(stage.bundles) == 1
         prepared = self._prepared_argument(is_alone, options)
-        backlog = stage.backlog
+        backlog, pause = stage.backlog, len(link.workers) / PROGRESS_PER_SECOND
         graph, priority_of = {}, {}
         for number in numbers:
             bundle, key = stage.bundles[number], (stage.name, number)
             priorities = [share.priority(self._caller, backlog + n + 1) for n in range(len(bundle.tasks))]
             backlog += len(bundle.tasks)
             inputs = List(*(TaskRef((stage.name, needed)) for needed in stage.needs[number]))
-            arguments = (link.expectations, prepared, bundle, priorities, self._location, checkpoints, inputs)
+            assignment = remote.Assignment(bundle, priorities, self._location, checkpoints, pause)
+            arguments = link.expectations, prepared, remote.Sealed.of(assignment), inputs
             # As a producer, it goes to the least busy worker and not to the one that holds `prepared`.
             reads = bundle.reads and not is_alone
             graph[key] = Task(key, remote.run_bundle, *arguments, _data_producer=reads)
@@ -228,17 +232,18 @@ class DaskExecutor:
         elif time.time() >= minds_losses_from and link.client is self._client:
             raise EveryWorkerLeftError if self._workers_met.isdisjoint(link.workers) else WorkerLeftError
 
-    async def _next_finished(
-        self, wants_gpu: Callable[[], bool], minds_losses_from: float
-    ) -> tuple[int, Any]:
-        """Dask lets a task wait for ever for a worker that suits it, so the time is kept here."""
+    async def _next_finished(self, wants_gpu: Callable[[], bool], minds_losses_from: float) -> dict[int, Any]:
+        """The values of all that have finished, so that the busier the service is, the more it sends at once.
+
+        Dask lets a task wait for ever for a worker that suits it, so the time is kept here.
+        """
         link, patience = self._cluster.link, self._cluster.no_workers_timeout
         last_had_workers = time.monotonic()
         while True:
             self._check_workers(minds_losses_from)
             try:
                 async with asyncio.timeout(0.5):
-                    number, value, error = await self._finished.get()
+                    outcomes = [await self._finished.get()]
                 break
             except TimeoutError:
                 gpu = wants_gpu()
@@ -250,10 +255,12 @@ class DaskExecutor:
                 last_had_workers = time.monotonic()
             elif time.monotonic() - last_had_workers > patience:
                 raise no_workers(link, patience, gpu)
-        if error is not None:
-            raise error
-        del self._watchers[number]
-        return number, value
+        outcomes += [self._finished.get_nowait() for _ in range(self._finished.qsize())]
+        for number, _, error in outcomes:
+            if error is not None:
+                raise error
+            del self._watchers[number]
+        return {number: value for number, value, _ in outcomes}
 
 
 async def offload_if(is_long: bool, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -19,15 +19,21 @@ class StageRun:
         self.sent = 0
         self.backlog = 0
         """Tasks that have been sent and are not done."""
+        self.readers = 0
+        """Bundles with leaves that have been sent and have not finished."""
         self._done: Counter[int] = Counter()
 
     def note_sent(self, numbers: range) -> list[int]:
         """Gives the bundles that these need."""
         self.sent = numbers.stop
         self.backlog += sum(len(self.bundles[number].tasks) for number in numbers)
+        self.readers += sum(self.bundles[number].reads for number in numbers)
         needed = [each for number in numbers for each in self.needs[number]]
         self.users.subtract(needed)
         return needed
+
+    def note_finished(self, number: int) -> None:
+        self.readers -= self.bundles[number].reads
 
     def advance(self, number: int, done: int) -> int:
         """How many of a bundle's `done` tasks are news. One that runs again counts from nothing again."""
