@@ -115,9 +115,22 @@ JOBS = {
     },
     "ERA5 levels: mean of a product": era5("u * v", axis="time"),
     "ERA5 levels: transient eddy flux": era5(["v", "t"], "cov", axis="time"),
+    "ERA5 levels: transient eddy flux, from anomalies": {
+        "source": "era5.zarr",
+        "steps": {
+            "vbar": {"of": "v", "op": "mean", "axis": "time"},
+            "tbar": {"of": "t", "op": "mean", "axis": "time"},
+            "flux": {"of": "(v - vbar) * (t - tbar)", "op": "mean", "axis": "time"},
+        },
+    },
     "ERA5 levels: quantile": era5("t", EXTREME, axis="time"),
     "ERA5, all 200 variables: mean": {"source": EVERYTHING, "op": "mean", "axis": "time"},
     "ERA5, all 200 variables: monthly series": {"source": EVERYTHING, "op": "mean", "groupby": MONTHLY},
+    "ERA5, 194 steps: climatology by month": {
+        "source": "era5.zarr",
+        "steps": {f"m{n}": {"of": f"s{n}", "op": "mean", "groupby": "time.month"} for n in range(193)}
+        | {"m": {"of": "t", "op": "mean", "groupby": "time.month"}},
+    },
     "Forecasts: climatology by lead": forecasts(m={"of": "t2m", "op": "mean", "axis": ["time", "member"]}),
     "Forecasts: ensemble mean and spread": forecasts(
         m={"of": "t2m", "op": ["mean", "std"], "axis": "member"}

@@ -18,6 +18,7 @@ from tests.support.synthetic import plan_for
 from treefold_engine.chunking import AxisChunks, Cuts, Stretch
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
+from treefold_engine.logical.nodes import Read
 from treefold_engine.planning import alike, tuning
 from treefold_engine.settings import GIB, Limits, PlanSettings
 from treefold_service.cluster import remote
@@ -28,6 +29,10 @@ from treefold_workers.tasks import prepare
 DIMS, SHAPE = ("time", "level", "lat", "lon"), (24, 16, 12, 25)
 SMALL = {"task_memory": 2**17, "leaf_bytes": 1200}
 """A chunk takes a seventh of the memory, and the states of its cells all of it."""
+ANOMALIES = {
+    "steps": {f"{x}bar": {"of": x, "op": "mean", "axis": "time"} for x in "uv"}
+    | {"flux": {"of": "(u - ubar) * (v - vbar)", "op": "mean", "axis": "time"}}
+}
 CODECS = {
     "none": None,
     "blosc": BloscCodec(cname="lz4", shuffle="shuffle", blocksize=1000),
@@ -95,14 +100,22 @@ def test_a_mean_of_large_chunks_is_one_reading_within_memory(codec, stores, data
                 "flux": {"of": "(u - zonal) * v", "op": "mean", "axis": ["time", "lon"]},
             }
         },
+        ANOMALIES,
     ],
-    ids=["in order", "groups", "a part", "backwards", "shifted", "in doubt", "nested"],
+    ids=["in order", "groups", "a part", "backwards", "shifted", "in doubt", "nested", "anomalies"],
 )
 def test_slabs_give_the_values_of_whole_chunks(job, codec, stores):
     job = job | {"source": f"{codec}.zarr"}
     whole, small = run(job, stores), run(job, stores, **SMALL)
     for name, values in whole.values.items():
         np.testing.assert_array_equal(small[name], values)
+
+
+def test_a_flux_of_anomalies_reads_large_chunks_twice(stores, data):
+    job = parse_job(ANOMALIES | {"source": "zstd.zarr"})
+    passes = prepare(job, Access((str(stores),)), PlanSettings(**SMALL)).plan.passes
+    read = sum(size for each in passes for node, size in each.reads.items() if isinstance(node, Read))
+    assert read == 2 * (data.u.nbytes + data.v.nbytes)
 
 
 @pytest.mark.parametrize("codec", CODECS)
@@ -140,12 +153,13 @@ def test_tiles_past_the_limit_run_in_series_with_the_same_bits(job, stores):
 
 @pytest.mark.parametrize("op", ["mean", "median"])
 def test_variables_that_are_alike_get_the_plans_that_they_would_alone(op, stores, monkeypatch):
-    job = {"source": {"uri": "gzip.zarr", "variables": "*"}, "op": op, "axis": "time"}
+    job = {"source": "gzip.zarr", "steps": {f"{x}2": {"of": x, "op": op, "axis": "time"} for x in "uv"}}
     shared = run(job, stores, **SMALL)
+    assert shared.plan.passes[-1].whereabouts is shared.plan.passes[-2].whereabouts
     monkeypatch.setattr(alike, "_likeness", lambda *_: object())
     alone = run(job, stores, **SMALL)
     assert shared.plan.summary() == alone.plan.summary()
-    assert all(np.array_equal(shared[name], alone[name]) for name in "uv")
+    assert all(np.array_equal(shared[name], alone[name]) for name in ("u2", "v2"))
 
 
 def test_a_hundred_terabytes_of_quantiles_stay_within_the_limits():

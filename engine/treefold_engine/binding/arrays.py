@@ -19,6 +19,7 @@ class Arrays:
         self.limits, self.warnings = limits, warnings
         self.sources: list[Source] = []
         """By the numbers of the reads."""
+        self._reads: dict[Hashable, Node] = {}
         self._tables: dict[Node, Node] = {}
         self.classes: dict[Hashable, Classes] = {}
         """Those found so far, since each of many variables may be grouped by the same key."""
@@ -26,8 +27,10 @@ class Arrays:
     def read(self, source: Source, dims: Dims, name: str) -> Node:
         if source.info.dtype.kind in "USOT":
             return table(dims, read_labels(source))
-        self.sources.append(source)
-        return Read.of(len(self.sources) - 1, source.info, dims, name)
+        if (key := (id(source), dims, name)) not in self._reads:
+            self._reads[key] = Read.of(len(self.sources), source.info, dims, name)
+            self.sources.append(source)
+        return self._reads[key]
 
     def source(self, node: Node) -> Source:
         """A source that computes the node, which must need no reduction."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -84,10 +84,10 @@ def _dates(labels: Array, attrs: Mapping[str, str]) -> Any:
         ) from error
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class DatePart:
     part: str
-    attrs: Mapping[str, str]
+    attrs: Mapping[str, str] = field(hash=False)
 
     def __call__(self, labels: Array) -> Array:
         times = _times(labels, self.attrs)

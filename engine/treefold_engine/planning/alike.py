@@ -7,16 +7,20 @@ from dataclasses import fields, replace
 from typing import Any
 
 from treefold_engine.expr.nodes import Expr
+from treefold_engine.job.specs import OpSpec
 from treefold_engine.logical.elements import Elements
 from treefold_engine.logical.nodes import Node, Table
 from treefold_engine.logical.reductions import Reduction, Result
+from treefold_engine.ops.ranks import RankOp
 from treefold_engine.planning.blocks import below
 from treefold_engine.planning.passes import Pass
 from treefold_engine.planning.reducing import TreePass
 from treefold_engine.planning.stored import Scratch, StoredNode, StoredNodes
 from treefold_engine.planning.ways import Way
+from treefold_engine.reducers.tracing import Program
 
-_OF_NO_CONCERN = ("serial", "step", "name")
+_OF_NO_CONCERN = ("serial", "step", "name", "fields")
+"""Of nodes, reductions and their methods: these only name things."""
 
 
 class KnownWays:
@@ -83,8 +87,10 @@ def _likeness(made: Sequence[Node], nodes: Sequence[Node], available: StoredNode
             return places.get(value) if value in places else of_fields(value)
         if isinstance(value, Reduction):
             return reductions.setdefault(value, len(reductions)), of_fields(value)
-        if isinstance(value, Elements):
+        if isinstance(value, Elements | Program | RankOp):
             return of_fields(value)
+        if isinstance(value, OpSpec):
+            return value.model_copy(update={"as_": None})
         if isinstance(value, tuple):
             return tuple(map(of_value, value))
         if isinstance(value, Expr):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -10,8 +11,9 @@ from treefold_engine.chunking import AxisChunks, Stretch
 from treefold_engine.logical.reductions import Ranks
 from treefold_engine.logical.sparse import Sparse
 from treefold_engine.planning import tuning
-from treefold_engine.planning.blocks import Budget
+from treefold_engine.planning.blocks import Budget, plan_reading
 from treefold_engine.planning.passes import Pass
+from treefold_engine.planning.reading import Reading
 from treefold_engine.planning.reducing import ReducePass
 from treefold_engine.planning.stacks import stacked
 from treefold_engine.planning.stored import StoredNode, StoredNodes
@@ -42,7 +44,13 @@ def in_slabs(
     elif large and not is_good and type(direct) is ReducePass and _only_folds(direct):
         sliced = plan({**available, **large})
         assert isinstance(sliced, ReducePass)
-        yield from stacked(sliced, direct.reading, budget)
+        yield from stacked(sliced, _in_whole_chunks(direct.reading, budget), budget)
+
+
+def _in_whole_chunks(reading: Reading, budget: Budget) -> Reading:
+    """Its own blocks may have been cut inside the chunks, for want of memory."""
+    boundless = Budget(replace(budget.settings, task_memory=sys.maxsize), "cpu")
+    return plan_reading(reading.dims, reading.shape, reading.roots, reading.stored, boundless, reading.inner)
 
 
 def _only_folds(each: ReducePass) -> bool:
