@@ -31,7 +31,7 @@ from treefold_workers import open_files, tasks
 
 BYTES_PER_SECOND = 1.5e9
 """For each core."""
-SECONDS = 60
+SECONDS = 40
 """What the job would take if no core ever waited."""
 CLUSTERS = ("125x8", "1000x1")
 JOB = {"source": "x.zarr", "op": ["mean", "std", "max"], "axis": "time"}
@@ -68,7 +68,7 @@ class Simulation:
     def _unpack(self, expectations, payload):
         self.begun, self._prepared = time.monotonic(), payload.open()
 
-    async def _run_bundle(self, expectations, prepared, assignment, inputs):
+    async def _run_bundle(self, expectations, unpacked, assignment, inputs):
         worker, plan, given = get_worker(), self._prepared.plan, assignment.open()
         if not self.bundles:
             describing = Task("describe", detail=frozenset())

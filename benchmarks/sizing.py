@@ -36,6 +36,7 @@ JOBS = {
 }
 
 SCHEDULER_SECONDS_PER_TASK = 0.001
+"""As the suite `large_cluster` measures it on 1,000 workers."""
 
 TABLE = re.compile(r"(?<=<!-- sizing -->\n).*?(?=<!-- /sizing -->)", re.S)
 

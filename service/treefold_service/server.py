@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from treefold_engine.errors import invalid
+from treefold_service import process_tuning
 from treefold_service.cluster import machine
 from treefold_service.cluster.supervisor import Supervisor
 from treefold_service.settings import Settings, check_roots, is_loopback
@@ -51,8 +52,7 @@ def run(
         gc.disable()  # Imports make many objects and no garbage.
         from treefold_service.lifecycle import Lifecycle
 
-        gc.freeze()
-        gc.enable()
+        process_tuning.after_imports()
         Lifecycle(settings, state, supervisors, embedded).run(listener, announce)
     sys.stdout.flush()
 

@@ -67,10 +67,10 @@ def test_a_moderate_job_is_one_bundle(tmp_path):
 
 
 def test_bundles_grow_with_the_cluster_so_that_as_few_end_each_second():
-    outline = plan_for((20_000, 7200, 14400), (24, 180, 360), op="mean").outline
+    outline = plan_for((80_000, 7200, 14400), (24, 180, 360), op="mean").outline
     tasks = outline.first_stage.tasks
     counts = [sum(each.reads for each in bundled(tasks, outline, workers, 1)) for workers in (100, 400)]
-    assert counts[0] > 3 * counts[1] > 3 * 400
+    assert counts[0] > 2 * counts[1] > 2 * 4 * 400
 
 
 def test_a_failure_ends_the_bundle_with_its_own_error(tmp_path):

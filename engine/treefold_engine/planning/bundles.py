@@ -48,7 +48,8 @@ def bundled(tasks: Sequence[Task], outline: Outline, workers: int, threads: int)
         loads.append(sum(loads[used] for used in own) if own else max(LEAST_LOAD, outline.load_of(task)))
     total = sum(load for load, own in zip(loads, branches, strict=True) if not own)
     share = total if workers == 1 else total / (2 * workers)
-    most = min(threads * max(LOAD_PER_THREAD, workers * LOAD_PER_WORKER), share) * 1.001
+    in_a_crowd = min(threads * workers * LOAD_PER_WORKER, share / 2)
+    most = min(max(threads * LOAD_PER_THREAD, in_a_crowd), share) * 1.001
     # Dask counts the tasks that share a GPU, so each of those travels alone.
     is_whole: list[bool] = []
     for task, own, load in zip(tasks, branches, loads, strict=True):

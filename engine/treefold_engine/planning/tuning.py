@@ -60,8 +60,8 @@ STRIP_BYTES = {"cpu": 20 * MIB, "gpu": 256 * MIB}
 LOAD_PER_THREAD = 4
 """A bundle has this many full leaves for each of a worker's threads. A worker's death loses a few bundles."""
 
-LOAD_PER_WORKER = 1 / 16
-"""Or this many times the number of workers, if that is more. Fewer than 100 bundles then end in a second."""
+LOAD_PER_WORKER = 1 / 8
+"""Or this many times the number of workers, if that is more. About 50 bundles then end in a second."""
 
 LEAST_LOAD = 1 / 16
 """What a leaf counts as, however little it reads."""

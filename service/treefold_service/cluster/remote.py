@@ -19,6 +19,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from distributed import Reschedule, get_worker, secede
@@ -183,14 +184,18 @@ def browse(access: "Access", uri: str | None) -> dict[str, Any]:
 
 
 @on_worker
-def unpack(expectations: fitness.Expectations, payload: Sealed) -> Any:
+def unpack(expectations: fitness.Expectations, payload: Sealed) -> SimpleNamespace:
+    """In a plain wrapper, since Dask has the service import the type of every task's value."""
     fitness.require(expectations)
-    return payload.open()
+    return SimpleNamespace(prepared=payload.open())
 
 
 @on_worker
 def run_bundle(
-    expectations: fitness.Expectations, prepared: Any, assignment: Sealed, inputs: list[dict[int, Any]]
+    expectations: fitness.Expectations,
+    unpacked: SimpleNamespace,
+    assignment: Sealed,
+    inputs: list[dict[int, Any]],
 ) -> dict[int, Any]:
     """The values of its roots, given those of the bundles that it needs."""
     fitness.require(expectations)
@@ -199,9 +204,9 @@ def run_bundle(
     from treefold_workers.tasks.thread_pool import shared_pool
 
     bundle, priorities, location, checkpoints, progress_seconds = assignment.open()
-    worker, saver = get_worker(), Saver(prepared, location, checkpoints)
+    worker, saver = get_worker(), Saver(unpacked.prepared, location, checkpoints)
     key = worker.get_current_task()
-    running = BundleRun(prepared.plan, bundle, ChainMap(*inputs), saver.run, _cancellation_check())
+    running = BundleRun(unpacked.prepared.plan, bundle, ChainMap(*inputs), saver.run, _cancellation_check())
     running.start(shared_pool(worker.state.nthreads), priorities)
     if not running.wait(SHORT_SECONDS):
         secede()  # The pool does the work. This thread only waits, and must not keep other jobs from it.
@@ -228,13 +233,13 @@ def _end_if_the_gpu_is_lost() -> None:
 
 
 @on_worker
-def recall(expectations: fitness.Expectations, prepared: Any, facts: Sealed) -> Any:
+def recall(expectations: fitness.Expectations, unpacked: SimpleNamespace, facts: Sealed) -> Any:
     fitness.require(expectations)
     from treefold_workers.saving import recall
 
     secede()  # It mostly waits for storage.
     tasks, done, location, checkpoints = facts.open()
-    return recall.recall(prepared, tasks, done, location, checkpoints, _cancellation_check())
+    return recall.recall(unpacked.prepared, tasks, done, location, checkpoints, _cancellation_check())
 
 
 def _cancellation_check() -> Callable[[], None]:

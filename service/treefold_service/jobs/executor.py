@@ -25,6 +25,8 @@ BUNDLES_PER_WORKER = 2
 """Of those that read. More are sent while they make up fewer than `TASKS_PER_THREAD`."""
 PROGRESS_PER_SECOND = 100
 """Reports from all workers together, each of which passes through the scheduler."""
+MOST_WORKERS_WEIGHED = 100
+"""To put a merge near its inputs, the scheduler weighs every worker that has the prepared job."""
 LARGEST_SLICE = 256
 # Below this, handing a slice to a thread costs the event loop more than pickling it.
 LARGEST_SLICE_ON_LOOP = 16
@@ -183,8 +185,8 @@ class DaskExecutor:
             assignment = remote.Assignment(bundle, priorities, self._location, checkpoints, pause)
             arguments = link.expectations, prepared, remote.Sealed.of(assignment), inputs
             # As a producer, it goes to the least busy worker and not to the one that holds `prepared`.
-            reads = bundle.reads and not is_alone
-            graph[key] = Task(key, remote.run_bundle, *arguments, _data_producer=reads)
+            goes_anywhere = (bundle.reads or len(link.workers) > MOST_WORKERS_WEIGHED) and not is_alone
+            graph[key] = Task(key, remote.run_bundle, *arguments, _data_producer=goes_anywhere)
             priority_of[key] = priorities[0]
         # The plan's own order keeps the fewest states waiting. Dask's knows only this slice.
         options["priority"] = priority_of.__getitem__
