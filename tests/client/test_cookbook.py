@@ -29,7 +29,9 @@ def warm_and_dry(ds, area):
     def longest(flags):
         return np.diff(np.flatnonzero(np.r_[True, ~flags, True])).max() - 1
 
-    return warm, (ds.pr < 1).groupby("time.year").map(lambda dry: along("time", longest, dry))
+    dry = (ds.pr < 1).groupby("time.year").map(lambda dry: along("time", longest, dry))
+    has_data = ds.groupby("time.year").count() > 0
+    return warm.where(has_data.t2m), dry.where(has_data.pr)
 
 
 def crps(ds, area):

@@ -1,6 +1,5 @@
 """What jobs leave in storage, and the quota on it."""
 
-import asyncio
 import json
 
 import numpy as np
@@ -10,7 +9,7 @@ import zarr
 from tests.service.rig import SMALL, metrics, npy, refusal, values
 from tests.support.servers import ServiceProcess, eventually
 from treefold_engine.errors import TreefoldError
-from treefold_service.jobs.quota import require_room
+from treefold_service.jobs.room import require_room
 from treefold_service.jobs.usage import Usage
 
 KIB = 1024
@@ -80,7 +79,7 @@ def test_a_result_at_an_output_and_a_failed_job_hold_nothing(rationed):
 
 def test_a_job_that_cannot_fit_its_disk_is_refused_with_its_size(tmp_path):
     with pytest.raises(TreefoldError, match=r"needs 1 EiB \(scratch 1 EiB\).* free") as refused:
-        asyncio.run(require_room(str(tmp_path / "not" / "yet"), Usage(scratch=2**60)))
+        require_room(str(tmp_path / "not" / "yet"), Usage(scratch=2**60))
     assert refused.value.code == "storage_failed"
 
 
