@@ -65,8 +65,9 @@ def test_what_metadata_reveals_is_refused_at_submission(team, fields, code, fiel
 
 
 def test_a_plan_of_too_many_tasks_is_refused(team, rig):
-    zarr.create_array(rig.root / "vast.zarr", shape=(2, 2**38), chunks=(2, 2**16), dtype="float64")
-    response = team.http.post("/v1/jobs", json={"source": "vast.zarr", "op": "sum", "axis": 0})
+    zarr.create_array(rig.root / "vast.zarr", shape=(2, 2**34), chunks=(2, 2**16), dtype="float64")
+    job = {"source": "vast.zarr", "op": "sum", "axis": 0, "refreshable": True}  # Other jobs' tasks grow.
+    response = team.http.post("/v1/jobs", json=job)
     assert "500" in refusal(response, 413, "too_large")
 
 
