@@ -9,6 +9,7 @@ import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
+import zarr
 from zarr.codecs import BloscCodec, ZstdCodec
 
 FOLDER = Path(os.environ.get("TREEFOLD_BENCH_DATA", Path(__file__).parent / "data")).resolve()
@@ -23,6 +24,21 @@ def slab(shape, seed, nans=True):
     if nans:
         values[random.random(shape, "float32") < 0.08] = np.nan
     return values
+
+
+def smooth(first, count, shape=CUBE[1:]):
+    """Daily maps like a temperature's: a climate, a season and drifting weather, rounded to 1/512 K.
+
+    That is the step of GRIB's 16 bits, which such fields have mostly been through.
+    """
+    lat, lon = np.ix_(np.linspace(-1.5, 1.5, shape[0]), np.linspace(0, 2 * np.pi, shape[1]))
+    days, random = np.arange(first, first + count)[:, None, None], np.random.default_rng(0)
+    values = (250 + 50 * np.cos(lat) + 10 * np.sin(lat) * np.cos(days / 58) + 0 * lon).astype("float32")
+    for waves in 2, 5, 11, 23, 47:
+        speed, shift, tilt = random.uniform(0.1, 1, 3)
+        across, along = np.cos(waves * (lat + shift) + tilt * days), np.cos(waves * lon - speed * days)
+        values += (12 / waves * across).astype("float32") * along.astype("float32")
+    return np.round(values * 512) / 512
 
 
 def _once(name, write):
@@ -54,6 +70,18 @@ def zarr_store(codec, chunks=SLABS, shape=CUBE):
         )
 
     return _once(f"{codec}-{'x'.join(map(str, shape))}-in-{'x'.join(map(str, chunks))}.zarr", write)
+
+
+def smooth_zarr():
+    def write(path):
+        options = {"chunks": SLABS, "compressors": COMPRESSORS["zstd"], "fill_value": np.nan}
+        values = zarr.create_group(path).create_array(
+            "t", shape=CUBE, dtype="float32", dimension_names=("time", "lat", "lon"), **options
+        )
+        for start in range(0, CUBE[0], SLABS[0]):
+            values[start : start + SLABS[0]] = smooth(start, SLABS[0])
+
+    return _once("smooth.zarr", write)
 
 
 def wind():
@@ -102,6 +130,14 @@ def daily_netcdf(days, per_file, shape=(360, 720)):
     return _once(f"{days}-days-in-files-of-{per_file}", write)
 
 
+def small_days():
+    return daily_netcdf(1000, 1, (180, 360))
+
+
+def small_netcdf():
+    return daily_netcdf(24, 24, (18, 36)) / "00000.nc"
+
+
 def npy_file():
     def write(path):
         values = np.lib.format.open_memmap(path, "w+", "float32", CUBE)
@@ -112,7 +148,7 @@ def npy_file():
     return _once("cube.npy", write)
 
 
-def netcdf_file():
+def netcdf_file(is_smooth=False):
     def write(path):
         with netCDF4.Dataset(path, "w") as file:
             for dim, length in (("time", 256), ("lat", 512), ("lon", 512)):
@@ -120,9 +156,11 @@ def netcdf_file():
             options = {"zlib": True, "shuffle": True, "chunksizes": (1, 512, 512), "fill_value": np.nan}
             values = file.createVariable("t", "f4", tuple(file.dimensions), **options)
             for start in range(0, 256, SLABS[0]):
-                values[start : start + SLABS[0]] = slab(SLABS, start)
+                values[start : start + SLABS[0]] = (
+                    smooth(start, SLABS[0]) if is_smooth else slab(SLABS, start)
+                )
 
-    return _once("cube.nc", write)
+    return _once("smooth.nc" if is_smooth else "cube.nc", write)
 
 
 def netcdf_files(count, shape):

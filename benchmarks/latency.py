@@ -1,22 +1,15 @@
-"""What a small job costs: on a warm service, with a new reducer, and from a cold start."""
+"""What a small job costs: on a warm service, and with a new reducer."""
 
 import itertools
+import os
 import statistics
-import subprocess
-import sys
-from pathlib import Path
 
 import distributed
 import numpy as np
 
 import treefold
 from benchmarks import datasets
-from benchmarks.measure import CORES, best, heading, row, seconds
-
-PEER_SCRIPT = """
-import sys, dask, xarray
-print(xarray.open_zarr(sys.argv[1], consolidated=False).t.mean("time").compute())
-"""
+from benchmarks.measure import CORES, heading, row, seconds
 
 
 def median_ms(work, runs=200):
@@ -26,6 +19,7 @@ def median_ms(work, runs=200):
 
 
 def main():
+    os.environ["TREEFOLD_KERNEL_CACHE"] = "off"  # Or an earlier run would have left the new reducers there.
     store = datasets.zarr_store("lz4", (4, 8, 8), (16, 8, 8))
     np.save(datasets.FOLDER / "small.npy", np.arange(1000.0))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
@@ -61,14 +55,3 @@ def main():
             assert client.reduce("small.npy", op)["new"] == 499_500
 
         row("A new custom reducer's first result", median_ms(new_reducer, runs=20), "", "")
-
-    def run(*command):
-        return 1e3 * best(lambda: subprocess.run(command, check=True, capture_output=True))
-
-    ours = run(Path(sys.executable).with_name("treefold"), "reduce", store, "--op", "mean", "--axis", "time")
-    row(
-        "`treefold reduce`, start to exit, beside an xarray script",
-        ours,
-        theirs := run(sys.executable, "-c", PEER_SCRIPT, store),
-        ours / theirs,
-    )

@@ -1,4 +1,4 @@
-"""Nine plain jobs: one op, or a few, on one variable."""
+"""Plain jobs: one op, or a few, on one variable."""
 
 import os
 
@@ -8,6 +8,7 @@ from benchmarks import datasets, floors
 from benchmarks.comparison import Workload, compare
 
 STATS = ["mean", "std", "min", "max"]
+TIME_MEAN = {"op": "mean", "axis": "time"}, lambda d: [d.t.mean("time")]
 
 
 def workloads():
@@ -15,14 +16,13 @@ def workloads():
         store = datasets.zarr_store(codec, chunks)
         return Workload(name, store, floors.zarr_chunks(store, codec, chunks), job, peer)
 
-    time_mean = {"op": "mean", "axis": "time"}, lambda d: [d.t.mean("time")]
     npy, netcdf, blocks = datasets.npy_file(), datasets.netcdf_file(), {"size": [8] * 3, "stride": [8] * 3}
     return [
         Workload(
             "Sum of a .npy", npy, floors.plain_files([npy]), {"op": "sum"}, lambda d: [d.t.sum(skipna=False)]
         ),
-        on_zarr("Time mean, Zarr uncompressed", "raw", *time_mean),
-        on_zarr("Time mean, zstd", "zstd", *time_mean),
+        on_zarr("Time mean, Zarr uncompressed", "raw", *TIME_MEAN),
+        on_zarr("Time mean, zstd", "zstd", *TIME_MEAN),
         on_zarr(
             "Time mean, std, min and max, LZ4",
             "lz4",
@@ -36,7 +36,7 @@ def workloads():
             lambda d: [d.t.mean(["lat", "lon"])],
             (1, 256, 256),
         ),
-        Workload("Time mean, NetCDF4 deflate + shuffle", netcdf, floors.netcdf_chunks(netcdf), *time_mean),
+        Workload("Time mean, NetCDF4 deflate + shuffle", netcdf, floors.netcdf_chunks(netcdf), *TIME_MEAN),
         on_zarr(
             "Monthly mean, LZ4",
             "lz4",
@@ -50,6 +50,15 @@ def workloads():
             lambda d: [d.t.coarsen(time=8, lat=8, lon=8).mean()],
         ),
         on_zarr("Time median, LZ4", "lz4", {"op": "median", "axis": "time"}, lambda d: [d.t.median("time")]),
+    ]
+
+
+def on_smooth_fields():
+    """Noise hardly compresses, so its decoders have other work to do than on real fields."""
+    store, netcdf = datasets.smooth_zarr(), datasets.netcdf_file(is_smooth=True)
+    return [
+        Workload("Time mean, zstd", store, floors.zarr_chunks(store, "zstd", datasets.SLABS), *TIME_MEAN),
+        Workload("Time mean, NetCDF4 deflate + shuffle", netcdf, floors.netcdf_chunks(netcdf), *TIME_MEAN),
     ]
 
 
@@ -82,3 +91,4 @@ def main():
     rows = compare("Plain jobs (seconds)", workloads())
     if "TREEFOLD_BENCH_CHART" in os.environ:
         chart(rows, os.environ["TREEFOLD_BENCH_CHART"])
+    compare("Plain jobs on smooth fields (seconds)", on_smooth_fields())
