@@ -4,22 +4,21 @@ import numpy as np
 import pytest
 
 from tests.support.direct import run
-from treefold_workers.compute.compiler import kernel_cache, targets
+from treefold_workers.compute.compiler import targets
+from treefold_workers.disk_cache import DiskCache
+
+CACHE = DiskCache("kernel", most_bytes=1000, bytes_between_counts=1)
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv(kernel_cache.VARIABLE, str(tmp_path / "kernels"))
-    assert kernel_cache.cached_object("recipe", lambda: b"first") == b"first"
+    monkeypatch.setenv("TREEFOLD_KERNEL_CACHE", str(tmp_path / "kernels"))
+    CACHE.put("recipe", b"first")
     return tmp_path / "kernels"
 
 
-def again(recipe="recipe"):
-    return kernel_cache.cached_object(recipe, lambda: b"compiled again")
-
-
 def test_code_is_kept_by_its_recipe(folder):
-    assert (again(), again("another")) == (b"first", b"compiled again")
+    assert (CACHE.get("recipe"), CACHE.get("another")) == (b"first", None)
     assert {path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())} == {0}
 
 
@@ -31,16 +30,15 @@ def test_code_that_cannot_be_trusted_is_not_used(folder, monkeypatch, fault):
         "changed": lambda: file.write_bytes(file.read_bytes().replace(b"first", b"burst")),
         "open file": lambda: file.chmod(0o620),
         "open folder": lambda: folder.chmod(0o777),
-        "off": lambda: monkeypatch.setenv(kernel_cache.VARIABLE, "off"),
+        "off": lambda: monkeypatch.setenv("TREEFOLD_KERNEL_CACHE", "off"),
     }[fault]()
-    assert again() == b"compiled again"
+    assert CACHE.get("recipe") is None
 
 
-def test_the_folder_does_not_grow_for_ever(folder, monkeypatch):
-    monkeypatch.setattr(kernel_cache, "MOST_FILES", 10)
-    for number in range(1500):
-        again(str(number))
-    assert len(list(folder.iterdir())) < 750
+def test_the_folder_does_not_grow_for_ever(folder):
+    for number in range(100):
+        CACHE.put(str(number), bytes(20))
+    assert 0 < sum(path.stat().st_size for path in folder.iterdir()) <= 1000
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int16"])

@@ -9,7 +9,7 @@ from tests.support import direct
 from tests.support.servers import eventually
 from tests.support.sources import opened, refused, values_of
 from treefold_engine.arrays.progress import OpeningProgress, reporting_to
-from treefold_workers.sources.surveys import surveyors
+from treefold_workers.sources.surveys import on_disk, series, surveyors
 
 
 def write(folder, day, x=(10, 20), value=None, **options):
@@ -48,6 +48,28 @@ def test_each_file_is_opened_once_and_again_only_if_it_changes(tmp_path, opens):
     write(tmp_path, 31)
     assert total(tmp_path) == [[24, 24], [31, 31]]
     assert sorted(opens) == ["day0.nc", "day2.nc", "day31.nc"]
+
+
+def test_a_new_process_opens_only_the_files_that_are_new_or_changed(tmp_path, opens, monkeypatch):
+    monkeypatch.setenv("TREEFOLD_SURVEY_CACHE", str(tmp_path / "surveys"))
+    monkeypatch.setattr(on_disk, "LEAST_FILES", 2)
+    (folder := tmp_path / "days").mkdir()
+    for day in range(4):
+        write(folder, day)
+    assert total(folder) == [[6, 6]]
+    write(folder, 2, value=20)
+    write(folder, 31)
+    for expected in ["day0.nc", "day2.nc", "day31.nc"], ["day0.nc"]:
+        series._cache.clear()
+        opens.clear()
+        assert total(folder) == [[24, 24], [31, 31]]
+        assert sorted(opens) == expected
+
+    # What an earlier job was allowed to read is not kept with them.
+    series._cache.clear()
+    source = opened(tmp_path, "days/day*.nc", variable="v").source
+    assert {part.layout.location.sandbox.roots for part in source.parts} == {(str(tmp_path),)}
+    assert set(opens) == {"day0.nc"}
 
 
 def test_a_file_that_is_replaced_under_its_old_size_and_time_has_its_own_dates(tmp_path):

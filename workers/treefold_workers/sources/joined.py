@@ -17,7 +17,7 @@ from treefold_engine.inputs import ArrayInfo
 from treefold_workers.formats.layouts.layout import InMemory, in_memory
 from treefold_workers.formats.layouts.places import InFiles, stacked
 from treefold_workers.formats.layouts.prefetch import AHEAD_BYTES, prefetched
-from treefold_workers.sources.placing import placed
+from treefold_workers.sources.in_files import source_in_files
 from treefold_workers.sources.stored import ArraySource
 from treefold_workers.storage import RealPaths
 
@@ -56,7 +56,7 @@ class Joined(TakesSteps):
                 start, stop = starts[number], starts[number + 1]
                 if within := range(max(span.start, start) - start, min(span.stop, stop) - start):
                     part = (*box[:axis], within, *box[axis + 1 :])
-                    pieces += placed(self.parts[number], (part,), paths)
+                    pieces += source_in_files(self.parts[number], (part,), paths)
                     lengths.append(len(within))
             whole = stacked(pieces, lengths, axis, shape_of(box)) if len(pieces) == len(lengths) else None
             if whole is None or whole.decoding is None:

@@ -14,6 +14,7 @@ from treefold_engine.settings import DeviceName
 from treefold_workers.compute.devices.cpu import Cpu
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.kernels import order, states
+from treefold_workers.formats.native import reading as native_reading
 from treefold_workers.tasks import computing, counting, reducing, stacking, storing, tallying
 from treefold_workers.tasks.prepared import Prepared
 from treefold_workers.tasks.work import Lines, Partial, Work
@@ -94,5 +95,8 @@ def _run_series(work: Work, devices: Callable[[DeviceName], Device]) -> Report:
 
 
 def warm_up() -> None:
-    import_module("numcodecs")
     states.new_state(Cpu(), order.census(F32), (2,))
+    if native_reading.is_available():
+        native_reading.warm_up()
+    for library in "h5py", "numcodecs":
+        import_module(library)

@@ -30,7 +30,7 @@ from treefold_workers.compute.devices.view import View, address_of, dense_stride
 from treefold_workers.compute.kernels.feed import RawTerm
 from treefold_workers.formats.layouts.places import InFiles
 from treefold_workers.formats.native.reading import BlockReads, is_available
-from treefold_workers.sources.placing import placed
+from treefold_workers.sources.in_files import source_in_files
 from treefold_workers.storage import RealPaths
 from treefold_workers.tasks.evaluating import walk
 from treefold_workers.tasks.folding import TileFold
@@ -157,7 +157,7 @@ def _runs(
 def _turns(work: Work, streams: dict[Node, _Stream], boxes: Sequence[Box]) -> Iterator[_Turn]:
     paths, stored, is_order_free = RealPaths(), work.part.reading.stored, work.part.is_order_free
     found = (
-        placed(source_of(work, stored[stream.base]), map(stream.stored_box, boxes), paths)
+        source_in_files(source_of(work, stored[stream.base]), map(stream.stored_box, boxes), paths)
         for stream in streams.values()
     )
     turns = map(_Turn, boxes, zip(*found, strict=False))

@@ -14,11 +14,12 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from treefold_engine.expr.nodes import walk
-from treefold_workers.compute.compiler.kernel_cache import cached_object
+from treefold_engine.settings import MIB
 from treefold_workers.compute.compiler.loop import Loop, Variant
 from treefold_workers.compute.compiler.lowering import held_as
 from treefold_workers.compute.compiler.nest import cpu_function, gpu_function, threads_on_cpu_function
 from treefold_workers.compute.compiler.routine import Routine
+from treefold_workers.disk_cache import DiskCache
 
 KERNEL = "kernel"
 CACHED_KERNELS = 512
@@ -29,6 +30,9 @@ _KERNELS_PER_LINKER = 32
 """A linker keeps 10 KB of every kernel that it ever had, until it goes itself."""
 _OPTIONS_VERSION = 1
 """Raise it when the passes or the machine's options change, so that kernels on disk are compiled again."""
+
+_on_disk = DiskCache("kernel", most_bytes=120 * MIB, bytes_between_counts=MIB)
+"""About 6 KB each."""
 
 _lock = threading.RLock()
 """Held while compiling, so that two threads which need one kernel compile it once."""
@@ -118,12 +122,12 @@ def listing(pieces: Iterable[str], target: Target, assembly: bool) -> str:
 
 
 def _object_code(pieces: list[str], target: Target) -> bytes:
-    def compile_() -> bytes:
-        module, machine = _optimised(pieces, target)
-        return bytes(machine.emit_object(module))
-
     compiler = llvmlite.__version__, llvm.llvm_version_info, _OPTIONS_VERSION
-    return cached_object("\n".join((repr(compiler), repr(target), *pieces)), compile_)
+    key = "\n".join((repr(compiler), repr(target), *pieces))
+    if (code := _on_disk.get(key)) is None:
+        module, machine = _optimised(pieces, target)
+        _on_disk.put(key, code := bytes(machine.emit_object(module)))
+    return code
 
 
 @lru_cache(1)

@@ -38,6 +38,13 @@ def is_available() -> bool:
     return hasattr(ctypes.CDLL(None), "statx") and os.path.isdir("/proc/self/fd")
 
 
+def warm_up() -> None:
+    functions()
+    decoder()
+    _reader()
+    Tape(0).play(range(0))
+
+
 class BlockReads:
     """Blocks that all have one recipe. Each takes the place of the one before, in `buffer`."""
 

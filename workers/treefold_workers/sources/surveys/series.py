@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -18,7 +17,8 @@ from treefold_engine.settings import MIB, Limits
 from treefold_workers.formats.container import Candidate, Container, StoredArray
 from treefold_workers.formats.layouts.prefetch import side_by_side
 from treefold_workers.sources.file_variable import choose_variable, leading_variable
-from treefold_workers.sources.surveys.survey import Survey, Wanted
+from treefold_workers.sources.surveys.on_disk import KeptSurveys
+from treefold_workers.sources.surveys.survey import Survey, Wanted, unpacked
 from treefold_workers.sources.surveys.surveyors import survey_all
 from treefold_workers.storage import Location, Stamp
 
@@ -99,6 +99,11 @@ class Series:
         keys = {location: (location, each.stamp, limits, wanted) for location, each in files.items()}
         with _cache_lock:
             found = {location: _cache[key] for location, key in keys.items() if key in _cache}
+        kept = KeptSurveys({location: each.stamp for location, each in files.items()}, limits, wanted)
+        if len(found) < len(files):
+            found |= (from_disk := kept.load())
+            with _cache_lock:
+                _cache.update((keys[location], survey) for location, survey in from_disk.items())
         new = [location for location in files if location not in found]
         with counting_files(len(new)) as count_one:
 
@@ -112,10 +117,12 @@ class Series:
                         _cache[keys[location]] = survey
 
             survey_all(new, limits, wanted, report)
+        if any(location in found for location in new):
+            kept.save(found)
 
         def learn(container: _Surveyed) -> None:
             if container.location in found:
-                survey = pickle.loads(found[container.location])
+                survey = unpacked(found[container.location], container.location)
                 container.learn(
                     survey._replace(arrays={p: self._shared(a) for p, a in survey.arrays.items()})
                 )

@@ -1,11 +1,12 @@
 """What one visit to a file learns of some of its arrays, in a form that can be sent and kept."""
 
 import hashlib
+import io
 import pickle
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from treefold_engine.errors import TreefoldError
 from treefold_engine.labels.dates import is_cf_time
@@ -14,7 +15,7 @@ from treefold_workers.formats import open_container
 from treefold_workers.formats.container import StoredArray
 from treefold_workers.formats.hdf5.library import keeping_open
 from treefold_workers.formats.layouts.layout import Layout, in_memory
-from treefold_workers.storage import Location
+from treefold_workers.storage import LocalPath, Location
 
 _MOST_DIGESTED_BYTES = 64 * MIB
 _MOST_KEPT = 64
@@ -47,7 +48,7 @@ class _Known:
 
 
 def take_survey(location: Location, limits: Limits, wanted: Wanted) -> bytes | None:
-    """A pickled `Survey`. None for a file that must be opened in the ordinary way, if only to say why not."""
+    """A packed `Survey`. None for a file that must be opened in the ordinary way, if only to say why not."""
     try:
         with keeping_open():
             container = open_container(location, limits)
@@ -59,7 +60,32 @@ def take_survey(location: Location, limits: Limits, wanted: Wanted) -> bytes | N
     except TreefoldError:
         return None
     attrs = {name: value for name, value in container.attrs.items() if name == "coordinates"}
-    return pickle.dumps(Survey(container.format, attrs, signature, arrays))
+    packer = _Packer(packed := io.BytesIO())
+    packer.location = location
+    packer.dump(Survey(container.format, attrs, signature, arrays))
+    return packed.getvalue()
+
+
+def unpacked(survey: bytes, location: Location) -> Survey:
+    unpacker = _Unpacker(io.BytesIO(survey))
+    unpacker.location = location
+    return cast(Survey, unpacker.load())
+
+
+class _Packer(pickle.Pickler):
+    """It leaves out a local file's location, which holds what one job may read. The next brings its own."""
+
+    location: Location
+
+    def persistent_id(self, value: object) -> str | None:
+        return "location" if type(value) is LocalPath and value == self.location else None
+
+
+class _Unpacker(pickle.Unpickler):
+    location: Location
+
+    def persistent_load(self, _: object) -> Location:
+        return self.location
 
 
 def _laid_out(array: StoredArray | None) -> StoredArray | None:

@@ -12,15 +12,17 @@ from treefold_workers.storage import RealPaths
 _FORWARDS = 0, slice(None, None, 1)
 
 
-def placed(source: Source, boxes: Iterable[Box], paths: RealPaths) -> Iterator[InFiles]:
+def source_in_files(source: Source, boxes: Iterable[Box], paths: RealPaths) -> Iterator[InFiles]:
     """It ends at the first box that must be read in Python. Boxes have no steps."""
     if isinstance(source, Selected):
         picked = takewhile(_is_plain, map(source.in_source, boxes))
-        inner = placed(source.source, (box for box, _ in picked), paths)
+        inner = source_in_files(source.source, (box for box, _ in picked), paths)
         return _with_axes(inner, [axis for axis, each in enumerate(source.index) if isinstance(each, range)])
     if isinstance(source, Arranged):
         places = [source.axes.index(axis) for axis in range(len(source.source.info.shape))]
-        inner = placed(source.source, (tuple(box[place] for place in places) for box in boxes), paths)
+        inner = source_in_files(
+            source.source, (tuple(box[place] for place in places) for box in boxes), paths
+        )
         return _with_axes(inner, source.axes)
     return in_files(source, boxes, paths)
 
