@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from treefold_engine.dtypes import F64, Array, DType
+from treefold_engine.expr.functions import sign, where
+from treefold_engine.expr.nodes import Expr, cast
 from treefold_engine.job.specs import OpSpec
-from treefold_engine.ops.ranks import RankOp, SortedRows
+from treefold_engine.ops.ranks import BESIDE, COUNT, MEMBER, PLACE, MeanOver, RankOp, SortedRows
 from treefold_engine.ops.registry import float_for, ranked, result_dtype
 
 
@@ -41,18 +43,15 @@ def crps(spec: OpSpec, dtypes: tuple[DType, ...], weighted: bool, field: str) ->
     """The continuous ranked probability score of an ensemble against the truth."""
     first, second = map(float_for, dtypes)
     dtype = result_dtype(spec, first if first == second else F64, field)
-    return RankOp(spec.as_ or "crps", "crps", dtype, statistic=_Score(bool(spec.fair)))
+    return RankOp(spec.as_ or "crps", "crps", dtype, statistic=MeanOver(_Score(bool(spec.fair))))
 
 
 @dataclass(frozen=True)
 class _Score:
     fair: bool
 
-    def __call__(self, rows: SortedRows) -> Array:
+    def __call__(self) -> Expr:
         """Sorted member `i` exceeds `i` others and falls short of the rest, which sums the pairs at once."""
-        assert rows.beside is not None
-        n, places = rows.counts[:, None], np.arange(rows.values.shape[1])
-        errors = np.where(places < n, rows.values.astype(F64) - rows.beside.astype(F64)[:, None], 0)
-        spread = (2 * places - n + 1) / (n - self.fair)
-        # In turn, since the order of NumPy's pairwise sums depends on how the rows lie in memory.
-        return np.asarray(np.cumsum(errors * (np.sign(errors) - spread), axis=1)[:, -1] / rows.counts)
+        error = where(PLACE < COUNT, MEMBER - BESIDE, 0.0)
+        spread = cast(2 * PLACE - COUNT + 1, F64) / cast(COUNT - int(self.fair), F64)
+        return error * (sign(error) - spread)

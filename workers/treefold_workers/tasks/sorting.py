@@ -112,7 +112,7 @@ class Sorter:
                     weights = [each * (labels[rows] == group) for each in weights]
                 cells = slice(group * self._rows + rows.start, group * self._rows + rows.stop)
                 beside = self._beside[0].reshape(-1)[rows] if self._beside else None
-                ranking.sort(cells, keys, weights[0] if weights else None, beside)
+                ranking.sort(work.cpu, cells, keys, weights[0] if weights else None, beside)
         return blocks_of(work, ranking, shape)
 
     def _place(self, axis: int, position: int) -> int:

@@ -77,5 +77,7 @@ class PairSorter:
                 at: Array = by_cell.take(firsts[some, None] + places, mode="clip")
                 is_there = places < counts[some, None]
                 rows = np.where(is_there, keys[at], np.iinfo(keys.dtype).max)
-                ranking.sort(some, rows, np.where(is_there, weights[0][at], 0) if weights else None)
+                ranking.sort(
+                    self._work.cpu, some, rows, np.where(is_there, weights[0][at], 0) if weights else None
+                )
         return blocks_of(self._work, ranking, self._shape)

@@ -18,6 +18,7 @@ from treefold_engine.planning.tuning import SORT_BATCH
 from treefold_engine.planning.windows import slab_of
 from treefold_engine.reducers.reducer import VALID, operand
 from treefold_engine.windows import AxisWindow
+from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.kernels import order, sliding
 from treefold_workers.compute.kernels.ranking import Ranking
 from treefold_workers.tasks.assembly import Assembly
@@ -49,7 +50,7 @@ def _ranked(
 ) -> Ranking:
     method, windows, dtype = reduction.method, reduction.windows, reduction.elements.operands[0].dtype
     assert isinstance(method, Ranks)
-    ranking = Ranking(method, dtype, *(_counts(each, windows).ravel() for each in (valid, nans)))
+    ranking = Ranking(method, dtype, *(_counts(work.cpu, each, windows).ravel() for each in (valid, nans)))
     long = [axis for axis, window in enumerate(windows) if window.size > 1]
     wants_only_ranks = reduction.taps is None and all(op.picks for op in method.ops)
     if wants_only_ranks and len(long) == 1 and sliding.repays(windows[long[0]]):
@@ -63,7 +64,7 @@ def _ranked(
         index = np.unravel_index(np.arange(batch.start, batch.stop), (1, *shape))
         rows = partial(_rows_of_taps, windows=windows, index=index)
         weights = None if reduction.taps is None else rows(valid) * reduction.taps.ravel()
-        ranking.sort(batch, rows(keys), weights)
+        ranking.sort(work.cpu, batch, rows(keys), weights)
     return ranking
 
 
@@ -88,19 +89,17 @@ def _padded(work: Work, reduction: Window, cells: Box, terms: BlockTerms) -> lis
     return padded
 
 
-def _counts(mask: Array, windows: Sequence[AxisWindow]) -> Array:
+def _counts(cpu: Device, mask: Array, windows: Sequence[AxisWindow]) -> Array:
     if not mask.any():
         return np.zeros([(n - w.span) // w.stride + 1 for n, w in zip(mask.shape, windows, strict=True)], I32)
     counts = mask.astype(np.int64 if mask.size >= 2**31 else I32)
     for axis, window in enumerate(windows):
-        along = np.moveaxis(counts, axis, -1)
+        along = np.moveaxis(counts, axis, 0)
         if window.size > 1 and window.dilation == 1:
-            before = np.cumsum(along, axis=-1, dtype=counts.dtype)
-            along = before[..., window.size - 1 :].copy()
-            along[..., 1:] -= before[..., : -window.size]
+            along = sliding.totals(cpu, along, window.size)
         elif window.size > 1:
-            along = sliding_window_view(along, window.span, axis=-1)[..., :: window.dilation].sum(axis=-1)
-        counts = np.moveaxis(along[..., :: window.stride], -1, axis)
+            along = sliding_window_view(along, window.span, axis=0)[..., :: window.dilation].sum(axis=-1)
+        counts = np.moveaxis(along[:: window.stride], 0, axis)
     return counts
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from treefold_engine.dtypes import F64, I64, U64, Array, DType
 from treefold_engine.errors import invalid
 from treefold_engine.expr.functions import isnan, where
-from treefold_engine.expr.nodes import Expr, Limit, cast, const, var
+from treefold_engine.expr.nodes import Expr, Limit, cast, const, substitute, var
 from treefold_engine.ops.quantiles import from_key, interpolate, key_dtype, position, to_key
-from treefold_engine.ops.ranks import Pick
+from treefold_engine.ops.ranks import BESIDE, COUNT, MEMBER, PLACE, MeanOver, Pick
 from treefold_engine.reducers.reducer import VALID, WEIGHT, Reducer, State, fields, operand
 from treefold_engine.reducers.tracing import Program, Trace, plain_sum
 from treefold_workers.compute.compiler.loop import Loop
@@ -98,6 +98,22 @@ def _interpolation(dtype: DType, result: DType) -> Loop:
         ((low, high), (fraction,)),
         emit=(interpolate(from_key(low, dtype), from_key(high, dtype), fraction, result),),
     )
+
+
+def mean_over(cpu: Device, mean: MeanOver, keys: Array, dtype: DType, counts: Array, beside: Array) -> Array:
+    """For each row of sorted keys."""
+    means = cpu.allocate([F64], (len(keys), 1))
+    inputs = keys, np.arange(keys.shape[1])[None], counts.astype(I64)[:, None], beside.astype(F64)[:, None]
+    cpu.launch(_mean_over(mean, dtype), keys.shape, [*map(cpu.upload, inputs), means], [1])
+    return np.asarray(cpu.download(means, (len(keys), 1))[0][:, 0] / counts)
+
+
+@lru_cache
+def _mean_over(mean: MeanOver, dtype: DType) -> Loop:
+    key, total = var("key", key_dtype(dtype)), var("a0", F64)
+    (term,) = substitute([mean.term()], {MEMBER: cast(from_key(key, dtype), F64)})
+    inputs = (key,), (PLACE,), (COUNT,), (BESIDE,)
+    return Loop(inputs, (), (total,), (total + term,), start=(const(-0.0, F64),), emit=(total,))
 
 
 class Search(NamedTuple):

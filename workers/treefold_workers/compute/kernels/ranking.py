@@ -9,7 +9,7 @@ from treefold_engine.expr.interpret import evaluate
 from treefold_engine.expr.nodes import cast, var
 from treefold_engine.logical.reductions import Ranks
 from treefold_engine.ops.quantiles import from_key, key_dtype
-from treefold_engine.ops.ranks import Pick, SortedRows
+from treefold_engine.ops.ranks import MeanOver, Pick, SortedRows
 from treefold_workers.compute.devices.device import Device
 from treefold_workers.compute.kernels import order
 
@@ -46,7 +46,12 @@ class Ranking:
         self._statistics = {op.name: np.zeros(count.shape, op.dtype) for op in method.ops if op.statistic}
 
     def sort(
-        self, cells: slice | Array, keys: Array, weights: Array | None = None, beside: Array | None = None
+        self,
+        cpu: Device,
+        cells: slice | Array,
+        keys: Array,
+        weights: Array | None = None,
+        beside: Array | None = None,
     ) -> None:
         """Take a row of keys for each of some cells. They are reordered in place."""
         if weights is None:
@@ -57,16 +62,19 @@ class Ranking:
             weights = np.take_along_axis(weights, places, axis=1)
             self._weigh(cells, weights)
         self.found[:, cells] = np.take_along_axis(keys, self.ranks[:, cells].T, axis=1).T
-        if not self._statistics:
-            return
-        (values,) = evaluate([from_key(var("key", keys.dtype), self._dtype)], {"key": keys})
-        rows = SortedRows(values.astype(self._dtype, copy=False), self._count[cells], beside, weights)
         for op in self._method.ops:
-            if op.statistic:
+            if isinstance(op.statistic, MeanOver):
+                assert beside is not None
+                result = order.mean_over(cpu, op.statistic, keys, self._dtype, self._count[cells], beside)
+            elif op.statistic:
+                (values,) = evaluate([from_key(var("key", keys.dtype), self._dtype)], {"key": keys})
+                rows = SortedRows(values.astype(self._dtype, copy=False), self._count[cells], weights)
                 result = op.statistic(rows)
-                (self._statistics[op.name][cells],) = evaluate(
-                    [cast(var("x", result.dtype), op.dtype)], {"x": result}
-                )
+            else:
+                continue
+            (self._statistics[op.name][cells],) = evaluate(
+                [cast(var("x", result.dtype), op.dtype)], {"x": result}
+            )
 
     def take_commonest(self, values: Array) -> None:
         """In the place of sorting, for ops that are tallied."""

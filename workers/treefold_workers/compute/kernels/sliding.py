@@ -44,6 +44,23 @@ def keys_at_ranks(cpu: Device, keys: Array, window: AxisWindow, ranks: Array) ->
     return found
 
 
+def totals(cpu: Device, counts: Array, size: int) -> Array:
+    """Of each window down the first axis. NumPy's running sums are slow along any axis but the last."""
+    so_far, running = np.zeros_like(counts[:1]), np.empty_like(counts)
+    cpu.launch(
+        _running_total(counts.dtype), counts.shape, list(map(cpu.upload, (counts, so_far, running))), [0]
+    )
+    windows = running[size - 1 :].copy("K")
+    windows[1:] -= running[:-size]
+    return windows
+
+
+@lru_cache
+def _running_total(dtype: DType) -> Loop:
+    count, so_far = var("count", dtype), var("a0", dtype)
+    return Loop(((count,),), (), (so_far,), (so_far + count,), emit=(so_far + count,))
+
+
 @lru_cache
 def _insertion(dtype: DType, count: int) -> Loop:
     """Rows are the places of a sorted window, from which one key is taken while another is put in."""
