@@ -15,13 +15,14 @@ from zarr.codecs import BloscCodec, GzipCodec, ZstdCodec
 
 from tests.support.direct import execute, run
 from tests.support.synthetic import plan_for
-from treefold_engine.chunking import AxisChunks, Cuts, Stretch
+from treefold_engine.chunking import AxisChunks, Cuts, Stretch, box_of
 from treefold_engine.errors import TreefoldError
 from treefold_engine.job import parse_job
 from treefold_engine.logical.nodes import Read
 from treefold_engine.planning import alike, tuning
 from treefold_engine.settings import GIB, Limits, PlanSettings
 from treefold_service.cluster import remote
+from treefold_workers import results
 from treefold_workers.formats.layouts.cursors import SlabCodec
 from treefold_workers.storage import Access
 from treefold_workers.tasks import prepare
@@ -109,6 +110,20 @@ def test_slabs_give_the_values_of_whole_chunks(job, codec, stores):
     whole, small = run(job, stores), run(job, stores, **SMALL)
     for name, values in whole.values.items():
         np.testing.assert_array_equal(small[name], values)
+
+
+@pytest.mark.parametrize(("codec", "steps"), [("zstd", 24), ("blosc", 2)])
+def test_slabs_and_their_states_may_lie_in_a_bucket(codec, steps, data, s3, tmp_path):
+    write(data[["u"]].isel(time=slice(steps)), tmp_path / "x.zarr", codec)
+    bucket = s3.new_bucket()
+    s3.upload(tmp_path / "x.zarr", f"{bucket}/x.zarr")
+    job = parse_job({"source": "x.zarr", "of": "u", "op": "mean", "axis": "time"})
+    prepared = prepare(job, Access((bucket,)), PlanSettings(**SMALL))
+    assert all(each.is_in_slabs for each in prepared.plan.passes[0].reading.stored.values())
+    assert ("spill" in kinds_of(prepared.plan)) == (codec == "zstd")
+    execute(prepared, f"{bucket}/result.zarr")
+    found = results.read_box(f"{bucket}/result.zarr", prepared.plan.outputs[0], box_of(SHAPE[1:]))
+    np.testing.assert_array_equal(found, data.u[:steps].astype("float64").mean("time").astype("float32"))
 
 
 def test_a_flux_of_anomalies_reads_large_chunks_twice(stores, data):
