@@ -18,6 +18,7 @@ SUITES = (
     "cdo",
     "starting",
     "grib",
+    "space",
     "vocabulary",
     "kernels",
     "windows",

@@ -41,7 +41,7 @@ def smooth(first, count, shape=CUBE[1:]):
     return np.round(values * 512) / 512
 
 
-def _once(name, write):
+def once(name, write):
     path, partial = FOLDER / name, FOLDER / f"partial-{name}"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def zarr_store(codec, chunks=SLABS, shape=CUBE):
             path, encoding=encoding, consolidated=False
         )
 
-    return _once(f"{codec}-{'x'.join(map(str, shape))}-in-{'x'.join(map(str, chunks))}.zarr", write)
+    return once(f"{codec}-{'x'.join(map(str, shape))}-in-{'x'.join(map(str, chunks))}.zarr", write)
 
 
 def smooth_zarr():
@@ -81,7 +81,7 @@ def smooth_zarr():
         for start in range(0, CUBE[0], SLABS[0]):
             values[start : start + SLABS[0]] = smooth(start, SLABS[0])
 
-    return _once("smooth.zarr", write)
+    return once("smooth.zarr", write)
 
 
 def wind():
@@ -95,7 +95,7 @@ def wind():
         encoding = {name: {"chunks": SLABS, "compressors": COMPRESSORS["lz4"]} for name in winds}
         xr.Dataset(winds, coords).to_zarr(path, encoding=encoding, consolidated=False)
 
-    return _once("wind.zarr", write)
+    return once("wind.zarr", write)
 
 
 def many_variables(count):
@@ -106,7 +106,7 @@ def many_variables(count):
         encoding = {name: {"chunks": (64, 128, 256), "compressors": COMPRESSORS["lz4"]} for name in variables}
         xr.Dataset(variables).to_zarr(path, encoding=encoding, consolidated=False)
 
-    return _once(f"{count}-variables.zarr", write)
+    return once(f"{count}-variables.zarr", write)
 
 
 def daily_netcdf(days, per_file, shape=(360, 720)):
@@ -127,7 +127,7 @@ def daily_netcdf(days, per_file, shape=(360, 720)):
             maps = xr.Dataset({"t": (("time", "lat", "lon"), values)}, coords)
             maps.to_netcdf(folder / f"{start:05}.nc", encoding=encoding)
 
-    return _once(f"{days}-days-in-files-of-{per_file}", write)
+    return once(f"{days}-days-in-files-of-{per_file}", write)
 
 
 def small_days():
@@ -145,7 +145,7 @@ def npy_file():
             values[start : start + SLABS[0]] = slab(SLABS, start, nans=False)
         values.flush()
 
-    return _once("cube.npy", write)
+    return once("cube.npy", write)
 
 
 def netcdf_file(is_smooth=False):
@@ -160,7 +160,7 @@ def netcdf_file(is_smooth=False):
                     smooth(start, SLABS[0]) if is_smooth else slab(SLABS, start)
                 )
 
-    return _once("smooth.nc" if is_smooth else "cube.nc", write)
+    return once("smooth.nc" if is_smooth else "cube.nc", write)
 
 
 def netcdf_files(count, shape):
@@ -172,7 +172,7 @@ def netcdf_files(count, shape):
             maps = xr.Dataset({"t": (("time", "lat", "lon"), slab(shape, number))})
             maps.to_netcdf(folder / f"{number:05}.nc", encoding={"t": {"chunksizes": (1, *shape[1:])}})
 
-    return sorted(_once(f"{count}-files", write).iterdir())
+    return sorted(once(f"{count}-files", write).iterdir())
 
 
 def grib_file(edition, packing, hours=518):
@@ -200,4 +200,4 @@ def grib_file(edition, packing, hours=518):
                     eccodes.codes_set_values(handle, slab(1440 * 721, hour, nans=False).astype(float))
                 eccodes.codes_write(handle, file)
 
-    return _once(f"{hours}-hours-{packing}.grib{edition}", write)
+    return once(f"{hours}-hours-{packing}.grib{edition}", write)

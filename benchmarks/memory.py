@@ -15,11 +15,11 @@ from benchmarks.measure import heading, row
 TOKEN = "benchmark"
 
 
-def measured(name, store, check, **job):
-    floors.plain_files([path for path in store.rglob("*") if path.is_file()])()  # Into the page cache.
+def on_a_new_worker(source, check, **job):
+    """The job's seconds, the worker's vital signs after it, and its plan."""
     with treefold.local(roots=[datasets.FOLDER], threads=2, worker_memory="2GiB", token=TOKEN) as client:
         start = time.perf_counter()
-        finished = client.submit(store.name, **job).wait()
+        finished = client.submit(source, **job).wait()
         taken = time.perf_counter() - start
         time.sleep(1.5)  # Workers report once a second.
         request = urllib.request.Request(
@@ -28,7 +28,14 @@ def measured(name, store, check, **job):
         (worker,) = json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))[
             "workers"
         ]
-        check(finished.result(), zarr.open_array(store / "t", mode="r"))
+        check(finished.result())
+        return taken, worker, finished.plan
+
+
+def measured(name, store, check, **job):
+    floors.plain_files([path for path in store.rglob("*") if path.is_file()])()  # Into the page cache.
+    stored = zarr.open_array(store / "t", mode="r")
+    taken, worker, _ = on_a_new_worker(store.name, lambda result: check(result, stored), **job)
     row(name, taken, worker["peak_memory"] >> 20, worker["spilled_bytes"])
 
 
