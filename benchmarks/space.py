@@ -135,8 +135,11 @@ def stations(client):
     def by_xarray():
         return xr.open_zarr(store, consolidated=False).t.interp(keys).compute()
 
-    times = in_turns(at_sites.compute, by_xarray, runs=3)
-    np.testing.assert_allclose(at_sites.compute(), by_xarray(), rtol=1e-6)
+    def check():
+        np.testing.assert_allclose(found, by_xarray(), rtol=1e-6)
+
+    found = at_sites.compute()
+    times = *in_turns(at_sites.compute, runs=3), seconds(check)
     row("Series at 1,000 stations", *times, "xarray and Dask", times[1] / times[0])
     rows, columns = ((90 - lat) * 4).astype(int), ((lon + 180) * 4).astype(int)
     held = {
@@ -145,15 +148,11 @@ def stations(client):
         for a in (0, 1)
         for b in (0, 1)
     }
-    job = {
-        "inputs": {
-            name: {"data": key.values, "dims": ["site"]}
-            for name, key in zip("yx", keys.values(), strict=True)
-        }
-    }
-    read = client.submit(store.name, of="t.interp(lat=y, lon=x)", **job).wait().progress["bytes_read"]
+    read = at_sites.treefold.plan()["bytes_read"]
     chunks, chunk_bytes = math.ceil(721 / 32) * 45, 64 * 32 * 32 * 4
-    print(f"\nThe stations lie in {len(held)} of {chunks:,} chunks, and {read / chunk_bytes:g} were read.")
+    print(
+        f"\nThe stations lie in {len(held)} of {chunks:,} chunks, and the plan reads {read / chunk_bytes:.0f}."
+    )
 
 
 def memory():

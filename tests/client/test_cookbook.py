@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tests.support.climate import write_others
+from tests.support.climate import COUNTRIES, write_others
 from tests.support.docs import examples
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Variable does not have")
@@ -47,7 +47,24 @@ def histogram(ds, area):
     )
 
 
+def country_means(ds, area):
+    def mean(west, south, east, north):
+        rows = ((ds.lat + 15).clip(south, north) - (ds.lat - 15).clip(south, north)) * area
+        columns = (ds.lon + 22.5).clip(west, east) - (ds.lon - 22.5).clip(west, east)
+        return ds.t2m.weighted(rows * columns).mean(["lat", "lon"])
+
+    return xr.concat([mean(*box) for box in COUNTRIES.values()], "shape").groupby("time.year").mean()
+
+
+def bias(ds, area):
+    observed, weights = xr.load_dataset("observed.nc").t2m, area * ds.t2m.notnull()
+    total, weight = (each.coarsen(lat=2, lon=2).sum() for each in (ds.t2m * weights, weights))
+    return (total / weight - observed).groupby("time.season").mean()
+
+
 BEYOND_XARRAY = {
+    "Country means": country_means,
+    "A model's bias against observations on another grid": bias,
     "Warm days and dry spells": warm_and_dry,
     "A trend map": lambda ds, _: (
         ds.t2m.groupby("time.year").mean().polyfit("year", 1).polyfit_coefficients[0]

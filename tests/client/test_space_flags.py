@@ -1,10 +1,14 @@
 """`--regrid`, `--shapes` and `--points`."""
 
+import json
+
 import pytest
 import xarray as xr
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support import direct
+from tests.support.climate import write_others
+from tests.support.docs import examples
 from tests.support.grids import globe, write
 from tests.support.places import AT_SITES, BY_SHAPES, SITES, write_places
 
@@ -59,3 +63,16 @@ def test_a_whole_file_is_regridded_under_its_names(run, maps, tmp_path):
         "land": (3, 6),
     }
     assert "Say what to reduce" in run("reduce", maps / "two.nc", "--regrid", "60", "--op", "mean").err
+
+
+def test_the_manual_s_three_spellings_agree(client, run, folder, monkeypatch, tmp_path):
+    write_others(folder)
+    monkeypatch.setattr("treefold.local", lambda: client)
+    python, job, shell = examples("docs/space.md")
+    python.run(lazy := {})
+    result = client.reduce(**json.loads(job.code))
+    for name, words in zip(result, shell.commands(), strict=True):
+        assert_allclose(lazy[name], result[name], rtol=1e-15)
+        assert run(*words[1:-1], tmp_path / f"{name}.nc").status == 0
+        written = xr.load_dataset(tmp_path / f"{name}.nc")
+        assert_array_equal(written.get("t2m", written.get("mean")), result[name])

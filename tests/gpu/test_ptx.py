@@ -8,6 +8,7 @@ import pytest
 from tests.gpu import ptxas
 from tests.gpu.dry_run import launches_of
 from tests.support import oracle
+from tests.support.grids import globe, write
 from tests.support.stores import chunked
 from treefold_engine.dtypes import kind
 from treefold_engine.errors import TreefoldError
@@ -122,3 +123,8 @@ def test_a_launch_with_too_many_parameters_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(threads, "MOST_WORDS", 12)
     with pytest.raises(TreefoldError, match=r"the limit is 12.*separate jobs"):
         launches_of({"source": chunked(tmp_path, np.zeros(9)), "op": "sum"}, tmp_path)
+
+
+def test_regridding(tmp_path):
+    source = write(tmp_path, "a.nc", globe(30, dtype="f4"))
+    assert check([{"source": source, "of": "v.regrid(60, min_coverage=0.5)"}], tmp_path)

@@ -1,10 +1,14 @@
 """Small labelled files, as the manual's examples and the console's tests read them."""
 
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
+
+COUNTRIES = {"Northland": (22.5, 0, 90, 60), "Southland": (157.5, -45, 202.5, 0)}
+"""West, south, east and north."""
 
 
 def climate() -> xr.Dataset:
@@ -41,7 +45,7 @@ def write_climate(folder: Path) -> None:
 
 
 def write_others(folder: Path) -> None:
-    """What the cookbook reads beside the climate: forecast.nc, winds.nc and scenes.nc."""
+    """What the cookbook reads beside the climate: forecasts, winds, scenes, observations and places."""
     random = np.random.default_rng(8)
     grid = climate().drop_vars(["t2m", "pr", "time"]).coords
 
@@ -63,6 +67,18 @@ def write_others(folder: Path) -> None:
     write("winds.nc", {"time": hours, "level": [250, 850], **grid}, u=normal(10, 8), v=normal(0, 6))
     pixels = {"y": np.arange(360.0, 0, -30), "x": np.arange(0.0, 300, 30)}
     write("scenes.nc", {"time": days, **pixels}, red=whole(9000), nir=whole(9000), qa=whole(32))
+    coarse = {"lat": [-60.0, 0, 60], "lon": np.arange(22.5, 360, 90)}
+    write("observed.nc", {"time": climate().time.values, **coarse}, t2m=normal(285, 9))
+    (folder / "stations.csv").write_text("name,lat,lon\nOslo,59.9,10.7\nPerth,-31.9,115.9\n")
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"NAME": name},
+            "geometry": {"type": "Polygon", "coordinates": [[[w, s], [e, s], [e, n], [w, n], [w, s]]]},
+        }
+        for name, (w, s, e, n) in COUNTRIES.items()
+    ]
+    (folder / "countries.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
 
 
 if __name__ == "__main__":
