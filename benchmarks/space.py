@@ -150,9 +150,7 @@ def stations(client):
     }
     read = at_sites.treefold.plan()["bytes_read"]
     chunks, chunk_bytes = math.ceil(721 / 32) * 45, 64 * 32 * 32 * 4
-    print(
-        f"\nThe stations lie in {len(held)} of {chunks:,} chunks, and the plan reads {read / chunk_bytes:.0f}."
-    )
+    print(f"\nThe stations lie in {len(held)} of {chunks:,} chunks. A job reads {read / chunk_bytes:.0f}.")
 
 
 def memory():

@@ -14,6 +14,7 @@ from tests.support.paths import SHARED_DATA
 from treefold_engine.space import regridding
 
 PACIFIC = field(np.arange(14.2, 58, 1.7), np.arange(150.1, 220, 1.9), days=1)
+POLE = field([86.1, 87.9, 89.9], np.arange(0.7, 360, 2), days=1)
 LAMBERT = "+proj=lcc +lat_1=33 +lat_2=45 +lat_0=40 +lon_0=-97 +R=6370000"
 
 
@@ -60,6 +61,8 @@ def test_a_tripolar_ocean_agrees_with_cdo(tmp_path):
     theirs = cdo(tmp_path, "remapcon,global_3", "a.nc").tos
     assert ours.count() > 0.97 * theirs.count()
     assert_allclose(ours, theirs.where(ours.notnull().values), atol=1e-3)
+    ours = value(tmp_path, "a.nc", "tos.regrid(like, 'bilinear')", like=write(tmp_path, "b.nc", POLE))
+    assert_allclose(ours, cdo(tmp_path, "remapbil,b.nc", "a.nc").tos, atol=1e-2, equal_nan=False)
 
 
 def smooth(height, width):

@@ -59,7 +59,7 @@ def test_longitudes_wrap_on_a_global_grid_alone(folder):
 
 
 def test_a_track_takes_each_point_at_its_own_time(folder):
-    rows = "name,lat,lon,when\na,1,2,31.01.2001 06:00\nb,33,41,2.2.2001\nc,,41,2.2.2001\n"
+    rows = "name,lat,lon,when\na,1,2,31.01.2001 06:00\nb,33,41,2 Feb 2001\nc,,41,2.2.2001\n"
     found = direct.run(at_sites(folder, rows, AT_SITES[:-1] + ", time=sites.when)"), folder).only
     expected = [
         DATA.interp(lat=1, lon=2, time="2001-01-31T06"),
@@ -68,6 +68,11 @@ def test_a_track_takes_each_point_at_its_own_time(folder):
     assert_allclose(found, [*expected, np.nan])
     moving = value(folder, "a.nc", "v.interp(lat=time.day + 0.5)")
     assert_allclose(moving, DATA.interp(lat=DATA.time.dt.day + 0.5))
+
+
+def test_a_column_is_reduced_like_any_array(tmp_path):
+    (tmp_path / "a.csv").write_text("town;people\nA;1 408\nB;12\nTotal;1 420\n")
+    assert direct.run({"source": {"uri": "a.csv", "variable": "people"}, "op": "sum"}, tmp_path).only == 1420
 
 
 def test_stations_read_only_their_chunks(folder):
@@ -100,6 +105,7 @@ EUROPEAN = (
     [
         CLEAN,
         EUROPEAN.encode("utf-8-sig"),
+        CLEAN + "Total,12.77,308.58\n\nSource: the weather service\n",
         "sep=;\r\n" + EUROPEAN,
         "Stations, as of May;;\r\n;;\r\n" + EUROPEAN.replace("\r\n", ";\r\n;;;\r\n"),
         EUROPEAN.replace(";", "\t").encode("utf-16"),

@@ -36,7 +36,8 @@ class Axis(FieldsOnly):
         labels = np.unwrap(labels.astype(F64), period=period) if period else labels.astype(F64)
         steps = np.diff(labels)
         if not (len(labels) and np.isfinite(labels).all() and ((steps > 0).all() or (steps < 0).all())):
-            raise invalid(f"The labels of {brief(name)} do not rise or fall throughout, so they are no grid.")
+            remedy = "Sort them" + ", as longitudes from -180 to 180 if they lie across 0" * bool(period)
+            raise invalid(f"The labels of {brief(name)} do not rise or fall throughout. {remedy}.")
         if is_latitude and abs(labels).max() > 90.001:
             raise invalid(f"{brief(name)} reaches {abs(labels).max():g}, so it is no latitude in degrees.")
         if bounds is None or not np.isfinite(bounds).all():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from treefold_engine.dtypes import Array
+from treefold_engine.errors import invalid
 from treefold_engine.logical.pairs import PairList, concatenated
 from treefold_engine.space import sphere
 from treefold_engine.space.axes import TURN, listed
@@ -44,12 +45,21 @@ class Finder:
         from scipy.spatial import KDTree
 
         self._mesh, vectors = mesh, vectors_of(mesh, np.arange(mesh.lon.size))
-        self._placed = np.flatnonzero(np.isfinite(vectors).all(axis=1))
+        # A swath may give thousands of cells one place, which a tree would have to go through one by one.
+        distinct = np.sort(np.unique(mesh.lon + 1j * mesh.lat, return_index=True)[1])
+        self._placed = distinct[np.isfinite(vectors[distinct]).all(axis=1)]
+        if not len(self._placed):
+            raise invalid("All of this grid's latitudes or longitudes are missing, so it lies nowhere.")
         self._tree = KDTree(vectors[self._placed], balanced_tree=False)
+        radii = (np.fmax.reduce(radii_of(mesh, cells), initial=0) for cells in batches(mesh))
+        self._reach = 4 * max(radii) if mesh.has_cells else np.inf
+        """A search that goes farther is slow, and finds no cell that holds the point."""
 
     def _near(self, vectors: Array, count: int) -> tuple[Array, Array]:
-        distances, found = self._tree.query(vectors, range(1, min(count, len(self._placed)) + 1))
-        return distances, self._placed[found]
+        """Where there is none, the distance is infinite and the cell is any."""
+        ranks = range(1, min(count, len(self._placed)) + 1)
+        distances, found = self._tree.query(vectors, ranks, distance_upper_bound=self._reach)
+        return distances, self._placed.take(found, mode="clip")
 
     def nearest(self, points: Points, targets: Array) -> PairList:
         mesh, vectors = self._mesh, sphere.unit_vectors(*points)
@@ -62,7 +72,9 @@ class Finder:
         if mesh.lon.ndim == 2:
             places = zip(np.unravel_index(nearest, mesh.shape), mesh.shape, strict=True)
             rim = np.flatnonzero(np.logical_or.reduce([(at == 0) | (at == n - 1) for at, n in places]))
-            is_inside[rim] = self._holds(cells[rim], vectors[rim]).any(axis=1)
+            is_inside[rim] = np.isfinite(distances[rim, 0]) & self._holds(cells[rim], vectors[rim]).any(
+                axis=1
+            )
         return listed(cells[:, :1], is_inside[:, None] * 1.0, targets)
 
     def _holds(self, cells: Array, vectors: Array) -> Array:
@@ -76,8 +88,8 @@ class Finder:
     def bilinear(self, points: Points, targets: Array) -> PairList:
         """Among the four centres around each point, in the plane of longitude and latitude, as CDO does."""
         (height, width), found = self._mesh.shape, []
-        near = self._near(sphere.unit_vectors(*points), _CANDIDATES)[1]
-        left, goes_round = np.arange(len(targets)), self._goes_round()
+        distances, near = self._near(sphere.unit_vectors(*points), _CANDIDATES)
+        left, goes_round = np.flatnonzero(np.isfinite(distances[:, 0])), self._goes_round()
         for candidate, down, back in np.ndindex(near.shape[1], 2, 2):
             row, column = np.divmod(near[left, candidate], width)
             rows = (row - down)[:, None] + [0, 0, 1, 1]
@@ -91,6 +103,10 @@ class Finder:
             is_inside = exists & (np.ptp(x, axis=1) < TURN / 2) & np.isfinite(shares).all(axis=1)
             found.append(listed(cells[is_inside], shares[is_inside], targets[left[is_inside]]))
             left = left[~is_inside]
+        if goes_round:  # No four centres enclose a pole, or a place on a tripolar grid's fold.
+            left = self.nearest((points[0][left], points[1][left]), left).targets
+            nearness = 1 / distances[left].clip(1e-300)
+            found.append(listed(near[left], nearness / nearness.sum(axis=1, keepdims=True), targets[left]))
         return concatenated(found)
 
     def _goes_round(self) -> bool:

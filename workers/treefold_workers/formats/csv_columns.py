@@ -23,6 +23,20 @@ _CODE = re.compile(r"0\d+|\d{19,}", re.ASCII)
 _DATE = re.compile(
     r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:[T ]+(\d\d?)(:\d\d(?::[\d.]+)?)Z?)?", re.ASCII
 )
+_SPACED = re.compile(r"[-+\u2212]?\d{1,3}(?:[ \xa0\u202f']\d{3})+(?:[.,]\d+)?", re.ASCII)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NAMED_MONTH = re.compile(
+    rf"(?:(\d\d?)[-. ]+)?({'|'.join(_MONTHS)})[a-z]*[-. ]+(?:(\d\d?),? +)?(\d{{4}})( .*)?", re.IGNORECASE
+)
+
+
+def _in_digits(cell: str) -> str:
+    """Without spaces between thousands, and with a date's month as a number."""
+    if _SPACED.fullmatch(cell):
+        return re.sub(r"[\s']", "", cell)
+    if (date := _NAMED_MONTH.fullmatch(cell)) and (day := date[1] or date[3]):
+        return f"{date[4]}-{_MONTHS.index(date[2].lower()) + 1}-{day}{date[5] or ''}"
+    return cell
 
 
 def is_number(text: str) -> bool:
@@ -49,7 +63,7 @@ class Column:
 
     @cached_property
     def _present(self) -> dict[int, str]:
-        return {row: cell for row, cell in enumerate(self.cells) if cell.lower() not in _ABSENT}
+        return {row: _in_digits(cell) for row, cell in enumerate(self.cells) if cell.lower() not in _ABSENT}
 
     @cached_property
     def is_text(self) -> bool:
@@ -88,8 +102,8 @@ class Column:
 
     def _as_numbers(self) -> Array:
         present = self._present
-        if len(present) == len(self.cells) and all(map(_WHOLE.fullmatch, self.cells)):
-            return np.array(list(map(int, self.cells)), I64)
+        if len(present) == len(self.cells) and all(map(_WHOLE.fullmatch, present.values())):
+            return np.array(list(map(int, present.values())), I64)
         doubtful = "." if self.has_decimal_commas else ","
         marked = [row for row, cell in present.items() if doubtful in cell]
         if marked and not any(_settles(present[row]) for row in marked):

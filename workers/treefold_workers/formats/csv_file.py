@@ -24,6 +24,7 @@ _SUFFIXES = (".csv", ".tsv", ".txt")
 _SEPARATORS = ";\t|,"
 """Commas come last, since they may be decimal."""
 _SAMPLED_ROWS = 200
+_TOTALS = ("total", "totals", "grand total", "sum")
 _SHORT = {"latitude": "lat", "longitude": "lon", "long": "lon", "lng": "lon"}
 
 Row = tuple[int, list[str]]
@@ -68,7 +69,7 @@ class Csv(Container):
             return cls(candidate, bytes(file.read(0, stamp.size)))
 
     def _table(self, rows: list[Row], separator: str) -> tuple[dict[int, str], list[Row]]:
-        """The columns' names by their places, and the rows below. Titles and notes stand above."""
+        """The columns' names by their places, and the rows below. Notes and totals are left out."""
         width = _usual_width(rows)
         least = min(width, max(2, width - 1))
         start = next((k for k, (_, fields) in enumerate(rows) if sum(map(bool, fields)) >= least), 0)
@@ -77,6 +78,8 @@ class Csv(Container):
         if len(rows) < start + 2:
             raise unreadable(f"{self.location} has no rows below a header of names.")
         (line, names), *rows = rows[start:]
+        while len(rows) > 1 and _is_a_footer(rows[-1][1], len(names)):
+            rows.pop()
         header = {at: name for at, name in enumerate(names) if name}
         if _are_values(names):
             raise unreadable(f"Line {line:,} of {self.location} has numbers. Add a header of names above it.")
@@ -118,6 +121,11 @@ class Csv(Container):
             attrs["coordinates"] = " ".join(texts)
         layout = partial(InMemory, np.asarray(values))
         return StoredArray(self.title_of(own), values.shape, values.dtype, layout, (self._dim,), attrs)
+
+
+def _is_a_footer(fields: list[str], width: int) -> bool:
+    is_a_note = len(fields) == 1 and width > 2 and not is_number(fields[0])
+    return is_a_note or fields[0].lower().rstrip(":") in _TOTALS
 
 
 def _are_values(fields: list[str]) -> bool:
