@@ -22,11 +22,11 @@ def find():
 
 
 def assemble(modules, folder):
-    """Many modules in one run. Their kernels, all of one name, are numbered first."""
+    """Many modules in one run. Their kernels and tables, which share names, are numbered first."""
     header, bodies = "", []
     for number, module in enumerate(modules):
         header, body = re.split(r"(?<=\.address_size 64\n)", module)
-        bodies.append(re.sub(r"\bkernel(?=\(|_param)", f"kernel{number}", body))
+        bodies.append(re.sub(r"\b(kernel(?=\(|_param)|table[0-9a-f]+)", rf"\g<1>_{number}", body))
     (folder / "all.ptx").write_text(header + "".join(bodies))
     command = [find(), "-O0", "-arch=sm_80", "all.ptx", "-o", "all.cubin"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)

@@ -157,6 +157,7 @@ def test_an_area_comes_from_cell_measures_and_follows_selection(tmp_path):
     ("of", "words"),
     [
         ("v - like.v", "a.regrid(b)"),
+        ("v - like.v.rename(lat='latitude', lon='longitude')", "other dimensions"),
         ("v.regrid(7)", "divide 180"),
         ("v.regrid(like, method='linear')", "'bilinear'"),
         ("v.regrid(like, min_coverage=50)", "from 0 to 1"),
@@ -170,3 +171,17 @@ def test_mistakes_are_named(tmp_path, of, words):
     source, like = write(tmp_path, "a.nc", globe(30)), write(tmp_path, "b.nc", globe(30, west=-180))
     detail = refusal(tmp_path, {"source": source, "inputs": {"like": like}, "of": of})
     assert words in detail and "assign_coords" not in detail
+
+
+def test_maps_renamed_on_purpose_pair_all_their_cells(tmp_path):
+    data = globe(60)
+    found = value(tmp_path, write(tmp_path, "a.nc", data), "v * v.rename(lat='lat2', lon='lon2')")
+    xr.testing.assert_equal(found.variable, (data * data.rename(lat="lat2", lon="lon2")).variable)
+
+
+def test_a_centre_that_misses_a_label_by_a_rounding_takes_no_gap_from_its_neighbour(tmp_path):
+    data = field([-10.0, 0, 10], [0.0, 0.3, 0.6], gaps=0).where(lambda each: each.lon < 0.5)
+    like = write(tmp_path, "b.nc", field([-5.0, 5], [0.1, 0.1 + 0.2]))
+    source = write(tmp_path, "a.nc", data)
+    job = {"source": source, "inputs": {"like": like}, "of": "v.regrid(like, method='bilinear')"}
+    assert_allclose(direct.run(job, tmp_path).only[..., 1], data.sel(lon=0.3).interp(lat=[-5, 5]))

@@ -13,6 +13,7 @@ from treefold_engine.binding.values import Coord, Value
 from treefold_engine.dimensions import axis_of, has_names, is_repeated
 from treefold_engine.errors import TreefoldError, brief, invalid
 from treefold_engine.labels.agreement import Agreement, compare_labels, extent
+from treefold_engine.labels.horizontal import USUAL_NAMES
 from treefold_engine.labels.projections import are_other_projections, is_map_axis
 from treefold_engine.logical.nodes import Dims
 
@@ -87,6 +88,7 @@ class Joint:
                     f"Several axes are named {brief(str(ours))}, so it is unclear which is meant. "
                     "An array without dimension names lines up with the last."
                 )
+        self._refuse_another_grid(value)
         had_map = _has_map(self.coords)
         for dim, length in value.node.sizes.items():
             value = self._matched(value, dim, length)
@@ -95,6 +97,15 @@ class Joint:
                 self._take_in(name, coord)
         self._take_projection(value, had_map)
         return value
+
+    def _refuse_another_grid(self, value: Value) -> None:
+        """Two maps whose dimensions have other names would pair every cell with every other."""
+        ours, theirs = _grid_dims(self.coords, self.sizes), _grid_dims(value.coords, value.node.sizes)
+        if len(ours - theirs) > 1 and len(theirs - ours) > 1:
+            raise invalid(
+                f"These are maps over other dimensions: {_shape(self.sizes)} against "
+                f"{_shape(value.node.sizes)}. {REGRID_ONE} If it is one grid, rename its dimensions."
+            )
 
     def _take_projection(self, value: Value, had_map: bool) -> None:
         """The first map's. One whose map has been reduced away says nothing of another's place."""
@@ -160,6 +171,12 @@ def _projection(coords: Mapping[str, Coord]) -> Coord | None:
 
 def _has_map(coords: Mapping[str, Coord]) -> bool:
     return any(coord.dims and is_map_axis(name, coord.attrs) for name, coord in coords.items())
+
+
+def _grid_dims(coords: Mapping[str, Coord], sizes: Mapping[str, int]) -> set[str]:
+    """By the coordinates' usual names alone, so that a map may be renamed to pair all cells on purpose."""
+    placing = (coord for name, coord in coords.items() if name.lower() in USUAL_NAMES)
+    return {dim for coord in placing for dim in coord.dims if sizes.get(dim, 1) > 1}
 
 
 def agreement(ours: Coord, theirs: Coord) -> Agreement:

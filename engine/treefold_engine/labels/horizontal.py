@@ -10,6 +10,7 @@ _LATITUDES = {"lat", "latitude", "nav_lat", "lats", "xlat", "degrees_north", "de
 _LONGITUDES = {"lon", "longitude", "nav_lon", "lons", "xlong", "long", "lng"}
 _LONGITUDES |= {"degrees_east", "degree_east", "degrees_e"}
 _ROTATED = {"rlat", "rlon", "grid_latitude", "grid_longitude"}
+USUAL_NAMES = _LATITUDES | _LONGITUDES | _ROTATED | {"x", "y"}
 
 
 class Described(Protocol):

@@ -82,7 +82,9 @@ def _axis_by_axis(source: Lattice, target: Lattice, method: Method) -> list[Pair
 
 
 def _around(axis: Axis, points: Array) -> tuple[Array, Array]:
-    return neighbours(axis.labels, points, axis.period, axis.goes_round)
+    """A centre that misses a label by a rounding must take no gap from the next."""
+    cells, shares = neighbours(axis.labels, points, axis.period, axis.goes_round)
+    return cells, np.where(shares < 1e-12, 0, shares)
 
 
 def _is_polar(source: Lattice, lat: Array) -> Array:
