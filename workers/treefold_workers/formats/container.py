@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -111,6 +111,9 @@ class Container(ABC):
 
     def _read_attrs(self) -> dict[str, Any]:
         return {}
+
+    def some_attrs(self, names: Collection[str]) -> dict[str, Any]:
+        return {name: self.attrs[name] for name in names if name in self.attrs}
 
     def attrs_of_group(self, path: str) -> dict[str, Any]:
         return {}

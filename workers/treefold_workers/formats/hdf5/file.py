@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from functools import cached_property, partial
 from math import prod
@@ -38,7 +38,6 @@ class Hdf5(Container):
         self._file = file
         self._lengths: dict[str, int] = {}
         with file.open() as root:
-            self._attrs = _attrs(root)
             self._is_netcdf = _is_marked(root)
         self.format = "NetCDF 4" if self._is_netcdf else "HDF5"
 
@@ -49,7 +48,12 @@ class Hdf5(Container):
         return None
 
     def _read_attrs(self) -> dict[str, Any]:
-        return self._attrs
+        return self.attrs_of_group("/")
+
+    def some_attrs(self, names: Collection[str]) -> dict[str, Any]:
+        """Model output has dozens, which take as long to read as all else that a survey wants."""
+        with self._file.open() as root:
+            return _attrs(root, names)
 
     def attrs_of_group(self, path: str) -> dict[str, Any]:
         with self._file.open() as root:
@@ -175,9 +179,9 @@ def _is_variable(node: Any) -> bool:
     return node.shape is not None and not is_bare
 
 
-def _attrs(node: Any) -> dict[str, Any]:
+def _attrs(node: Any, names: Collection[str] | None = None) -> dict[str, Any]:
     attrs, stored = {}, node.attrs
-    for name in stored:
+    for name in stored if names is None else filter(stored.__contains__, names):
         if name not in _BOOKKEEPING:
             with suppress(OSError, TypeError):  # A type that NumPy lacks.
                 value = attribute(stored[name])

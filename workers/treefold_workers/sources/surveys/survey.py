@@ -56,10 +56,9 @@ def take_survey(location: Location, limits: Limits, wanted: Wanted) -> bytes | N
                 return None
             arrays = {path: _laid_out(container.array(path)) for path in wanted.data}
             arrays |= {path: _read(_laid_out(container.array(path))) for path in wanted.labels}
-            signature = container.signature
+            signature, attrs = container.signature, container.some_attrs(["coordinates"])
     except TreefoldError:
         return None
-    attrs = {name: value for name, value in container.attrs.items() if name == "coordinates"}
     packer = _Packer(packed := io.BytesIO())
     packer.location = location
     packer.dump(Survey(container.format, attrs, signature, arrays))
