@@ -62,7 +62,8 @@ def arranged(flat, layout):
 
 
 def ratio(values, axes, op, peer, skipna):
-    ours = Job(values, op, axis=list(axes), skipna=skipna)
+    as_numpy = {"min_count": 0} if skipna and op == "sum" else {}  # Its sum of nothing is 0.
+    ours = Job(values, op, axis=list(axes), skipna=skipna, **as_numpy)
     wide = (
         values.astype("float64")
         if values.dtype.kind == "f" or (op in ("norm", "logsumexp") and values.dtype.kind == "i")
