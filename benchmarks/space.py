@@ -100,7 +100,7 @@ def regridding(client):
     source = year_of_maps().name
     jobs = {"of": "t.regrid(1.5)"}, {"op": "mean", "axis": "time"}
     times = in_turns(
-        *(partial(lambda job: client.submit(source, **job).result(), job) for job in jobs), runs=5
+        *(partial(lambda job: client.submit(source, **job).result(), job) for job in jobs), runs=4
     )
     row("The same on a warm service", *times, "Our time mean", times[1] / times[0])
 
@@ -108,7 +108,7 @@ def regridding(client):
 def polygons(client):
     source, shapes = year_of_maps(), saved("districts.gpkg", districts, "EPSG:4326")
     job = partial(client.reduce, source.name, "mean", groupby={"shapes": shapes.name})
-    (ours,), result = in_turns(job, runs=3), job()
+    (ours,), result = in_turns(job, runs=2), job()
     assert result.job.plan["bytes_read"] == DAYS * 721 * 1440 * 4
     features = [{"type": "Feature", "geometry": each.__geo_interface__} for each in districts()]
     on_grid = partial(NumPyRasterSource, xmin=-180.125, ymin=-90.125, xmax=179.875, ymax=90.125)

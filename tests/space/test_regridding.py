@@ -185,3 +185,8 @@ def test_a_centre_that_misses_a_label_by_a_rounding_takes_no_gap_from_its_neighb
     source = write(tmp_path, "a.nc", data)
     job = {"source": source, "inputs": {"like": like}, "of": "v.regrid(like, method='bilinear')"}
     assert_allclose(direct.run(job, tmp_path).only[..., 1], data.sel(lon=0.3).interp(lat=[-5, 5]))
+
+
+def test_a_grid_past_the_limit_is_refused(tmp_path):
+    job = {"source": write(tmp_path, "a.nc", globe(30)), "of": "v.regrid(0.001)"}
+    assert "the limit is 2,147,483,648" in refusal(tmp_path, job, "too_large")

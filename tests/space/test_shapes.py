@@ -231,3 +231,10 @@ def test_random_polygons_on_uneven_grids(tmp_path, seed):
     cells = shapely.box(x[:, 0], y[..., 0], x[:, 1], y[..., 1])
     parts = shapely.area(shapely.intersection(shapes[:, None, None], cells)) / shapely.area(cells)
     assert_allclose(np.nan_to_num(found.only[0]), (parts * data.v.values).sum((1, 2)), 1e-12, 1e-7)
+
+
+@pytest.mark.parametrize("limit", ["MOST_FEATURES", "MOST_VERTICES"])
+def test_shapes_past_a_limit_are_refused(folder, monkeypatch, limit):
+    monkeypatch.setattr(f"treefold_engine.space.features.{limit}", 5)
+    job = {"source": "a.nc", "op": "mean", "groupby": {"shapes": "a.geojson"}}
+    assert "over 5 " in refusal(folder, job, "too_large")

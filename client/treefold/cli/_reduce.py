@@ -119,7 +119,8 @@ def reduce(
     a SOURCE or an expression.
     """
     places = new_places(regrid, points, regrid_method, min_coverage, files[0])
-    if not spelling.items(op) and not (places or of):
+    reduces = axis or rolling or coarsen or scan or groupby or freq or labels or shapes or weights
+    if not spelling.items(op) and (reduces or not (places or of)):
         raise invalid("--op needs an op, such as mean.")
     stored: dict[str, Any] = {
         "uri": files if len(files) > 1 else files[0],

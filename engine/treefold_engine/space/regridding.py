@@ -38,7 +38,8 @@ MOST_CELLS_OF_A_LIST = 2**23
 """Of a target, where the source is curvilinear or unstructured."""
 _LISTED_UP_TO = 2**21
 """Cells. Between larger grids, each task works out the pairs that it needs."""
-_CELLS_IN_A_PATCH = 2**16
+_CELLS_IN_A_PATCH = 2**12
+"""Far fewer than a block has, since a patch is worked out again for each block that it may reach."""
 _MOST_PATCHES = 2**18
 
 
