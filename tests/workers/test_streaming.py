@@ -153,6 +153,21 @@ def test_other_selections_give_the_same_bits(tmp_path, played, steps):
     same_both_ways(tmp_path, {**TIME_MEAN, "isel": steps})
 
 
+def test_two_files_are_read_together(tmp_path, played):
+    WRITERS["blosc"](tmp_path / "f")
+    in_netcdf(zlib=True, chunksizes=(8, 12, 40))(tmp_path / "g")
+    job = {"inputs": {"g": "g"}, "of": "t + g.t", "op": "max", "axis": "time"}
+    np.testing.assert_array_equal(same_both_ways(tmp_path, job).only, 2 * np.nanmax(VALUES, 0))
+    assert sum(played)
+
+
+def test_an_ordered_fold_over_several_axes_is_not_recorded(tmp_path, played):
+    WRITERS["transposed"](tmp_path / "f")
+    latest = {"name": "latest", "init": "s = 0", "merge": "s = where(b.s != 0, b.s, a.s)", "ordered": True}
+    assert run(tmp_path, {"op": latest, "skipna": True}).only == VALUES[~np.isnan(VALUES)][-1]
+    assert not played
+
+
 def test_a_level_is_selected(tmp_path, played):
     in_zarr((8, 1, 40), compressors=[LZ4])(tmp_path / "f")
     outcome = same_both_ways(tmp_path, {"op": "max", "axis": "time", "isel": {"lat": 3}})

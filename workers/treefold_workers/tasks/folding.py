@@ -66,6 +66,10 @@ class TileFold:
             return self._started[0]
         return states.new_state(self._device, self._reducer, self.shape)
 
+    @property
+    def may_go_row_by_row(self) -> bool:
+        return self._reducer.ordered and len(self._reduction.axes) > 1
+
     def go_on_from(self, fields: Sequence[Array]) -> None:
         """Fold on into another leaf's states, which the CPU changes in place."""
         self._begun = tuple(fields)

@@ -70,6 +70,8 @@ def fold_streams(work: Work, folds: Sequence[TileFold], boxes: Sequence[Box]) ->
     reading, device = work.part.reading, work.device
     if not isinstance(device, Cpu) or sum(math.prod(map(len, box)) for box in boxes) < LEAST_ELEMENTS:
         return 0
+    if any(fold.may_go_row_by_row for fold in folds):  # The tape would hold a launch for each.
+        return 0
     hull = tuple(
         range(min(span.start for span in along), max(span.stop for span in along))
         for along in zip(*boxes, strict=True)
