@@ -30,6 +30,6 @@ def test_links_and_anchors_resolve(page):
 
 
 def test_the_settings_page_has_every_setting_and_no_other():
-    first_cells = re.findall(r"(?m)^\| (`[^|]+)\|", prose(REPOSITORY / "docs/settings.md"))
+    first_cells = re.findall(r"(?m)^\| (`[a-z][^|]+)\|", prose(REPOSITORY / "docs/settings.md"))
     real = {name for role in (Settings, SchedulerSettings, WorkerSettings) for name in role.model_fields}
     assert set(re.findall(r"\w+", " ".join(first_cells))) == real

@@ -6,7 +6,7 @@ from pydantic import Field, ValidationError
 
 from treefold_engine.errors import brief, invalid
 from treefold_engine.job.base import Part
-from treefold_engine.job.sources import Location, ResultSource, SourceField, StoredSource, source_spec
+from treefold_engine.job.sources import ResultSource, SourceField, StoredSource, Uri, source_spec
 from treefold_engine.job.wording import explained
 
 T = TypeVar("T", bound=Part)
@@ -30,7 +30,7 @@ class DatasetRequest(Part):
 class ShapesRequest(Part):
     """As in a job's key."""
 
-    shapes: Location | dict[str, Any]
+    shapes: Uri | dict[str, Any]
     by: Annotated[str, Field(max_length=1024)] | None = None
 
 

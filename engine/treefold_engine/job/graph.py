@@ -12,7 +12,7 @@ from treefold_engine.errors import invalid, too_large
 from treefold_engine.job.base import Part, Whole
 from treefold_engine.job.dataset import ShapesRequest
 from treefold_engine.job.selection import Finite
-from treefold_engine.job.sources import Location, Name, SourceField
+from treefold_engine.job.sources import Name, SourceField, Uri
 from treefold_engine.job.specs import OpSpec
 
 GRAPH_VERSION = 1
@@ -190,7 +190,7 @@ class RegridNode(_OnGrid):
     like: GridSpec
     method: Name = "conservative"
     min_coverage: Finite | None = None
-    weights: Location | None = None
+    weights: Uri | None = None
 
 
 class StoredShapes(ShapesRequest):

@@ -8,13 +8,13 @@ from treefold_engine.errors import Place, brief, invalid
 from treefold_engine.job.base import ANY_CASE, Dim, Part, Whole
 from treefold_engine.job.graph import Graph, check_counts, check_graph
 from treefold_engine.job.selection import ByLabel, ByPosition, Finite
-from treefold_engine.job.sources import Location, SourceField, SourceSpec, StoredSource, source_spec
+from treefold_engine.job.sources import SourceField, SourceSpec, StoredSource, Uri, source_spec
 from treefold_engine.job.specs import (
     CosLat,
     Expression,
     GroupSpec,
-    Name,
     OpSpec,
+    ShortName,
     WeightsField,
     WhereField,
     WindowSpec,
@@ -66,7 +66,7 @@ class Reducing(Part):
     where: WhereField | None = None
     isel: dict[str, ByPosition] | None = None
     sel: dict[str, ByLabel] | None = None
-    attrs: dict[Name, Annotated[str, Field(max_length=10_000)] | Whole | Finite] | None = None
+    attrs: dict[ShortName, Annotated[str, Field(max_length=10_000)] | Whole | Finite] | None = None
 
     @property
     def ops(self) -> list[OpSpec]:
@@ -106,15 +106,15 @@ class JobRequest(Reducing):
     source: (
         SourceField | Annotated[list[SourceField], Field(min_length=1, max_length=MAX_OPERANDS)] | None
     ) = None
-    steps: Annotated[dict[Name, str | StepSpec], Field(min_length=1, max_length=MAX_STEPS)] | None = None
-    inputs: Annotated[dict[Name, SourceField], Field(max_length=MAX_INPUTS)] | None = None
+    steps: Annotated[dict[ShortName, str | StepSpec], Field(min_length=1, max_length=MAX_STEPS)] | None = None
+    inputs: Annotated[dict[ShortName, SourceField], Field(max_length=MAX_INPUTS)] | None = None
     outputs: (
         Annotated[list[str], Field(min_length=1, max_length=MAX_STEPS)]
-        | Annotated[dict[Name, str], Field(min_length=1, max_length=MAX_STEPS)]
+        | Annotated[dict[ShortName, str], Field(min_length=1, max_length=MAX_STEPS)]
         | None
     ) = None
     graph: Graph | None = None
-    output: Location | None = None
+    output: Uri | None = None
     overwrite: bool = False
     compress: bool = False
     refreshable: bool = False

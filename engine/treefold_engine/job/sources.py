@@ -8,7 +8,7 @@ from treefold_engine.job.base import Dim, Part
 
 MAX_VARIABLES = 1000
 
-Location: TypeAlias = Annotated[str, Field(min_length=1, max_length=4096)]
+Uri: TypeAlias = Annotated[str, Field(min_length=1, max_length=4096)]
 Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=255)]
 Missing: TypeAlias = Annotated[list[int | float], Field(max_length=16)]
 Units: TypeAlias = Annotated[str, Field(min_length=1, max_length=200)]
@@ -69,7 +69,7 @@ class StoredSource(Decode):
 
     elsewhere: ClassVar = {"path": "'uri'", "url": "'uri'", "var": "'variable'", "concat_dim": "'concat'"}
 
-    uri: Location | Annotated[list[Location], Field(min_length=1)]
+    uri: Uri | Annotated[list[Uri], Field(min_length=1)]
     variable: str | None = None
     variables: Literal["*"] | Annotated[list[str], Field(min_length=1, max_length=MAX_VARIABLES)] | None = (
         None
@@ -155,7 +155,7 @@ def source_form(value: Any) -> str | None:
 SourceSpec: TypeAlias = StoredSource | InlineSource | UploadSource | ResultSource
 
 SourceField: TypeAlias = Annotated[
-    Annotated[Location, Tag("<path>")]
+    Annotated[Uri, Tag("<path>")]
     | Annotated[StoredSource, Tag("<uri>")]
     | Annotated[InlineSource, Tag("<data>")]
     | Annotated[UploadSource, Tag("<upload>")]

@@ -6,11 +6,11 @@ from pydantic import Discriminator, Field, Tag
 
 from treefold_engine.job.base import ANY_CASE, Dim, Part, Whole
 from treefold_engine.job.selection import Finite, Label
-from treefold_engine.job.sources import Location, SourceField
+from treefold_engine.job.sources import SourceField, Uri
 
 MAX_QUANTILES = 1001
 Fraction: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=100)]
+ShortName: TypeAlias = Annotated[str, Field(min_length=1, max_length=100)]
 Edges: TypeAlias = list[float | Literal["Infinity", "-Infinity"]]
 
 
@@ -28,8 +28,8 @@ class OpSpec(Part):
         **dict.fromkeys(("axis", "skipna", "min_count", "keepdims"), "it on the job, beside 'op'"),
     }
 
-    name: Name
-    as_: Name | None = Field(default=None, alias="as")
+    name: ShortName
+    as_: ShortName | None = Field(default=None, alias="as")
     dtype: str | None = None
     ddof: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     q: Fraction | Annotated[list[Fraction], Field(min_length=1, max_length=MAX_QUANTILES)] | None = None
@@ -50,7 +50,7 @@ class OpSpec(Part):
 
 
 PerAxis: TypeAlias = list[Whole] | dict[str, Whole]
-Pair: TypeAlias = Annotated[list[Whole], Field(min_length=2, max_length=2)]
+Padding: TypeAlias = Annotated[list[Whole], Field(min_length=2, max_length=2)]
 PaddingName: TypeAlias = Annotated[Literal["valid", "same", "same_lower", "trailing", "wrap"], ANY_CASE]
 
 
@@ -71,7 +71,7 @@ class WindowSpec(Part):
     stride: PerAxis | None = None
     dilation: PerAxis | None = None
     base_dilation: PerAxis | None = None
-    padding: PaddingName | list[Pair | PaddingName] | dict[str, Pair | PaddingName] = "valid"
+    padding: PaddingName | list[Padding | PaddingName] | dict[str, Padding | PaddingName] = "valid"
     weights: dict[str, list[Finite]] | None = None
     """Along a dimension, a weight for each tap."""
 
@@ -86,11 +86,11 @@ class GroupSpec(Part):
     bins: Edges | None = None
     labels: SourceField | None = None
     axis: Dim | list[Dim] | None = None
-    as_: Name | None = Field(default=None, alias="as")
+    as_: ShortName | None = Field(default=None, alias="as")
     closed: Annotated[Literal["left", "right"], ANY_CASE] | None = None
     values: Annotated[list[bool | Label], Field(min_length=1)] | None = None
     window: Annotated[int, Field(ge=1, le=1001)] | None = None
-    shapes: Location | dict[str, Any] | None = None
+    shapes: Uri | dict[str, Any] | None = None
     """A file of polygons, or a GeoJSON object. `by` is then the property that labels them."""
     cover: Annotated[Literal["fraction", "center", "touched"], ANY_CASE] | None = None
 

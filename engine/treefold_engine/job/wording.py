@@ -8,7 +8,7 @@ from pydantic_core.core_schema import ErrorType
 
 from treefold_engine.errors import TreefoldError, brief, invalid
 
-Problem: TypeAlias = Mapping[str, Any]
+ErrorDetails: TypeAlias = Mapping[str, Any]
 """One of pydantic's errors."""
 
 _WANTED = {
@@ -48,7 +48,7 @@ def explained(error: ValidationError, body: Any) -> TreefoldError:
     return invalid(complaint(field, alike), field)
 
 
-def complaint(subject: str | None, problems: Sequence[Problem], secret: bool = False) -> str:
+def complaint(subject: str | None, problems: Sequence[ErrorDetails], secret: bool = False) -> str:
     """A sentence on one value. Several `problems` are the alternatives that it might have met."""
     first = problems[0]
     given = "" if secret else f", not {brief(first['input'])}"
@@ -67,7 +67,7 @@ def complaint(subject: str | None, problems: Sequence[Problem], secret: bool = F
     return f"{subject}: {sentence}" if subject else sentence
 
 
-def _wanted(problem: Problem) -> str:
+def _wanted(problem: ErrorDetails) -> str:
     bounds = {name: _plain(value) for name, value in problem.get("ctx", {}).items()}
     return _WANTED[problem["type"]].format(**bounds)
 

@@ -18,7 +18,8 @@ print((compile_many(range(50, 250)) - before) / 200)
 """
 
 
-def test_a_kernel_that_is_dropped_leaves_almost_nothing():
+def test_a_kernel_that_is_dropped_leaves_almost_nothing(monkeypatch):
+    monkeypatch.setenv("TREEFOLD_KERNEL_CACHE", "off")  # Else a second run would compile nothing.
     bytes_each = float(subprocess.check_output([sys.executable, "-c", MANY_KERNELS], timeout=120))
     assert bytes_each < 5 * 1024
 
