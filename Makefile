@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.has-run
 	$(BIN)/treefold demo
 
+# Four processes even on two cores, since many tests wait for a server or a timeout.
 test: $(VENV)/.has-test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile
 
 # Needs root. It builds the image, and runs it under Compose and under Kubernetes.
 test-containers: $(VENV)/.has-test

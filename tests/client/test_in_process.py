@@ -28,6 +28,7 @@ def install():
     tasks.prepare = globals()[fault]
 
 fault = sys.argv.pop(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 os.register_at_fork(after_in_child=install)
 main()
 """
