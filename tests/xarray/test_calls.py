@@ -23,7 +23,7 @@ def assigned(array, key, value):
 
 
 def run(code, ds, real):
-    with xr.set_options(use_bottleneck="fill(" in code or "max_gap" in code):
+    with xr.set_options(use_bottleneck=any(word in code for word in ("fill(", "max_gap", "rank("))):
         return eval(code, {"np": np, "xr": xr, "ds": ds, "real": real, "assigned": assigned})
 
 
