@@ -18,7 +18,7 @@ QUESTIONS = {
     "Time mean": (["--axis", "time"], "timmean"),
     "Monthly normals": (["--groupby", "time.month"], "ymonmean"),
     "Field mean": (["--of", "t", "--axis", "lat,lon", "--weights", "cos(radians(lat))"], "fldmean"),
-    "Running mean of 5": (["--rolling", "time=5"], "runmean,5"),
+    "Running mean of 5": (["--rolling", "time=5", "--min-count", "1"], "runmean,5"),
 }
 
 
