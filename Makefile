@@ -2,14 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-containers lint bench constraints clean
+.PHONY: demo test test-slow test-containers lint bench constraints clean
 
 demo: $(VENV)/.has-run
 	$(BIN)/treefold demo
 
-# Four processes even on two cores, since many tests wait for a server or a timeout.
 test: $(VENV)/.has-test
-	$(BIN)/pytest -n 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m "not slow"
+
+test-slow: $(VENV)/.has-test
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m slow
 
 # Needs root. It builds the image, and runs it under Compose and under Kubernetes.
 test-containers: $(VENV)/.has-test

@@ -87,6 +87,7 @@ def site(tmp_path_factory) -> Iterator[Site]:
         yield site
 
 
+@pytest.mark.slow
 def test_the_hosts_share_no_disk_and_have_no_way_out(site):
     for name, host in site.network.hosts.items():
         assert (".treefold" in host.shell(f"ls -A {host.home}").split()) == (name == "service")
@@ -94,6 +95,7 @@ def test_the_hosts_share_no_disk_and_have_no_way_out(site):
 
 
 @pytest.mark.parametrize(("name", "port"), [("scheduler", SCHEDULER_PORT), ("worker1", WORKER_PORT)])
+@pytest.mark.slow
 def test_a_client_without_the_certificate_is_turned_away(site, name, port, tmp_path):
     def is_greeted(certificates: Path | None) -> bool:
         """Dask speaks first, to a peer that it accepts."""
@@ -114,6 +116,7 @@ def test_a_client_without_the_certificate_is_turned_away(site, name, port, tmp_p
     assert not is_greeted(tmp_path / "another-cluster")
 
 
+@pytest.mark.slow
 def test_uploads_and_results_travel_by_s3_and_need_the_token(site):
     assert httpx.get(f"{site.url}/v1/jobs", trust_env=False).status_code == 401
     values = np.arange(6000).reshape(2, 3000)
@@ -121,6 +124,7 @@ def test_uploads_and_results_travel_by_s3_and_need_the_token(site):
         np.testing.assert_array_equal(client.reduce(values, "sum", axis=0)["sum"], values.sum(axis=0))
 
 
+@pytest.mark.slow
 def test_a_job_gives_the_embedded_bits_while_one_worker_is_cut_off_and_another_joins(site, tmp_path):
     random = np.random.default_rng(7)
     values = random.normal(size=(2048 * 200, 8)) * 10.0 ** random.integers(-8, 9, size=(2048 * 200, 8))

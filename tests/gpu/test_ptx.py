@@ -69,6 +69,7 @@ def check(jobs, root):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.slow
 def test_every_op_in_every_layout(tmp_path, dtype):
     ptxas.find()
     check(layouts(dtype, tmp_path), tmp_path)

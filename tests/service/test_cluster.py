@@ -234,6 +234,7 @@ def test_gpu_tasks_go_to_the_workers_that_have_one(cluster, rig, tls_dir, tmp_pa
     assert "no worker has one" in refusal(response, 422, "invalid_request")
 
 
+@pytest.mark.slow
 def test_a_silent_worker_is_dropped_and_a_job_does_not_wait_for_ever(rig, tmp_path):
     gate = rig.gate()
     with ServiceProcess(tmp_path, rig.env, worker_ttl=5, no_workers_timeout=1) as service:
@@ -249,6 +250,7 @@ def test_a_silent_worker_is_dropped_and_a_job_does_not_wait_for_ever(rig, tmp_pa
         assert values(service.submit(60, source=SMALL, op="sum")) == [10]
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_ends_itself(rig, tmp_path):
     with ServiceProcess(tmp_path, rig.env, worker_ttl=4) as service:
         job = service.ready().submit(source=SMALL, op=faulty("freeze"))
@@ -257,6 +259,7 @@ def test_a_frozen_worker_ends_itself(rig, tmp_path):
         assert values(service.submit(60, source=SMALL, op="sum")) == [10]
 
 
+@pytest.mark.slow
 def test_a_site_s_own_cluster_needs_only_its_address(rig, tmp_path):
     """Plain `dask scheduler` and `dask worker`. Then the root vanishes from under the next worker."""
     port, root = free_port(), tmp_path / "mount"

@@ -83,6 +83,7 @@ def test_a_file_that_crashes_its_reader_costs_one_worker(fragile):
     assert values(fragile.submit(60, source=SMALL, op="sum")) == [10]
 
 
+@pytest.mark.slow
 def test_a_reader_that_hangs_is_given_up_but_not_one_that_advances(rig, tmp_path, monkeypatch):
     with ServiceProcess(tmp_path, rig.env, open_timeout=3) as service:
         (worker,) = service.ready().workers()

@@ -9,6 +9,7 @@ import sys
 from contextlib import closing
 
 import numpy as np
+import pytest
 import xarray as xr
 
 import treefold
@@ -29,6 +30,7 @@ def stored_progress(service, job) -> int:
     return json.loads(record)["done"]
 
 
+@pytest.mark.slow
 def test_a_job_goes_on_from_what_it_had_finished(rig, tmp_path):
     """After one of its workers is killed, and after the service is."""
 

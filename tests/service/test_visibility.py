@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.service.rig import SMALL, metrics, npy
 from tests.support.servers import ServiceProcess, eventually
 from treefold_service.api.openapi import EXAMPLES
@@ -60,6 +62,7 @@ def test_the_document_s_inline_examples_run(team):
     assert results == {"inline": [4, 6], "rolling": [1, 1.5, 1.5, 3, 4.5], "custom": 2}
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_mismatch(tmp_path):
     """On a service with no roots, where whatever location it invents is refused."""
     checks = (
