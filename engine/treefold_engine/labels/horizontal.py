@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from treefold_engine.errors import brief, invalid
-from treefold_engine.labels.projections import AXIS_SIGNS
+from treefold_engine.labels.projections import AXIS_SIGNS, signs_of
 
 _LATITUDES = {"lat", "latitude", "nav_lat", "lats", "xlat", "degrees_north", "degree_north", "degrees_n"}
 _LONGITUDES = {"lon", "longitude", "nav_lon", "lons", "xlong", "long", "lng"}
@@ -37,8 +37,7 @@ class Placings(NamedTuple, Generic[T]):
 
 
 def _signs(coord: Described) -> set[str]:
-    marks = (coord.attrs.get(key, "") for key in ("standard_name", "units", "axis"))
-    return {str(each).lower() for each in (coord.name, *marks)}
+    return signs_of(coord.name, coord.attrs)
 
 
 def is_latitude(coord: Described) -> bool:

@@ -36,9 +36,10 @@ def cheapest(
     ]
     choices = [reread, *([node] for node in reread[:4] if len(reread) > 1)] if reread else []
     ways = [Way([], [direct])]
-    is_good = ways[0].fits(budget) and direct.bytes_read <= tuning.TOLERATED_REREADING * sum(sizes.values())
+    tolerated = tuning.TOLERATED_REREADING * sum(sizes.values())
+    is_good = ways[0].fits(budget) and direct.bytes_read <= tolerated
     for way in in_slabs(plan, direct, available, budget, is_good):
-        if way.fits(budget) and way.bytes_moved <= tuning.TOLERATED_REREADING * sum(sizes.values()):
+        if way.fits(budget) and way.bytes_moved <= tolerated:
             return way
         ways.append(way)
     ways += [_staged(plan, direct.reading, each, available, budget, numbers) for each in choices]

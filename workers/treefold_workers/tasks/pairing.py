@@ -21,6 +21,7 @@ from treefold_engine.reducers.reducer import INDEX
 from treefold_engine.settings import PlanSettings
 from treefold_workers.compute.devices.view import dense_strides
 from treefold_workers.compute.kernels.fold import labelled
+from treefold_workers.compute.kernels.padding import along
 from treefold_workers.compute.kernels.segments import Segments, fold_segments, segmented
 from treefold_workers.tasks.folding import TileFold
 from treefold_workers.tasks.terms import BlockTerms
@@ -87,21 +88,17 @@ def gathered_pairs(
             work.check_cancelled()
             part = terms.changed(lambda values: _taken(values, slab, axis, segments.cells))  # noqa: B023
             blocks = [
-                Block(along(segments.shares, axis, len(box)), block.decoding)
+                Block(along(axis, len(box), segments.shares), block.decoding)
                 if isinstance(term, OfPair)
                 else block
                 for term, block in zip(reduction.elements.terms, part.blocks, strict=True)
             ]
             labels = [
-                along(own[k], axis, len(box)) if k in own else each for k, each in enumerate(part.labels)
+                along(axis, len(box), own[k]) if k in own else each for k, each in enumerate(part.labels)
             ]
             spans = [span[at.start : at.stop] for span, at in zip(box, slab, strict=True)]
             spans[axis] = range(len(segments.targets[0]))
             yield Gathered(tuple(spans), BlockTerms(reduction, blocks, labels), segments)
-
-
-def along(values: Array, axis: int, rank: int) -> Array:
-    return values.reshape([-1 if each == axis else 1 for each in range(rank)])
 
 
 def _in_one_axis(values: Array, paired: tuple[int, ...], shape: tuple[int, ...]) -> Array:
@@ -138,7 +135,7 @@ class SparseFold(TileFold):
                 assert feed.substitutions is not None
                 feed = feed._replace(substitutions=(*feed.substitutions, (INDEX, _INDEX_OF_PAIR)))
                 feed = feed.reading(_INDEX_OF_PAIR, device.upload(self._indexes(box, own, segments.cells)))
-            is_pair = device.upload(along(segments.is_pair, axis, len(box)))
+            is_pair = device.upload(along(axis, len(box), segments.is_pair))
             folded = fold_segments(device, reducer, feed, is_pair, shape_of(own), axis, segments.length)
             self.add_feed(own, labelled(folded, [device.upload(each) for each in part.labels], groups))
 
@@ -152,5 +149,5 @@ class SparseFold(TileFold):
         of_cells = sum(
             (at + block[axis].start) * strides[axis] for axis, at in zip(paired, places, strict=True)
         )
-        beside = (along(np.array(own[k]) * strides[k], k, rank) for k in reduction.axes if k not in paired)
-        return np.asarray(sum(beside, along(np.asarray(of_cells), min(paired), rank)))
+        beside = (along(k, rank, np.array(own[k]) * strides[k]) for k in reduction.axes if k not in paired)
+        return np.asarray(sum(beside, along(min(paired), rank, np.asarray(of_cells))))

@@ -17,9 +17,10 @@ from treefold_engine.planning.tuning import SORT_BATCH
 from treefold_engine.reducers.reducer import VALID, WEIGHT, operand
 from treefold_workers.compute.devices.view import dense_strides
 from treefold_workers.compute.kernels import order
+from treefold_workers.compute.kernels.padding import along
 from treefold_workers.compute.kernels.ranking import Ranking
 from treefold_workers.tasks.folding import corner_in, flat_shape
-from treefold_workers.tasks.pairing import along, gathered_pairs
+from treefold_workers.tasks.pairing import gathered_pairs
 from treefold_workers.tasks.sorting import blocks_of, slots_of
 from treefold_workers.tasks.terms import BlockTerms
 from treefold_workers.tasks.work import Work
@@ -53,7 +54,7 @@ class PairSorter:
             cells = slots.astype(I64) * stride
             for axis, first in enumerate(corner_in(reduction, self._tile, own)):
                 if strides[axis]:
-                    cells = cells + along((first + np.arange(len(own[axis]))) * strides[axis], axis, len(own))
+                    cells = cells + along(axis, len(own), (first + np.arange(len(own[axis]))) * strides[axis])
             is_valid = is_valid & (slots >= 0)
             cells = np.broadcast_to(cells, is_valid.shape)
             self._nans[cells[is_valid & is_nan]] = 1

@@ -43,8 +43,8 @@ export function moveOf({ job }, { fields, spare }) {
 export function addMove(form, kind, variables) {
   const { draft } = form;
   const { fields } = draft.steps[0];
-  const isUntouched = !hasSteps(draft) && ["of", "axis", "groupby", "window", "scan", "where", "weights"].every((name) => !(name in fields));
   const wasPlain = !hasSteps(draft);
+  const isUntouched = wasPlain && ["of", "axis", "groupby", "window", "scan", "where", "weights"].every((name) => !(name in fields));
   if (isUntouched) draft.steps = [];
   else toSteps(draft, variables, form.takenNames());
   const names = isUntouched ? variables : draft.steps.slice(wasPlain ? 0 : -1).map(({ name }) => name);
